@@ -1,0 +1,1 @@
+//! A live dashboard, JSON API and metrics endpoint for Tensorweir jobs.

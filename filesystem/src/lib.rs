@@ -1,0 +1,1 @@
+//! Cached, version-consistent access to object storage and local files.

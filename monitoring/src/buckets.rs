@@ -1,0 +1,80 @@
+//! The limits of a sampler's buckets.
+
+use std::sync::Arc;
+
+use crate::{Error, Result};
+
+/// Upper limits of buckets. One more bucket, without a limit, takes everything above the last.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Buckets {
+    limits: Arc<[f64]>,
+}
+
+impl Buckets {
+    /// The most limits that a sampler may have.
+    pub const MAX_LIMITS: usize = 4096;
+
+    /// `count` limits: the first is `scale`, and each next one `growth` times the one before.
+    pub fn exponential(scale: f64, growth: f64, count: usize) -> Result<Self> {
+        Self::explicit(std::iter::successors(Some(scale), |limit| Some(limit * growth)).take(count))
+    }
+
+    /// These limits, which must be finite and rise strictly.
+    ///
+    /// A final `f64::MAX` or infinity stands for the bucket that every sampler ends with anyway.
+    pub fn explicit(limits: impl IntoIterator<Item = f64>) -> Result<Self> {
+        let invalid = |message: String| Err(Error::InvalidArgument(message));
+        let mut limits: Vec<f64> = limits.into_iter().take(Self::MAX_LIMITS + 1).collect();
+        if limits.is_empty() || limits.len() > Self::MAX_LIMITS {
+            return invalid(format!("a sampler needs from 1 to {} bucket limits", Self::MAX_LIMITS));
+        }
+        limits.pop_if(|last| *last >= f64::MAX);
+        if let Some(limit) = limits.iter().find(|limit| !limit.is_finite()) {
+            return invalid(format!("bucket limits must be finite, but one is {limit}"));
+        }
+        if let Some(pair) = limits.windows(2).find(|pair| pair[0] >= pair[1]) {
+            return invalid(format!("bucket limits must rise, but {} follows {}", pair[1], pair[0]));
+        }
+        Ok(Self { limits: limits.into() })
+    }
+
+    /// The finite limits.
+    pub fn limits(&self) -> &[f64] {
+        &self.limits
+    }
+
+    /// The number of buckets, the unlimited one included.
+    pub(crate) fn len(&self) -> usize {
+        self.limits.len() + 1
+    }
+
+    #[inline]
+    pub(crate) fn index(&self, sample: f64) -> usize {
+        if sample.is_nan() { self.limits.len() } else { self.limits.partition_point(|&limit| limit < sample) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn exponential_limits_come_from_repeated_multiplication() {
+        assert_eq!(Buckets::exponential(0.1, 3.0, 3).unwrap().limits(), [0.1, 0.1 * 3.0, 0.1 * 3.0 * 3.0]);
+    }
+
+    #[test]
+    fn a_final_maximum_is_the_unlimited_bucket() {
+        assert_eq!(Buckets::explicit([1.0, f64::MAX]), Buckets::explicit([1.0]));
+    }
+
+    #[test]
+    fn bad_limits_are_errors() {
+        for (scale, growth, count) in
+            [(1.0, 2.0, 0), (1.0, 1.0, 2), (0.0, 2.0, 2), (f64::NAN, 2.0, 1), (1.0, 10.0, 400), (1.0, 1.001, usize::MAX)]
+        {
+            assert!(Buckets::exponential(scale, growth, count).is_err(), "{scale} {growth} {count}");
+        }
+        assert!(Buckets::explicit([2.0, 1.0]).is_err());
+    }
+}

@@ -1,0 +1,53 @@
+//! How metrics leave the process.
+
+mod families;
+
+use crate::Histogram;
+use crate::name::{Descriptor, TEXT_LABEL};
+
+pub(crate) use model::{Type, Value};
+
+/// `pub` only because the sealed trait of cell kinds names these types.
+mod model {
+    #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+    pub enum Type {
+        Counter,
+        Gauge,
+        Text,
+        Histogram,
+    }
+
+    #[derive(Debug)]
+    pub enum Value {
+        Number(f64),
+        Text(String),
+        Histogram(super::Histogram),
+    }
+}
+
+impl Type {
+    /// The label that the export adds, and so the user may not.
+    pub(crate) fn reserved_label(self) -> Option<&'static str> {
+        match self {
+            Self::Counter | Self::Gauge => None,
+            Self::Text => Some(TEXT_LABEL),
+            Self::Histogram => Some("le"),
+        }
+    }
+
+    /// What the export appends to the metric's name.
+    pub(crate) fn suffixes(self) -> &'static [&'static str] {
+        match self {
+            Self::Counter | Self::Gauge | Self::Text => &[""],
+            Self::Histogram => &["", "_bucket", "_sum", "_count"],
+        }
+    }
+}
+
+/// A metric of any kind, as the registry holds it.
+pub(crate) trait Exported: Send + Sync {
+    fn descriptor(&self) -> &Descriptor;
+
+    /// Calls `visit` with the label values and value of each series, in no particular order.
+    fn visit(&self, visit: &mut dyn FnMut(&[Box<str>], Value));
+}

@@ -1,0 +1,162 @@
+//! The cells of one metric, found by their label values without a lock or an allocation.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use papaya::Equivalent;
+use parking_lot::Mutex;
+
+use crate::cells::Kind;
+use crate::export::{Exported, Value};
+use crate::name::Descriptor;
+
+/// How many series a metric has before further label values share one overflow series.
+pub const DEFAULT_SERIES_LIMIT: usize = 10_000;
+
+/// The value of every label of the overflow series.
+pub const OVERFLOW_LABEL: &str = "__overflow__";
+
+pub(crate) struct Series<K> {
+    pub(crate) labels: Box<[Box<str>]>,
+    pub(crate) state: K,
+}
+
+pub(crate) struct Family<K: Kind> {
+    pub(crate) descriptor: Descriptor,
+    config: K::Config,
+    series: papaya::HashSet<Stored<K>, foldhash::fast::RandomState>,
+    limit: AtomicUsize,
+    /// The number of series apart from the overflow. Held to add or remove one, never to read.
+    count: Mutex<usize>,
+}
+
+impl<K: Kind> Family<K> {
+    pub(crate) fn new(descriptor: Descriptor, config: K::Config) -> Self {
+        let limit = AtomicUsize::new(DEFAULT_SERIES_LIMIT);
+        Self { descriptor, config, series: papaya::HashSet::default(), limit, count: Mutex::new(0) }
+    }
+
+    pub(crate) fn set_limit(&self, limit: usize) {
+        self.limit.store(limit, Relaxed);
+    }
+
+    /// Calls `visit` with the series for `labels`, which is created if need be.
+    #[inline]
+    pub(crate) fn with<R>(&self, labels: &[&str], visit: impl FnOnce(&Arc<Series<K>>) -> R) -> R {
+        match self.series.pin().get(&Wanted(labels)) {
+            Some(Stored(series)) => visit(series),
+            None => visit(&self.create(labels)),
+        }
+    }
+
+    pub(crate) fn get(&self, labels: &[&str]) -> Option<Arc<Series<K>>> {
+        self.series.pin().get(&Wanted(labels)).map(|Stored(series)| series.clone())
+    }
+
+    pub(crate) fn remove(&self, labels: &[&str]) -> bool {
+        let mut count = self.count.lock();
+        let removed = self.series.pin().remove(&Wanted(labels));
+        *count -= usize::from(removed && !is_overflow(labels));
+        removed
+    }
+
+    #[cold]
+    fn create(&self, labels: &[&str]) -> Arc<Series<K>> {
+        let mut count = self.count.lock();
+        if let Some(series) = self.get(labels) {
+            return series;
+        }
+        if !is_overflow(labels) {
+            if *count >= self.limit.load(Relaxed) {
+                drop(count);
+                return self.with(&vec![OVERFLOW_LABEL; labels.len()], Arc::clone);
+            }
+            *count += 1;
+        }
+        let labels = labels.iter().map(|&label| label.into()).collect();
+        let series = Arc::new(Series { labels, state: K::new(&self.config) });
+        self.series.pin().insert(Stored(series.clone()));
+        series
+    }
+}
+
+/// Also true of the only series of a metric without labels, which no limit should touch.
+fn is_overflow(labels: &[&str]) -> bool {
+    labels.iter().all(|&label| label == OVERFLOW_LABEL)
+}
+
+impl<K: Kind> Exported for Family<K> {
+    fn descriptor(&self) -> &Descriptor {
+        &self.descriptor
+    }
+
+    fn visit(&self, visit: &mut dyn FnMut(&[Box<str>], Value)) {
+        for Stored(series) in self.series.pin().iter() {
+            if let Some(value) = series.state.read(&self.config) {
+                visit(&series.labels, value);
+            }
+        }
+    }
+}
+
+/// A series as a member of the set, identified by its labels.
+struct Stored<K>(Arc<Series<K>>);
+
+impl<K> Hash for Stored<K> {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.0.labels.iter().for_each(|label| label.hash(hasher));
+    }
+}
+
+impl<K> PartialEq for Stored<K> {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.labels == other.0.labels
+    }
+}
+
+impl<K> Eq for Stored<K> {}
+
+/// Borrowed label values that hash and compare like the series that has them.
+struct Wanted<'a>(&'a [&'a str]);
+
+impl Hash for Wanted<'_> {
+    #[inline]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.0.iter().for_each(|label| label.hash(hasher));
+    }
+}
+
+impl<K> Equivalent<Stored<K>> for Wanted<'_> {
+    #[inline]
+    fn equivalent(&self, stored: &Stored<K>) -> bool {
+        self.0.iter().copied().eq(stored.0.labels.iter().map(|label| &**label))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Counter, OVERFLOW_LABEL, Registry};
+
+    #[test]
+    fn label_values_that_join_to_the_same_text_are_distinct() {
+        let counter = Counter::new(&Registry::new(), "c", "", ["a", "b"]).unwrap();
+        counter.cell(["ab", "c"]).increment_by(1);
+        counter.cell(["a", "bc"]).increment_by(2);
+        assert_eq!((counter.cell(["ab", "c"]).value(), counter.cell(["a", "bc"]).value()), (1, 2));
+    }
+
+    #[test]
+    fn series_beyond_the_limit_keep_the_total_in_one() {
+        let counter = Counter::new(&Registry::new(), "c", "", ["id"]).unwrap().with_series_limit(3);
+        for id in 0..10 {
+            counter.cell([&id.to_string()]).increment();
+        }
+        assert!(counter.get(["2"]).is_some() && counter.get(["3"]).is_none());
+        assert_eq!(counter.cell([OVERFLOW_LABEL]).value(), 7);
+
+        assert!(counter.remove(["0"]) && !counter.remove(["0"]));
+        counter.cell(["new"]).increment();
+        assert_eq!(counter.get(["new"]).unwrap().value(), 1, "removing a series makes room");
+    }
+}

@@ -1,0 +1,52 @@
+//! Counters, gauges and samplers in the style of TensorFlow's `TFE_Monitoring`, exported to Prometheus.
+//!
+//! A metric has a name and label names, and hands out one *cell* for each tuple of label values.
+//! Keep a cell to skip the lookup. Dropping a metric unregisters it.
+//!
+//! ```
+//! use tensorweir_monitoring::{Buckets, Counter, Registry, Sampler};
+//!
+//! let registry = Registry::new();
+//! let runs = Counter::new(&registry, "/jobs/runs", "Runs by outcome.", ["outcome"])?;
+//! let buckets = Buckets::exponential(0.001, 2.0, 12)?;
+//! let seconds = Sampler::new(&registry, "run_seconds", "Time of one run.", [], buckets)?;
+//!
+//! runs.cell(["ok"]).increment();
+//! seconds.cell([]).add(0.25);
+//!
+//! assert!(registry.encode_text().contains("jobs_runs_total{outcome=\"ok\"} 1\n"));
+//! # Ok::<(), tensorweir_monitoring::Error>(())
+//! ```
+//!
+//! This crate knows nothing of caches or tensors, apart from the schemas in `inspect`.
+
+mod buckets;
+mod cells;
+mod error;
+mod export;
+mod family;
+mod histogram;
+pub mod history;
+#[cfg(feature = "http")]
+pub mod http;
+#[cfg(feature = "inspect")]
+pub mod inspect;
+mod metric;
+mod name;
+mod registry;
+
+pub use buckets::Buckets;
+pub use cells::callback::{CallbackGauge, CallbackGaugeCell};
+pub use cells::counter::{Counter, CounterCell};
+pub use cells::gauge::{
+    BoolGauge, BoolGaugeCell, FloatGauge, FloatGaugeCell, IntGauge, IntGaugeCell, StringGauge, StringGaugeCell,
+};
+pub use cells::sampler::{Sampler, SamplerCell};
+pub use cells::timer::Timer;
+pub use cells::{Kind, kind};
+pub use error::{Error, Result};
+pub use family::{DEFAULT_SERIES_LIMIT, OVERFLOW_LABEL};
+pub use histogram::Histogram;
+pub use metric::{Cell, Metric};
+pub use prometheus;
+pub use registry::{Component, Registry};
