@@ -1,1 +1,56 @@
 //! A block cache with hard budgets that never mixes versions of a file.
+//!
+//! Blocks are keyed by a [`FileKey`], which cannot be made without the file's [`Signature`]. The cache
+//! knows nothing of object stores: a [`Fetcher`] gives it the bytes of one version.
+//!
+//! ```
+//! use std::{ops::Range, sync::Arc};
+//!
+//! use bytes::Bytes;
+//! use futures::StreamExt;
+//! use tensorweir_cache::{BlockCache, ByteStream, Fetcher, FileKey, Signature};
+//!
+//! struct Zeros;
+//!
+//! impl Fetcher for Zeros {
+//!     fn fetch(&self, range: Range<u64>) -> ByteStream {
+//!         futures::stream::iter([Ok(Bytes::from(vec![0; (range.end - range.start) as usize]))]).boxed()
+//!     }
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> tensorweir_cache::Result<()> {
+//! let cache = BlockCache::builder().memory(64 << 20).build()?;
+//! let file = cache.open(FileKey::new("example", "zeros", Signature::new("v1", 1000)), Arc::new(Zeros));
+//!
+//! assert_eq!(file.read(10..20).await?, vec![0; 10]);
+//! assert_eq!(cache.cached_bytes(file.key()), 1000);
+//! # Ok(())
+//! # }
+//! ```
+
+mod builder;
+mod cache;
+mod clock;
+mod error;
+mod eviction;
+mod expiring;
+mod fetch;
+mod file;
+mod key;
+mod memory;
+mod metrics;
+mod readahead;
+mod reader;
+#[cfg(test)]
+mod tests;
+
+pub use builder::BlockCacheBuilder;
+pub use cache::BlockCache;
+pub use clock::{Clock, SystemClock};
+pub use error::{Error, ErrorKind, Result};
+pub use eviction::Eviction;
+pub use expiring::ExpiringLru;
+pub use file::{ByteStream, CachedFile, Fetcher};
+pub use key::{FileKey, Signature};
+pub use reader::Reader;

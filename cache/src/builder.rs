@@ -1,0 +1,94 @@
+//! A cache's settings and collaborators.
+
+use std::sync::Arc;
+
+use tensorweir_monitoring::Registry;
+
+use crate::{BlockCache, Clock, Error, ErrorKind, Eviction, Result, SystemClock};
+
+const MAX_BLOCK_SIZE: u64 = 1 << 30;
+
+/// Sets up a [`BlockCache`].
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct BlockCacheBuilder {
+    pub(crate) registry: Registry,
+    pub(crate) name: String,
+    pub(crate) memory: u64,
+    pub(crate) block_size: u64,
+    pub(crate) eviction: Eviction,
+    pub(crate) clock: Arc<dyn Clock>,
+}
+
+impl Default for BlockCacheBuilder {
+    fn default() -> Self {
+        Self {
+            registry: Registry::global(),
+            name: "default".into(),
+            memory: container_memory().map_or(u64::MAX, |all| all / 4).min(1 << 30),
+            block_size: 1 << 20,
+            eviction: Eviction::default(),
+            clock: Arc::new(SystemClock),
+        }
+    }
+}
+
+impl BlockCacheBuilder {
+    /// Where the metrics go. The default is the global registry.
+    pub fn registry(self, registry: Registry) -> Self {
+        Self { registry, ..self }
+    }
+
+    /// The value of the `cache` label, `default` unless set. A name that is in use gets a number.
+    pub fn name(self, name: &str) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
+    /// The budget in bytes for cached, in-flight and read-ahead blocks and their bookkeeping.
+    ///
+    /// The default is 1 GiB, or a quarter of the container's memory if that is less. Where not even one
+    /// block fits, reads pass straight through.
+    pub fn memory(self, bytes: u64) -> Self {
+        Self { memory: bytes, ..self }
+    }
+
+    /// The unit of caching in bytes, up to 1 GiB. The default is 1 MiB.
+    pub fn block_size(self, bytes: u64) -> Self {
+        Self { block_size: bytes, ..self }
+    }
+
+    /// What a full cache keeps.
+    pub fn eviction(self, eviction: Eviction) -> Self {
+        Self { eviction, ..self }
+    }
+
+    /// What tells the time.
+    pub fn clock(self, clock: Arc<dyn Clock>) -> Self {
+        Self { clock, ..self }
+    }
+
+    /// Makes the cache. This needs no runtime, and allocates nothing for blocks yet.
+    pub fn build(self) -> Result<BlockCache> {
+        if !(1..=MAX_BLOCK_SIZE).contains(&self.block_size) {
+            let message = format!("the block size must be from 1 byte to 1 GiB, not {}", self.block_size);
+            return Err(Error::new(ErrorKind::Invalid, message));
+        }
+        BlockCache::new(self)
+    }
+}
+
+/// The least of the machine's memory and the limits of the process's control groups, where Linux tells them.
+fn container_memory() -> Option<u64> {
+    use std::fs::read_to_string;
+    use std::path::Path;
+
+    let info = read_to_string("/proc/meminfo").ok()?;
+    let kib: u64 = info.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse().ok()?;
+    let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let own = groups.lines().find_map(|line| line.strip_prefix("0::/")).unwrap_or("");
+    let version_2 =
+        Path::new(own).ancestors().map(|group| Path::new("/sys/fs/cgroup").join(group).join("memory.max"));
+    let files = version_2.chain(["/sys/fs/cgroup/memory/memory.limit_in_bytes".into()]);
+    let limits = files.filter_map(|file| read_to_string(file).ok()?.trim().parse().ok());
+    limits.chain([kib.saturating_mul(1024)]).min()
+}

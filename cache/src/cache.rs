@@ -1,0 +1,103 @@
+//! The cache as a whole.
+
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+use tensorweir_monitoring::inspect::{self, CacheSnapshot, Registration};
+
+use crate::memory::Memory;
+use crate::metrics::{Metrics, Source};
+use crate::readahead::Allowance;
+use crate::{BlockCacheBuilder, CachedFile, Eviction, Fetcher, FileKey, Result};
+
+/// A cache of blocks of files. Clones refer to the same cache.
+#[derive(Clone)]
+pub struct BlockCache(Arc<Engine>);
+
+/// The parts that open files and their fetches share.
+pub(crate) struct Engine {
+    pub(crate) block_size: u64,
+    pub(crate) memory: Memory,
+    pub(crate) allowance: Arc<Allowance>,
+    pub(crate) metrics: Metrics,
+    eviction: Eviction,
+    registration: Registration,
+}
+
+impl BlockCache {
+    /// Starts from the default settings.
+    pub fn builder() -> BlockCacheBuilder {
+        BlockCacheBuilder::default()
+    }
+
+    pub(crate) fn new(settings: BlockCacheBuilder) -> Result<Self> {
+        let registration = settings.registry.register_source(&settings.name);
+        let metrics = Metrics::new(&settings.registry, registration.name())?;
+        Ok(Self(Arc::new(Engine {
+            block_size: settings.block_size,
+            memory: Memory::new(&settings, &metrics),
+            allowance: Arc::new(Allowance::new(settings.memory, settings.clock)),
+            metrics,
+            eviction: settings.eviction,
+            registration,
+        })))
+    }
+
+    /// A handle on one version of a file, whose missing blocks come from `fetcher`. This does no I/O.
+    pub fn open(&self, key: FileKey, fetcher: Arc<dyn Fetcher>) -> CachedFile {
+        CachedFile { engine: self.0.clone(), key, fetcher }
+    }
+
+    /// The value of this cache's `cache` label.
+    pub fn name(&self) -> &str {
+        self.0.registration.name()
+    }
+
+    /// The unit of caching in bytes.
+    pub fn block_size(&self) -> u64 {
+        self.0.block_size
+    }
+
+    /// How many bytes of this version are in memory.
+    pub fn cached_bytes(&self, key: &FileKey) -> u64 {
+        self.0.memory.blocks_of(key).iter().map(|block| block.bytes().len() as u64).sum()
+    }
+
+    /// Drops the blocks of this version. Reads and fetches under way are not disturbed.
+    pub fn remove(&self, key: &FileKey) {
+        self.0.memory.remove(key);
+    }
+
+    /// Drops all blocks. Reads and fetches under way are not disturbed.
+    pub fn clear(&self) {
+        self.0.memory.clear();
+    }
+
+    /// Counts bytes that a reader got past the cache, because their file has no signature.
+    pub fn count_uncacheable(&self, bytes: u64) {
+        self.0.metrics.uncacheable_bytes.increment_by(bytes);
+        self.0.metrics.read_bytes(Source::Origin).increment_by(bytes);
+    }
+
+    /// The cache's state. What only the fetchers know, such as the number of requests, is left at 0.
+    pub fn snapshot(&self) -> CacheSnapshot {
+        let mut snapshot = CacheSnapshot::default();
+        snapshot.block_size = self.0.block_size;
+        snapshot.eviction = self.0.eviction.to_string();
+        snapshot.memory = self.0.memory.usage();
+        snapshot.read_bytes = self.0.metrics.read_by_source();
+        snapshot.uncacheable_bytes = self.0.metrics.uncacheable_bytes.value();
+        snapshot
+    }
+
+    /// Shows `source` on the registry's dashboards, under this cache's name.
+    pub fn publish(&self, source: Weak<dyn inspect::Source>) {
+        self.0.registration.publish(source);
+    }
+}
+
+impl fmt::Debug for BlockCache {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BlockCache").field("name", &self.name()).finish_non_exhaustive()
+    }
+}

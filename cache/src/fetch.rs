@@ -1,0 +1,154 @@
+//! Fetching neighbouring blocks with one request.
+//!
+//! A run is a task of its own, so it ends whatever its readers do. It holds memory for one block at a
+//! time and publishes each as it arrives, so runs cannot deadlock over the budget.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use bytes::{Buf, Bytes};
+use futures::StreamExt;
+use futures::channel::oneshot;
+
+use crate::key::BlockKey;
+use crate::memory::{Buffer, Urgency};
+use crate::metrics::Source;
+use crate::readahead::Ticket;
+use crate::{ByteStream, CachedFile, Error, ErrorKind, Result};
+
+/// Neighbouring blocks that this run alone is to fetch. Dropping it frees them for another.
+pub(crate) struct Run {
+    file: CachedFile,
+    claims: VecDeque<Claim>,
+}
+
+struct Claim {
+    key: BlockKey,
+    waiters: oneshot::Sender<Result<()>>,
+    /// The block's share of the memory for read-ahead, unless a reader needs it now.
+    ticket: Option<Ticket>,
+}
+
+impl Run {
+    pub(crate) fn new(file: &CachedFile) -> Self {
+        Self { file: file.clone(), claims: VecDeque::new() }
+    }
+
+    pub(crate) fn len(&self) -> u64 {
+        self.claims.len() as u64
+    }
+
+    /// Adds the block after the last one, unless it is in memory or on its way.
+    pub(crate) fn claim(&mut self, index: u64, ticket: Option<Ticket>) -> bool {
+        debug_assert!(self.claims.back().is_none_or(|last| last.key.index + 1 == index));
+        let key = self.file.key.block(index);
+        let Some(waiters) = self.file.engine.memory.claim(&key) else { return false };
+        self.claims.push_back(Claim { key, waiters, ticket });
+        true
+    }
+
+    pub(crate) fn start(self) {
+        self.spawn(None);
+    }
+
+    /// Starts with a download that begins at the first block.
+    pub(crate) fn start_with(self, stream: ByteStream) {
+        self.spawn(Some(Body::new(stream)));
+    }
+
+    fn spawn(mut self, body: Option<Body>) {
+        if self.claims.is_empty() {
+            return;
+        }
+        match tokio::runtime::Handle::try_current() {
+            Ok(runtime) => drop(runtime.spawn(async move {
+                if let Err(error) = self.download(body).await {
+                    self.fail(&error);
+                }
+            })),
+            Err(_) => self.fail(&Error::new(ErrorKind::FailedPrecondition, "fetching needs a tokio runtime")),
+        }
+    }
+
+    async fn download(&mut self, mut body: Option<Body>) -> Result<()> {
+        let adopted = body.is_some();
+        while let Some(next) = self.claims.front() {
+            let urgency = if next.ticket.is_some() { Urgency::Ahead } else { Urgency::Demand };
+            let Some(mut buffer) = self.file.engine.memory.reserve(&next.key, urgency).await? else { break };
+            let body = body.get_or_insert_with(|| Body::new(self.file.fetcher.fetch(self.span())));
+            body.fill(&mut buffer).await?;
+            // An adopted download may go on into blocks that others have claimed.
+            if self.claims.len() == 1
+                && !(adopted && next.key.span(self.file.engine.block_size).end < self.file.size())
+            {
+                body.finish().await?;
+            }
+            if let Some(Claim { key, waiters, ticket }) = self.claims.pop_front() {
+                self.file.engine.memory.publish(key, buffer, Source::Origin, ticket);
+                let _ = waiters.send(Ok(()));
+            }
+        }
+        Ok(())
+    }
+
+    /// The bytes of the blocks that are still to come.
+    fn span(&self) -> Range<u64> {
+        let span =
+            |claim: Option<&Claim>| claim.map_or(0..0, |claim| claim.key.span(self.file.engine.block_size));
+        span(self.claims.front()).start..span(self.claims.back()).end
+    }
+
+    /// Tells those who wait now. The failure is not remembered, so the next reader tries again.
+    fn fail(&mut self, error: &Error) {
+        for claim in self.claims.drain(..) {
+            self.file.engine.memory.unclaim(&claim.key);
+            let _ = claim.waiters.send(Err(error.clone()));
+        }
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        self.claims.iter().for_each(|claim| self.file.engine.memory.unclaim(&claim.key));
+    }
+}
+
+/// A download, cut into blocks.
+struct Body {
+    stream: ByteStream,
+    unused: Bytes,
+}
+
+impl Body {
+    fn new(stream: ByteStream) -> Self {
+        Self { stream, unused: Bytes::new() }
+    }
+
+    async fn fill(&mut self, buffer: &mut Buffer) -> Result<()> {
+        loop {
+            let taken = buffer.append(&self.unused);
+            self.unused.advance(taken);
+            if buffer.is_full() {
+                return Ok(());
+            }
+            // Dropped first, so that the connection can reuse its buffer.
+            self.unused = Bytes::new();
+            self.unused = self.stream.next().await.ok_or_else(wrong_length)??;
+        }
+    }
+
+    /// Waits for the end, where a fetcher may still find that the version changed.
+    async fn finish(&mut self) -> Result<()> {
+        while self.unused.is_empty() {
+            match self.stream.next().await {
+                Some(bytes) => self.unused = bytes?,
+                None => return Ok(()),
+            }
+        }
+        Err(wrong_length())
+    }
+}
+
+pub(crate) fn wrong_length() -> Error {
+    Error::new(ErrorKind::Corrupt, "the origin sent more or fewer bytes than were asked for")
+}

@@ -1,0 +1,64 @@
+//! A block in memory.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use super::budget::Buffer;
+use super::passes::Passes;
+use crate::key::BlockKey;
+use crate::metrics::Source;
+
+#[derive(Debug)]
+pub(crate) struct Block {
+    /// Tells this block from any other, also from an earlier one with the same key.
+    pub(super) id: u64,
+    pub(crate) key: BlockKey,
+    /// The tier that supplied it.
+    pub(crate) source: Source,
+    pub(super) passes: Mutex<Passes>,
+    buffer: Buffer,
+    loans: Mutex<usize>,
+}
+
+impl Block {
+    pub(super) fn new(id: u64, key: BlockKey, source: Source, buffer: Buffer) -> Self {
+        let passes = Mutex::new(Passes::new(buffer.bytes().len()));
+        Self { id, key, source, passes, buffer, loans: Mutex::new(0) }
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        self.buffer.bytes()
+    }
+
+    /// `part` without a copy, unless readers have borrowed too much of the budget.
+    pub(crate) fn lend(self: &Arc<Self>, part: Range<usize>) -> Option<Bytes> {
+        let mut loans = self.loans.lock();
+        if *loans == 0 && !self.buffer.begin_loan() {
+            return None;
+        }
+        *loans += 1;
+        drop(loans);
+        Some(Bytes::from_owner(Loan(self.clone(), part)))
+    }
+}
+
+struct Loan(Arc<Block>, Range<usize>);
+
+impl AsRef<[u8]> for Loan {
+    fn as_ref(&self) -> &[u8] {
+        &self.0.bytes()[self.1.clone()]
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        let mut loans = self.0.loans.lock();
+        *loans -= 1;
+        if *loans == 0 {
+            self.0.buffer.end_loan();
+        }
+    }
+}

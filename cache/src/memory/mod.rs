@@ -1,0 +1,219 @@
+//! The memory tier: which blocks are here or on their way, and making room for more.
+//!
+//! A hit takes a read lock on one shard of the map, and never waits for the eviction order. Blocks
+//! enter and leave the map only under the order's lock, so the two agree.
+
+mod block;
+mod budget;
+mod passes;
+mod residency;
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use crossbeam_queue::ArrayQueue;
+use dashmap::{DashMap, Entry};
+use futures::FutureExt;
+use futures::channel::oneshot;
+use futures::future::Shared;
+use parking_lot::{Mutex, MutexGuard};
+use tensorweir_monitoring::inspect::TierUse;
+
+pub(crate) use self::block::Block;
+use self::budget::Budget;
+pub(crate) use self::budget::Buffer;
+use self::residency::Residency;
+use crate::key::BlockKey;
+use crate::metrics::{Metrics, Source};
+use crate::readahead::Ticket;
+use crate::{BlockCacheBuilder, Clock, FileKey, Result};
+
+/// What a block costs beside its bytes and its key's texts: its entries in the map and the eviction
+/// order at their emptiest, its own and its file's records, and the allocator's headers.
+pub(crate) const BOOKKEEPING: u64 = 512;
+
+/// How many reads may wait to be entered in the eviction order.
+const BACKLOG: usize = 256;
+
+/// How often a fetch that finds no room looks again, since blocks become evictable by mere age too.
+const RECHECK: Duration = Duration::from_millis(10);
+
+/// Ends when a fetch does. It carries no block, so a waiter that stalls pins nothing.
+pub(crate) type Arrival = Shared<oneshot::Receiver<Result<()>>>;
+
+#[derive(Clone)]
+pub(crate) enum Slot {
+    Loading(Arrival),
+    Ready(Arc<Block>),
+}
+
+/// Whether a reader waits for a block.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Urgency {
+    Demand,
+    Ahead,
+}
+
+pub(crate) struct Memory {
+    block_size: u64,
+    slots: DashMap<BlockKey, Slot, foldhash::fast::RandomState>,
+    residency: Mutex<Residency>,
+    /// Reads that found `residency` locked. Whoever locks it next enters them.
+    backlog: ArrayQueue<u64>,
+    budget: Arc<Budget>,
+    /// Fetches ask for memory in turn, so that none starves when it is short.
+    turn: tokio::sync::Mutex<()>,
+    next_id: AtomicU64,
+    clock: Arc<dyn Clock>,
+}
+
+impl Memory {
+    pub(crate) fn new(settings: &BlockCacheBuilder, metrics: &Metrics) -> Self {
+        Self {
+            block_size: settings.block_size,
+            slots: DashMap::default(),
+            residency: Mutex::new(Residency::new()),
+            backlog: ArrayQueue::new(BACKLOG),
+            budget: Arc::new(Budget::new(settings.memory, settings.block_size, metrics.memory.clone())),
+            turn: tokio::sync::Mutex::new(()),
+            next_id: AtomicU64::new(0),
+            clock: settings.clock.clone(),
+        }
+    }
+
+    pub(crate) fn usage(&self) -> TierUse {
+        let mut usage = TierUse::default();
+        (usage.used_bytes, usage.capacity_bytes) = (self.budget.used(), self.budget.capacity);
+        usage
+    }
+
+    pub(crate) fn can_hold(&self, file: &FileKey) -> bool {
+        self.charge(&file.block(0)) <= self.budget.capacity
+    }
+
+    /// What a block takes of the budget.
+    pub(crate) fn charge(&self, key: &BlockKey) -> u64 {
+        let span = key.span(self.block_size);
+        span.end - span.start + key.file.text_len() as u64 + BOOKKEEPING
+    }
+
+    pub(crate) fn get(&self, key: &BlockKey) -> Option<Slot> {
+        self.slots.get(key).map(|slot| slot.clone())
+    }
+
+    pub(crate) fn has(&self, key: &BlockKey) -> bool {
+        self.slots.contains_key(key)
+    }
+
+    /// Makes the caller the one who fetches a missing block. It must `publish` or `unclaim` it.
+    pub(crate) fn claim(&self, key: &BlockKey) -> Option<oneshot::Sender<Result<()>>> {
+        let Entry::Vacant(slot) = self.slots.entry(key.clone()) else { return None };
+        let (sender, receiver) = oneshot::channel();
+        slot.insert(Slot::Loading(receiver.shared()));
+        Some(sender)
+    }
+
+    pub(crate) fn unclaim(&self, key: &BlockKey) {
+        self.slots.remove(key);
+    }
+
+    /// Memory for a block. Demand waits for it, while read-ahead does without.
+    pub(crate) async fn reserve(&self, key: &BlockKey, urgency: Urgency) -> Result<Option<Buffer>> {
+        let _turn = self.turn.lock().await;
+        loop {
+            let freed = self.budget.freed.notified();
+            let buffer = self.make_room(key, urgency)?;
+            if buffer.is_some() || urgency == Urgency::Ahead {
+                return Ok(buffer);
+            }
+            let _ = tokio::time::timeout(RECHECK, freed).await;
+        }
+    }
+
+    pub(crate) fn publish(&self, key: BlockKey, buffer: Buffer, source: Source, ticket: Option<Ticket>) {
+        let block = Arc::new(Block::new(self.next_id.fetch_add(1, Relaxed), key.clone(), source, buffer));
+        let mut residency = self.residency();
+        residency.arrive(block.clone(), ticket, self.clock.now());
+        self.slots.insert(key, Slot::Ready(block));
+    }
+
+    /// Notes that a reader got `part` of a block, and returns how many bytes of it nobody had read.
+    pub(crate) fn note_read(&self, block: &Block, part: Range<usize>) -> u64 {
+        let fresh = block.passes.lock().read(part);
+        match self.residency.try_lock() {
+            Some(residency) => self.catch_up(residency).read(block.id),
+            None => self.backlog.push(block.id).unwrap_or_else(|id| self.residency().read(id)),
+        }
+        fresh as u64
+    }
+
+    /// Frees the read-ahead of readers that have stalled.
+    pub(crate) fn sweep(&self) {
+        self.residency().sweep(self.clock.now());
+    }
+
+    pub(crate) fn blocks_of(&self, file: &FileKey) -> Vec<Arc<Block>> {
+        let count = file.size().div_ceil(self.block_size);
+        // By index or by going through the map, whichever is less work: a file's size may be anything.
+        if count <= 64 || count <= self.slots.len() as u64 {
+            (0..count).filter_map(|index| self.get(&file.block(index))?.ready().cloned()).collect()
+        } else {
+            self.blocks_where(|key| key.file == *file)
+        }
+    }
+
+    pub(crate) fn remove(&self, file: &FileKey) {
+        self.discard(self.blocks_of(file));
+    }
+
+    pub(crate) fn clear(&self) {
+        self.discard(self.blocks_where(|_| true));
+        self.budget.shrink();
+    }
+
+    fn blocks_where(&self, wanted: impl Fn(&BlockKey) -> bool) -> Vec<Arc<Block>> {
+        self.slots.iter().filter(|slot| wanted(slot.key())).filter_map(|slot| slot.ready().cloned()).collect()
+    }
+
+    fn discard(&self, blocks: Vec<Arc<Block>>) {
+        for block in blocks {
+            let mut residency = self.residency();
+            if residency.remove(block.id).is_some() {
+                self.slots.remove(&block.key);
+            }
+        }
+    }
+
+    fn make_room(&self, key: &BlockKey, urgency: Urgency) -> Result<Option<Buffer>> {
+        let span = key.span(self.block_size);
+        loop {
+            if let Some(buffer) = self.budget.take((span.end - span.start) as usize, self.charge(key))? {
+                return Ok(Some(buffer));
+            }
+            let mut residency = self.residency();
+            let Some(victim) = residency.evict(urgency, self.clock.now()) else { return Ok(None) };
+            self.slots.remove(&victim.key);
+            drop(residency); // Before the victim, whose memory takes a while to free.
+        }
+    }
+
+    fn residency(&self) -> MutexGuard<'_, Residency> {
+        self.catch_up(self.residency.lock())
+    }
+
+    fn catch_up<'a>(&self, mut residency: MutexGuard<'a, Residency>) -> MutexGuard<'a, Residency> {
+        std::iter::from_fn(|| self.backlog.pop()).take(BACKLOG).for_each(|id| residency.read(id));
+        residency
+    }
+}
+
+impl Slot {
+    fn ready(&self) -> Option<&Arc<Block>> {
+        match self {
+            Self::Ready(block) => Some(block),
+            Self::Loading(_) => None,
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! What a cache counts.
+
+use tensorweir_monitoring::inspect::BySource;
+use tensorweir_monitoring::{Component, Counter, CounterCell, IntGauge, IntGaugeCell, Registry, Result};
+
+/// Where bytes came from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Source {
+    Memory,
+    Disk,
+    Shared,
+    Origin,
+}
+
+/// The labels of [`Source`], in its order.
+const SOURCES: [&str; 4] = ["memory", "disk", "shared", "origin"];
+
+/// The families that all caches of a registry share.
+struct Families {
+    read_bytes: Counter<2>,
+    uncacheable_bytes: Counter<1>,
+    used_bytes: IntGauge<2>,
+    capacity_bytes: IntGauge<2>,
+}
+
+impl Component for Families {
+    fn register(registry: &Registry) -> Result<Self> {
+        let tier_gauge = |name, help| IntGauge::new(registry, name, help, ["cache", "tier"]);
+        Ok(Self {
+            read_bytes: Counter::new(
+                registry,
+                "weir_read_bytes_total",
+                "Bytes handed to readers. The first pass over a block counts under the tier that supplied it.",
+                ["cache", "source"],
+            )?,
+            uncacheable_bytes: Counter::new(
+                registry,
+                "weir_uncacheable_bytes_total",
+                "Bytes read past the cache because their origin gives no strong validator.",
+                ["cache"],
+            )?,
+            used_bytes: tier_gauge(
+                "weir_cache_used_bytes",
+                "Bytes that a tier holds, with its bookkeeping.",
+            )?,
+            capacity_bytes: tier_gauge("weir_cache_capacity_bytes", "A tier's budget.")?,
+        })
+    }
+}
+
+/// One cache's cells.
+#[derive(Debug)]
+pub(crate) struct Metrics {
+    read_bytes: [CounterCell; 4],
+    pub(crate) uncacheable_bytes: CounterCell,
+    pub(crate) memory: TierGauges,
+}
+
+/// How full one tier is.
+#[derive(Debug, Clone)]
+pub(crate) struct TierGauges {
+    pub(crate) used: IntGaugeCell,
+    pub(crate) capacity: IntGaugeCell,
+}
+
+impl Metrics {
+    pub(crate) fn new(registry: &Registry, cache: &str) -> Result<Self> {
+        let families = registry.component::<Families>()?;
+        let tier = |tier| TierGauges {
+            used: families.used_bytes.cell([cache, tier]),
+            capacity: families.capacity_bytes.cell([cache, tier]),
+        };
+        Ok(Self {
+            read_bytes: SOURCES.map(|source| families.read_bytes.cell([cache, source])),
+            uncacheable_bytes: families.uncacheable_bytes.cell([cache]),
+            memory: tier("memory"),
+        })
+    }
+
+    pub(crate) fn read_bytes(&self, source: Source) -> &CounterCell {
+        &self.read_bytes[source as usize]
+    }
+
+    pub(crate) fn read_by_source(&self) -> BySource {
+        let mut bytes = BySource::default();
+        bytes.memory = self.read_bytes(Source::Memory).value();
+        bytes.disk = self.read_bytes(Source::Disk).value();
+        bytes.shared = self.read_bytes(Source::Shared).value();
+        bytes.origin = self.read_bytes(Source::Origin).value();
+        bytes
+    }
+}
+
+/// A number of bytes as a gauge's value.
+pub(crate) fn gauge_value(bytes: u64) -> i64 {
+    bytes.try_into().unwrap_or(i64::MAX)
+}

@@ -1,0 +1,89 @@
+//! The part of the budget that read-ahead may fill, shared among the readers.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+
+use crate::Clock;
+
+/// More than this in flight makes no link faster.
+const MAX_BYTES: u64 = 256 << 20;
+
+#[derive(Debug)]
+pub(crate) struct Allowance {
+    limit: u64,
+    /// Bytes of blocks that were asked for ahead and are not read yet.
+    held: AtomicU64,
+    /// The accounts that hold any.
+    holders: AtomicU64,
+    clock: Arc<dyn Clock>,
+}
+
+impl Allowance {
+    pub(crate) fn new(budget: u64, clock: Arc<dyn Clock>) -> Self {
+        Self { limit: MAX_BYTES.min(budget / 4), held: AtomicU64::new(0), holders: AtomicU64::new(0), clock }
+    }
+
+    /// How far one reader may be ahead.
+    pub(super) fn share(&self) -> u64 {
+        self.limit / self.holders.load(Relaxed).max(1)
+    }
+
+    pub(super) fn open_account(self: &Arc<Self>) -> Arc<Account> {
+        Arc::new(Account {
+            allowance: self.clone(),
+            held: AtomicU64::new(0),
+            moved: Mutex::new(self.clock.now()),
+        })
+    }
+}
+
+/// One reader's part of the allowance.
+#[derive(Debug)]
+pub(super) struct Account {
+    allowance: Arc<Allowance>,
+    held: AtomicU64,
+    moved: Mutex<Instant>,
+}
+
+impl Account {
+    pub(super) fn note_movement(&self) {
+        *self.moved.lock() = self.allowance.clock.now();
+    }
+
+    pub(super) fn take(self: &Arc<Self>, bytes: u64) -> Option<Ticket> {
+        let allowance = &self.allowance;
+        let within = |held: u64| Some(held + bytes).filter(|&held| held <= allowance.limit);
+        allowance.held.fetch_update(Relaxed, Relaxed, within).ok()?;
+        if self.held.fetch_add(bytes, Relaxed) == 0 {
+            allowance.holders.fetch_add(1, Relaxed);
+        }
+        Some(Ticket { account: self.clone(), bytes })
+    }
+}
+
+/// One block's part of the allowance, held from the request until the block is read or given up.
+#[derive(Debug)]
+pub(crate) struct Ticket {
+    account: Arc<Account>,
+    bytes: u64,
+}
+
+impl Ticket {
+    /// When the reader that the block is meant for last got a piece.
+    pub(crate) fn reader_moved(&self) -> Instant {
+        *self.account.moved.lock()
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        let allowance = &self.account.allowance;
+        allowance.held.fetch_sub(self.bytes, Relaxed);
+        if self.account.held.fetch_sub(self.bytes, Relaxed) == self.bytes {
+            allowance.holders.fetch_sub(1, Relaxed);
+        }
+    }
+}

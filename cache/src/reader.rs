@@ -1,0 +1,209 @@
+//! Walking through a range, block by block.
+//!
+//! A reader holds no block between two polls, so one that stalls pins only what it was handed.
+
+use std::fmt;
+use std::ops::Range;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use futures::{FutureExt, Stream, StreamExt};
+
+use crate::fetch::{Run, wrong_length};
+use crate::memory::{Arrival, Block, Slot};
+use crate::metrics::Source;
+use crate::readahead::ReadAhead;
+use crate::{ByteStream, CachedFile, Result};
+
+/// The size of the pieces that are copied out when blocks cannot be lent. A stalled reader keeps a few.
+const COPY_PIECE: usize = 32 << 10;
+
+/// How often a reader waits for a block that is gone when it looks, before it reads past the cache.
+const MAX_WAITS: u8 = 4;
+
+/// The bytes of a range of a [`CachedFile`]. It ends after an error.
+///
+/// Pieces share their block's memory, and keep its share of the budget until they are dropped. Once
+/// readers hold a quarter of the budget in that way, further pieces are small copies.
+pub struct Reader {
+    file: CachedFile,
+    cursor: Cursor,
+}
+
+impl Reader {
+    pub(crate) fn new(file: CachedFile, range: Range<u64>) -> Self {
+        Self { file, cursor: Cursor::new(range) }
+    }
+}
+
+impl Stream for Reader {
+    type Item = Result<Bytes>;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let Self { file, cursor } = self.get_mut();
+        if cursor.is_done() {
+            return Poll::Ready(None);
+        }
+        let piece = ready!(cursor.poll_piece(file, cx)).map(|piece| match piece {
+            Piece::Direct(bytes) => bytes,
+            Piece::Cached(block, part) => {
+                let lent = (part.len() > COPY_PIECE).then(|| block.lend(part.clone())).flatten();
+                let copy = || {
+                    Bytes::copy_from_slice(&block.bytes()[part.start..part.end.min(part.start + COPY_PIECE)])
+                };
+                let bytes = lent.unwrap_or_else(copy);
+                cursor.consume(file, &block, part.start..part.start + bytes.len());
+                bytes
+            }
+        });
+        Poll::Ready(Some(piece))
+    }
+}
+
+impl fmt::Debug for Reader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reader").field("file", &self.file).field("rest", &self.cursor.rest).finish()
+    }
+}
+
+/// A position in a range, and what it waits for.
+pub(crate) struct Cursor {
+    rest: Range<u64>,
+    state: State,
+    /// How often it has waited since it last moved.
+    waits: u8,
+    ahead: ReadAhead,
+}
+
+enum State {
+    Looking,
+    Waiting(Arrival),
+    /// Reading past the cache, up to this offset.
+    Direct(ByteStream, u64),
+}
+
+enum Piece {
+    /// A block, and the part of it that is wanted. The cursor moves when that is consumed.
+    Cached(Arc<Block>, Range<usize>),
+    Direct(Bytes),
+}
+
+impl Cursor {
+    pub(crate) fn new(range: Range<u64>) -> Self {
+        Self { rest: range, state: State::Looking, waits: 0, ahead: ReadAhead::default() }
+    }
+
+    pub(crate) fn is_done(&self) -> bool {
+        self.rest.is_empty()
+    }
+
+    /// Shows the next piece to `visit`, without lending or copying it.
+    pub(crate) fn poll_visit(
+        &mut self,
+        file: &CachedFile,
+        cx: &mut Context<'_>,
+        visit: &mut impl FnMut(&[u8]),
+    ) -> Poll<Result<()>> {
+        match ready!(self.poll_piece(file, cx))? {
+            Piece::Direct(bytes) => visit(&bytes),
+            Piece::Cached(block, part) => {
+                visit(&block.bytes()[part.clone()]);
+                self.consume(file, &block, part);
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_piece(&mut self, file: &CachedFile, cx: &mut Context<'_>) -> Poll<Result<Piece>> {
+        let piece = ready!(self.poll_until_piece(file, cx));
+        if piece.is_err() {
+            (self.rest.end, self.state) = (self.rest.start, State::Looking);
+        }
+        Poll::Ready(piece)
+    }
+
+    fn poll_until_piece(&mut self, file: &CachedFile, cx: &mut Context<'_>) -> Poll<Result<Piece>> {
+        loop {
+            match &mut self.state {
+                State::Looking => {
+                    if let Some(piece) = self.look(file) {
+                        return Poll::Ready(Ok(piece));
+                    }
+                }
+                State::Waiting(arrival) => {
+                    // A fetch that was given up has no outcome, and the next look starts another.
+                    ready!(arrival.poll_unpin(cx)).unwrap_or(Ok(()))?;
+                    self.state = State::Looking;
+                }
+                State::Direct(body, end) => {
+                    let bytes = ready!(body.poll_next_unpin(cx)).unwrap_or_else(|| Err(wrong_length()))?;
+                    if bytes.len() as u64 > *end - self.rest.start {
+                        return Poll::Ready(Err(wrong_length()));
+                    }
+                    self.rest.start += bytes.len() as u64;
+                    if self.rest.start == *end {
+                        (self.state, self.waits) = (State::Looking, 0);
+                    }
+                    file.engine.metrics.read_bytes(Source::Origin).increment_by(bytes.len() as u64);
+                    if !bytes.is_empty() {
+                        return Poll::Ready(Ok(Piece::Direct(bytes)));
+                    }
+                }
+            }
+        }
+    }
+
+    /// The block at the cursor if it is in memory. Otherwise this sets about getting it.
+    fn look(&mut self, file: &CachedFile) -> Option<Piece> {
+        let engine = &file.engine;
+        let key = file.key.block(self.rest.start / engine.block_size);
+        let span = key.span(engine.block_size);
+        let end = span.end.min(self.rest.end);
+        match engine.memory.get(&key) {
+            Some(Slot::Ready(block)) => {
+                self.ahead.advance(file, &self.rest);
+                let part = (self.rest.start - span.start) as usize..(end - span.start) as usize;
+                return Some(Piece::Cached(block, part));
+            }
+            _ if !file.fits() => self.bypass(file, self.rest.end),
+            _ if self.waits >= MAX_WAITS => self.bypass(file, end),
+            Some(Slot::Loading(arrival)) => {
+                self.ahead.waited(file, &self.rest);
+                self.wait_for(arrival);
+            }
+            None => {
+                let mut run = Run::new(file);
+                if run.claim(key.index, None)
+                    && let Some(Slot::Loading(arrival)) = engine.memory.get(&key)
+                {
+                    self.wait_for(arrival);
+                    self.ahead.missed(file, &self.rest, run);
+                }
+            }
+        }
+        None
+    }
+
+    fn wait_for(&mut self, arrival: Arrival) {
+        self.state = State::Waiting(arrival);
+        self.waits += 1;
+    }
+
+    fn bypass(&mut self, file: &CachedFile, end: u64) {
+        self.state = State::Direct(file.fetcher.fetch(self.rest.start..end), end);
+    }
+
+    fn consume(&mut self, file: &CachedFile, block: &Block, part: Range<usize>) {
+        let length = part.len() as u64;
+        let fresh = file.engine.memory.note_read(block, part);
+        let metrics = &file.engine.metrics;
+        if fresh > 0 {
+            metrics.read_bytes(block.source).increment_by(fresh);
+        }
+        metrics.read_bytes(Source::Memory).increment_by(length - fresh);
+        self.rest.start += length;
+        self.waits = 0;
+    }
+}

@@ -1,0 +1,106 @@
+//! The budget holds, whatever readers do.
+
+use futures::FutureExt;
+use futures::future::join_all;
+use tokio::time::{sleep, timeout};
+
+use super::*;
+
+#[tokio::test(start_paused = true)]
+async fn blocks_in_flight_count_against_the_budget() {
+    let (cache, origin) = (cache(KIB, 4), Origin::new(64 * KIB, 0));
+    let file = origin.open(&cache, "a");
+    let reads = join_all((0..64).map(|index| file.read(index * KIB..(index + 1) * KIB)));
+    let (reads, in_flight) = tokio::join!(reads, async {
+        sleep(LATENCY / 2).await;
+        origin.requests.lock().len()
+    });
+    assert_eq!(in_flight, 4);
+    assert_eq!(reads.into_iter().flat_map(Result::unwrap).collect::<Vec<_>>(), origin.data);
+    assert_eq!(origin.take_bytes(), 64 * KIB, "no block left before its reader saw it");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_piece_keeps_its_blocks_share_until_it_is_dropped() {
+    let (cache, origin) = (cache(MIB, 8), Origin::new(MIB, 0));
+    let piece = origin.open(&cache, "a").stream(0..MIB).next().await.unwrap().unwrap();
+    cache.clear();
+    assert!(cache.snapshot().memory.used_bytes > MIB && piece == origin.data);
+    drop(piece);
+    assert_eq!(cache.snapshot().memory.used_bytes, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn stalled_readers_neither_exhaust_the_budget_nor_hold_up_others() {
+    let block = 64 * KIB;
+    let (cache, origin) = (cache(block, 16), Origin::new(40 * block, 0));
+    let mut stalled = Vec::new();
+    for index in 0..200 {
+        let mut reader = origin.open(&cache, &index.to_string()).stream(0..u64::MAX);
+        // Half stall with a piece in hand, and half while they wait for their first.
+        let piece = if index % 2 == 0 { reader.next().await } else { reader.next().now_or_never().flatten() };
+        stalled.push((reader, piece));
+    }
+    let lent =
+        stalled.iter().filter(|(_, piece)| matches!(piece, Some(Ok(piece)) if piece.len() as u64 == block));
+    assert_eq!(lent.count(), 4, "a quarter of the budget is lent, and the other pieces are copies");
+
+    let healthy = drain(origin.open(&cache, "healthy").stream(0..u64::MAX));
+    assert_eq!(timeout(LATENCY * 50, healthy).await.unwrap().unwrap(), origin.data);
+
+    for (reader, piece) in stalled.into_iter().step_by(33) {
+        let first = piece.map(Result::unwrap).unwrap_or_default();
+        assert_eq!([first.to_vec(), drain(reader).await.unwrap()].concat(), origin.data);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reader_whose_blocks_always_leave_first_still_gets_its_bytes() {
+    let (cache, origin) = (cache(16, 1), Origin::new(16, 0));
+    let mut reader = origin.open(&cache, "a").stream(2..9);
+    for _ in 0..10 {
+        if let Some(piece) = reader.next().now_or_never() {
+            return assert_eq!(piece.unwrap().unwrap(), origin.slice(2..9));
+        }
+        sleep(LATENCY * 2).await;
+        cache.clear();
+    }
+    panic!("the reader starved");
+}
+
+#[test]
+fn threads_that_fight_over_a_small_cache_read_the_right_bytes() {
+    struct Prompt(Bytes);
+    impl Fetcher for Prompt {
+        fn fetch(&self, range: Range<u64>) -> ByteStream {
+            stream::iter([Ok(self.0.slice(range.start as usize..range.end as usize))]).boxed()
+        }
+    }
+    let (cache, data) = (cache(256, 12), noise(16 * KIB, 0));
+    let file =
+        cache.open(FileKey::new("", "a", Signature::new("1", 16 * KIB)), Arc::new(Prompt(data.clone())));
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_time().build().unwrap();
+    std::thread::scope(|scope| {
+        for seed in 0..4 {
+            let (mut rng, file, data, cache, runtime) =
+                (fastrand::Rng::with_seed(seed), &file, &data, &cache, &runtime);
+            scope.spawn(move || {
+                for step in 0..1000 {
+                    let start = rng.usize(..data.len());
+                    let end = data.len().min(start + rng.usize(..1000));
+                    assert_eq!(
+                        runtime.block_on(file.read(start as u64..end as u64)).unwrap(),
+                        data[start..end]
+                    );
+                    if step % 100 == 0 {
+                        cache.remove(file.key());
+                    }
+                }
+            });
+        }
+    });
+    drop(runtime);
+    cache.clear();
+    assert_eq!(cache.snapshot().memory.used_bytes, 0, "every share of the budget came back");
+}
