@@ -1,1 +1,44 @@
-//! Cached, version-consistent access to object storage and local files.
+//! Cached access to object storage and local files, in which a read never mixes two versions.
+//!
+//! ```
+//! use std::sync::Arc;
+//! use tensorweir_filesystem::{FileSystem, MemoryBackend, blocking};
+//!
+//! let origin = Arc::new(MemoryBackend::new());
+//! origin.insert("set/train-0", "hello");
+//! let fs = FileSystem::builder().scheme("demo", move |_bucket| Ok(origin.clone())).build()?;
+//! let fs = blocking::FileSystem::new(fs)?;
+//!
+//! for entry in fs.glob("demo://data/set/train-*")? {
+//!     assert_eq!(std::io::read_to_string(fs.open(&entry.url)?)?, "hello");
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! A [`Backend`] makes single requests and is not trusted: retries, timeouts, metrics and the checks of
+//! each reply are written once, above it. Blocks, budgets and eviction belong to `tensorweir-cache`.
+
+pub mod backend;
+pub mod blocking;
+mod builder;
+mod file;
+mod filesystem;
+mod glob;
+mod inspect;
+mod listing;
+mod location;
+mod metadata;
+mod open;
+mod origin;
+mod units;
+mod versions;
+
+#[cfg(feature = "aws")]
+pub use backend::s3::S3Config;
+pub use backend::{Backend, LocalBackend, MemoryBackend};
+pub use builder::FileSystemBuilder;
+pub use file::File;
+pub use filesystem::FileSystem;
+pub use metadata::{Attributes, Entry, Metadata};
+pub use tensorweir_cache::{ByteStream, Error, ErrorKind, Eviction, Result};
+pub use units::{format_size, parse_duration, parse_size};

@@ -1,0 +1,103 @@
+//! Lists a folder tree in the order of an object store's keys.
+
+use std::ops::ControlFlow;
+use std::time::SystemTime;
+
+use super::root::Root;
+use crate::backend::pager::Pager;
+use crate::backend::{ListPage, ListRequest};
+use crate::location::Shown;
+use crate::{ErrorKind, Metadata, Result};
+
+/// Large, because each page reads and sorts its folders again.
+const PAGE: usize = 100_000;
+
+pub(super) fn list(root: &Root, request: &ListRequest) -> Result<ListPage> {
+    let (folder, start) = request.prefix.split_at(request.prefix.rfind('/').map_or(0, |at| at + 1));
+    let mut walk = Walk { root, pager: Pager::new(request, PAGE), ancestors: Vec::new() };
+    // Whether the page filled up is in the page.
+    let _ = walk.enter(folder, start)?;
+    Ok(walk.pager.finish())
+}
+
+struct Walk<'a> {
+    root: &'a Root,
+    pager: Pager<'a>,
+    /// The folders being listed, so that a symlink to one of them is not followed for ever.
+    ancestors: Vec<(u64, u64)>,
+}
+
+impl Walk<'_> {
+    /// Offers what is in `folder` under names that begin with `start`.
+    fn enter(&mut self, folder: &str, start: &str) -> Result<ControlFlow<()>> {
+        let Some(stat) = unless_gone(self.root.stat(folder))? else { return Ok(ControlFlow::Continue(())) };
+        if stat.identity().is_some_and(|identity| self.ancestors.contains(&identity)) {
+            return Ok(ControlFlow::Continue(()));
+        }
+        let depth = self.ancestors.len();
+        self.ancestors.extend(stat.identity());
+        for key in self.keys(folder, start)? {
+            if self.visit(&key)?.is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+        self.ancestors.truncate(depth);
+        Ok(ControlFlow::Continue(()))
+    }
+
+    fn visit(&mut self, key: &str) -> Result<ControlFlow<()>> {
+        let (position, is_dir) = (self.pager.position(), key.ends_with('/'));
+        if key <= position && !(is_dir && position.starts_with(key)) {
+            return Ok(ControlFlow::Continue(()));
+        }
+        if self.pager.rolled_up(key).is_some() {
+            return Ok(self.pager.offer(key, Metadata::directory));
+        }
+        if is_dir {
+            return self
+                .enter(key, "")
+                .map_err(|error| error.context(Shown(key.rsplit('/').nth(1).unwrap_or(key))));
+        }
+        let asked = SystemTime::now();
+        Ok(match unless_gone(self.root.stat(key))? {
+            Some(stat) => self.pager.offer(key, || stat.trusted_metadata(asked)),
+            None => ControlFlow::Continue(()),
+        })
+    }
+
+    /// The sorted keys of files and folders; the latter end in `/`.
+    fn keys(&self, folder: &str, start: &str) -> Result<Vec<String>> {
+        let mut keys = Vec::new();
+        for (name, is_file) in unless_gone(self.root.read_dir(folder))?.unwrap_or_default() {
+            if !name.as_encoded_bytes().starts_with(start.as_bytes()) {
+                continue;
+            }
+            let Some(name) = name.to_str() else {
+                tracing::warn!("skipping {name:?} in {folder:?}: its name is not UTF-8");
+                continue;
+            };
+            let key = [folder, name].concat();
+            if is_file {
+                keys.push(key);
+                continue;
+            }
+            // Pipes, devices, and links that lead nowhere or out of the root are not files to read.
+            match self.root.stat(&key) {
+                Ok(stat) if stat.0.is_dir() => keys.push(key + "/"),
+                Ok(stat) if stat.0.is_file() => keys.push(key),
+                Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error),
+                Err(error) => tracing::warn!("skipping {name:?} in {folder:?}: {error}"),
+                Ok(_) => {}
+            }
+        }
+        keys.sort_unstable();
+        Ok(keys)
+    }
+}
+
+fn unless_gone<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}

@@ -1,0 +1,148 @@
+//! Where bytes come from: the trait that a store implements, and the stores that are built in.
+
+mod local;
+mod memory;
+mod pager;
+#[cfg(feature = "aws")]
+pub(crate) mod s3;
+#[cfg(feature = "aws")]
+mod store;
+#[cfg(feature = "aws")]
+mod transport;
+
+use std::fmt;
+use std::ops::Range;
+
+use async_trait::async_trait;
+
+pub use local::LocalBackend;
+pub use memory::MemoryBackend;
+
+use crate::{ByteStream, Error, Metadata};
+
+/// One bucket of a store, with raw keys.
+///
+/// Each call is one attempt: the caller retries what is [`Unavailable`](crate::ErrorKind::Unavailable), times
+/// out what stalls, checks each reply and adds the URL to errors. A call is cancelled by dropping it.
+#[async_trait]
+pub trait Backend: fmt::Debug + Send + Sync + 'static {
+    /// What tells this bucket from all others, such as its endpoint and name. By default, its URL.
+    fn namespace(&self) -> Option<String> {
+        None
+    }
+
+    /// The current version of `key`.
+    async fn head(&self, key: &str) -> Result<Metadata, Failure>;
+
+    /// Starts a download. A range that starts at or past the end may be
+    /// [`OutOfRange`](crate::ErrorKind::OutOfRange), and a failed condition is [`Changed`](crate::ErrorKind::Changed).
+    async fn get(&self, key: &str, request: &GetRequest) -> Result<GetReply, Failure>;
+
+    /// One page of keys, in the order of their bytes. A prefix that nothing has gives an empty page.
+    async fn list(&self, request: &ListRequest) -> Result<ListPage, Failure>;
+}
+
+/// Why one attempt failed.
+#[derive(Debug, Clone)]
+pub struct Failure {
+    pub(crate) error: Error,
+    pub(crate) throttled: bool,
+}
+
+impl Failure {
+    /// The store asked for fewer requests, so retries wait longer and go on for longer.
+    pub fn throttled(error: Error) -> Self {
+        Self { error, throttled: true }
+    }
+
+    /// The cause.
+    pub fn error(&self) -> &Error {
+        &self.error
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { error, throttled: false }
+    }
+}
+
+/// What [`Backend::get`] is asked for.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct GetRequest {
+    /// Never empty, but it may run past the end.
+    pub range: Range<u64>,
+    /// The strong ETag, unquoted, that the object should have.
+    pub if_match: Option<String>,
+}
+
+/// A download under way.
+#[non_exhaustive]
+pub struct GetReply {
+    /// The version that is being sent, with the size of the whole object.
+    pub metadata: Metadata,
+    /// What `body` holds, which need not be what was asked for.
+    pub range: Range<u64>,
+    /// The bytes.
+    pub body: ByteStream,
+}
+
+impl GetReply {
+    /// A reply whose `body` holds `range` of the version `metadata`.
+    pub fn new(metadata: Metadata, range: Range<u64>, body: ByteStream) -> Self {
+        Self { metadata, range, body }
+    }
+}
+
+impl fmt::Debug for GetReply {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("GetReply").field("metadata", &self.metadata).field("range", &self.range).finish()
+    }
+}
+
+/// Which page of keys is wanted.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct ListRequest {
+    /// Only keys that start with this. It need not end at a `/`.
+    pub prefix: String,
+    /// Keys that hold this after the prefix are rolled up into [`ListPage::prefixes`].
+    pub delimiter: Option<String>,
+    /// Only what sorts after this.
+    pub start_after: Option<String>,
+    /// The [`ListPage::next`] of the page before.
+    pub token: Option<String>,
+    /// The most objects and prefixes to return. The store may return fewer, and chooses if this is `None`.
+    pub limit: Option<usize>,
+}
+
+impl ListRequest {
+    /// The first page of all keys that start with `prefix`.
+    pub fn new(prefix: impl Into<String>) -> Self {
+        Self { prefix: prefix.into(), ..Self::default() }
+    }
+
+    /// Lists one level only.
+    pub fn shallow(self) -> Self {
+        Self { delimiter: Some("/".to_owned()), ..self }
+    }
+}
+
+/// One page of a listing.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct ListPage {
+    /// Whole keys, folder markers included, with their versions.
+    pub objects: Vec<(String, Metadata)>,
+    /// Whole prefixes, each ending in the delimiter.
+    pub prefixes: Vec<String>,
+    /// The token of the next page, if there is one.
+    pub next: Option<String>,
+}
+
+impl ListPage {
+    pub(crate) fn len(&self) -> usize {
+        self.objects.len() + self.prefixes.len()
+    }
+}

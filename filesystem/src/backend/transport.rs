@@ -1,0 +1,228 @@
+//! Sits between `object_store` and its HTTP client, to see what its errors leave out and to get odd keys
+//! past its listings.
+
+use std::borrow::Cow;
+use std::error::Error as StdError;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::StreamExt;
+use object_store::client::{
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpResponseBody,
+    HttpService, ReqwestConnector,
+};
+use object_store::{ClientOptions, Extensions, HeaderValue};
+use parking_lot::Mutex;
+
+use super::Failure;
+use crate::{Error, ErrorKind, Result};
+
+const MAX_LISTING: usize = 64 << 20;
+const MAX_ERROR_BODY: usize = 64 << 10;
+const MAX_MESSAGE: usize = 300;
+
+#[derive(Debug)]
+pub(super) struct Connector;
+
+impl HttpConnector for Connector {
+    fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
+        Ok(HttpClient::new(Transport(ReqwestConnector::default().connect(options)?)))
+    }
+}
+
+/// Travels with one request and notes the reply.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Probe {
+    listing: bool,
+    seen: Arc<Mutex<Seen>>,
+}
+
+#[derive(Debug, Default)]
+struct Seen {
+    server: String,
+    status: Option<u16>,
+    code: String,
+    message: String,
+}
+
+impl Probe {
+    /// The keys of the reply must go through [`reveal`].
+    pub(super) fn for_listing() -> Self {
+        Self { listing: true, ..Self::default() }
+    }
+
+    pub(super) fn extensions(&self) -> Extensions {
+        let mut extensions = Extensions::new();
+        extensions.insert(self.clone());
+        extensions
+    }
+
+    pub(super) fn succeeded(&self) -> bool {
+        matches!(self.seen.lock().status, Some(200..300))
+    }
+
+    /// Turns the failure of the request into one line, with a kind that says what to do.
+    pub(super) fn explain(&self, error: &object_store::Error) -> Failure {
+        let causes =
+            || std::iter::successors(Some(error as &(dyn StdError + 'static)), |&error| error.source());
+        if let Some(ours) = causes().find_map(|cause| cause.downcast_ref::<Error>()) {
+            return ours.clone().into();
+        }
+        let seen = self.seen.lock();
+        let cause = one_line(&causes().last().map(ToString::to_string).unwrap_or_default());
+        let transport = causes().find_map(|cause| cause.downcast_ref::<HttpError>()).map(HttpError::kind);
+        let (kind, message) = match (seen.status, transport) {
+            (Some(status @ 300..), _) => return seen.refusal(status),
+            (None, Some(HttpErrorKind::Connect | HttpErrorKind::Timeout)) if !seen.server.is_empty() => {
+                (ErrorKind::Unavailable, format!("cannot reach {}: {cause}", seen.server))
+            }
+            (_, Some(_)) => (ErrorKind::Unavailable, format!("the connection failed: {cause}")),
+            (Some(_), None) => (ErrorKind::Corrupt, format!("the reply makes no sense: {cause}")),
+            (None, None) => (ErrorKind::Invalid, cause),
+        };
+        Error::new(kind, message).into()
+    }
+}
+
+impl Seen {
+    fn refusal(&self, status: u16) -> Failure {
+        let (kind, what) = match (status, self.code.as_str()) {
+            (404, "NoSuchBucket") => (ErrorKind::NotFound, "bucket not found"),
+            (404 | 410, _) => (ErrorKind::NotFound, "not found"),
+            (401 | 403, _) | (400, "ExpiredToken" | "InvalidToken") => (ErrorKind::Denied, "access denied"),
+            (412, _) => (ErrorKind::Changed, "the ETag differs"),
+            (416, _) => (ErrorKind::OutOfRange, "the range starts past the end"),
+            (405 | 501, _) => (ErrorKind::Unsupported, "the server does not support the request"),
+            (429 | 503, _) => (ErrorKind::Unavailable, "the server is busy"),
+            (408 | 500.., _) | (400, "RequestTimeout") => (ErrorKind::Unavailable, "the server failed"),
+            (..400, _) => (ErrorKind::Invalid, "redirected; check the region and the endpoint"),
+            _ => (ErrorKind::Invalid, "the request was refused"),
+        };
+        let mut detail = format!("HTTP {status} {}", self.code).trim_end().to_owned();
+        if kind != ErrorKind::NotFound && !self.message.is_empty() && self.message != self.code {
+            detail = format!("{detail}: {}", self.message);
+        }
+        Failure {
+            error: Error::new(kind, format!("{what} ({detail})")),
+            throttled: matches!(status, 429 | 503),
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Transport(HttpClient);
+
+#[async_trait]
+impl HttpService for Transport {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let Some(probe) = request.extensions().get::<Probe>().cloned() else {
+            return self.0.execute(request).await;
+        };
+        probe.seen.lock().server = request.uri().authority().map(ToString::to_string).unwrap_or_default();
+        let (mut head, mut body) = self.0.execute(request).await?.into_parts();
+        probe.seen.lock().status = Some(head.status.as_u16());
+        if !head.status.is_success() {
+            let xml = read_text(body, MAX_ERROR_BODY).await.unwrap_or_default();
+            let mut seen = probe.seen.lock();
+            (seen.code, seen.message) = (element(&xml, "Code"), element(&xml, "Message"));
+            body = String::new().into();
+        } else if probe.listing {
+            body = conceal(&read_text(body, MAX_LISTING).await?).map_err(nonsense)?.into();
+        }
+        head.headers.values_mut().for_each(make_ascii);
+        Ok(HttpResponse::from_parts(head, body))
+    }
+}
+
+/// `object_store` refuses a whole object over one header that is not ASCII.
+fn make_ascii(value: &mut HeaderValue) {
+    if value.to_str().is_err() {
+        let encoded =
+            percent_encoding::percent_encode(value.as_bytes(), percent_encoding::CONTROLS).to_string();
+        if let Ok(encoded) = HeaderValue::try_from(encoded) {
+            *value = encoded;
+        }
+    }
+}
+
+async fn read_text(body: HttpResponseBody, limit: usize) -> Result<String, HttpError> {
+    let (mut chunks, mut bytes) = (body.bytes_stream(), Vec::new());
+    while let Some(chunk) = chunks.next().await {
+        bytes.extend_from_slice(&chunk?);
+        if bytes.len() > limit {
+            return Err(nonsense("the reply is too long"));
+        }
+    }
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+fn nonsense(message: &str) -> HttpError {
+    HttpError::new(HttpErrorKind::Decode, Error::new(ErrorKind::Corrupt, message))
+}
+
+fn element(xml: &str, name: &str) -> String {
+    let text = xml.split_once(&format!("<{name}>")).and_then(|(_, rest)| rest.split_once("</"));
+    text.map(|(text, _)| one_line(&unescape(text))).unwrap_or_default()
+}
+
+fn one_line(text: &str) -> String {
+    text.trim().chars().take(MAX_MESSAGE).map(|c| if c.is_control() { ' ' } else { c }).collect()
+}
+
+fn unescape(text: &str) -> Cow<'_, str> {
+    match text.strip_prefix("<![CDATA[").and_then(|text| text.strip_suffix("]]>")) {
+        Some(literal) => literal.into(),
+        None => quick_xml::escape::unescape(text).unwrap_or(text.into()),
+    }
+}
+
+/// Writes each key of a listing in hex. Otherwise `object_store` fails the page over `a//b` and lists `a/` as `a`.
+fn conceal(xml: &str) -> Result<String, &'static str> {
+    const NAMES: [(&str, &str); 3] = [("<Key>", "</Key>"), ("<Prefix>", "</Prefix>"), ("<Name>", "</Name>")];
+    // Both would pass for a complete listing, and so hide files.
+    if !xml.contains("ListBucketResult") && !xml.contains("EnumerationResults") {
+        return Err("the reply is not a listing; check the endpoint");
+    }
+    if element(xml, "IsTruncated") == "true" && element(xml, "NextContinuationToken").is_empty() {
+        return Err("the server cut the listing short and gave no way to continue it");
+    }
+    let (mut concealed, mut rest) = (String::with_capacity(xml.len() * 3 / 2), xml);
+    while let Some(at) = rest.find('<') {
+        let name = NAMES.iter().find(|(open, _)| rest[at..].starts_with(open));
+        let (before, after) = rest.split_at(at + name.map_or(1, |(open, _)| open.len()));
+        concealed.push_str(before);
+        rest = after;
+        if let Some((_, close)) = name {
+            let (text, after) = rest.split_at(rest.find(close).ok_or("the listing ends inside a key")?);
+            concealed.push_str(&hex::encode(unescape(text).as_bytes()));
+            rest = after;
+        }
+    }
+    Ok(concealed + rest)
+}
+
+/// Undoes [`conceal`] for one key.
+pub(super) fn reveal(concealed: &str) -> Result<String> {
+    let key = hex::decode(concealed).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+    key.ok_or_else(|| Error::new(ErrorKind::Corrupt, "the listing holds a key in an unknown form"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_survive_concealment() {
+        for (text, key) in [(" a//b&amp;&#x9;/", " a//b&\t/"), ("<![CDATA[<Key>]]>", "<Key>")] {
+            let xml = conceal(&format!("<ListBucketResult><KeyCount>1</KeyCount><Key>{text}</Key>")).unwrap();
+            assert_eq!(element(&xml, "KeyCount"), "1");
+            assert_eq!(reveal(&element(&xml, "Key")).unwrap(), key);
+        }
+    }
+
+    #[test]
+    fn what_would_hide_files_is_refused() {
+        assert!(conceal("<html>Welcome</html>").is_err());
+        assert!(conceal("<ListBucketResult><IsTruncated>true</IsTruncated></ListBucketResult>").is_err());
+    }
+}

@@ -1,0 +1,103 @@
+//! The filesystem for synchronous code.
+
+mod file;
+mod runtime;
+
+use std::sync::Arc;
+
+use tensorweir_monitoring::Registry;
+use tensorweir_monitoring::inspect::CacheSnapshot;
+use tokio::runtime::Handle;
+
+pub use self::file::File;
+use self::runtime::IoRuntime;
+use crate::{Entry, Metadata, Result};
+
+/// A [`FileSystem`](crate::FileSystem) with an I/O runtime of its own. Clones share both.
+///
+/// Calls run on the caller's thread, which sleeps only while it waits for I/O. They are safe inside any other
+/// runtime, but must not be made from a task on this one's [`handle`](Self::handle).
+#[derive(Debug, Clone)]
+pub struct FileSystem {
+    inner: crate::FileSystem,
+    runtime: Arc<IoRuntime>,
+}
+
+impl FileSystem {
+    /// Starts the runtime.
+    pub fn new(inner: crate::FileSystem) -> Result<Self> {
+        Ok(Self { inner, runtime: Arc::new(IoRuntime::start()?) })
+    }
+
+    /// The async filesystem.
+    pub fn inner(&self) -> &crate::FileSystem {
+        &self.inner
+    }
+
+    /// The I/O runtime, which stops when the last clone and the last open file are dropped.
+    pub fn handle(&self) -> &Handle {
+        self.runtime.handle()
+    }
+
+    /// Runs `future` on this thread, with the I/O runtime as its tokio context.
+    pub fn block_on<F: Future>(&self, future: F) -> F::Output {
+        self.runtime.block_on(future)
+    }
+
+    /// See [`crate::FileSystem::stat`].
+    pub fn stat(&self, url: &str) -> Result<Metadata> {
+        self.block_on(self.inner.stat(url))
+    }
+
+    /// See [`crate::FileSystem::revalidate`].
+    pub fn revalidate(&self, url: &str) -> Result<Metadata> {
+        self.block_on(self.inner.revalidate(url))
+    }
+
+    /// See [`crate::FileSystem::open`].
+    pub fn open(&self, url: &str) -> Result<File> {
+        self.open_at(url, 0)
+    }
+
+    /// Opens a file whose first read starts at `offset`. See [`crate::FileSystem::open_at`].
+    pub fn open_at(&self, url: &str, offset: u64) -> Result<File> {
+        let file = self.block_on(self.inner.open_at(url, offset))?;
+        Ok(File::new(file, offset, Arc::clone(&self.runtime)))
+    }
+
+    /// See [`crate::FileSystem::list`].
+    pub fn list(&self, url: &str) -> Result<Vec<Entry>> {
+        self.block_on(self.inner.list(url))
+    }
+
+    /// See [`crate::FileSystem::list_recursive`].
+    pub fn list_recursive(&self, url: &str) -> Result<Vec<Entry>> {
+        self.block_on(self.inner.list_recursive(url))
+    }
+
+    /// See [`crate::FileSystem::glob`].
+    pub fn glob(&self, pattern: &str) -> Result<Vec<Entry>> {
+        self.block_on(self.inner.glob(pattern))
+    }
+
+    /// See [`crate::FileSystem::expand`].
+    pub fn expand(&self, argument: &str) -> Result<Vec<Entry>> {
+        self.block_on(self.inner.expand(argument))
+    }
+
+    /// See [`crate::FileSystem::announce`].
+    pub fn announce(&self, url: &str) {
+        let _context = self.handle().enter();
+        self.inner.announce(url);
+    }
+
+    /// See [`crate::FileSystem::registry`].
+    pub fn registry(&self) -> &Registry {
+        self.inner.registry()
+    }
+
+    /// See [`crate::FileSystem::snapshot`].
+    pub fn snapshot(&self) -> CacheSnapshot {
+        self.inner.snapshot()
+    }
+}

@@ -1,0 +1,71 @@
+//! Waiting for a future without tokio's `block_on`, which panics inside another runtime.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread::{self, Thread};
+
+use tokio::runtime::{Builder, Handle, Runtime};
+
+use crate::{Error, Result};
+
+/// Enough to fill a fast network, and it leaves a large machine's cores to the job.
+const MAX_THREADS: usize = 16;
+
+#[derive(Debug)]
+pub(super) struct IoRuntime {
+    handle: Handle,
+    /// `None` only while being dropped.
+    runtime: Option<Runtime>,
+}
+
+impl IoRuntime {
+    pub(super) fn start() -> Result<Self> {
+        let threads = thread::available_parallelism().map_or(2, usize::from).clamp(2, MAX_THREADS);
+        let runtime =
+            Builder::new_multi_thread().worker_threads(threads).thread_name("weir-io").enable_all().build();
+        let runtime = runtime.map_err(|error| Error::from(error).context("cannot start the I/O threads"))?;
+        Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime) })
+    }
+
+    pub(super) fn handle(&self) -> &Handle {
+        &self.handle
+    }
+
+    pub(super) fn block_on<F: Future>(&self, future: F) -> F::Output {
+        thread_local!(static WAKER: Waker = Unpark::current());
+        let waker = WAKER.try_with(Waker::clone).unwrap_or_else(|_| Unpark::current());
+        let _context = self.handle.enter();
+        // Once an enclosing task's budget is spent, tokio would wait for that task to yield, which it cannot.
+        let mut future = pin!(tokio::task::unconstrained(future));
+        loop {
+            match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+                Poll::Ready(output) => return output,
+                Poll::Pending => thread::park(),
+            }
+        }
+    }
+}
+
+impl Drop for IoRuntime {
+    fn drop(&mut self) {
+        // A plain drop waits for the threads, and panics inside another runtime.
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+struct Unpark(Thread);
+
+impl Unpark {
+    fn current() -> Waker {
+        Arc::new(Self(thread::current())).into()
+    }
+}
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}

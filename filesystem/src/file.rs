@@ -1,0 +1,110 @@
+//! An open file.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::future::Either;
+use futures::{Stream, TryStreamExt};
+use tensorweir_cache::{CachedFile, Fetcher};
+
+use crate::filesystem::named;
+use crate::location::Shown;
+use crate::open::Pinned;
+use crate::{FileSystem, Metadata, Result};
+
+/// One version of a file.
+///
+/// A read gives bytes of that version, or fails with [`Changed`](crate::ErrorKind::Changed) if it needs some
+/// that the origin no longer has. Ranges are cut at the end of the file.
+#[derive(Clone)]
+pub struct File {
+    url: Arc<str>,
+    /// `None` without a strong validator.
+    cached: Option<CachedFile>,
+    pinned: Pinned,
+    fs: FileSystem,
+}
+
+impl File {
+    pub(crate) fn new(url: &str, cached: Option<CachedFile>, pinned: Pinned, fs: FileSystem) -> Self {
+        Self { url: url.into(), cached, pinned, fs }
+    }
+
+    /// The URL, as it was given.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// The size in bytes.
+    pub fn size(&self) -> u64 {
+        self.metadata().size
+    }
+
+    /// The version that was opened.
+    pub fn metadata(&self) -> &Metadata {
+        &self.pinned.version
+    }
+
+    /// The bytes of `range` in order, with read-ahead and without copying.
+    pub fn stream(&self, range: Range<u64>) -> impl Stream<Item = Result<Bytes>> + Unpin + Send + use<> {
+        let range = self.clamp(range);
+        let chunks = match &self.cached {
+            Some(cached) => Either::Left(cached.stream(range)),
+            None => {
+                let cache = self.fs.shared.cache.clone();
+                let count = move |chunk: &Bytes| cache.count_uncacheable(chunk.len() as u64);
+                Either::Right(self.pinned.fetch(range).inspect_ok(count))
+            }
+        };
+        let url = Arc::clone(&self.url);
+        chunks.map_err(move |error| error.context(Shown(&url)))
+    }
+
+    /// The bytes of `range`, in memory that is the caller's own.
+    pub async fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        if let Some(cached) = &self.cached {
+            return named(&self.url, cached.read(self.clamp(range))).await;
+        }
+        let (mut chunks, mut bytes) = (self.stream(range), Vec::new());
+        while let Some(chunk) = chunks.try_next().await? {
+            bytes.extend_from_slice(&chunk);
+        }
+        Ok(bytes.into())
+    }
+
+    /// Fills `buffer` from `offset` on. The count is short only at the end of the file.
+    pub async fn read_into(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
+        if let Some(cached) = &self.cached {
+            return named(&self.url, cached.read_into(offset, buffer)).await;
+        }
+        let (mut chunks, mut filled) = (self.stream(offset..offset.saturating_add(buffer.len() as u64)), 0);
+        while let Some(chunk) = chunks.try_next().await? {
+            buffer[filled..filled + chunk.len()].copy_from_slice(&chunk);
+            filled += chunk.len();
+        }
+        Ok(filled)
+    }
+
+    /// Says that `range` will be read soon. This never waits, but needs a tokio runtime.
+    pub fn prefetch(&self, range: Range<u64>) {
+        if let Some(cached) = &self.cached {
+            cached.prefetch(self.clamp(range));
+        }
+    }
+
+    fn clamp(&self, range: Range<u64>) -> Range<u64> {
+        let end = range.end.min(self.size());
+        range.start.min(end)..end
+    }
+}
+
+impl fmt::Debug for File {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("File")
+            .field("url", &self.url)
+            .field("metadata", self.metadata())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,150 @@
+//! The filesystem, and the way from a URL to its origin.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use dashmap::DashMap;
+use tensorweir_cache::BlockCache;
+use tensorweir_monitoring::Registry;
+use tensorweir_monitoring::inspect::{CacheSnapshot, Source};
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+
+use crate::backend::ListRequest;
+use crate::location::{Location, Shown, as_directory};
+use crate::origin::{Metrics, Object, Origin, Patience};
+use crate::versions::Versions;
+use crate::{Backend, Error, ErrorKind, FileSystemBuilder, Metadata, Result};
+
+pub(crate) type Factory = Arc<dyn Fn(&str) -> Result<Arc<dyn Backend>> + Send + Sync>;
+
+/// Files in any number of stores, behind one cache. Clones share it.
+///
+/// The async methods need a tokio runtime, and can be cancelled by dropping them. Every error names its URL.
+#[derive(Clone)]
+pub struct FileSystem {
+    pub(crate) shared: Arc<Shared>,
+}
+
+pub(crate) struct Shared {
+    pub(crate) registry: Registry,
+    pub(crate) cache: BlockCache,
+    pub(crate) versions: Versions,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) patience: Patience,
+    pub(crate) schemes: BTreeMap<String, Factory>,
+    /// By scheme and bucket.
+    pub(crate) origins: DashMap<(String, String), Arc<Origin>>,
+    pub(crate) announcements: Arc<Semaphore>,
+}
+
+impl FileSystem {
+    /// A builder with the default settings, which ignores the environment.
+    pub fn builder() -> FileSystemBuilder {
+        FileSystemBuilder::default()
+    }
+
+    pub(crate) fn publish(shared: Shared) -> Self {
+        let shared = Arc::new(shared);
+        shared.cache.publish(Arc::downgrade(&(Arc::clone(&shared) as Arc<dyn Source>)));
+        Self { shared }
+    }
+
+    /// The registry that holds the metrics.
+    pub fn registry(&self) -> &Registry {
+        &self.shared.registry
+    }
+
+    /// The cache's state and the traffic so far.
+    pub fn snapshot(&self) -> CacheSnapshot {
+        self.shared.cache_snapshot()
+    }
+
+    /// What `url` is, as of at most the stat TTL ago. A key prefix is a directory.
+    pub async fn stat(&self, url: &str) -> Result<Metadata> {
+        named(url, async { self.shared.stat(&self.shared.resolve(url)?).await }).await
+    }
+
+    /// Asks the origin for the current version of a file, with its attributes, whatever the stat TTL.
+    pub async fn revalidate(&self, url: &str) -> Result<Metadata> {
+        named(url, async {
+            let (object, asked) = (self.shared.resolve_file(url)?, Instant::now());
+            let outcome = object.head().await;
+            match &outcome {
+                Ok(metadata) => self.shared.versions.observe(&object, metadata.clone(), asked),
+                Err(error) if error.kind() == ErrorKind::NotFound => self.shared.versions.evict(&object),
+                Err(_) => {}
+            }
+            outcome
+        })
+        .await
+    }
+}
+
+impl fmt::Debug for FileSystem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FileSystem").field("cache", &self.shared.cache.name()).finish_non_exhaustive()
+    }
+}
+
+impl Shared {
+    pub(crate) fn resolve(&self, url: &str) -> Result<Object> {
+        let location = Location::parse(url)?;
+        Ok(self.origin(&location)?.object(&location.key))
+    }
+
+    pub(crate) fn resolve_file(&self, url: &str) -> Result<Object> {
+        Some(self.resolve(url)?).filter(|object| !object.key().is_empty()).ok_or_else(is_a_directory)
+    }
+
+    pub(crate) fn origin(&self, Location { scheme, bucket, .. }: &Location) -> Result<Arc<Origin>> {
+        let name = (scheme.clone(), bucket.clone());
+        if let Some(origin) = self.origins.get(&name) {
+            return Ok(Arc::clone(&origin));
+        }
+        let factory = self.schemes.get(scheme).ok_or_else(|| {
+            let known = self.schemes.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+            Error::new(
+                ErrorKind::Unsupported,
+                format!("the scheme {scheme} is not supported (known: {known})"),
+            )
+        })?;
+        let origin = Origin::new(scheme, bucket, factory(bucket)?, self.patience, Arc::clone(&self.metrics));
+        Ok(Arc::clone(&self.origins.entry(name).or_insert_with(|| Arc::new(origin))))
+    }
+
+    pub(crate) async fn stat(&self, object: &Object) -> Result<Metadata> {
+        let key = object.key();
+        if key.is_empty() {
+            return has_keys(object).await.map(|_| Metadata::directory());
+        }
+        let missing =
+            match self.versions.current(object, |_| async { object.head().await.map(Arc::new) }).await {
+                Ok(marker) if key.ends_with('/') && marker.size == 0 => return Ok(Metadata::directory()),
+                Err(error) if error.kind() == ErrorKind::NotFound => error,
+                outcome => return outcome.map(Arc::unwrap_or_clone),
+            };
+        match has_keys(object).await {
+            Ok(true) => Ok(Metadata::directory()),
+            Err(error) if error.kind() != ErrorKind::Denied => Err(error),
+            // Who may read but not list has still learnt that there is no such file.
+            _ => Err(missing),
+        }
+    }
+}
+
+async fn has_keys(directory: &Object) -> Result<bool> {
+    let request = ListRequest { limit: Some(1), ..ListRequest::new(as_directory(directory.key())).shallow() };
+    let page = directory.origin.list(&request).await?;
+    Ok(page.len() > 0 || page.next.is_some())
+}
+
+pub(crate) fn is_a_directory() -> Error {
+    Error::new(ErrorKind::FailedPrecondition, "is a directory")
+}
+
+/// Puts `url` before the error of `work`.
+pub(crate) async fn named<T>(url: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+    work.await.map_err(|error| error.context(Shown(url)))
+}

@@ -1,0 +1,144 @@
+//! URLs and paths, split into a bucket and a key. Nothing is percent-decoded.
+
+use std::borrow::Cow;
+use std::fmt::{self, Display, Write};
+
+use crate::{Error, ErrorKind, Result};
+
+pub(crate) const LOCAL: &str = "file";
+
+/// A parsed URL. Local files have an empty bucket, and keys that start at the root.
+#[derive(Debug)]
+pub(crate) struct Location {
+    /// In lower case.
+    pub(crate) scheme: String,
+    pub(crate) bucket: String,
+    pub(crate) key: String,
+    /// How much of `key` was not typed: the working directory of a relative path.
+    pub(crate) implied: usize,
+    /// What stands before the typed part of the key.
+    base: String,
+}
+
+impl Location {
+    pub(crate) fn parse(url: &str) -> Result<Self> {
+        let Some((scheme, rest)) = split_scheme(url) else { return Self::path(url) };
+        let scheme = scheme.to_ascii_lowercase();
+        let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
+        let base = format!("{}/", &url[..url.len() - rest.len() + bucket.len()]);
+        let bucket = match (scheme.as_str(), bucket) {
+            (LOCAL, "" | "localhost") => "",
+            (LOCAL, _) => return Err(invalid("a file URL needs an absolute path, as in file:///data")),
+            (_, "") => return Err(invalid("the URL names no bucket")),
+            _ if has_password(rest) => return Err(invalid("credentials do not belong in a URL")),
+            _ => bucket,
+        };
+        Ok(Self { scheme, bucket: bucket.to_owned(), key: key.to_owned(), implied: 0, base })
+    }
+
+    fn path(path: &str) -> Result<Self> {
+        let (base, directory, typed) = match path.strip_prefix('/') {
+            Some(typed) => ("/", String::new(), typed),
+            None if path.is_empty() => return Err(invalid("the path is empty")),
+            None => {
+                let current = std::env::current_dir()?;
+                let current =
+                    current.to_str().ok_or_else(|| invalid("the working directory is not UTF-8"))?;
+                ("", as_directory(current.trim_start_matches('/')), path)
+            }
+        };
+        let (implied, key) = (directory.len(), directory + typed);
+        Ok(Self { scheme: LOCAL.to_owned(), bucket: String::new(), key, implied, base: base.to_owned() })
+    }
+
+    /// The URL of a key at or below this one, written as this one was.
+    pub(crate) fn url_of(&self, key: &str) -> String {
+        [&self.base, key.get(self.implied..).unwrap_or(key)].concat()
+    }
+}
+
+fn split_scheme(url: &str) -> Option<(&str, &str)> {
+    url.split_once("://").filter(|(scheme, _)| is_scheme(scheme))
+}
+
+pub(crate) fn is_scheme(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
+}
+
+/// Whether what follows `://` starts with `user:password@`. A secret key may hold slashes.
+fn has_password(rest: &str) -> bool {
+    let authority = rest.split('/').next().unwrap_or(rest);
+    let is_port = |text: &str| text.ends_with(']') || text.parse::<u16>().is_ok();
+    authority.contains('@')
+        || (rest.contains('@') && authority.rsplit_once(':').is_some_and(|(_, after)| !is_port(after)))
+}
+
+fn invalid(message: &str) -> Error {
+    Error::new(ErrorKind::Invalid, message)
+}
+
+/// The prefix of the keys inside `key`.
+pub(crate) fn as_directory(key: &str) -> String {
+    if key.is_empty() || key.ends_with('/') { key.to_owned() } else { format!("{key}/") }
+}
+
+/// One spelling for `a/./b` and `a//b`. `..` stays, because only the kernel knows where it leads.
+pub(crate) fn normalize_path(key: &str) -> Cow<'_, str> {
+    let is_name = |segment: &&str| !matches!(*segment, "" | ".");
+    if key.split('/').all(|segment| is_name(&segment)) {
+        return key.into();
+    }
+    let path = key.split('/').filter(is_name).collect::<Vec<_>>().join("/");
+    if key.ends_with('/') { as_directory(&path) } else { path }.into()
+}
+
+/// A URL fit for an error message: on one line, and without a password.
+pub(crate) struct Shown<'a>(pub(crate) &'a str);
+
+impl Display for Shown<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = if self.0.is_empty() { "\"\"" } else { self.0 };
+        if let Some((scheme, rest)) = split_scheme(text).filter(|(_, rest)| has_password(rest)) {
+            write!(f, "{scheme}://***@")?;
+            text = rest.rsplit('@').next().unwrap_or_default();
+        }
+        text.chars()
+            .try_for_each(|c| if c.is_control() { c.escape_default().fmt(f) } else { f.write_char(c) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_are_taken_as_typed() {
+        for (url, parts) in [
+            ("S3://b/a%20b//c?d#e@f", ("s3", "b", "a%20b//c?d#e@f")),
+            ("s3://b", ("s3", "b", "")),
+            ("file:///a/b", ("file", "", "a/b")),
+            ("/a/x://b", ("file", "", "a/x://b")),
+        ] {
+            let location = Location::parse(url).unwrap();
+            assert_eq!((&*location.scheme, &*location.bucket, &*location.key), parts);
+        }
+        assert!(["", "s3://", "s3:///a", "file://a/b"].iter().all(|url| Location::parse(url).is_err()));
+    }
+
+    #[test]
+    fn a_relative_path_stays_relative_in_listings() {
+        let location = Location::parse("./data").unwrap();
+        assert_eq!(location.url_of(&format!("{}/a", location.key)), "./data/a");
+        assert_eq!(
+            format!("/{}", normalize_path(&location.key)),
+            std::path::absolute("data").unwrap().to_str().unwrap()
+        );
+    }
+
+    #[test]
+    fn messages_hold_neither_passwords_nor_line_breaks() {
+        assert_eq!(Shown("s3://id:se/cret@b/a\nb").to_string(), "s3://***@b/a\\nb");
+        assert!(Location::parse("s3://id:se/cret@b/a").is_err());
+    }
+}

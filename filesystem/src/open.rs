@@ -1,0 +1,110 @@
+//! Opening: which version a file is read at, and how the cache gets its blocks.
+
+use std::ops::Range;
+use std::sync::{Arc, Weak};
+
+use futures::{StreamExt, TryStreamExt};
+use tensorweir_cache::{CachedFile, Fetcher};
+
+use crate::filesystem::{Shared, is_a_directory, named};
+use crate::origin::Object;
+use crate::versions::file_key;
+use crate::{ByteStream, ErrorKind, File, FileSystem, Metadata, Result};
+
+/// How much of an announced file is fetched. Its reader's own read-ahead does the rest.
+const ANNOUNCED_BLOCKS: u64 = 4;
+
+impl FileSystem {
+    /// Opens the version of `url` that was current at most the stat TTL ago.
+    pub async fn open(&self, url: &str) -> Result<File> {
+        self.open_at(url, 0).await
+    }
+
+    /// Like [`open`](Self::open), for a reader that starts at `offset`. If the version is not known, the
+    /// one request that learns it also fetches the block there.
+    pub async fn open_at(&self, url: &str, offset: u64) -> Result<File> {
+        named(url, async {
+            let object = self.shared.resolve_file(url)?;
+            // Boxed, so that the future of a warm open stays small.
+            let ask = |previous| Box::pin(self.learn_version(&object, previous, offset));
+            let version = self.shared.versions.current(&object, ask).await?;
+            if version.is_dir {
+                return Err(is_a_directory());
+            }
+            let pinned = self.pin(object, version);
+            Ok(File::new(url, pinned.cached(&self.shared), pinned, self.clone()))
+        })
+        .await
+    }
+
+    /// Says that `url` will be read soon. This never waits, and does nothing outside a tokio runtime or
+    /// while many announcements are under way. Errors are left for the open to report.
+    pub fn announce(&self, url: &str) {
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
+        let Ok(permit) = Arc::clone(&self.shared.announcements).try_acquire_owned() else { return };
+        let (fs, url) = (self.clone(), url.to_owned());
+        runtime.spawn(async move {
+            if let Ok(file) = fs.open(&url).await {
+                file.prefetch(0..fs.shared.cache.block_size().saturating_mul(ANNOUNCED_BLOCKS));
+            }
+            drop(permit);
+        });
+    }
+
+    async fn learn_version(
+        &self,
+        object: &Object,
+        previous: Option<Arc<Metadata>>,
+        offset: u64,
+    ) -> Result<Arc<Metadata>> {
+        let Shared { cache, versions, .. } = &*self.shared;
+        // A download would be wasted on a file that is cached already, or that cannot be.
+        if previous.is_some_and(|old| old.strong_etag().is_none() || versions.cached_bytes(object, &old) > 0)
+        {
+            return object.head().await.map(Arc::new);
+        }
+        let start = offset.min(i64::MAX as u64 / 2) / cache.block_size() * cache.block_size();
+        let (version, block) = object.get(start..start.saturating_add(cache.block_size())).await?;
+        let pinned = self.pin(object.clone(), Arc::clone(&version));
+        if let (Some((range, body)), Some(file)) = (block, pinned.cached(&self.shared)) {
+            file.adopt(range, pinned.watch(body));
+        }
+        Ok(version)
+    }
+
+    fn pin(&self, object: Object, version: Arc<Metadata>) -> Pinned {
+        Pinned { object, version, shared: Arc::downgrade(&self.shared) }
+    }
+}
+
+/// One version of an object, to be fetched from its origin.
+#[derive(Clone)]
+pub(crate) struct Pinned {
+    object: Object,
+    pub(crate) version: Arc<Metadata>,
+    /// Weak, because the cache holds its fetchers.
+    shared: Weak<Shared>,
+}
+
+impl Pinned {
+    fn cached(&self, shared: &Shared) -> Option<CachedFile> {
+        Some(shared.cache.open(file_key(&self.object, &self.version)?, Arc::new(self.clone())))
+    }
+
+    /// Forgets the version as soon as `body` finds it gone, so that the next open sees the new one.
+    fn watch(&self, body: ByteStream) -> ByteStream {
+        let Self { object, version, shared } = self.clone();
+        body.inspect_err(move |error| {
+            if let (ErrorKind::Changed, Some(shared)) = (error.kind(), shared.upgrade()) {
+                shared.versions.discard(&object, &version);
+            }
+        })
+        .boxed()
+    }
+}
+
+impl Fetcher for Pinned {
+    fn fetch(&self, range: Range<u64>) -> ByteStream {
+        self.watch(self.object.read(Arc::clone(&self.version), range))
+    }
+}

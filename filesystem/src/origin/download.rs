@@ -1,0 +1,165 @@
+//! One range of one version, over as many requests as it takes.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::{StreamExt, stream};
+
+use super::Object;
+use super::metrics::{Attempt, Operation};
+use super::retry::{Retry, within};
+use crate::backend::{Failure, GetReply, GetRequest};
+use crate::{ByteStream, Error, ErrorKind, Metadata, Result};
+
+pub(super) struct Download {
+    object: Object,
+    version: Arc<Metadata>,
+    /// What the reader has yet to get.
+    wanted: Range<u64>,
+    begun: bool,
+    body: Option<Body>,
+}
+
+impl Download {
+    pub(super) fn new(
+        object: Object,
+        version: Arc<Metadata>,
+        wanted: Range<u64>,
+        body: Option<Body>,
+    ) -> Self {
+        Self { object, version, wanted, begun: false, body }
+    }
+
+    pub(super) fn into_stream(self) -> ByteStream {
+        let chunks = stream::try_unfold(self, |mut download| async move {
+            Ok(download.next_chunk().await?.map(|chunk| (chunk, download)))
+        });
+        chunks.boxed()
+    }
+
+    /// Each chunk has retries of its own, so a download that moves is never given up.
+    async fn next_chunk(&mut self) -> Result<Option<Bytes>> {
+        if self.wanted.is_empty() {
+            return Ok(None);
+        }
+        let mut retry = Retry::new(self.object.origin.patience);
+        loop {
+            match self.advance().await {
+                Ok(chunk) => return Ok(Some(chunk)),
+                // Nothing would show that a second reply continues the first.
+                Err(failure) if self.begun && self.version.strong_etag().is_none() => {
+                    return Err(failure.error);
+                }
+                Err(failure) => retry.after(failure).await?,
+            }
+        }
+    }
+
+    async fn advance(&mut self) -> Result<Bytes, Failure> {
+        let mut body = match self.body.take() {
+            Some(body) => body,
+            None => self.request().await?,
+        };
+        let chunk = body.next(&self.wanted, self.object.origin.patience.idle_timeout).await;
+        let chunk = chunk.inspect_err(|failure| body.attempt.failed(failure))?;
+        self.wanted.start += chunk.len() as u64;
+        self.begun = true;
+        self.body = (!self.wanted.is_empty() && !body.left.is_empty()).then_some(body);
+        Ok(chunk)
+    }
+
+    /// Takes `&mut self` because a body is not `Sync`.
+    async fn request(&mut self) -> Result<Body, Failure> {
+        let origin = &self.object.origin;
+        let if_match = self.version.strong_etag().map(str::to_owned);
+        let request = GetRequest { range: self.wanted.clone(), if_match };
+        let reply = within(origin.patience.idle_timeout, origin.backend.get(self.object.key(), &request));
+        let reply = async {
+            reply.await.map_err(|failure| match failure.error.kind() {
+                ErrorKind::Changed | ErrorKind::OutOfRange => changed("changed"),
+                ErrorKind::NotFound => changed("was deleted"),
+                _ => failure,
+            })
+        };
+        let (reply, attempt) = origin.attempt(Operation::Get, reply).await?;
+        Body::accept(reply, attempt, &self.version, self.wanted.start)
+    }
+}
+
+/// The body of one reply.
+pub(super) struct Body {
+    chunks: ByteStream,
+    /// What the reply has yet to send.
+    left: Range<u64>,
+    attempt: Attempt,
+}
+
+impl Body {
+    /// Checks that `reply` is of `version` and holds the byte at `start`: servers ignore conditions and ranges.
+    pub(super) fn accept(
+        reply: GetReply,
+        mut attempt: Attempt,
+        version: &Metadata,
+        start: u64,
+    ) -> Result<Self, Failure> {
+        let failure = if version.contradicts(&reply.metadata) {
+            changed("changed")
+        } else if !reply.range.contains(&start) || reply.range.end > version.size {
+            corrupt(format!("asked for byte {start} of {}, the origin sent {:?}", version.size, reply.range))
+        } else {
+            return Ok(Self { chunks: reply.body, left: reply.range, attempt });
+        };
+        attempt.failed(&failure);
+        Err(failure)
+    }
+
+    /// The next bytes of `wanted`, at least one.
+    async fn next(&mut self, wanted: &Range<u64>, idle: Duration) -> Result<Bytes, Failure> {
+        loop {
+            let start = self.left.start;
+            let Some(chunk) = self.receive(idle).await? else {
+                let message = format!("the reply ended {} bytes early", self.left.end - start);
+                return Err(Error::new(ErrorKind::Unavailable, message).into());
+            };
+            // Seeing the end shows a body that is too long, and frees the connection for reuse.
+            if self.left.is_empty()
+                && let Err(failure) = self.receive(idle).await
+                && failure.error.kind() != ErrorKind::Unavailable
+            {
+                return Err(failure);
+            }
+            let part = wanted.start.max(start)..wanted.end.min(self.left.start);
+            if !part.is_empty() {
+                return Ok(chunk.slice((part.start - start) as usize..(part.end - start) as usize));
+            }
+        }
+    }
+
+    async fn receive(&mut self, idle: Duration) -> Result<Option<Bytes>, Failure> {
+        let next = async {
+            loop {
+                match self.chunks.next().await.transpose()? {
+                    Some(chunk) if chunk.is_empty() => tokio::task::coop::consume_budget().await,
+                    chunk => return Ok(chunk),
+                }
+            }
+        };
+        let Some(chunk) = within(idle, next).await? else { return Ok(None) };
+        self.attempt.received(chunk.len());
+        if chunk.len() as u64 > self.left.end - self.left.start {
+            return Err(corrupt("the origin sent more bytes than it announced".to_owned()));
+        }
+        self.left.start += chunk.len() as u64;
+        Ok(Some(chunk))
+    }
+}
+
+fn changed(how: &str) -> Failure {
+    Error::new(ErrorKind::Changed, format!("the file {how} after it was opened")).into()
+}
+
+fn corrupt(message: String) -> Failure {
+    Error::new(ErrorKind::Corrupt, message).into()
+}

@@ -1,0 +1,152 @@
+//! Requests to origins, counted and timed.
+
+use std::sync::Arc;
+
+use tensorweir_monitoring::{Buckets, Component, Counter, CounterCell, Registry, Sampler, SamplerCell};
+use tokio::time::Instant;
+
+use crate::backend::Failure;
+use crate::{ErrorKind, Result};
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Operation {
+    Get,
+    Head,
+    List,
+}
+
+const OPERATIONS: [&str; 3] = ["get", "head", "list"];
+
+#[derive(Debug, Clone, Copy)]
+enum Outcome {
+    Ok,
+    NotFound,
+    Changed,
+    Denied,
+    Throttled,
+    Unavailable,
+    Error,
+    Cancelled,
+}
+
+const OUTCOMES: [&str; 8] =
+    ["ok", "not_found", "changed", "denied", "throttled", "unavailable", "error", "cancelled"];
+
+impl Outcome {
+    fn of(failure: &Failure) -> Self {
+        match failure.error.kind() {
+            _ if failure.throttled => Self::Throttled,
+            // This is how a store says that an object is empty.
+            ErrorKind::OutOfRange => Self::Ok,
+            ErrorKind::NotFound => Self::NotFound,
+            ErrorKind::Changed => Self::Changed,
+            ErrorKind::Denied => Self::Denied,
+            ErrorKind::Unavailable => Self::Unavailable,
+            _ => Self::Error,
+        }
+    }
+}
+
+/// Shared by the caches of a registry.
+struct Families {
+    bytes: Counter<1>,
+    requests: Counter<3>,
+    seconds: Sampler<2>,
+}
+
+impl Component for Families {
+    fn register(registry: &Registry) -> tensorweir_monitoring::Result<Self> {
+        Ok(Self {
+            bytes: Counter::new(
+                registry,
+                "weir_origin_bytes_total",
+                "Bytes downloaded from origins.",
+                ["cache"],
+            )?,
+            requests: Counter::new(
+                registry,
+                "weir_origin_requests_total",
+                "Requests to origins that have ended, retries included.",
+                ["cache", "operation", "outcome"],
+            )?,
+            seconds: Sampler::new(
+                registry,
+                "weir_origin_request_duration_seconds",
+                "Time until an origin began to reply.",
+                ["cache", "operation"],
+                Buckets::exponential(0.0005, 2.0, 16)?,
+            )?,
+        })
+    }
+}
+
+/// The cells of one cache.
+pub(crate) struct Metrics {
+    bytes: CounterCell,
+    requests: [[CounterCell; OUTCOMES.len()]; OPERATIONS.len()],
+    seconds: [SamplerCell; OPERATIONS.len()],
+    _families: Arc<Families>,
+}
+
+impl Metrics {
+    pub(crate) fn new(registry: &Registry, cache: &str) -> Result<Self> {
+        let families = registry.component::<Families>()?;
+        // The name may have been another cache's, whose totals are not ours.
+        families.bytes.remove([cache]);
+        Ok(Self {
+            bytes: families.bytes.cell([cache]),
+            requests: OPERATIONS.map(|operation| {
+                OUTCOMES.map(|outcome| {
+                    families.requests.remove([cache, operation, outcome]);
+                    families.requests.cell([cache, operation, outcome])
+                })
+            }),
+            seconds: OPERATIONS.map(|operation| {
+                families.seconds.remove([cache, operation]);
+                families.seconds.cell([cache, operation])
+            }),
+            _families: families,
+        })
+    }
+
+    pub(crate) fn bytes(&self) -> u64 {
+        self.bytes.value()
+    }
+
+    pub(crate) fn requests(&self) -> u64 {
+        self.requests.iter().flatten().map(|cell| cell.value()).sum()
+    }
+}
+
+/// One request. It is counted when dropped, so that a body which breaks off counts as a failure.
+pub(super) struct Attempt {
+    metrics: Arc<Metrics>,
+    operation: Operation,
+    began: Instant,
+    outcome: Outcome,
+}
+
+impl Attempt {
+    pub(super) fn begin(metrics: &Arc<Metrics>, operation: Operation) -> Self {
+        Self { metrics: Arc::clone(metrics), operation, began: Instant::now(), outcome: Outcome::Cancelled }
+    }
+
+    pub(super) fn answered(&mut self) {
+        self.metrics.seconds[self.operation as usize].add(self.began.elapsed().as_secs_f64());
+        self.outcome = Outcome::Ok;
+    }
+
+    pub(super) fn received(&self, bytes: usize) {
+        self.metrics.bytes.increment_by(bytes as u64);
+    }
+
+    pub(super) fn failed(&mut self, failure: &Failure) {
+        self.outcome = Outcome::of(failure);
+    }
+}
+
+impl Drop for Attempt {
+    fn drop(&mut self) {
+        self.metrics.requests[self.operation as usize][self.outcome as usize].increment();
+    }
+}

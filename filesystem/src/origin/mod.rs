@@ -1,0 +1,139 @@
+//! A back end made dependable: each request is counted, timed out when idle, retried and checked.
+
+mod download;
+mod metrics;
+mod retry;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use self::download::{Body, Download};
+pub(crate) use self::metrics::Metrics;
+use self::metrics::{Attempt, Operation};
+pub(crate) use self::retry::Patience;
+use self::retry::{Retry, within};
+use crate::backend::{Backend, Failure, GetRequest, ListPage, ListRequest};
+use crate::location::{LOCAL, normalize_path};
+use crate::{ByteStream, Error, ErrorKind, Metadata, Result};
+
+/// A page shows no progress until it is whole, so it gets this many idle timeouts.
+const PAGE_PATIENCE: u32 = 30;
+
+/// One bucket.
+pub(crate) struct Origin {
+    backend: Arc<dyn Backend>,
+    /// `scheme://bucket/`
+    root: String,
+    namespace: String,
+    is_local: bool,
+    patience: Patience,
+    metrics: Arc<Metrics>,
+}
+
+impl Origin {
+    pub(crate) fn new(
+        scheme: &str,
+        bucket: &str,
+        backend: Arc<dyn Backend>,
+        patience: Patience,
+        metrics: Arc<Metrics>,
+    ) -> Self {
+        let root = format!("{scheme}://{bucket}/");
+        let namespace = backend.namespace().unwrap_or_else(|| root.clone());
+        Self { backend, root, namespace, is_local: scheme == LOCAL, patience, metrics }
+    }
+
+    pub(crate) fn object(self: &Arc<Self>, key: &str) -> Object {
+        let key = if self.is_local { normalize_path(key) } else { key.into() };
+        Object { origin: Arc::clone(self), url: [&self.root, &*key].concat().into() }
+    }
+
+    pub(crate) async fn list(&self, request: &ListRequest) -> Result<ListPage> {
+        let limit = self.patience.idle_timeout.saturating_mul(PAGE_PATIENCE);
+        let (mut page, _) =
+            self.retrying(Operation::List, || within(limit, self.backend.list(request))).await?;
+        if page.next.is_some() && page.next == request.token {
+            return Err(Error::new(ErrorKind::Corrupt, "the listing does not advance"));
+        }
+        page.objects.retain(|(key, _)| key.starts_with(&request.prefix));
+        page.prefixes.retain(|prefix| prefix.starts_with(&request.prefix));
+        Ok(page)
+    }
+
+    async fn retrying<T, F>(&self, operation: Operation, request: impl Fn() -> F) -> Result<(T, Attempt)>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        let mut retry = Retry::new(self.patience);
+        loop {
+            match self.attempt(operation, request()).await {
+                Ok(answer) => return Ok(answer),
+                Err(failure) => retry.after(failure).await?,
+            }
+        }
+    }
+
+    async fn attempt<T>(
+        &self,
+        operation: Operation,
+        request: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<(T, Attempt), Failure> {
+        let mut attempt = Attempt::begin(&self.metrics, operation);
+        let outcome = request.await;
+        attempt.answered();
+        Ok((outcome.inspect_err(|failure| attempt.failed(failure))?, attempt))
+    }
+}
+
+/// A key in a bucket.
+#[derive(Clone)]
+pub(crate) struct Object {
+    pub(crate) origin: Arc<Origin>,
+    /// The same however the object was named.
+    pub(crate) url: Arc<str>,
+}
+
+impl Object {
+    pub(crate) fn key(&self) -> &str {
+        &self.url[self.origin.root.len()..]
+    }
+
+    pub(crate) fn namespace(&self) -> &str {
+        &self.origin.namespace
+    }
+
+    pub(crate) async fn head(&self) -> Result<Metadata> {
+        let Origin { backend, patience, .. } = &*self.origin;
+        let request = || within(patience.idle_timeout, backend.head(self.key()));
+        Ok(self.origin.retrying(Operation::Head, request).await?.0)
+    }
+
+    /// Learns the current version by asking for `range`. Also gives what that version has of the range, if any.
+    pub(crate) async fn get(
+        &self,
+        range: Range<u64>,
+    ) -> Result<(Arc<Metadata>, Option<(Range<u64>, ByteStream)>)> {
+        let Origin { backend, patience, .. } = &*self.origin;
+        let request = GetRequest { range: range.clone(), if_match: None };
+        let request = || within(patience.idle_timeout, backend.get(self.key(), &request));
+        let (reply, attempt) = match self.origin.retrying(Operation::Get, request).await {
+            Err(error) if error.kind() == ErrorKind::OutOfRange => {
+                return Ok((self.head().await?.into(), None));
+            }
+            outcome => outcome?,
+        };
+        let version = Arc::new(reply.metadata.clone());
+        let range = range.start..range.end.min(version.size);
+        if range.is_empty() {
+            return Ok((version, None));
+        }
+        let body = Body::accept(reply, attempt, &version, range.start).map_err(|failure| failure.error)?;
+        let download = Download::new(self.clone(), Arc::clone(&version), range.clone(), Some(body));
+        Ok((version, Some((range, download.into_stream()))))
+    }
+
+    /// Exactly `range` of `version`, or an error.
+    pub(crate) fn read(&self, version: Arc<Metadata>, range: Range<u64>) -> ByteStream {
+        Download::new(self.clone(), version, range, None).into_stream()
+    }
+}
