@@ -60,7 +60,8 @@ async fn a_reader_whose_blocks_always_leave_first_still_gets_its_bytes() {
     let mut reader = origin.open(&cache, "a").stream(2..9);
     for _ in 0..10 {
         if let Some(piece) = reader.next().now_or_never() {
-            return assert_eq!(piece.unwrap().unwrap(), origin.slice(2..9));
+            let rest = drain(reader).await.unwrap();
+            return assert_eq!([piece.unwrap().unwrap().to_vec(), rest].concat(), origin.slice(2..9));
         }
         sleep(LATENCY * 2).await;
         cache.clear();
