@@ -1,0 +1,80 @@
+//! The attribute values of one use of an op.
+
+use std::borrow::Cow;
+
+use smallvec::SmallVec;
+
+use crate::error::invalid;
+use crate::{DType, PartialShape, Result};
+
+/// Named attribute values. A few of them need no allocation.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Attrs(SmallVec<[(Cow<'static, str>, AttrValue); 4]>);
+
+impl Attrs {
+    /// No values.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets a value, replacing any of that name.
+    #[must_use]
+    pub fn with(mut self, name: impl Into<Cow<'static, str>>, value: impl Into<AttrValue>) -> Self {
+        let name = name.into();
+        self.0.retain(|(other, _)| *other != name);
+        self.0.push((name, value.into()));
+        self
+    }
+
+    /// The value called `name`.
+    pub fn get(&self, name: &str) -> Option<&AttrValue> {
+        self.iter().find_map(|(other, value)| (other == name).then_some(value))
+    }
+
+    /// All names and values.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &AttrValue)> {
+        self.0.iter().map(|(name, value)| (name.as_ref(), value))
+    }
+
+    /// The caller has checked that `name` is not set.
+    pub(super) fn push(&mut self, name: &'static str, value: AttrValue) {
+        self.0.push((name.into(), value));
+    }
+}
+
+macro_rules! attr_values {
+    ($($variant:ident($owned:ty) $what:literal, $getter:ident($value:ident) -> $borrowed:ty = $borrow:expr;)*) => {
+        /// The value of one attribute.
+        #[derive(Clone, Debug, PartialEq)]
+        #[non_exhaustive]
+        pub enum AttrValue {
+            $(#[doc = concat!("Holds ", $what, ".")] $variant($owned),)*
+        }
+
+        $(impl From<$owned> for AttrValue {
+            fn from(value: $owned) -> Self {
+                Self::$variant(value)
+            }
+        })*
+
+        impl Attrs {$(
+            #[doc = concat!("The value called `name`, which must be ", $what, ".")]
+            pub fn $getter(&self, name: &str) -> Result<$borrowed> {
+                match self.get(name) {
+                    Some(AttrValue::$variant($value)) => Ok($borrow),
+                    Some(other) => Err(invalid!("attribute `{name}` must be {}, not {other:?}", $what)),
+                    None => Err(invalid!("attribute `{name}` is missing")),
+                }
+            }
+        )*}
+    };
+}
+
+attr_values! {
+    Bool(bool) "a bool", bool(value) -> bool = *value;
+    Int(i64) "an integer", int(value) -> i64 = *value;
+    Float(f32) "a float", float(value) -> f32 = *value;
+    Type(DType) "a type", dtype(value) -> DType = *value;
+    Types(Vec<DType>) "a list of types", dtypes(value) -> &[DType] = value;
+    Shapes(Vec<PartialShape>) "a list of shapes", shapes(value) -> &[PartialShape] = value;
+}

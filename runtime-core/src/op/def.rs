@@ -1,0 +1,205 @@
+//! The definition of an op.
+
+use std::iter;
+
+use smallvec::SmallVec;
+
+use super::{Arg, ArgType, AttrDef, Attrs};
+use crate::error::invalid;
+use crate::{Context, DType, Handle, PartialShape, Result, Tensor};
+
+/// The outputs of one op, in order. It derefs to a slice, and holds one output without allocating.
+pub type Outputs<T> = SmallVec<[T; 1]>;
+
+/// Gives the shape of each output. Attributes and input types already fit the signature.
+pub type ShapeFn = fn(&Attrs, &[Spec]) -> Result<Vec<PartialShape>>;
+
+/// Computes the outputs. Attributes and input types already fit the signature; shapes are unchecked.
+pub type KernelFn = fn(&Attrs, &[&Tensor]) -> Result<Outputs<Tensor>>;
+
+/// Gives each input's gradient, or `None`. It works by running ops, so it is differentiable too.
+pub type GradientFn = fn(&Context, &Backward<'_>) -> Result<Vec<Option<Handle>>>;
+
+/// What is known of a tensor before it is computed.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Spec {
+    /// The type of its elements.
+    pub dtype: DType,
+    /// Its shape.
+    pub shape: PartialShape,
+    /// Its value, if it is a constant. Some output shapes depend on one.
+    pub value: Option<Tensor>,
+}
+
+impl Spec {
+    /// A tensor of unknown value.
+    pub fn new(dtype: DType, shape: PartialShape) -> Self {
+        Self { dtype, shape, value: None }
+    }
+}
+
+impl From<Tensor> for Spec {
+    fn from(value: Tensor) -> Self {
+        Self { dtype: value.dtype(), shape: value.shape().into(), value: Some(value) }
+    }
+}
+
+/// One run of an op, as its gradient sees it.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Backward<'a> {
+    /// The attributes, completed by [`OpDef::bind`].
+    pub attrs: &'a Attrs,
+    /// The inputs.
+    pub inputs: &'a [Handle],
+    /// The outputs.
+    pub outputs: &'a [Handle],
+    /// The gradient of each output, where one flows.
+    pub gradients: &'a [Option<Handle>],
+}
+
+impl<'a> Backward<'a> {
+    /// Gathers the parts.
+    pub fn new(
+        attrs: &'a Attrs,
+        inputs: &'a [Handle],
+        outputs: &'a [Handle],
+        gradients: &'a [Option<Handle>],
+    ) -> Self {
+        Self { attrs, inputs, outputs, gradients }
+    }
+}
+
+/// Everything about one op. See the [module](super) for an example.
+#[derive(Debug)]
+pub struct OpDef {
+    name: &'static str,
+    inputs: &'static [Arg],
+    outputs: &'static [Arg],
+    attrs: &'static [AttrDef],
+    shape: ShapeFn,
+    kernel: KernelFn,
+    gradient: Option<GradientFn>,
+}
+
+impl OpDef {
+    /// An op with an empty signature and no gradient.
+    pub const fn new(name: &'static str, shape: ShapeFn, kernel: KernelFn) -> Self {
+        Self { name, inputs: &[], outputs: &[], attrs: &[], shape, kernel, gradient: None }
+    }
+
+    /// Declares the inputs.
+    #[must_use]
+    pub const fn with_inputs(self, inputs: &'static [Arg]) -> Self {
+        Self { inputs, ..self }
+    }
+
+    /// Declares the outputs.
+    #[must_use]
+    pub const fn with_outputs(self, outputs: &'static [Arg]) -> Self {
+        Self { outputs, ..self }
+    }
+
+    /// Declares the attributes.
+    #[must_use]
+    pub const fn with_attrs(self, attrs: &'static [AttrDef]) -> Self {
+        Self { attrs, ..self }
+    }
+
+    /// Makes the op differentiable.
+    #[must_use]
+    pub const fn with_gradient(self, gradient: GradientFn) -> Self {
+        Self { gradient: Some(gradient), ..self }
+    }
+
+    /// TensorFlow's name for the op.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// The inputs, in order.
+    pub fn inputs(&self) -> &'static [Arg] {
+        self.inputs
+    }
+
+    /// The outputs, in order.
+    pub fn outputs(&self) -> &'static [Arg] {
+        self.outputs
+    }
+
+    /// The attributes.
+    pub fn attrs(&self) -> &'static [AttrDef] {
+        self.attrs
+    }
+
+    /// The gradient, if the op has one.
+    pub fn gradient(&self) -> Option<GradientFn> {
+        self.gradient
+    }
+
+    /// Checks input types and attributes against the signature, and completes the attributes with
+    /// those that the inputs imply and with defaults.
+    pub fn bind(&self, inputs: &[DType], mut attrs: Attrs) -> Result<Attrs> {
+        if let Some((name, _)) = attrs.iter().find(|(name, _)| self.attrs.iter().all(|def| def.name != *name))
+        {
+            return Err(invalid!("there is no attribute `{name}`"));
+        }
+        let wrong_count = || {
+            let names: Vec<_> = self.inputs.iter().map(|arg| arg.name).collect();
+            invalid!("{} inputs do not fit ({})", inputs.len(), names.join(", "))
+        };
+        let mut rest = inputs;
+        for (index, arg) in self.inputs.iter().enumerate() {
+            // A list of unstated length takes what the inputs after it leave.
+            let count = arg.count(&attrs).or_else(|| {
+                let mut later = self.inputs[index + 1..].iter();
+                later.try_fold(rest.len(), |left, arg| left.checked_sub(arg.count(&attrs)?))
+            });
+            let given = count.and_then(|count| rest.split_off(..count)).ok_or_else(wrong_count)?;
+            arg.bind(given, &mut attrs)?;
+        }
+        if !rest.is_empty() {
+            return Err(wrong_count());
+        }
+        self.attrs.iter().try_for_each(|def| def.bind(&mut attrs))?;
+        Ok(attrs)
+    }
+
+    /// The type and partial shape of each output, without running anything.
+    pub fn infer(&self, inputs: &[Spec], attrs: Attrs) -> Result<Vec<Spec>> {
+        self.infer_unnamed(inputs, attrs).map_err(|error| error.context(self.name))
+    }
+
+    fn infer_unnamed(&self, inputs: &[Spec], attrs: Attrs) -> Result<Vec<Spec>> {
+        let attrs = self.bind(&inputs.iter().map(|input| input.dtype).collect::<Vec<_>>(), attrs)?;
+        let shapes = (self.shape)(&attrs, inputs)?;
+        let mut dtypes = Vec::new();
+        for arg in self.outputs {
+            match arg.kind {
+                ArgType::Fixed(dtype) => dtypes.push(dtype),
+                ArgType::Typed(attr) => dtypes.push(attrs.dtype(attr)?),
+                ArgType::List(attr) => dtypes.extend(attrs.dtypes(attr)?),
+                ArgType::Repeated(attr, dtype) => {
+                    let count = arg.count(&attrs).filter(|&count| count <= shapes.len());
+                    let count =
+                        count.ok_or_else(|| invalid!("`{attr}` is not a possible number of outputs"))?;
+                    dtypes.extend(iter::repeat_n(dtype, count));
+                }
+            }
+        }
+        if dtypes.len() != shapes.len() {
+            return Err(invalid!(
+                "the shape function gave {} shapes for {} outputs",
+                shapes.len(),
+                dtypes.len()
+            ));
+        }
+        Ok(iter::zip(dtypes, shapes).map(|(dtype, shape)| Spec::new(dtype, shape)).collect())
+    }
+
+    /// `attrs` come from [`bind`](Self::bind) with the types of `inputs`.
+    pub(crate) fn compute(&self, attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
+        (self.kernel)(attrs, inputs)
+    }
+}

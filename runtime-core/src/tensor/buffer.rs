@@ -1,0 +1,97 @@
+//! The memory behind tensors, and the limit on it.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
+
+use super::{Element, Shape};
+use crate::error::invalid;
+use crate::{Error, ErrorKind, Result};
+
+/// Immutable elements that clones and slices share.
+#[derive(Clone, Debug)]
+pub struct Buffer<T>(Repr<T>);
+
+#[derive(Clone, Debug)]
+enum Repr<T> {
+    /// Scalars are too common to pay two allocations each.
+    One(T),
+    Shared(Arc<Vec<T>>, Range<usize>),
+}
+
+impl<T: Clone> Buffer<T> {
+    pub(super) fn one(value: T) -> Self {
+        Self(Repr::One(value))
+    }
+
+    pub(super) fn new(values: Vec<T>) -> Self {
+        let all = 0..values.len();
+        Self(Repr::Shared(Arc::new(values), all))
+    }
+
+    pub(super) fn as_slice(&self) -> &[T] {
+        match &self.0 {
+            Repr::One(value) => std::slice::from_ref(value),
+            Repr::Shared(values, range) => &values[range.clone()],
+        }
+    }
+
+    /// The caller has checked that `range` lies within the buffer.
+    pub(super) fn slice(&self, range: Range<usize>) -> Self {
+        match &self.0 {
+            Repr::One(_) if range.is_empty() => Self::new(Vec::new()),
+            Repr::One(_) => self.clone(),
+            Repr::Shared(values, outer) => {
+                Self(Repr::Shared(Arc::clone(values), outer.start + range.start..outer.start + range.end))
+            }
+        }
+    }
+}
+
+static LIMIT: LazyLock<AtomicU64> = LazyLock::new(|| {
+    const IF_UNKNOWN: u64 = 8 << 30;
+    AtomicU64::new(physical_memory().unwrap_or(IF_UNKNOWN) / 2)
+});
+
+/// The most bytes that are allocated for one tensor; by default, half of the machine's memory.
+pub fn tensor_size_limit() -> u64 {
+    LIMIT.load(Ordering::Relaxed)
+}
+
+/// Changes [`tensor_size_limit`] for the whole process, whose memory it guards.
+pub fn set_tensor_size_limit(bytes: u64) {
+    LIMIT.store(bytes, Ordering::Relaxed);
+}
+
+/// An empty vector with room for a tensor of `shape`. Every size that input can choose goes through here.
+pub(crate) fn allocate<T: Element>(shape: &Shape) -> Result<Vec<T>> {
+    let (count, limit, dtype) = (shape.elements()?, tensor_size_limit(), T::DTYPE);
+    let bytes = count as u128 * size_of::<T>() as u128;
+    if bytes > u128::from(limit) {
+        return Err(invalid!("{dtype} {shape} needs {bytes} bytes, over the tensor size limit of {limit}"));
+    }
+    let mut values = Vec::new();
+    values.try_reserve_exact(count).map_err(|_| {
+        Error::new(ErrorKind::Unavailable, format!("no memory for the {bytes} bytes of {dtype} {shape}"))
+    })?;
+    Ok(values)
+}
+
+/// As [`allocate`], with every element set to `value`.
+pub(crate) fn filled<T: Element>(shape: &Shape, value: T) -> Result<Vec<T>> {
+    let mut values = allocate(shape)?;
+    values.resize(shape.elements()?, value);
+    Ok(values)
+}
+
+#[cfg(unix)]
+fn physical_memory() -> Option<u64> {
+    // SAFETY: `sysconf` takes no pointers, and returns -1 for a name that it does not know.
+    let (pages, size) = unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
+    u64::try_from(pages).ok()?.checked_mul(u64::try_from(size).ok()?)
+}
+
+#[cfg(not(unix))]
+fn physical_memory() -> Option<u64> {
+    None
+}

@@ -1,0 +1,38 @@
+//! The TFRecord file format.
+//!
+//! A record is a 64-bit length, the length's checksum, the payload and the payload's checksum. A
+//! file is records end to end, with no header or index, and may be gzip- or zlib-compressed as a whole.
+//!
+//! ```
+//! use tensorweir_runtime_core::tfrecord::{Reader, Writer};
+//!
+//! let mut writer = Writer::new(Vec::new());
+//! writer.write(b"hello")?;
+//! let file = writer.finish()?;
+//!
+//! let mut reader = Reader::new(file.as_slice(), "greeting.tfrecord")?;
+//! assert_eq!(reader.next().transpose()?.map(|record| record.payload), Some("hello".into()));
+//! assert!(reader.next().is_none());
+//! # Ok::<(), tensorweir_runtime_core::Error>(())
+//! ```
+
+mod decompress;
+mod reader;
+mod writer;
+
+pub use reader::{DEFAULT_MAX_RECORD_SIZE, Location, Reader, Record};
+pub use writer::Writer;
+
+const HEADER: usize = 12;
+const FOOTER: usize = 4;
+
+/// CRC-32C, masked so that checksumming data which itself holds checksums stays reliable.
+fn checksum(bytes: &[u8]) -> [u8; 4] {
+    crc_fast::crc32_iscsi(bytes).rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes()
+}
+
+/// The payload length that `bytes` start with, if they start with a whole and intact header.
+fn claimed_length(bytes: &[u8]) -> Option<u64> {
+    let (length, rest) = bytes.split_first_chunk()?;
+    rest.starts_with(&checksum(length)).then(|| u64::from_le_bytes(*length))
+}
