@@ -71,8 +71,8 @@ impl Metrics {
             capacity: families.capacity_bytes.cell([cache, tier]),
         };
         Ok(Self {
-            read_bytes: SOURCES.map(|source| families.read_bytes.cell([cache, source])),
-            uncacheable_bytes: families.uncacheable_bytes.cell([cache]),
+            read_bytes: SOURCES.map(|source| from_zero(&families.read_bytes, [cache, source])),
+            uncacheable_bytes: from_zero(&families.uncacheable_bytes, [cache]),
             memory: tier("memory"),
         })
     }
@@ -89,6 +89,12 @@ impl Metrics {
         bytes.origin = self.read_bytes(Source::Origin).value();
         bytes
     }
+}
+
+/// A new cell: the cache's name may have been another's, whose totals are not this one's.
+fn from_zero<const N: usize>(counter: &Counter<N>, labels: [&str; N]) -> CounterCell {
+    counter.remove(labels);
+    counter.cell(labels)
 }
 
 /// A number of bytes as a gauge's value.
