@@ -6,7 +6,7 @@ use std::iter::Fuse;
 use tensorweir_filesystem::blocking::File;
 
 use super::{Dataset, Stage};
-use crate::tfrecord::{Reader, Record};
+use crate::tfrecord::{Record, RecordReader};
 use crate::{Context, Result};
 
 /// How many files beyond the open one the filesystem is told of. Its budget bounds what it fetches.
@@ -27,7 +27,7 @@ impl Dataset<String> {
         })
     }
 
-    /// The records of each TFRecord file in turn; see [`Reader`].
+    /// The records of each TFRecord file in turn; see [`RecordReader`].
     ///
     /// The next few files are announced to the filesystem, so that opening one rarely waits.
     pub fn records(self) -> Dataset<Record> {
@@ -46,14 +46,14 @@ struct Records {
     context: Context,
     urls: Fuse<Stage<String>>,
     upcoming: VecDeque<Result<String>>,
-    reader: Option<Reader<File>>,
+    reader: Option<RecordReader<File>>,
 }
 
 impl Records {
-    fn open(&mut self, url: String) -> Result<Reader<File>> {
+    fn open(&mut self, url: String) -> Result<RecordReader<File>> {
         let filesystem = self.context.filesystem()?;
         // Opened before the announcements, so that they do not take the budget that it needs first.
-        let reader = Reader::new(filesystem.open(&url)?, url)?;
+        let reader = RecordReader::new(filesystem.open(&url)?, url)?;
         while self.upcoming.len() < ANNOUNCED
             && let Some(next) = self.urls.next()
         {

@@ -4,13 +4,13 @@
 //! file is records end to end, with no header or index, and may be gzip- or zlib-compressed as a whole.
 //!
 //! ```
-//! use tensorweir_runtime_core::tfrecord::{Reader, Writer};
+//! use tensorweir_runtime_core::tfrecord::{RecordReader, RecordWriter};
 //!
-//! let mut writer = Writer::new(Vec::new());
+//! let mut writer = RecordWriter::new(Vec::new());
 //! writer.write(b"hello")?;
 //! let file = writer.finish()?;
 //!
-//! let mut reader = Reader::new(file.as_slice(), "greeting.tfrecord")?;
+//! let mut reader = RecordReader::new(file.as_slice(), "greeting.tfrecord")?;
 //! assert_eq!(reader.next().transpose()?.map(|record| record.payload), Some("hello".into()));
 //! assert!(reader.next().is_none());
 //! # Ok::<(), tensorweir_runtime_core::Error>(())
@@ -20,8 +20,8 @@ mod decompress;
 mod reader;
 mod writer;
 
-pub use reader::{DEFAULT_MAX_RECORD_SIZE, Location, Reader, Record};
-pub use writer::Writer;
+pub use reader::{DEFAULT_MAX_RECORD_SIZE, Location, Record, RecordReader};
+pub use writer::RecordWriter;
 
 const HEADER: usize = 12;
 const FOOTER: usize = 4;

@@ -54,7 +54,7 @@ pub struct Record {
 /// Every intact record before a fault is yielded, then one error that gives the [`Location`], then
 /// nothing. Damage is [`ErrorKind::Corrupt`], a record over the limit is [`ErrorKind::Invalid`], and
 /// a failure of the source keeps its kind. The reader does its own buffering.
-pub struct Reader<R> {
+pub struct RecordReader<R> {
     source: Decompressor<R>,
     /// `filled` bytes of input, then zeroed room for more.
     buffer: BytesMut,
@@ -64,7 +64,7 @@ pub struct Reader<R> {
     ended: bool,
 }
 
-impl<R: Read> Reader<R> {
+impl<R: Read> RecordReader<R> {
     /// Reads the first bytes of `source` to tell its compression. `url` names it in errors.
     pub fn new(source: R, url: impl Into<Arc<str>>) -> Result<Self> {
         let next = Location { url: url.into(), number: 1, offset: 0 };
@@ -142,7 +142,7 @@ impl<R: Read> Reader<R> {
     }
 }
 
-impl<R: Read> Iterator for Reader<R> {
+impl<R: Read> Iterator for RecordReader<R> {
     type Item = Result<Record>;
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -156,9 +156,9 @@ impl<R: Read> Iterator for Reader<R> {
     }
 }
 
-impl<R> fmt::Debug for Reader<R> {
+impl<R> fmt::Debug for RecordReader<R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Reader").field("next", &self.next).finish_non_exhaustive()
+        f.debug_struct("RecordReader").field("next", &self.next).finish_non_exhaustive()
     }
 }
 
@@ -174,7 +174,7 @@ mod tests {
     fn a_claimed_length_is_not_allocated_before_the_bytes_arrive() {
         let length = DEFAULT_MAX_RECORD_SIZE.to_le_bytes();
         let file = [&length[..], &checksum(&length), &[7; 100_000]].concat();
-        let mut reader = Reader::new(file.as_slice(), "liar").unwrap();
+        let mut reader = RecordReader::new(file.as_slice(), "liar").unwrap();
         assert_eq!(reader.next().unwrap().unwrap_err().kind(), ErrorKind::Corrupt);
         assert!(reader.buffer.capacity() <= TRUSTED);
     }
@@ -182,7 +182,7 @@ mod tests {
     #[test]
     fn the_largest_length_is_refused_even_without_a_limit() {
         let file = [&[0xff; 8][..], &checksum(&[0xff; 8])].concat();
-        let mut reader = Reader::new(file.as_slice(), "liar").unwrap().max_record_size(u64::MAX);
+        let mut reader = RecordReader::new(file.as_slice(), "liar").unwrap().max_record_size(u64::MAX);
         assert_eq!(reader.next().unwrap().unwrap_err().kind(), ErrorKind::Invalid);
     }
 }

@@ -10,11 +10,11 @@ use crate::Result;
 /// It does not buffer, so wrap a file in a `BufWriter`. For a compressed file, write to a gzip or
 /// zlib encoder.
 #[derive(Debug)]
-pub struct Writer<W> {
+pub struct RecordWriter<W> {
     sink: W,
 }
 
-impl<W: Write> Writer<W> {
+impl<W: Write> RecordWriter<W> {
     /// Writes to `sink`, which may already hold records.
     pub fn new(sink: W) -> Self {
         Self { sink }

@@ -3,13 +3,13 @@ use std::fs::File;
 use serde_json::{Value, json};
 use tensorweir_runtime_core::example::{Example, ExampleBuilder};
 use tensorweir_runtime_core::op::{Attrs, Spec};
-use tensorweir_runtime_core::tfrecord::Reader;
+use tensorweir_runtime_core::tfrecord::RecordReader;
 use tensorweir_runtime_core::{Bytes, DType, ErrorKind, Handle, Parsed, PartialShape, Schema, Shape, Tensor};
 
 use crate::{assert_fails, context, fixture, read_json};
 
 fn payloads(name: &str) -> Vec<Bytes> {
-    Reader::new(File::open(fixture(name)).unwrap(), name)
+    RecordReader::new(File::open(fixture(name)).unwrap(), name)
         .unwrap()
         .map(|record| record.unwrap().payload)
         .collect()

@@ -1,14 +1,14 @@
 use std::{fs, io};
 
 use sha2::{Digest, Sha256};
-use tensorweir_runtime_core::tfrecord::{Reader, Writer};
+use tensorweir_runtime_core::tfrecord::{RecordReader, RecordWriter};
 use tensorweir_runtime_core::{Bytes, Error, ErrorKind};
 
 use crate::{assert_fails, fixture, read_json};
 
 fn read_all(source: impl io::Read) -> (Vec<Bytes>, Option<Error>) {
     let mut payloads = Vec::new();
-    let mut reader = Reader::new(source, "file").unwrap();
+    let mut reader = RecordReader::new(source, "file").unwrap();
     let error = reader.try_for_each(|record| record.map(|record| payloads.push(record.payload))).err();
     assert!(reader.next().is_none());
     (payloads, error)
@@ -38,14 +38,14 @@ fn every_fixture_reads_as_in_tensorflow_or_better() {
 
 #[test]
 fn the_writer_gives_tensorflows_bytes() {
-    let mut writer = Writer::new(Vec::new());
+    let mut writer = RecordWriter::new(Vec::new());
     (0..130).for_each(|length| writer.write(&Vec::from_iter(0..length)).unwrap());
     assert_eq!(writer.finish().unwrap(), fs::read(fixture("every_length.tfrecord")).unwrap());
 }
 
 #[test]
 fn every_cut_and_every_flipped_bit_is_found_and_located() {
-    let mut writer = Writer::new(Vec::new());
+    let mut writer = RecordWriter::new(Vec::new());
     (0..3).for_each(|_| writer.write(b"four").unwrap());
     let file = writer.finish().unwrap();
     for at in 20..file.len() {
@@ -62,7 +62,8 @@ fn every_cut_and_every_flipped_bit_is_found_and_located() {
 
 #[test]
 fn the_size_limit_can_be_set() {
-    let reader = Reader::new(fs::File::open(fixture("every_length.tfrecord")).unwrap(), "file").unwrap();
+    let reader =
+        RecordReader::new(fs::File::open(fixture("every_length.tfrecord")).unwrap(), "file").unwrap();
     assert_fails(
         reader.max_record_size(9).nth(10).unwrap(),
         "10 bytes, is over the maximum record size of 9",

@@ -1,0 +1,48 @@
+//! How the commands that read TFRecords find and read them.
+
+use tensorweir::filesystem::{Entry, parse_size};
+use tensorweir::runtime::data::RecordBatch;
+use tensorweir::runtime::{Context, Dataset};
+
+use crate::options::ReadOptions;
+use crate::session::Session;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct InputOptions {
+    /// TFRecord files or globs; gzip and zlib are told by content
+    #[arg(value_name = "URL", required = true)]
+    urls: Vec<String>,
+
+    /// Refuse a record larger than this
+    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = parse_size)]
+    max_record_size: u64,
+
+    #[command(flatten)]
+    read: ReadOptions,
+}
+
+impl InputOptions {
+    /// Lists every URL first, so that a mistyped one fails before anything is printed.
+    pub(crate) fn open(&self) -> anyhow::Result<(Session, Context, Vec<Entry>)> {
+        let session = Session::start(&self.read)?;
+        let mut files = Vec::new();
+        for url in &self.urls {
+            files.extend(session.fs.expand(url)?);
+        }
+        let context = Context::builder().filesystem(session.fs.clone()).max_record_size(self.max_record_size);
+        Ok((session, context.build()?, files))
+    }
+}
+
+/// The records of `files`, read on another thread.
+///
+/// A batch is cut by size, so that large records do not fill the memory, and each record counts for
+/// some more, so that tiny ones do not either.
+pub(crate) fn batches(files: &[Entry]) -> Dataset<RecordBatch> {
+    const BATCH_BYTES: usize = 1 << 20;
+    const RECORD_OVERHEAD: usize = 512;
+    Dataset::from_items(files.iter().map(|file| file.url.clone()))
+        .records()
+        .batch_by_weight(BATCH_BYTES, |record| record.payload.len() + RECORD_OVERHEAD)
+        .prefetch(3)
+}
