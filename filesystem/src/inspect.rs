@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tensorweir_monitoring::inspect::{
     CacheSnapshot, Command, FileRow, Page, Query, Refusal, Snapshot, Source,
 };
 
+use crate::Metadata;
 use crate::filesystem::Shared;
-use crate::versions::Known;
 
 impl Shared {
     pub(crate) fn cache_snapshot(&self) -> CacheSnapshot {
@@ -18,12 +19,12 @@ impl Shared {
         snapshot
     }
 
-    fn row(&self, url: &str, Known { metadata, asked }: &Known) -> FileRow {
+    fn row(&self, url: &str, metadata: &Metadata, age: Duration) -> FileRow {
         let mut row = FileRow::default();
         row.url = url.to_owned();
         row.size = metadata.size;
         row.signature = metadata.strong_etag().map(str::to_owned);
-        row.age_seconds = asked.elapsed().as_secs_f64();
+        row.age_seconds = age.as_secs_f64();
         row.cached_bytes =
             self.resolve(url).map_or(0, |object| self.versions.cached_bytes(&object, metadata));
         row
@@ -37,18 +38,19 @@ impl Source for Shared {
 
     fn query(&self, query: &Query) -> Result<Page, Refusal> {
         // The first page and one row more, found without sorting or copying the rest.
-        let (size, mut first) = (query.page_size(), BTreeMap::<Arc<str>, Known>::new());
-        self.versions.for_each(|url, known| {
+        let (size, mut first) = (query.page_size(), BTreeMap::<Arc<str>, _>::new());
+        self.versions.for_each(|url, metadata, age| {
             let fits = first.len() <= size || first.last_key_value().is_some_and(|(last, _)| url < last);
-            if fits && !known.metadata.is_dir && **url > *query.after && url.contains(&query.search) {
-                first.insert(Arc::clone(url), known.clone());
+            if fits && !metadata.is_dir && **url > *query.after && url.contains(&query.search) {
+                first.insert(Arc::clone(url), (Arc::clone(metadata), age));
                 if first.len() > size + 1 {
                     first.pop_last();
                 }
             }
         });
         let mut page = Page::default();
-        page.files = first.iter().take(size).map(|(url, known)| self.row(url, known)).collect();
+        page.files =
+            first.iter().take(size).map(|(url, (metadata, age))| self.row(url, metadata, *age)).collect();
         page.next = page.files.last().filter(|_| first.len() > size).map(|row| row.url.clone());
         Ok(page)
     }

@@ -11,22 +11,14 @@ use crate::{ErrorKind, Metadata, Result};
 
 /// Keeps the block cache in step: a version that is known to be gone loses its blocks.
 pub(crate) struct Versions {
-    entries: ExpiringLru<Arc<str>, Known>,
-    ttl: Duration,
+    entries: ExpiringLru<Arc<str>, Arc<Metadata>>,
     blocks: BlockCache,
-}
-
-#[derive(Clone)]
-pub(crate) struct Known {
-    pub(crate) metadata: Arc<Metadata>,
-    /// When the request began, which for a listing is well before its entries are stored.
-    pub(crate) asked: Instant,
 }
 
 impl Versions {
     pub(crate) fn new(ttl: Duration, blocks: BlockCache) -> Self {
         let entries = (blocks.snapshot().memory.capacity_bytes / 2048).clamp(1 << 17, 1 << 22);
-        Self { entries: ExpiringLru::new(ttl, entries as usize, Arc::new(SystemClock)), ttl, blocks }
+        Self { entries: ExpiringLru::new(ttl, entries as usize, Arc::new(SystemClock)), blocks }
     }
 
     /// The version that may still be trusted, or else what `ask` finds when given the last known one.
@@ -40,53 +32,52 @@ impl Versions {
         F: Future<Output = Result<Arc<Metadata>>> + Send,
     {
         let previous = match self.entries.get(&object.url) {
-            Some(known) if self.trusts(&known) => return Ok(known.metadata),
-            Some(known) => {
-                self.entries.remove_if(&object.url, |entry| entry.asked == known.asked);
-                Some(known.metadata)
+            Some(version) if version.strong_etag().is_some() => return Ok(version),
+            // Without a validator, an entry only records that the file cannot be cached.
+            Some(unproven) => {
+                self.discard(object, &unproven);
+                Some(unproven)
             }
             None => self.last_known(object),
         };
         let compute = || async move {
-            let asked = Instant::now();
             let outcome = ask(previous.clone()).await;
-            if let Some(previous) = &previous {
-                match &outcome {
-                    Ok(metadata) if metadata.contradicts(previous) => self.drop_blocks(object, previous),
-                    Err(error) if error.kind() == ErrorKind::NotFound => self.discard(object, previous),
-                    _ => {}
-                }
+            match (&previous, &outcome) {
+                (Some(old), Ok(new)) if new.contradicts(old) => self.drop_blocks(object, old),
+                (Some(old), Err(error)) if error.kind() == ErrorKind::NotFound => self.discard(object, old),
+                _ => {}
             }
-            Ok(Known { metadata: outcome?, asked })
+            outcome
         };
-        Ok(self.entries.get_or_compute(&object.url, compute).await?.metadata)
-    }
-
-    fn trusts(&self, known: &Known) -> bool {
-        !self.ttl.is_zero() && known.asked.elapsed() <= self.ttl && known.metadata.strong_etag().is_some()
+        self.entries.get_or_compute(&object.url, compute).await
     }
 
     fn last_known(&self, object: &Object) -> Option<Arc<Metadata>> {
-        self.entries.peek(&object.url).map(|(known, _)| known.metadata)
+        self.entries.peek(&object.url).map(|(version, _)| version)
     }
 
     /// Notes the answer to a request that began at `asked`, unless a later one has been noted.
-    pub(crate) fn observe(&self, object: &Object, mut metadata: Metadata, asked: Instant) {
-        if let Some((known, _)) = self.entries.peek(&object.url) {
-            if known.asked > asked {
-                return;
-            } else if known.metadata.contradicts(&metadata) {
-                self.drop_blocks(object, &known.metadata);
-            } else if metadata.attributes.is_none() {
-                metadata.attributes.clone_from(&known.metadata.attributes);
+    pub(crate) fn observe(&self, object: &Object, mut version: Metadata, asked: Instant) {
+        let answer_age = asked.elapsed();
+        let replaced = match self.entries.peek(&object.url) {
+            Some((_, age)) if age < answer_age => return,
+            Some((old, _)) if old.contradicts(&version) => Some(old),
+            Some((same, _)) => {
+                version.attributes = version.attributes.or_else(|| same.attributes.clone());
+                None
             }
+            None => None,
+        };
+        self.entries.insert_observed(Arc::clone(&object.url), Arc::new(version), asked.into_std());
+        // The insertion may be declined, and the old version must go even then.
+        if let Some(old) = replaced {
+            self.discard(object, &old);
         }
-        self.entries.insert(Arc::clone(&object.url), Known { metadata: Arc::new(metadata), asked });
     }
 
     /// Forgets `version`, but not a newer one that has taken its place.
     pub(crate) fn discard(&self, object: &Object, version: &Metadata) {
-        self.entries.remove_if(&object.url, |known| !known.metadata.contradicts(version));
+        self.entries.remove_if(&object.url, |known| !known.contradicts(version));
         self.drop_blocks(object, version);
     }
 
@@ -103,8 +94,9 @@ impl Versions {
         file_key(object, version).map_or(0, |key| self.blocks.cached_bytes(&key))
     }
 
-    pub(crate) fn for_each(&self, mut visit: impl FnMut(&Arc<str>, &Known)) {
-        self.entries.for_each(|url, known, _| visit(url, known));
+    /// Shows each URL with its version and that version's age.
+    pub(crate) fn for_each(&self, visit: impl FnMut(&Arc<str>, &Arc<Metadata>, Duration)) {
+        self.entries.for_each(visit);
     }
 
     fn drop_blocks(&self, object: &Object, version: &Metadata) {

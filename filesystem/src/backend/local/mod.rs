@@ -94,10 +94,9 @@ impl Reading {
         (&self.file).take(length).read_to_end(&mut chunk)?;
         // A write changes the times before the bytes, so looking afterwards catches one that overlapped.
         let now = Stat::of(&self.file)?.metadata();
-        if chunk.len() as u64 != length || (now.etag != self.version.etag && self.version.etag.is_some()) {
-            return Err(changed());
-        }
-        if now.modified != self.version.modified {
+        let is_same = now.modified == self.version.modified
+            && (self.version.etag.is_none() || now.etag == self.version.etag);
+        if !is_same || chunk.len() as u64 != length {
             return Err(changed());
         }
         self.left.start += length;

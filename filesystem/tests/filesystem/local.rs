@@ -1,0 +1,60 @@
+//! What only local files do.
+#![cfg(unix)]
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tensorweir_filesystem::{ErrorKind, LocalBackend};
+
+use crate::{BLOCK, builder, cat, contents, names, noise};
+
+#[tokio::test]
+async fn a_rewrite_that_keeps_size_and_mtime_is_seen() {
+    let (file, files) =
+        (tempfile::NamedTempFile::new().unwrap(), builder().stat_ttl(Duration::ZERO).build().unwrap());
+    let (path, modified) =
+        (file.path().to_str().unwrap(), file.as_file().metadata().unwrap().modified().unwrap());
+    for seed in 0..10 {
+        fs::write(path, noise(10, seed)).unwrap();
+        file.as_file().set_modified(modified).unwrap();
+        assert_eq!(cat(&files, path).await.unwrap(), noise(10, seed));
+    }
+}
+
+#[tokio::test]
+async fn a_local_rewrite_during_read_never_mixes_versions() {
+    let (file, files) = (tempfile::NamedTempFile::new().unwrap(), builder().build().unwrap());
+    let path = file.path().to_str().unwrap();
+    fs::write(path, noise(3 * BLOCK, 1)).unwrap();
+    let old = files.open(path).await.unwrap();
+    fs::write(path, noise(3 * BLOCK, 2)).unwrap();
+    assert_eq!(contents(&old).await.unwrap_err().kind(), ErrorKind::Changed);
+    assert_eq!(cat(&files, path).await.unwrap(), noise(3 * BLOCK, 2));
+}
+
+#[tokio::test]
+async fn a_confined_folder_cannot_be_left() {
+    let outer = tempfile::tempdir().unwrap();
+    let (root, outside) = (outer.path().join("root"), outer.path().join("outside"));
+    fs::create_dir(&root).unwrap();
+    fs::write(&outside, "outside").unwrap();
+    fs::write(root.join("a"), "inside").unwrap();
+    for (target, name) in
+        [("a", "alias"), ("../outside", "out"), ("..", "up"), (".", "loop"), ("none", "dangling")]
+    {
+        symlink(target, root.join(name)).unwrap();
+    }
+    let backend = Arc::new(LocalBackend::confined(&root).unwrap());
+    let files = builder().scheme("dir", move |_| Ok(backend.clone())).build().unwrap();
+    for key in ["../outside", "out", "up/outside", outside.to_str().unwrap()] {
+        assert_eq!(
+            files.open(&format!("dir://b/{key}")).await.unwrap_err().kind(),
+            ErrorKind::Denied,
+            "{key}"
+        );
+    }
+    assert_eq!(files.list("dir://b/..").await.unwrap_err().kind(), ErrorKind::Denied);
+    assert_eq!(names(files.list_recursive("dir://b").await, "dir://b/"), ["a", "alias"]);
+}

@@ -1,0 +1,40 @@
+//! The filesystem through its public API.
+#![cfg(test)]
+
+mod blocking;
+mod faults;
+mod inspect;
+mod local;
+mod promises;
+#[cfg(feature = "aws")]
+mod s3;
+mod suite;
+mod unruly;
+
+use tensorweir_filesystem::{Entry, File, FileSystem, FileSystemBuilder, Result};
+use tensorweir_monitoring::Registry;
+
+const BLOCK: u64 = 4096;
+
+fn builder() -> FileSystemBuilder {
+    FileSystem::builder().registry(Registry::new()).cache_memory(32 << 20).block_size(BLOCK)
+}
+
+fn noise(length: u64, seed: u64) -> Vec<u8> {
+    let mut bytes = vec![0; length as usize];
+    fastrand::Rng::with_seed(seed).fill(&mut bytes);
+    bytes
+}
+
+async fn contents(file: &File) -> Result<Vec<u8>> {
+    Ok(file.read(0..u64::MAX).await?.into())
+}
+
+async fn cat(fs: &FileSystem, url: &str) -> Result<Vec<u8>> {
+    contents(&fs.open(url).await?).await
+}
+
+/// The URLs of `entries` without `root`.
+fn names(entries: Result<Vec<Entry>>, root: &str) -> Vec<String> {
+    entries.unwrap().iter().map(|entry| entry.url.strip_prefix(root).unwrap().to_owned()).collect()
+}

@@ -1,0 +1,128 @@
+//! The S3 back end against scripted replies.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::sync::mpsc::{self, Receiver};
+
+use tensorweir_filesystem::{ErrorKind, FileSystem, S3Config};
+
+use crate::{builder, cat, names};
+
+const SECRET: &str = "a-secret-value";
+
+fn connect(endpoint: &str) -> FileSystem {
+    builder().max_attempts(2).s3(S3Config::default().endpoint(endpoint).keys("id", SECRET)).build().unwrap()
+}
+
+fn reply(status: u16, headers: &str, body: &str) -> String {
+    format!(
+        "HTTP/1.1 {status} X\r\nConnection: close\r\nContent-Length: {}\r\n{headers}\r\n{body}",
+        body.len()
+    )
+}
+
+/// Gives each reply once, and passes on the heads of the requests.
+fn serve(replies: Vec<String>) -> (String, Receiver<String>) {
+    let (listener, (sender, heads)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
+    let endpoint = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for reply in replies {
+            let (mut socket, _) = listener.accept().unwrap();
+            let lines =
+                BufReader::new(&socket).lines().map(Result::unwrap).take_while(|line| !line.is_empty());
+            sender.send(lines.collect::<Vec<_>>().join("\n")).ok();
+            socket.write_all(reply.as_bytes()).unwrap();
+        }
+    });
+    (endpoint, heads)
+}
+
+#[tokio::test]
+async fn statuses_become_kinds_and_one_line() {
+    for (status, code, kind) in [
+        (404, "NoSuchBucket", ErrorKind::NotFound),
+        (403, "SignatureDoesNotMatch", ErrorKind::Denied),
+        (400, "ExpiredToken", ErrorKind::Denied),
+        (301, "PermanentRedirect", ErrorKind::Invalid),
+        (500, "InternalError", ErrorKind::Unavailable),
+    ] {
+        let body =
+            format!("<Error><Code>{code}</Code><Message>two\nlines</Message><Echo>{SECRET}</Echo></Error>");
+        let error = connect(&serve(vec![reply(status, "", &body); 2]).0).open("s3://b/a").await.unwrap_err();
+        let message = error.to_string();
+        assert!(
+            error.kind() == kind && message.starts_with("s3://b/a: ") && message.contains(code),
+            "{message}"
+        );
+        assert!(!message.contains('\n') && !message.contains(SECRET), "{message}");
+    }
+}
+
+#[tokio::test]
+async fn a_cut_body_is_resumed_on_condition_even_if_ranges_are_ignored() {
+    let headers = "ETag: \"v1\"\r\nContent-Type: text/plain\r\nx-amz-meta-by: Zoë\r\n";
+    let cut = reply(206, &format!("{headers}Content-Range: bytes 0-4/5\r\n"), "hello").replace("hello", "he");
+    let (endpoint, heads) = serve(vec![cut, reply(200, headers, "hello"), reply(200, headers, "hello")]);
+    let fs = connect(&endpoint);
+    assert_eq!(cat(&fs, "S3://b/a b//c").await.unwrap(), b"hello");
+    let heads: Vec<_> = heads.try_iter().collect();
+    assert!(heads[0].starts_with("GET /b/a%20b//c ") && heads[1].contains("if-match: \"v1\""), "{heads:?}");
+    let attributes = fs.stat("s3://b/a b//c").await.unwrap().attributes.unwrap();
+    assert_eq!(
+        (attributes.content_type.as_deref(), &*attributes.user["by"]),
+        (Some("text/plain"), "Zo%C3%AB")
+    );
+}
+
+#[tokio::test]
+async fn one_odd_key_does_not_hide_its_neighbours() {
+    let rows = ["/root", "a/", "a/../b", "a//b", "c&amp;&#x1; "].map(|key| {
+        let size = u8::from(key != "a/");
+        format!("<Contents><Key>{key}</Key><Size>{size}</Size><LastModified>2026-01-01T00:00:00Z</LastModified></Contents>")
+    });
+    let fs = connect(
+        &serve(vec![reply(200, "", &format!("<ListBucketResult>{}</ListBucketResult>", rows.concat()))]).0,
+    );
+    assert_eq!(names(fs.list_recursive("s3://b").await, "s3://b/"), ["/root", "a/../b", "a//b", "c&\u{1} "]);
+    assert_eq!(fs.open("s3://b/a/../b").await.unwrap_err().kind(), ErrorKind::Invalid);
+}
+
+#[tokio::test]
+async fn a_web_page_is_not_an_empty_bucket() {
+    let fs = connect(&serve(vec![reply(200, "", "<html></html>")]).0);
+    assert_eq!(fs.glob("s3://b/*").await.unwrap_err().kind(), ErrorKind::Corrupt);
+}
+
+#[tokio::test]
+async fn a_dead_endpoint_is_named() {
+    // Bound but not listening, so that connections are refused and no other server can take the port.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let address = socket.local_addr().unwrap();
+    let error = connect(&format!("http://{address}")).open("s3://b/a").await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unavailable);
+    assert!(error.to_string().starts_with(&format!("s3://b/a: cannot reach {address}: ")), "{error}");
+}
+
+#[tokio::test]
+async fn missing_credentials_suggest_anonymous_access_which_signs_nothing() {
+    let (endpoint, heads) = serve(vec![reply(200, "", "")]);
+    let keyless = builder().s3(S3Config::default().endpoint(endpoint));
+    let error = keyless.clone().build().unwrap().stat("s3://b/a").await.unwrap_err();
+    assert!(error.kind() == ErrorKind::Denied && error.to_string().contains("--anonymous"), "{error}");
+    keyless.anonymous(true).build().unwrap().stat("s3://b/a").await.unwrap();
+    assert!(!heads.recv().unwrap().contains("authorization"));
+}
+
+#[tokio::test]
+async fn malformed_settings_are_refused_before_any_request() {
+    let (endpoint, heads) = serve(vec![reply(500, "", "")]);
+    let with_password = endpoint.replace("//", &format!("//id:{SECRET}@"));
+    for (endpoint, url) in
+        [(&endpoint[7..], "s3://b/a"), (&with_password, "s3://b/a"), (&endpoint, "s3://b c/a")]
+    {
+        let error = connect(endpoint).open(url).await.unwrap_err();
+        assert!(error.kind() == ErrorKind::Invalid && !error.to_string().contains(SECRET), "{error}");
+    }
+    assert!(heads.try_recv().is_err());
+}
