@@ -46,6 +46,7 @@ impl Context {
     /// Parses a vector of serialized `Example`s, or a single one, as `tf.io.parse_example` does.
     ///
     /// An error names the feature and the example's index in the batch.
+    /// For a single record, a ragged feature has the splits `[0, n]`, where TensorFlow leaves them empty.
     pub fn parse_example(&self, serialized: &Handle, schema: &Schema) -> Result<Parsed> {
         let (no_names, keys, defaults) =
             (Tensor::zeros(DType::String, [0])?.into(), schema.keys(), schema.defaults()?);
