@@ -11,6 +11,8 @@ use aws_credential_types::provider::error::CredentialsError;
 use object_store::CredentialProvider;
 use object_store::aws::AwsCredential;
 use tokio::sync::{Mutex, OnceCell};
+use tracing::instrument::WithSubscriber;
+use tracing::subscriber::NoSubscriber;
 
 use super::{DEFAULT_REGION, S3Config};
 use crate::{Error, ErrorKind, Result};
@@ -79,8 +81,9 @@ impl Credentials {
         let region = Region::new(self.config.region.as_deref().unwrap_or(DEFAULT_REGION).to_owned());
         let chain =
             self.chain.get_or_init(|| DefaultCredentialsChain::builder().region(region).build()).await;
-        // The SDK's messages can quote a credentials file or a program's output, so they are not passed on.
-        let found = chain.provide_credentials().await.map_err(|error| match error {
+        // The SDK's errors and logs can quote a credentials file or a program's output, so neither is passed on.
+        let found = chain.provide_credentials().with_subscriber(NoSubscriber::default()).await;
+        let found = found.map_err(|error| match error {
             CredentialsError::CredentialsNotLoaded(_) => missing("no AWS credentials were found"),
             CredentialsError::InvalidConfiguration(_) => missing("the AWS profile is not valid"),
             _ => missing("the AWS profile or role gave no credentials"),
