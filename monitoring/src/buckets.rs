@@ -70,9 +70,14 @@ mod tests {
 
     #[test]
     fn bad_limits_are_errors() {
-        for (scale, growth, count) in
-            [(1.0, 2.0, 0), (1.0, 1.0, 2), (0.0, 2.0, 2), (f64::NAN, 2.0, 1), (1.0, 10.0, 400), (1.0, 1.001, usize::MAX)]
-        {
+        for (scale, growth, count) in [
+            (1.0, 2.0, 0),
+            (1.0, 1.0, 2),
+            (0.0, 2.0, 2),
+            (f64::NAN, 2.0, 1),
+            (1.0, 10.0, 400),
+            (1.0, 1.001, usize::MAX),
+        ] {
             assert!(Buckets::exponential(scale, growth, count).is_err(), "{scale} {growth} {count}");
         }
         assert!(Buckets::explicit([2.0, 1.0]).is_err());

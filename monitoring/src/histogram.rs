@@ -15,7 +15,14 @@ pub struct Histogram {
 
 impl Histogram {
     pub(crate) fn empty(buckets: Buckets) -> Self {
-        Self { counts: vec![0; buckets.len()], buckets, sum: 0.0, sum_squares: 0.0, min: f64::MAX, max: f64::MIN }
+        Self {
+            counts: vec![0; buckets.len()],
+            buckets,
+            sum: 0.0,
+            sum_squares: 0.0,
+            min: f64::MAX,
+            max: f64::MIN,
+        }
     }
 
     /// The upper limit of each bucket but the last, which has none.

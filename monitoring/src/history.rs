@@ -76,7 +76,12 @@ impl History {
         let mut values = vec![f64::NAN; self.width];
         for family in families {
             for (suffix, read) in parts(family.get_field_type()) {
-                self.record_metric(format!("{}{suffix}", family.name()), family.get_metric(), *read, &mut values);
+                self.record_metric(
+                    format!("{}{suffix}", family.name()),
+                    family.get_metric(),
+                    *read,
+                    &mut values,
+                );
             }
         }
         self.recent.push_back(Sample { time_ms, values: values.into() });
@@ -89,13 +94,15 @@ impl History {
 
     /// The samples taken after `after_ms` of the metrics whose name `wanted` accepts.
     pub fn select(&self, after_ms: u64, wanted: impl Fn(&str) -> bool) -> Table {
-        let samples: Vec<_> = self.older.iter().chain(&self.recent).filter(|s| s.time_ms > after_ms).collect();
+        let samples: Vec<_> =
+            self.older.iter().chain(&self.recent).filter(|s| s.time_ms > after_ms).collect();
         let mut series = Vec::new();
         for (name, columns) in self.columns.iter().filter(|(name, _)| wanted(name)) {
             series.extend(columns.iter().map(|(labels, &column)| Series {
                 name: name.clone(),
                 labels: labels.iter().cloned().collect(),
-                values: samples.iter().map(|s| s.values.get(column).copied().filter(|v| v.is_finite())).collect(),
+                values:
+                    samples.iter().map(|s| s.values.get(column).copied().filter(|v| v.is_finite())).collect(),
             }));
         }
         Table { times_ms: samples.iter().map(|s| s.time_ms).collect(), series, omitted_series: self.omitted }
@@ -108,8 +115,11 @@ impl History {
         }
         let columns = self.columns.entry(name).or_default();
         for metric in metrics {
-            let labels: Labels =
-                metric.get_label().iter().map(|pair| (pair.name().to_owned(), pair.value().to_owned())).collect();
+            let labels: Labels = metric
+                .get_label()
+                .iter()
+                .map(|pair| (pair.name().to_owned(), pair.value().to_owned()))
+                .collect();
             if let Some(&column) = columns.get(&labels) {
                 values[column] = read(metric);
             } else if self.width < MAX_SERIES && columns.len() < MAX_SERIES_OF_A_METRIC {
@@ -145,9 +155,10 @@ fn parts(kind: MetricType) -> &'static [(&'static str, Reader)] {
             ("_sum", |m| m.get_histogram().sample_sum()),
             ("_count", |m| m.get_histogram().sample_count() as f64),
         ],
-        MetricType::SUMMARY => {
-            &[("_sum", |m| m.get_summary().sample_sum()), ("_count", |m| m.get_summary().sample_count() as f64)]
-        }
+        MetricType::SUMMARY => &[
+            ("_sum", |m| m.get_summary().sample_sum()),
+            ("_count", |m| m.get_summary().sample_count() as f64),
+        ],
         MetricType::UNTYPED => &[],
     }
 }

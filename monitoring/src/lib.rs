@@ -39,7 +39,8 @@ pub use buckets::Buckets;
 pub use cells::callback::{CallbackGauge, CallbackGaugeCell};
 pub use cells::counter::{Counter, CounterCell};
 pub use cells::gauge::{
-    BoolGauge, BoolGaugeCell, FloatGauge, FloatGaugeCell, IntGauge, IntGaugeCell, StringGauge, StringGaugeCell,
+    BoolGauge, BoolGaugeCell, FloatGauge, FloatGaugeCell, IntGauge, IntGaugeCell, StringGauge,
+    StringGaugeCell,
 };
 pub use cells::sampler::{Sampler, SamplerCell};
 pub use cells::timer::Timer;

@@ -32,7 +32,10 @@ impl Descriptor {
                 return Err(invalid(given, "this kind of metric needs that label for its own export"));
             }
             if labels.contains(&label) {
-                return Err(invalid(given, "the metric already has a label that is exported under this name"));
+                return Err(invalid(
+                    given,
+                    "the metric already has a label that is exported under this name",
+                ));
             }
             labels.push(label);
         }

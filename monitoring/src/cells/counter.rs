@@ -28,9 +28,17 @@ impl<const N: usize> Counter<N> {
 
     /// Registers a counter that is exported multiplied by `scale`: with `1e-9`, it counts whole
     /// nanoseconds and exports seconds.
-    pub fn scaled(registry: &Registry, name: &str, help: &str, labels: [&str; N], scale: f64) -> Result<Self> {
+    pub fn scaled(
+        registry: &Registry,
+        name: &str,
+        help: &str,
+        labels: [&str; N],
+        scale: f64,
+    ) -> Result<Self> {
         if !(scale.is_finite() && scale > 0.0) {
-            return Err(Error::InvalidArgument(format!("the scale of {name:?} must be above 0, not {scale}")));
+            return Err(Error::InvalidArgument(format!(
+                "the scale of {name:?} must be above 0, not {scale}"
+            )));
         }
         Self::register(registry, name, help, labels, scale)
     }
@@ -74,7 +82,9 @@ impl Count {
     }
 
     fn total(&self) -> u64 {
-        self.stripes.iter().fold(self.shared.load(Relaxed), |sum, stripe| sum.wrapping_add(stripe.load(Relaxed)))
+        self.stripes
+            .iter()
+            .fold(self.shared.load(Relaxed), |sum, stripe| sum.wrapping_add(stripe.load(Relaxed)))
     }
 }
 

@@ -47,9 +47,14 @@ macro_rules! gauge {
 gauge!("A whole number that starts at 0.", IntGauge, IntGaugeCell, Int(AtomicI64), Type::Gauge, |value| {
     Value::Number(value.load(Relaxed) as f64)
 });
-gauge!("A real number that starts at 0.", FloatGauge, FloatGaugeCell, Float(AtomicF64), Type::Gauge, |value| {
-    Value::Number(value.get())
-});
+gauge!(
+    "A real number that starts at 0.",
+    FloatGauge,
+    FloatGaugeCell,
+    Float(AtomicF64),
+    Type::Gauge,
+    |value| { Value::Number(value.get()) }
+);
 gauge!(
     "A flag that starts as false, exported as 0 or 1.",
     BoolGauge,

@@ -25,7 +25,13 @@ pub struct Samples {
 
 impl<const N: usize> Sampler<N> {
     /// Registers a sampler. Fails if a name is invalid or taken.
-    pub fn new(registry: &Registry, name: &str, help: &str, labels: [&str; N], buckets: Buckets) -> Result<Self> {
+    pub fn new(
+        registry: &Registry,
+        name: &str,
+        help: &str,
+        labels: [&str; N],
+        buckets: Buckets,
+    ) -> Result<Self> {
         Self::register(registry, name, help, labels, buckets)
     }
 

@@ -17,8 +17,9 @@ const MAX_BYTES: usize = 16 << 20;
 static BYTES: AtomicUsize = AtomicUsize::new(0);
 
 /// Threads beyond this many use the shared value.
-static SLOTS: LazyLock<usize> =
-    LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from).saturating_mul(2).clamp(32, 512));
+static SLOTS: LazyLock<usize> = LazyLock::new(|| {
+    std::thread::available_parallelism().map_or(1, usize::from).saturating_mul(2).clamp(32, 512)
+});
 
 /// Handing a slot over through this lock makes the old owner's stores visible to the new one.
 static FREE_SLOTS: LazyLock<Mutex<Vec<usize>>> = LazyLock::new(|| Mutex::new((0..*SLOTS).rev().collect()));

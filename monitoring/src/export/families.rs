@@ -29,7 +29,9 @@ fn family(metric: &dyn Exported) -> Option<MetricFamily> {
     if series.is_empty() {
         return None;
     }
-    series.sort_unstable_by(|a, b| a.label.iter().map(LabelPair::value).cmp(b.label.iter().map(LabelPair::value)));
+    series.sort_unstable_by(|a, b| {
+        a.label.iter().map(LabelPair::value).cmp(b.label.iter().map(LabelPair::value))
+    });
 
     let mut family = MetricFamily::default();
     family.set_name(descriptor.name.clone());
@@ -97,7 +99,8 @@ mod tests {
         let callback = CallbackGauge::new(&registry, "e", "Callback.", ["k"]).unwrap();
         callback.cell(["unset"]);
         callback.cell(["set"]).set(|| 7.0);
-        let sampler = Sampler::new(&registry, "f", "Sampler.", [], Buckets::explicit([1.0, 2.0]).unwrap()).unwrap();
+        let sampler =
+            Sampler::new(&registry, "f", "Sampler.", [], Buckets::explicit([1.0, 2.0]).unwrap()).unwrap();
         sampler.add([], 1.0);
         sampler.add([], 5.0);
 

@@ -47,7 +47,8 @@ fn a_head_over_the_limit_is_refused_until_the_limit_is_raised() {
     let server = start(hello(), Limits::default());
     assert!(reply(request(&server, 63 << 10)).ends_with("hello"));
     assert!(reply(request(&server, 65 << 10)).starts_with("HTTP/1.1 431"));
-    let server = start(hello(), Limits { head_bytes: 1 << 20, head_timeout: Duration::MAX, ..Limits::default() });
+    let server =
+        start(hello(), Limits { head_bytes: 1 << 20, head_timeout: Duration::MAX, ..Limits::default() });
     assert!(reply(request(&server, 65 << 10)).ends_with("hello"));
 }
 
@@ -81,7 +82,8 @@ fn a_client_that_stops_reading_lets_go_of_its_reply() {
         }
     }
     let (sender, released) = mpsc::channel();
-    let router = Router::new().route("/", get(async move || Bytes::from_owner(Block(vec![0; 64 << 20], sender))));
+    let router =
+        Router::new().route("/", get(async move || Bytes::from_owner(Block(vec![0; 64 << 20], sender))));
     let server = start(router, Limits { stall_timeout: Duration::from_millis(20), ..Limits::default() });
     let stalled = request(&server, 0);
     released.recv_timeout(PATIENCE).unwrap();
@@ -117,7 +119,8 @@ fn shutdown_closes_idle_connections_and_finishes_requests() {
 
 #[test]
 fn shutdown_gives_up_at_its_deadline() {
-    let (server, client, _finish) = busy(Limits { drain_timeout: Duration::from_millis(20), ..Limits::default() });
+    let (server, client, _finish) =
+        busy(Limits { drain_timeout: Duration::from_millis(20), ..Limits::default() });
     drop(server);
     assert_eq!(reply(client), "");
 }
