@@ -1,1 +1,21 @@
-//! A live dashboard, JSON API and metrics endpoint for Tensorweir jobs.
+//! A live page, a JSON API and `/metrics` for everything that reports to a metrics registry.
+//!
+//! ```
+//! use tensorweir_dashboard::Dashboard;
+//!
+//! let dashboard = Dashboard::builder().start("127.0.0.1:0".parse()?)?;
+//! println!("watch at {}", dashboard.url());
+//! // It serves, on threads of its own, until it is dropped.
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! The crate knows caches and runtimes only through the schemas of `tensorweir_monitoring::inspect`.
+//! It does not read the environment, and its pages load nothing from other servers.
+
+mod api;
+mod assets;
+mod guard;
+mod recorder;
+mod server;
+
+pub use server::{Dashboard, DashboardBuilder};

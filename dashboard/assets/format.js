@@ -1,0 +1,54 @@
+/** @file Numbers as text, with their units. A value that is not known is a dash, never a zero. */
+
+export const UNKNOWN = "–";
+
+const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
+const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+const short = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+
+/** @param {number} value */
+function brief(value) {
+  return (value < 100 ? short : whole).format(value);
+}
+
+/** @param {number} value */
+export function count(value) {
+  return whole.format(value);
+}
+
+/** @param {number} value */
+export function bytes(value) {
+  const power = Math.min(Math.floor(Math.log2(Math.max(value, 1)) / 10), BYTE_UNITS.length - 1);
+  return `${brief(value / 1024 ** power)} ${BYTE_UNITS[power]}`;
+}
+
+/** @param {number} bytesPerSecond */
+export function rate(bytesPerSecond) {
+  return `${bytes(bytesPerSecond)}/s`;
+}
+
+/** @param {number} ratio */
+export function percent(ratio) {
+  return Number.isFinite(ratio) ? `${Math.round(ratio * 1000) / 10}%` : UNKNOWN;
+}
+
+/** @param {number} seconds */
+export function duration(seconds) {
+  if (!Number.isFinite(seconds)) return UNKNOWN;
+  if (seconds === 0) return "0 s";
+  if (seconds < 1e-3) return `${brief(seconds * 1e6)} µs`;
+  if (seconds < 1) return `${brief(seconds * 1e3)} ms`;
+  return seconds < 60 ? `${brief(seconds)} s` : elapsed(seconds);
+}
+
+/**
+ * A time on a job's clock, in its two largest units.
+ * @param {number} seconds
+ */
+export function elapsed(seconds) {
+  if (seconds < 60) return `${Math.round(seconds * 10) / 10} s`;
+  const [unit, size, smallUnit, smallSize] =
+    seconds < 3600 ? ["min", 60, "s", 1] : seconds < 86400 ? ["h", 3600, "min", 60] : ["d", 86400, "h", 3600];
+  const rest = Math.floor((seconds % size) / smallSize);
+  return `${Math.floor(seconds / size)} ${unit}${rest ? ` ${rest} ${smallUnit}` : ""}`;
+}

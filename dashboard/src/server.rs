@@ -1,0 +1,168 @@
+//! Settings, start-up and the routes' layout.
+
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use axum::Router;
+use axum::http::StatusCode;
+use axum::middleware::from_fn_with_state;
+use axum::routing::get;
+use tensorweir_monitoring::Registry;
+use tensorweir_monitoring::http::{
+    AllowedHosts, Limits, Listener, Server, TowerToHyperService, metrics_router,
+};
+
+use crate::guard::{self, Guard, Token};
+use crate::recorder::Recorder;
+use crate::{api, assets};
+
+const MIN_SAMPLE_INTERVAL: Duration = Duration::from_millis(10);
+
+/// A running dashboard. Dropping it waits for requests in progress, then stops its threads.
+#[derive(Debug)]
+#[must_use = "the dashboard stops when this is dropped"]
+pub struct Dashboard {
+    server: Server,
+    ready: Arc<AtomicBool>,
+    _recorder: Recorder,
+}
+
+impl Dashboard {
+    /// Settings that show the global registry.
+    pub fn builder() -> DashboardBuilder {
+        DashboardBuilder {
+            registry: Registry::global(),
+            token: None,
+            no_auth: false,
+            hosts: Vec::new(),
+            limits: Limits::default(),
+            sample_interval: Duration::from_secs(1),
+            ready: true,
+        }
+    }
+
+    /// The bound address.
+    pub fn address(&self) -> SocketAddr {
+        self.server.address()
+    }
+
+    /// Where a browser on this machine finds the page.
+    pub fn url(&self) -> String {
+        let mut address = self.address();
+        if address.ip().is_unspecified() {
+            address.set_ip(if address.is_ipv4() {
+                Ipv4Addr::LOCALHOST.into()
+            } else {
+                Ipv6Addr::LOCALHOST.into()
+            });
+        }
+        format!("http://{address}/")
+    }
+
+    /// Makes `/healthz` answer 200 or 503.
+    pub fn set_ready(&self, ready: bool) {
+        self.ready.store(ready, Ordering::Release);
+    }
+}
+
+/// The settings of a [`Dashboard`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct DashboardBuilder {
+    registry: Registry,
+    token: Option<Token>,
+    no_auth: bool,
+    hosts: Vec<String>,
+    limits: Limits,
+    sample_interval: Duration,
+    ready: bool,
+}
+
+impl DashboardBuilder {
+    /// Shows `registry` instead of the global one.
+    pub fn registry(self, registry: Registry) -> Self {
+        Self { registry, ..self }
+    }
+
+    /// Asks for `token` everywhere but at `/healthz`, as a bearer token or the password of basic authentication.
+    pub fn token(self, token: impl Into<String>) -> Self {
+        Self { token: Some(Token::new(token.into())), ..self }
+    }
+
+    /// Allows an address beyond loopback without a token. A token that is set is still asked for.
+    pub fn no_auth(self, no_auth: bool) -> Self {
+        Self { no_auth, ..self }
+    }
+
+    /// On loopback, also answers to the `Host` name `host`, such as a proxy's.
+    pub fn allow_host(mut self, host: impl Into<String>) -> Self {
+        self.hosts.push(host.into());
+        self
+    }
+
+    /// Replaces the listener's default limits.
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// How often the metrics are sampled for the charts: 1 s by default, and at most every 10 ms.
+    pub fn sample_interval(self, interval: Duration) -> Self {
+        Self { sample_interval: interval.max(MIN_SAMPLE_INTERVAL), ..self }
+    }
+
+    /// Whether `/healthz` answers 200 from the start, as it does by default. A program with more listeners
+    /// passes `false`, and calls [`Dashboard::set_ready`] once they are up.
+    pub fn ready(self, ready: bool) -> Self {
+        Self { ready, ..self }
+    }
+
+    /// Serves on `address`; port 0 picks a free one. Works with or without a tokio runtime.
+    ///
+    /// # Errors
+    /// If the address cannot be bound, if the token is empty, or if the address is not loopback and there is
+    /// neither a token nor [`no_auth`](Self::no_auth).
+    pub fn start(self, address: SocketAddr) -> io::Result<Dashboard> {
+        self.check_access(address).map_err(|reason| io::Error::new(io::ErrorKind::InvalidInput, reason))?;
+        let listener = Listener::bind(address)?.limits(self.limits);
+        let recorder = Recorder::start(self.registry.clone(), self.sample_interval)?;
+        let hosts =
+            self.hosts.iter().fold(AllowedHosts::for_address(address.ip()), |all, host| all.allow(host));
+        let ready = Arc::new(AtomicBool::new(self.ready));
+
+        let router = Router::new()
+            .merge(assets::router())
+            .merge(health_router(ready.clone()))
+            .merge(metrics_router(self.registry.clone()))
+            .nest("/api/v1", api::router(self.registry, recorder.timeline()))
+            .layer(from_fn_with_state(Arc::new(Guard { hosts, token: self.token }), guard::enforce));
+        Ok(Dashboard {
+            server: listener.spawn(TowerToHyperService::new(router))?,
+            ready,
+            _recorder: recorder,
+        })
+    }
+
+    fn check_access(&self, address: SocketAddr) -> Result<(), String> {
+        match &self.token {
+            Some(token) if token.is_empty() => Err("the dashboard's token is empty".into()),
+            None if !self.no_auth && !address.ip().to_canonical().is_loopback() => Err(format!(
+                "a dashboard on {address} can be reached from other machines, so it needs a token"
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn health_router(ready: Arc<AtomicBool>) -> Router {
+    let answer = move || async move {
+        if ready.load(Ordering::Acquire) {
+            (StatusCode::OK, "ok\n")
+        } else {
+            (StatusCode::SERVICE_UNAVAILABLE, "not ready\n")
+        }
+    };
+    Router::new().route(guard::HEALTH_PATH, get(answer))
+}

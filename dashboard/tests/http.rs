@@ -1,0 +1,189 @@
+//! The dashboard as its clients see it, over real sockets.
+#![cfg(test)]
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fs, thread};
+
+use parking_lot::Mutex;
+use serde_json::json;
+use tensorweir_dashboard::{Dashboard, DashboardBuilder};
+use tensorweir_monitoring::inspect::{
+    CacheSnapshot, Command, FileRow, Page, Query, Refusal, Snapshot, Source,
+};
+use tensorweir_monitoring::{Counter, Registry};
+use tensorweir_tests::{get, request};
+
+const JSON: &str = "Content-Type: application/json";
+
+fn start(registry: &Registry, configure: impl FnOnce(DashboardBuilder) -> DashboardBuilder) -> Dashboard {
+    configure(Dashboard::builder().registry(registry.clone())).start(([127, 0, 0, 1], 0).into()).unwrap()
+}
+
+/// A cache that holds nothing but names.
+struct Files(Mutex<Vec<&'static str>>);
+
+impl Source for Files {
+    fn snapshot(&self) -> Snapshot {
+        let mut snapshot = CacheSnapshot::default();
+        snapshot.memory.used_bytes = self.0.lock().len() as u64;
+        Snapshot::Cache(snapshot)
+    }
+
+    fn query(&self, query: &Query) -> Result<Page, Refusal> {
+        let mut page = Page::default();
+        let urls = self.0.lock().clone().into_iter();
+        for url in
+            urls.filter(|url| url.contains(&query.search) && **url > *query.after).take(query.page_size())
+        {
+            let mut row = FileRow::default();
+            row.url = url.into();
+            page.files.push(row);
+        }
+        Ok(page)
+    }
+
+    fn command(&self, command: &Command) -> Result<(), Refusal> {
+        let Command::Evict { url } = command else { return Err(Refusal::Unsupported) };
+        let mut urls = self.0.lock();
+        let index =
+            urls.iter().position(|other| other == url).ok_or(Refusal::Invalid("not cached".into()))?;
+        urls.remove(index);
+        Ok(())
+    }
+}
+
+fn with_files(test: impl FnOnce(SocketAddr)) {
+    let registry = Registry::new();
+    let source: Arc<dyn Source> = Arc::new(Files(Mutex::new(vec!["a 1", "a 2", "a 3", "b"])));
+    let registration = registry.register_source("my cache");
+    registration.publish(Arc::downgrade(&source));
+    test(start(&registry, |builder| builder).address());
+}
+
+fn evict(address: SocketAddr, url: &str, headers: &[&str]) -> u16 {
+    let body = json!({"command": "evict", "url": url}).to_string();
+    request(address, "POST /api/v1/sources/my%20cache/command", headers, &body).status
+}
+
+#[test]
+fn a_source_is_shown_queried_and_commanded() {
+    with_files(|address| {
+        let page = get(address, "/api/v1/sources/my%20cache/query?search=a+&after=a+1&limit=1").json();
+        assert_eq!((page["files"].as_array().unwrap().len(), &page["files"][0]["url"]), (1, &json!("a 2")));
+
+        assert_eq!(evict(address, "b", &[JSON]), 204);
+        assert_eq!(evict(address, "b", &[JSON]), 400);
+        let source = &get(address, "/api/v1/snapshots").json()["sources"][0];
+        assert_eq!(
+            json!([source["name"], source["kind"], source["memory"]["used_bytes"]]),
+            json!(["my cache", "cache", 3])
+        );
+    });
+}
+
+#[test]
+fn bad_requests_get_a_reason_as_json() {
+    with_files(|address| {
+        for (path, status, reason) in [
+            ("/api/v1/sources/other/query", 404, "other"),
+            ("/api/v1/sources/my%20cache/query?limit=many", 400, "limit"),
+            ("/api/v1/history?after_ms=-1", 400, "after_ms"),
+            ("/api/v1/nothing", 404, "no such path"),
+        ] {
+            let reply = get(address, path);
+            assert!(
+                reply.status == status && reply.json()["error"].as_str().unwrap().contains(reason),
+                "{reply:?}"
+            );
+        }
+        assert_eq!(evict(address, "b", &["Content-Type: text/plain"]), 415);
+        assert_eq!(evict(address, &"b".repeat(1 << 20), &[JSON]), 413);
+    });
+}
+
+#[test]
+fn commands_from_other_origins_are_refused() {
+    with_files(|address| {
+        for foreign in ["Origin: http://localhost:1", "Origin: null", "Sec-Fetch-Site: same-site"] {
+            assert_eq!(evict(address, "b", &[JSON, foreign]), 403, "{foreign}");
+        }
+        assert_eq!(evict(address, "b", &[JSON, &format!("Origin: http://{address}")]), 204);
+        assert_eq!(
+            evict(address, "a 1", &[JSON, "Origin: https://proxy.test", "Sec-Fetch-Site: same-origin"]),
+            204
+        );
+    });
+}
+
+#[test]
+fn history_follows_the_metrics_that_are_asked_for() {
+    let registry = Registry::new();
+    let [steps, other] =
+        ["steps_total", "other_total"].map(|name| Counter::new(&registry, name, "N.", []).unwrap());
+    steps.cell([]).increment();
+    other.cell([]).increment();
+    let dashboard = start(&registry, |builder| builder.sample_interval(Duration::ZERO));
+    steps.cell([]).increment();
+
+    let history = || get(dashboard.address(), "/api/v1/history?metrics=steps_total").json();
+    let mut attempts = (0..1000).map(|_| (thread::sleep(Duration::from_millis(10)), history()).1);
+    let table = attempts.find(|table| table["series"][0]["values"].as_array().unwrap().contains(&json!(2.0)));
+    let series = table.expect("the change is sampled")["series"].take();
+    assert_eq!((series.as_array().unwrap().len(), &series[0]["values"][0]), (1, &json!(1.0)));
+    assert_eq!(get(dashboard.address(), "/metrics").metric("steps_total"), 2.0);
+}
+
+#[test]
+fn a_token_guards_all_but_the_health_check() {
+    let dashboard = start(&Registry::new(), |builder| builder.token("se:same"));
+    let status =
+        |path, headers: &[&str]| request(dashboard.address(), &format!("GET {path}"), headers, "").status;
+    for path in ["/", "/assets/app.js", "/metrics", "/api/v1/snapshots"] {
+        assert_eq!(status(path, &[]), 401);
+        assert_eq!(status(path, &["Authorization: Bearer se:sam"]), 401);
+        assert_eq!(status(path, &["Authorization: Bearer se:same"]), 200);
+        assert_eq!(status(path, &["Authorization: Basic bWU6c2U6c2FtZQ=="]), 200, "me:se:same");
+    }
+    assert_eq!(status("/healthz", &[]), 200);
+    assert!(!format!("{:?}", Dashboard::builder().token("se:same")).contains("se:same"));
+}
+
+#[test]
+fn it_does_not_start_unguarded() {
+    let error = Dashboard::builder().start(([0, 0, 0, 0], 0).into()).unwrap_err();
+    assert!(error.to_string().contains("needs a token"), "{error}");
+    let error = Dashboard::builder().token("").start(([127, 0, 0, 1], 0).into()).unwrap_err();
+    assert!(error.to_string().contains("token is empty"), "{error}");
+}
+
+#[test]
+fn loopback_answers_only_to_known_host_names() {
+    let dashboard = start(&Registry::new(), |builder| builder.allow_host("proxy.test"));
+    let status = |host| request(dashboard.address(), "GET /metrics", &[host], "").status;
+    assert_eq!(["Host: localhost", "Host: proxy.test", "Host: other.test"].map(status), [200, 200, 403]);
+}
+
+#[test]
+fn health_waits_for_readiness() {
+    let dashboard = start(&Registry::new(), |builder| builder.ready(false));
+    assert_eq!(get(dashboard.address(), "/healthz").status, 503);
+    dashboard.set_ready(true);
+    assert_eq!(get(dashboard.address(), "/healthz").status, 200);
+}
+
+#[test]
+fn every_asset_is_served_under_the_policy() {
+    let dashboard = start(&Registry::new(), |builder| builder);
+    let mut paths = vec!["assets".to_owned()];
+    while let Some(path) = paths.pop() {
+        if let Ok(entries) = fs::read_dir(&path) {
+            paths.extend(entries.map(|entry| format!("{path}/{}", entry.unwrap().file_name().display())));
+            continue;
+        }
+        let reply = get(dashboard.address(), &format!("/{}", path.trim_start_matches("assets/index.html")));
+        assert_eq!(reply.body, fs::read_to_string(&path).unwrap(), "{path} is not embedded");
+        assert!(reply.header("content-security-policy").unwrap().starts_with("default-src 'none'"));
+    }
+}
