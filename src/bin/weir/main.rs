@@ -1,2 +1,66 @@
-//! x
-fn main(){}
+//! The `weir` command. Each subcommand is a module with clap `Args` and a `run` function.
+
+mod cat;
+mod demo;
+mod exit;
+mod ls;
+mod options;
+mod records;
+mod scan;
+mod session;
+mod signals;
+mod variables;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser};
+use tracing::level_filters::LevelFilter;
+
+/// Read ML data from object storage through a cache, and see what that gains.
+#[derive(Debug, Parser)]
+#[command(name = "weir", version, max_term_width = 110, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    /// Least severe messages to print on stderr: off, error, warn, info, debug or trace
+    #[arg(long, global = true, value_name = "LEVEL", default_value = "warn", help_heading = "Logging")]
+    log: LevelFilter,
+}
+
+const AFTER_HELP: &str = "Examples:
+  weir demo
+  weir scan 's3://data/train-*' --epochs 3 --listen 127.0.0.1:7420
+
+Every flag is also an environment variable: --cache-memory is WEIR_CACHE_MEMORY.";
+
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    Demo(demo::Args),
+    #[command(after_help = "Examples:
+  weir scan 's3://data/fashion/train-*'
+  weir scan 's3://data/fashion/train-*' --epochs 3 --json --listen 127.0.0.1:7420")]
+    Scan(scan::Args),
+    #[command(after_help = "Examples:
+  weir records s3://data/train-0.tfrecord | head -n 1
+  weir records 's3://data/train-*' --count")]
+    Records(records::Args),
+    Cat(cat::Args),
+    Ls(ls::Args),
+}
+
+fn main() -> ExitCode {
+    let mut parser = variables::attach(Cli::command());
+    let cli = Cli::from_arg_matches(&parser.get_matches_mut());
+    let cli = cli.unwrap_or_else(|error| error.format(&mut parser).exit());
+    tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(cli.log).init();
+
+    exit::report(match cli.command {
+        Command::Demo(args) => demo::run(args),
+        Command::Scan(args) => scan::run(args),
+        Command::Records(args) => records::run(args),
+        Command::Cat(args) => cat::run(args),
+        Command::Ls(args) => ls::run(args),
+    })
+}

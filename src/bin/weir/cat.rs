@@ -1,0 +1,50 @@
+//! `weir cat`: an object's bytes on stdout.
+
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::Context;
+use futures::TryStreamExt;
+use indicatif::ProgressBar;
+use tensorweir::filesystem::parse_size;
+
+use crate::options::ReadOptions;
+use crate::session::Session;
+
+/// Write a file, or a part of it, to stdout
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  weir cat s3://data/labels.csv
+  weir cat s3://data/train-0.tfrecord --offset 1MiB --length 64 | xxd")]
+pub(crate) struct Args {
+    /// The file: a URL or a local path, taken as typed
+    url: String,
+
+    /// Start at this byte; past the end there is nothing to write
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, default_value = "0")]
+    offset: u64,
+
+    /// Write at most this many bytes [default: all that follow]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    length: Option<u64>,
+
+    #[command(flatten)]
+    options: ReadOptions,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    let session = Session::start(&args.options)?;
+    let file = session.fs.block_on(session.fs.inner().open_at(&args.url, args.offset))?;
+    let end = args.offset.saturating_add(args.length.unwrap_or(u64::MAX)).min(file.size());
+    let start = args.offset.min(end);
+
+    let mut out = io::stdout().lock();
+    // On one terminal, a bar would be drawn into the file's text.
+    let progress =
+        if out.is_terminal() { ProgressBar::hidden() } else { session.progress(end - start, "cat") };
+    let mut chunks = session.fs.block_on(async { file.stream(start..end) });
+    while let Some(chunk) = session.fs.block_on(chunks.try_next())? {
+        out.write_all(&chunk).context("cannot write to stdout")?;
+        progress.inc(chunk.len() as u64);
+    }
+    out.flush().context("cannot write to stdout")
+}

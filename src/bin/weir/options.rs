@@ -1,0 +1,98 @@
+//! The flags that every command that reads has in common.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::time::Duration;
+
+use anyhow::bail;
+use tensorweir::dashboard::{Dashboard, DashboardBuilder};
+use tensorweir::filesystem::{Eviction, FileSystemBuilder, parse_duration, parse_size};
+
+use crate::exit::Usage;
+
+/// Not a flag, because other users of a machine can read a process's arguments.
+const TOKEN_VARIABLE: &str = "WEIR_TOKEN";
+
+// No doc comments on these structs: clap would take them for the description of a command.
+#[derive(Debug, clap::Args)]
+pub(crate) struct ReadOptions {
+    #[command(flatten)]
+    pub(crate) cache: CacheOptions,
+    #[command(flatten)]
+    pub(crate) dashboard: DashboardOptions,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct CacheOptions {
+    /// Memory for cached, in-flight and read-ahead blocks, such as 64MiB or 2g [default: 1GiB, at most a
+    /// quarter of the container's memory]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Reading")]
+    cache_memory: Option<u64>,
+
+    /// The unit of caching [default: 1MiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Reading")]
+    block_size: Option<u64>,
+
+    /// How long a file's version is trusted before the origin is asked again, such as 0s, 500ms, 1h or
+    /// forever [default: 5s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Reading")]
+    stat_ttl: Option<Duration>,
+
+    /// Which blocks make way when the cache is full
+    #[arg(long, value_name = "POLICY", default_value_t, help_heading = "Reading")]
+    eviction: Eviction,
+
+    /// Send no credentials, as public buckets expect
+    #[arg(long, help_heading = "Reading")]
+    anonymous: bool,
+}
+
+impl CacheOptions {
+    /// Sets on `builder` what the user chose.
+    pub(crate) fn apply(&self, mut builder: FileSystemBuilder) -> FileSystemBuilder {
+        if let Some(bytes) = self.cache_memory {
+            builder = builder.cache_memory(bytes);
+        }
+        if let Some(bytes) = self.block_size {
+            builder = builder.block_size(bytes);
+        }
+        if let Some(ttl) = self.stat_ttl {
+            builder = builder.stat_ttl(ttl);
+        }
+        builder.eviction(self.eviction).anonymous(self.anonymous)
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct DashboardOptions {
+    /// Serve the dashboard and /metrics here, such as 127.0.0.1:7420. Beyond loopback, set WEIR_TOKEN
+    #[arg(long, value_name = "ADDR", value_parser = parse_address, help_heading = "Dashboard")]
+    pub(crate) listen: Option<SocketAddr>,
+
+    /// Also answer to this Host name on loopback, such as a proxy's; repeat it or use commas
+    #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "Dashboard")]
+    allow_host: Vec<String>,
+
+    /// Listen beyond loopback without a token, open to all who can reach the address
+    #[arg(long, help_heading = "Dashboard")]
+    no_auth: bool,
+}
+
+impl DashboardOptions {
+    /// A dashboard for `address` with the access rules that the user chose.
+    pub(crate) fn builder(&self, address: SocketAddr) -> anyhow::Result<DashboardBuilder> {
+        let builder = Dashboard::builder().no_auth(self.no_auth);
+        let builder = self.allow_host.iter().fold(builder, |builder, host| builder.allow_host(host));
+        match std::env::var_os(TOKEN_VARIABLE).filter(|token| !token.is_empty()) {
+            Some(token) => Ok(builder.token(token.to_string_lossy())),
+            None if self.no_auth || address.ip().to_canonical().is_loopback() => Ok(builder),
+            None => bail!(Usage(format!(
+                "--listen {address} can be reached from other machines: set {TOKEN_VARIABLE} or pass --no-auth"
+            ))),
+        }
+    }
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, String> {
+    let found = text.to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
+    found.ok_or_else(|| "expected an address of this machine and a port, such as 127.0.0.1:7420".into())
+}

@@ -1,0 +1,51 @@
+//! What a command that reads runs on: the cached filesystem and, if asked for, the dashboard.
+
+use std::borrow::Cow;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tensorweir::dashboard::Dashboard;
+use tensorweir::filesystem::{FileSystemBuilder, blocking};
+
+use crate::exit::{Usage, note};
+use crate::options::ReadOptions;
+
+/// Everything reports to the global metrics registry.
+pub(crate) struct Session {
+    pub(crate) fs: blocking::FileSystem,
+    /// Serves until the session is dropped.
+    dashboard: Option<Dashboard>,
+}
+
+impl Session {
+    /// Takes credentials from the environment, and starts the dashboard if `--listen` is set.
+    pub(crate) fn start(options: &ReadOptions) -> anyhow::Result<Self> {
+        let mut session = Self::new(options.cache.apply(FileSystemBuilder::from_env()?))?;
+        if let Some(address) = options.dashboard.listen {
+            session.show(options.dashboard.builder(address)?.start(address)?);
+        }
+        Ok(session)
+    }
+
+    /// A session without a dashboard.
+    pub(crate) fn new(builder: FileSystemBuilder) -> anyhow::Result<Self> {
+        // Building does no I/O, so it can only fail on settings that do not fit together.
+        let fs = builder.build().map_err(|error| Usage(error.to_string()))?;
+        Ok(Self { fs: blocking::FileSystem::new(fs)?, dashboard: None })
+    }
+
+    /// Tells the user where `dashboard` is, and keeps it up for as long as the session.
+    pub(crate) fn show(&mut self, dashboard: Dashboard) {
+        note(format_args!("Dashboard: {}", self.dashboard.insert(dashboard).url()));
+    }
+
+    /// A bar on stderr that counts bytes and vanishes when dropped. It is hidden off a terminal.
+    pub(crate) fn progress(&self, total_bytes: u64, message: impl Into<Cow<'static, str>>) -> ProgressBar {
+        const TEMPLATE: &str =
+            "{msg} {wide_bar:.cyan/dim} {bytes}/{total_bytes}  {bytes_per_sec}  {eta} left";
+        let style = ProgressStyle::with_template(TEMPLATE).unwrap_or_else(|_| ProgressStyle::default_bar());
+        ProgressBar::new(total_bytes)
+            .with_style(style.progress_chars("━╸─"))
+            .with_message(message)
+            .with_finish(ProgressFinish::AndClear)
+    }
+}
