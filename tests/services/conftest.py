@@ -1,0 +1,53 @@
+"""Fixtures. A server starts when the first test asks for it, and each test gets a bucket of its own."""
+
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import Browser
+
+from browser import run_chromium
+from product import Weir
+from servers import ACCESS_KEY, REGION, SECRET_KEY, Bucket, run_minio
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
+    with run_minio(tmp_path_factory.mktemp("minio")) as endpoint:
+        yield endpoint
+
+
+@pytest.fixture(scope="session")
+def chromium() -> Iterator[Browser]:
+    with run_chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def bucket(minio: str) -> Bucket:
+    return Bucket(minio, uuid.uuid4().hex)
+
+
+@pytest.fixture
+def weir(minio: str, tmp_path: Path) -> Weir:
+    """With static keys and an endpoint, so that nothing asks a metadata service."""
+    env = {
+        "HOME": str(tmp_path),
+        "AWS_ENDPOINT_URL": minio,
+        "AWS_ACCESS_KEY_ID": ACCESS_KEY,
+        "AWS_SECRET_ACCESS_KEY": SECRET_KEY,
+        "AWS_REGION": REGION,
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+    return Weir(tmp_path, env)
+
+
+@pytest.fixture
+def shards(weir: Weir, bucket: Bucket, tmp_path: Path) -> list[Path]:
+    """The demo's training shards of 6,000 records, which are also in the bucket under `digits/`."""
+    folder = tmp_path / "digits"
+    weir.output("demo", "--images=6000", "--epochs=1", "--listen=127.0.0.1:0", "--exit", "--save", folder)
+    for path in folder.iterdir():
+        bucket.put(f"digits/{path.name}", path.read_bytes())
+    return sorted(folder.glob("train-*"))
