@@ -4,6 +4,7 @@
 mod demo;
 mod files;
 mod flags;
+mod records;
 
 use tempfile::TempDir;
 use tensorweir_tests::Weir;
