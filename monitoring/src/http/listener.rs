@@ -186,6 +186,8 @@ where
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new())
         .header_read_timeout(limits.head_timeout.min(MAX_HEAD_TIMEOUT))
+        // One read can overshoot the buffer's limit, so that alone would let a larger head through.
+        .max_header_size(limits.head_bytes.max(MIN_HEAD_BYTES))
         .max_buf_size(limits.head_bytes.max(MIN_HEAD_BYTES));
 
     let mut shutdown = pin!(shutdown);
