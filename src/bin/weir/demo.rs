@@ -123,7 +123,7 @@ fn work(args: &Args, origin: &MemoryBackend, session: &Session, context: &Contex
         save(&shards, folder)?;
     }
     for Shard { name, bytes } in shards {
-        origin.insert(&format!("digits/{name}"), bytes);
+        origin.insert(format!("digits/{name}"), bytes);
     }
 
     let files = session.fs.expand(TRAINING_FILES)?;
