@@ -1,5 +1,6 @@
 //! The one error type of Tensorweir's libraries.
 
+use std::any::Any;
 use std::sync::Arc;
 use std::{fmt, io};
 
@@ -33,16 +34,28 @@ pub enum ErrorKind {
 }
 
 /// A kind and a one-line message. Clones are cheap, since one failed fetch has many waiters.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 pub struct Error {
     kind: ErrorKind,
     message: Arc<str>,
+    original: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Error {
     /// An error of this kind.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into().into() }
+        Self { kind, message: message.into().into(), original: None }
+    }
+
+    /// The same error, carrying the foreign one that it stands for, so that an adapter can give that back.
+    #[must_use]
+    pub fn with_original(self, original: Arc<dyn Any + Send + Sync>) -> Self {
+        Self { original: Some(original), ..self }
+    }
+
+    /// What [`with_original`](Self::with_original) was given, if that is a `T`.
+    pub fn original<T: Any>(&self) -> Option<&T> {
+        self.original.as_ref()?.downcast_ref()
     }
 
     /// What to do next.
@@ -53,9 +66,17 @@ impl Error {
     /// The same error, with `context` and a colon before its message.
     #[must_use]
     pub fn context(self, context: impl fmt::Display) -> Self {
-        Self::new(self.kind, format!("{context}: {}", self.message))
+        Self { message: format!("{context}: {}", self.message).into(), ..self }
     }
 }
+
+impl PartialEq for Error {
+    fn eq(&self, other: &Self) -> bool {
+        self.kind == other.kind && self.message == other.message
+    }
+}
+
+impl Eq for Error {}
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

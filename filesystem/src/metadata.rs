@@ -6,6 +6,8 @@ use std::time::SystemTime;
 
 use tensorweir_cache::Signature;
 
+use crate::store::Description;
+
 /// One version of a file, or a directory.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -20,6 +22,8 @@ pub struct Metadata {
     pub is_dir: bool,
     /// `None` if they are not known, as in a listing; [`revalidate`](crate::FileSystem::revalidate) gets them.
     pub attributes: Option<Arc<Attributes>>,
+    /// What a wrapped `ObjectStore` said, to be handed back unchanged.
+    pub(crate) description: Option<Arc<Description>>,
 }
 
 impl Metadata {

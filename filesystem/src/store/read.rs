@@ -1,0 +1,144 @@
+//! One call that reads: choosing a version that suits it, and getting that version's bytes.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use object_store::path::Path;
+use object_store::{
+    Extensions, GetOptions, GetRange, GetResult, GetResultPayload, OBJECT_STORE_COALESCE_DEFAULT, Result,
+    coalesce_ranges,
+};
+
+use super::Description;
+use super::error::{generic, restore};
+use super::source::Source;
+use crate::origin::Object;
+use crate::{ByteStream, Error, ErrorKind, File, FileSystem, Metadata};
+
+/// How many versions one call tries, while each is replaced before it has been read.
+const VERSIONS: u32 = 4;
+/// A read up to this long is fetched before the call returns, so that all of it can be tried again.
+const WHOLE: u64 = 8 << 20;
+/// How many of one call's ranges are fetched at once.
+const PARALLEL: usize = 16;
+
+pub(super) struct Read<'a> {
+    fs: &'a FileSystem,
+    location: &'a Path,
+    object: Object,
+}
+
+impl<'a> Read<'a> {
+    pub(super) fn new(source: &'a Source, location: &'a Path, extensions: &Extensions) -> Self {
+        Self { fs: &source.fs, location, object: source.object(location, extensions) }
+    }
+
+    pub(super) async fn get(&self, options: &GetOptions) -> Result<GetResult> {
+        let admit = |version: &Metadata| {
+            options.check_preconditions(&description(version)?.meta)?;
+            let range = options.range.as_ref();
+            range.map_or(Ok(0..version.size), |range| range.as_range(version.size).map_err(generic))
+        };
+        let fetch = |file: File, range: Range<u64>| async move {
+            let body =
+                if options.head { stream::empty().boxed() } else { begin(&file, range.clone()).await? };
+            Ok((file, range, body))
+        };
+        let (file, range, body) = self.on_one_version(first_byte(options), admit, fetch).await?;
+
+        let Description { meta, attributes } = description(file.metadata())?;
+        let location = self.location.clone();
+        Ok(GetResult {
+            payload: GetResultPayload::Stream(body.map_err(move |error| restore(error, &location)).boxed()),
+            meta: meta.clone(),
+            range,
+            attributes: attributes.clone(),
+            extensions: Extensions::new(),
+        })
+    }
+
+    pub(super) async fn ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        let Some(first) = ranges.first() else { return Ok(Vec::new()) };
+        let admit = |version: &Metadata| {
+            let cut = |range: &Range<u64>| match range {
+                Range { start, end } if start == end && *end <= version.size => Ok(range.clone()),
+                _ => GetRange::Bounded(range.clone()).as_range(version.size).map_err(generic),
+            };
+            ranges.iter().map(cut).collect()
+        };
+        let fetch = |file: File, ranges: Vec<Range<u64>>| async move {
+            let read = |range| file.read(range);
+            if file.metadata().strong_etag().is_none() {
+                // No blocks are there to spare neighbouring ranges a request each.
+                return coalesce_ranges(&ranges, read, OBJECT_STORE_COALESCE_DEFAULT).await;
+            }
+            stream::iter(ranges).map(read).buffered(PARALLEL).try_collect().await
+        };
+        self.on_one_version(Some(first.start), admit, fetch).await
+    }
+
+    /// Runs `fetch` on a version that `admit` accepts, and again on the next if that version goes away.
+    async fn on_one_version<Plan, T, F>(
+        &self,
+        first_byte: Option<u64>,
+        admit: impl Fn(&Metadata) -> Result<Plan>,
+        fetch: impl Fn(File, Plan) -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = crate::Result<T>>,
+    {
+        let restore = |error| restore(error, self.location);
+        let mut tried = 0;
+        loop {
+            let mut version = self.version(first_byte).await.map_err(restore)?;
+            let plan = match admit(&version).ok() {
+                Some(plan) => plan,
+                // The caller may know of a newer version than the cache does.
+                None => {
+                    version = Arc::new(self.fs.shared.revalidate(&self.object).await.map_err(restore)?);
+                    admit(&version)?
+                }
+            };
+            tried += 1;
+            let file = self.fs.open_version(self.location.as_ref(), self.object.clone(), version);
+            match fetch(file, plan).await {
+                Err(error) if error.kind() == ErrorKind::Changed && tried < VERSIONS => {}
+                outcome => return outcome.map_err(restore),
+            }
+        }
+    }
+
+    async fn version(&self, first_byte: Option<u64>) -> crate::Result<Arc<Metadata>> {
+        let ask = |previous| self.fs.learn_version(&self.object, previous, first_byte);
+        self.fs.shared.versions.current(&self.object, ask).await
+    }
+}
+
+/// Where a download should start, unless that depends on the size or no bytes may be wanted at all.
+fn first_byte(options: &GetOptions) -> Option<u64> {
+    if options.head || options.if_none_match.is_some() || options.if_modified_since.is_some() {
+        return None;
+    }
+    match &options.range {
+        None => Some(0),
+        Some(GetRange::Bounded(Range { start, .. }) | GetRange::Offset(start)) => Some(*start),
+        Some(GetRange::Suffix(_)) => None,
+    }
+}
+
+/// The bytes of `range`, once the first have arrived. Until then the caller has seen nothing of the version.
+async fn begin(file: &File, range: Range<u64>) -> crate::Result<ByteStream> {
+    if range.end - range.start <= WHOLE {
+        return Ok(stream::iter([Ok(file.read(range).await?)]).boxed());
+    }
+    let mut rest = file.stream(range);
+    let first = rest.try_next().await?;
+    Ok(stream::iter(first.map(Ok)).chain(rest).boxed())
+}
+
+fn description(version: &Metadata) -> Result<&Description> {
+    let foreign = || generic(Error::new(ErrorKind::Invalid, "a registered scheme has this store's name"));
+    version.description.as_deref().ok_or_else(foreign)
+}
