@@ -128,11 +128,24 @@ impl<K: Hash + Eq + Clone, V: Clone> ExpiringLru<K, V> {
     where
         F: Future<Output = Result<V>>,
     {
+        self.get_or_compute_if(key, |_| true, compute).await
+    }
+
+    /// As [`get_or_compute`](Self::get_or_compute), but a stored value must also `suffice`.
+    pub async fn get_or_compute_if<F>(
+        &self,
+        key: &K,
+        suffice: impl Fn(&V) -> bool,
+        compute: impl FnOnce() -> F,
+    ) -> Result<V>
+    where
+        F: Future<Output = Result<V>>,
+    {
         let asked = self.clock.now();
         let (sender, mine) = loop {
             let theirs = {
                 let mut shard = self.shard(key).lock();
-                if let Some(value) = self.get_in(&mut shard, key, asked) {
+                if let Some(value) = self.get_in(&mut shard, key, asked).filter(&suffice) {
                     return Ok(value);
                 }
                 let running = shard.running.entry(key.clone()).or_default();

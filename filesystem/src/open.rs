@@ -23,18 +23,30 @@ impl FileSystem {
     /// Like [`open`](Self::open), for a reader that starts at `offset`. If the version is not known, the
     /// one request that learns it also fetches the block there.
     pub async fn open_at(&self, url: &str, offset: u64) -> Result<File> {
-        named(url, async {
-            let object = self.shared.resolve_file(url)?;
-            // Boxed, so that the future of a warm open stays small.
-            let ask = |previous| Box::pin(self.learn_version(&object, previous, offset));
-            let version = self.shared.versions.current(&object, ask).await?;
-            if version.is_dir {
-                return Err(is_a_directory());
-            }
-            let pinned = self.pin(object, version);
-            Ok(File::new(url, pinned.cached(&self.shared), pinned, self.clone()))
-        })
-        .await
+        named(url, self.open_with(url, Some(offset), false)).await
+    }
+
+    /// Opens a file for a gateway, which has to know its [attributes](Metadata::attributes), so that what
+    /// a listing said is not enough. Without an `offset`, learning the version downloads nothing.
+    pub async fn open_object(&self, url: &str, offset: Option<u64>) -> Result<File> {
+        named(url, self.open_with(url, offset, true)).await
+    }
+
+    async fn open_with(&self, url: &str, offset: Option<u64>, needs_attributes: bool) -> Result<File> {
+        let object = self.shared.resolve_file(url)?;
+        // Boxed, so that the future of a warm open stays small.
+        let ask = |previous| Box::pin(self.learn_version(&object, previous, offset));
+        let suffice = |version: &Metadata| !needs_attributes || version.attributes.is_some();
+        let version = self.shared.versions.current_if(&object, suffice, ask).await?;
+        if version.is_dir {
+            return Err(is_a_directory());
+        }
+        Ok(self.open_version(url, object, version))
+    }
+
+    pub(crate) fn open_version(&self, url: &str, object: Object, version: Arc<Metadata>) -> File {
+        let pinned = self.pin(object, version);
+        File::new(url, pinned.cached(&self.shared), pinned, self.clone())
     }
 
     /// Says that `url` will be read soon. This never waits, and does nothing outside a tokio runtime or
@@ -51,18 +63,18 @@ impl FileSystem {
         });
     }
 
-    async fn learn_version(
+    pub(crate) async fn learn_version(
         &self,
         object: &Object,
         previous: Option<Arc<Metadata>>,
-        offset: u64,
+        offset: Option<u64>,
     ) -> Result<Arc<Metadata>> {
         let Shared { cache, versions, .. } = &*self.shared;
         // A download would be wasted on a file that is cached already, or that cannot be.
-        if previous.is_some_and(|old| old.strong_etag().is_none() || versions.cached_bytes(object, &old) > 0)
-        {
+        let is_wasted = |old: Arc<Metadata>| old.strong_etag().is_none() || versions.cached_bytes(object, &old) > 0;
+        let Some(offset) = offset.filter(|_| !previous.is_some_and(is_wasted)) else {
             return object.head().await.map(Arc::new);
-        }
+        };
         let start = offset.min(i64::MAX as u64 / 2) / cache.block_size() * cache.block_size();
         let (version, block) = object.get(start..start.saturating_add(cache.block_size())).await?;
         let pinned = self.pin(object.clone(), Arc::clone(&version));

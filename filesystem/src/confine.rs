@@ -1,0 +1,47 @@
+//! Roots that keys cannot leave.
+
+use std::sync::Arc;
+
+use crate::location::{LOCAL, Location, Shown, as_directory};
+use crate::origin::Origin;
+use crate::{Backend, Error, ErrorKind, FileSystem, LocalBackend, Result};
+
+/// The scheme of confined local folders.
+const FOLDER: &str = "folder";
+
+impl FileSystem {
+    /// A URL for the directory `url`, ending in `/`, to which keys from others can be appended.
+    ///
+    /// A local folder must exist, and gets a `folder://` URL of this filesystem that no `..`, absolute path or
+    /// symlink leads out of. Other URLs are only checked, and no request is made.
+    pub fn confine(&self, url: &str) -> Result<String> {
+        let location = Location::parse(url).map_err(|error| error.context(Shown(url)))?;
+        if location.scheme == LOCAL {
+            return self.confine_folder(&location.key);
+        }
+        if location.scheme.starts_with("http") && url.contains(['?', '#']) {
+            return Err(Error::new(ErrorKind::Invalid, "a URL with a query cannot be a root").context(Shown(url)));
+        }
+        self.shared.origin(&location).map_err(|error| error.context(Shown(url)))?;
+        Ok(location.url_of(&as_directory(&location.key)))
+    }
+
+    fn confine_folder(&self, key: &str) -> Result<String> {
+        let backend = LocalBackend::confined(format!("/{key}"))?;
+        let path = backend.namespace().unwrap_or_default();
+        let label: String = path.rsplit('/').next().unwrap_or("").chars().filter(char::is_ascii_alphanumeric).collect();
+        let origins = &self.shared.origins;
+        // Two folders may have the same last name, and one folder must always get the same URL.
+        let name = (1..)
+            .map(|number| (FOLDER.to_owned(), format!("{label}-{number}")))
+            .find(|name| {
+                let origin = || {
+                    let (backend, metrics) = (Arc::new(backend.clone()), self.shared.metrics.clone());
+                    Arc::new(Origin::new(FOLDER, &name.1, backend, self.shared.patience, metrics))
+                };
+                origins.entry(name.clone()).or_insert_with(origin).object("").namespace() == path
+            })
+            .unwrap_or_default();
+        Ok(format!("{FOLDER}://{}/", name.1))
+    }
+}
