@@ -1,0 +1,130 @@
+//! What a write's headers ask for, and which of them we must refuse.
+
+use http::{HeaderName, HeaderValue};
+use tensorweir_filesystem::{Attributes, Condition, WriteOptions};
+
+use super::operation::{Operation, is_amz};
+use crate::s3::error::Fault;
+use crate::s3::request::Call;
+
+/// Presigners move `x-amz-*` headers into the URL. This moves them back.
+pub(super) fn adopt_from_query(call: &mut Call) -> Result<(), Fault> {
+    for (name, value) in call.query.iter().filter(|(name, _)| is_amz(name)) {
+        let invalid = || Fault::invalid(format!("The parameter {name} is not a valid header."));
+        let header = HeaderName::try_from(name).map_err(|_| invalid())?;
+        // A presigner has not seen the body: SDKs put the checksum of an empty one in the URL.
+        let is_checksum = header.as_str().starts_with("x-amz-checksum-");
+        if !is_checksum && !call.head.headers.contains_key(&header) {
+            let value = HeaderValue::try_from(value).map_err(|_| invalid())?;
+            call.head.headers.try_insert(header, value).map_err(|_| invalid())?;
+        }
+    }
+    Ok(())
+}
+
+/// A client that asks for encryption, a lock or a condition must not be told that it got one.
+pub(super) fn refuse_unsupported(call: &Call, operation: Operation) -> Result<(), Fault> {
+    let mut headers = call.head.headers.iter();
+    match headers.find(|(name, value)| !is_honoured(name.as_str(), value.as_bytes(), operation)) {
+        Some((name, _)) => Err(Fault::not_implemented(format_args!("This use of the header {name}"))),
+        None => Ok(()),
+    }
+}
+
+fn is_honoured(name: &str, value: &[u8], operation: Operation) -> bool {
+    use Operation::{BeginUpload, CompleteUpload, Copy, CopyPart, Put};
+    let Some(name) = name.strip_prefix("x-amz-") else {
+        let describes = matches!(operation, Put | Copy | BeginUpload) && !value.is_empty();
+        return match name {
+            "if-match" | "if-none-match" => matches!(operation, Put | Copy | CompleteUpload),
+            "if-unmodified-since" | "content-range" => false,
+            "content-disposition" | "content-language" | "expires" => !describes,
+            // HTTP libraries add this one on their own.
+            "cache-control" => !describes || value == b"no-cache",
+            _ => true,
+        };
+    };
+    match name {
+        "algorithm"
+        | "credential"
+        | "date"
+        | "expires"
+        | "security-token"
+        | "signature"
+        | "signedheaders"
+        | "api-version"
+        | "user-agent"
+        | "request-payer"
+        | "sdk-checksum-algorithm"
+        | "content-sha256"
+        | "decoded-content-length"
+        | "trailer"
+        | "mp-object-size"
+        | "metadata-directive"
+        | "tagging-directive" => true,
+        "copy-source"
+        | "copy-source-if-match"
+        | "copy-source-if-none-match"
+        | "copy-source-if-modified-since"
+        | "copy-source-if-unmodified-since" => matches!(operation, Copy | CopyPart),
+        "copy-source-range" => operation == CopyPart,
+        // These values ask for what happens anyway.
+        "acl" => matches!(value, b"" | b"private" | b"bucket-owner-full-control"),
+        "storage-class" => matches!(value, b"" | b"STANDARD"),
+        "bucket-object-lock-enabled" => value.eq_ignore_ascii_case(b"false"),
+        "tagging" => value.is_empty(),
+        _ => name.starts_with("meta-") || name.starts_with("checksum-"),
+    }
+}
+
+pub(super) fn write_options(call: &Call) -> Result<WriteOptions, Fault> {
+    let mut options = WriteOptions::default();
+    options.attributes = attributes(call)?;
+    options.condition = condition(call)?;
+    Ok(options)
+}
+
+pub(super) fn attributes(call: &Call) -> Result<Attributes, Fault> {
+    let mut attributes = Attributes::default();
+    attributes.content_type = text(call, "content-type")?.filter(|kind| !kind.is_empty());
+    // `aws-chunked` describes the transfer, not the object.
+    attributes.content_encoding = text(call, "content-encoding")?
+        .map(|list| items(&list).filter(|coding| !is_aws_chunked(coding)).collect::<Vec<_>>().join(", "))
+        .filter(|list| !list.is_empty());
+    for name in call.head.headers.keys() {
+        if let Some(key) = name.as_str().strip_prefix("x-amz-meta-") {
+            attributes.user.insert(key.to_owned(), text(call, name.as_str())?.unwrap_or_default());
+        }
+    }
+    Ok(attributes)
+}
+
+pub(super) fn condition(call: &Call) -> Result<Condition, Fault> {
+    match (text(call, "if-match")?.as_deref(), text(call, "if-none-match")?.as_deref()) {
+        (None, None) => Ok(Condition::Always),
+        (None, Some("*")) => Ok(Condition::IfAbsent),
+        (Some(etag), None) if etag != "*" && !etag.contains(',') => {
+            Ok(Condition::IfMatch(etag.trim_matches('"').to_owned()))
+        }
+        _ => Err(Fault::not_implemented(
+            "A condition other than `If-None-Match: *` or `If-Match` with one ETag",
+        )),
+    }
+}
+
+/// All values of a header, joined by commas. One that cannot be read is an error, never taken as absent.
+pub(super) fn text(call: &Call, name: &str) -> Result<Option<String>, Fault> {
+    let values = call.head.headers.get_all(name).iter().map(|value| str::from_utf8(value.as_bytes()));
+    let values: Result<Vec<_>, _> = values.collect();
+    let values = values.map_err(|_| Fault::invalid(format!("The header {name} is not UTF-8.")))?;
+    Ok((!values.is_empty()).then(|| values.join(",")))
+}
+
+/// The items of a list that is separated by commas.
+pub(super) fn items(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim).filter(|item| !item.is_empty())
+}
+
+pub(super) fn is_aws_chunked(coding: &str) -> bool {
+    coding.eq_ignore_ascii_case("aws-chunked")
+}

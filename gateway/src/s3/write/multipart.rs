@@ -1,0 +1,99 @@
+//! Multipart uploads. Their ids and parts are the origin's, so the endpoint keeps no state for them.
+
+use http::StatusCode;
+use tensorweir_filesystem::{Error, ErrorKind, FileSystem};
+
+use super::document::{Element, malformed};
+use super::payload::Payload;
+use super::{bad, headers, stored};
+use crate::s3::error::Fault;
+use crate::s3::reply::{self, Reply, Xml};
+use crate::s3::request::Call;
+
+const MAX_PARTS: u32 = 10_000;
+
+pub(super) async fn begin(fs: &FileSystem, call: &Call, url: &str) -> Result<Reply, Fault> {
+    let id = fs.begin_upload(url, headers::attributes(call)?).await?;
+    let xml = Xml::new("InitiateMultipartUploadResult").text("Bucket", &call.bucket).text("Key", &call.key);
+    Ok(xml.text("UploadId", id).into_reply())
+}
+
+pub(super) async fn upload(
+    fs: &FileSystem,
+    call: &Call,
+    url: &str,
+    payload: Payload,
+) -> Result<Reply, Fault> {
+    let (id, number) = part(call)?;
+    let (etag, checksums) =
+        payload.pour(|length, body| fs.upload_part(url, id, number, length, body)).await?;
+    Ok(stored(Some(&etag.map_err(in_upload)?), checksums))
+}
+
+pub(super) async fn complete(
+    fs: &FileSystem,
+    call: &Call,
+    url: &str,
+    payload: Payload,
+) -> Result<Reply, Fault> {
+    let (id, condition) = (upload_id(call)?, headers::condition(call)?);
+    let parts = parts(&Element::parse(&payload.collect().await?, "CompleteMultipartUpload")?)?;
+    let written =
+        fs.complete_upload(url, id, &parts, condition).await.map_err(|error| match error.kind() {
+            ErrorKind::Invalid => bad("InvalidPart", error.to_string()),
+            _ => in_upload(error),
+        })?;
+    let location = format_args!("http://{}{}", call.header("host").unwrap_or_default(), call.head.uri.path());
+    let xml = Xml::new("CompleteMultipartUploadResult")
+        .text("Location", location)
+        .text("Bucket", &call.bucket)
+        .text("Key", &call.key);
+    Ok(xml.optional("ETag", written.etag.as_deref().map(reply::quote)).into_reply())
+}
+
+pub(super) async fn abort(fs: &FileSystem, call: &Call, url: &str) -> Result<Reply, Fault> {
+    fs.abort_upload(url, upload_id(call)?).await.map_err(in_upload)?;
+    Ok(reply::empty(StatusCode::NO_CONTENT))
+}
+
+/// The upload's id and the part's number.
+pub(super) fn part(call: &Call) -> Result<(&str, u32), Fault> {
+    Ok((upload_id(call)?, part_number(call.query.get("partNumber").unwrap_or_default())?))
+}
+
+/// Within an upload, what is not found is the upload.
+pub(super) fn in_upload(error: Error) -> Fault {
+    match error.kind() {
+        ErrorKind::NotFound => no_such_upload(),
+        _ => error.into(),
+    }
+}
+
+fn upload_id(call: &Call) -> Result<&str, Fault> {
+    call.query.get("uploadId").filter(|id| !id.is_empty()).ok_or_else(no_such_upload)
+}
+
+fn no_such_upload() -> Fault {
+    let message = "The upload does not exist. It may have been completed or aborted.";
+    Fault::new(StatusCode::NOT_FOUND, "NoSuchUpload", message)
+}
+
+fn part_number(text: &str) -> Result<u32, Fault> {
+    let number = text.trim().parse().ok().filter(|number| (1..=MAX_PARTS).contains(number));
+    number.ok_or_else(|| Fault::invalid(format!("A part's number must be from 1 to {MAX_PARTS}.")))
+}
+
+fn parts(list: &Element) -> Result<Vec<(u32, String)>, Fault> {
+    let mut parts = Vec::new();
+    for part in list.all("Part") {
+        let etag = part.field("ETag")?.trim().trim_matches('"');
+        parts.push((part_number(part.field("PartNumber")?)?, etag.to_owned()));
+    }
+    if parts.is_empty() {
+        return Err(malformed("it names no part"));
+    }
+    if !parts.is_sorted_by(|a, b| a.0 < b.0) {
+        return Err(bad("InvalidPartOrder", "The parts must be listed in ascending order."));
+    }
+    Ok(parts)
+}
