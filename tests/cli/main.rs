@@ -5,6 +5,8 @@ mod demo;
 mod files;
 mod flags;
 mod records;
+mod serve;
+mod tools;
 
 use tempfile::TempDir;
 use tensorweir_tests::Weir;

@@ -1,8 +1,10 @@
-//! Turns a command's outcome into an exit code and at most one line on stderr.
+//! Turns a command's outcome into an exit code and one line on stderr for each failure.
 
+use std::borrow::Cow;
 use std::fmt;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// A mistake in the command line that only shows once the flags are put together.
 #[derive(Debug)]
@@ -16,15 +18,50 @@ impl fmt::Display for Usage {
 
 impl std::error::Error for Usage {}
 
+/// The failures of a command that goes on after each.
+#[derive(Debug, Default)]
+pub(crate) struct Failures(AtomicBool);
+
+impl Failures {
+    pub(crate) fn report(&self, error: impl fmt::Display) {
+        complain(error);
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    /// The value of `outcome`, or `None` once its error has been reported.
+    pub(crate) fn check<T>(&self, outcome: Result<T, impl fmt::Display>) -> Option<T> {
+        outcome.map_err(|error| self.report(error)).ok()
+    }
+
+    /// An error, which [`report`] does not print again, if anything failed.
+    pub(crate) fn finish(&self) -> anyhow::Result<()> {
+        if self.0.load(Ordering::Relaxed) { Err(anyhow::Error::msg(Reported)) } else { Ok(()) }
+    }
+}
+
+#[derive(Debug)]
+struct Reported;
+
+impl fmt::Display for Reported {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("some files failed")
+    }
+}
+
 /// 0 for success or a closed pipe, 2 for a [`Usage`] error, and 1 for any other.
 pub(crate) fn report(outcome: anyhow::Result<()>) -> ExitCode {
     match outcome {
+        Err(error) if error.is::<Reported>() => ExitCode::FAILURE,
         Err(error) if !error.chain().any(is_closed_pipe) => {
-            note(format_args!("weir: {}", one_line(&format!("{error:#}"))));
+            complain(&error);
             ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
         }
         _ => ExitCode::SUCCESS,
     }
+}
+
+fn complain(error: impl fmt::Display) {
+    note(format_args!("weir: {}", one_line(&format!("{error:#}"))));
 }
 
 /// Prints a line on stderr. Unlike `eprintln!`, it does not panic if stderr is closed.
@@ -36,6 +73,15 @@ pub(crate) fn note(line: fmt::Arguments<'_>) {
 fn is_closed_pipe(error: &(dyn std::error::Error + 'static)) -> bool {
     let from_json = || error.downcast_ref::<serde_json::Error>()?.io_error_kind();
     error.downcast_ref().map(io::Error::kind).or_else(from_json) == Some(io::ErrorKind::BrokenPipe)
+}
+
+/// A URL for stdout. Scripts need a key as it is; a terminal must not act on its control characters.
+pub(crate) fn printable(url: &str) -> Cow<'_, str> {
+    if url.contains(char::is_control) && io::stdout().is_terminal() {
+        one_line(url).into()
+    } else {
+        url.into()
+    }
 }
 
 /// Escapes control characters, so that a key can neither add a line nor steer the terminal.

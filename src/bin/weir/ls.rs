@@ -1,11 +1,11 @@
 //! `weir ls`: sorted URLs, one a line.
 
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, BufWriter, Write};
 
 use anyhow::Context;
 use tensorweir::filesystem::{Entry, ErrorKind, Result, blocking};
 
-use crate::exit::one_line;
+use crate::exit::printable;
 use crate::options::ReadOptions;
 use crate::session::Session;
 
@@ -64,7 +64,6 @@ fn find(fs: &blocking::FileSystem, url: &str, recursive: bool) -> Result<Vec<Ent
 }
 
 fn print(entries: &[Entry], long: bool) -> io::Result<()> {
-    let on_terminal = io::stdout().is_terminal();
     let mut out = BufWriter::new(io::stdout().lock());
     for Entry { url, metadata, .. } in entries {
         match (long, metadata.is_dir) {
@@ -72,8 +71,7 @@ fn print(entries: &[Entry], long: bool) -> io::Result<()> {
             (true, false) => write!(out, "{:>14}  ", metadata.size)?,
             (false, _) => {}
         }
-        // Scripts need a key as it is; a terminal must not act on its control characters.
-        if on_terminal { writeln!(out, "{}", one_line(url))? } else { writeln!(out, "{url}")? }
+        writeln!(out, "{}", printable(url))?;
     }
     out.flush()
 }

@@ -1,14 +1,19 @@
 //! The `weir` command. Each subcommand is a module with clap `Args` and a `run` function.
 
 mod cat;
+mod cp;
 mod demo;
 mod exit;
 mod ls;
 mod options;
 mod records;
+mod rm;
 mod scan;
+mod select;
+mod serve;
 mod session;
 mod signals;
+mod stat;
 mod variables;
 
 use std::io;
@@ -38,6 +43,7 @@ Every flag is also an environment variable: --cache-memory is WEIR_CACHE_MEMORY.
 #[derive(Debug, clap::Subcommand)]
 enum Command {
     Demo(demo::Args),
+    Serve(serve::Args),
     #[command(after_help = "Examples:
   weir scan 's3://data/fashion/train-*'
   weir scan 's3://data/fashion/train-*' --epochs 3 --json --listen 127.0.0.1:7420")]
@@ -48,6 +54,9 @@ enum Command {
     Records(records::Args),
     Cat(cat::Args),
     Ls(ls::Args),
+    Stat(stat::Args),
+    Cp(cp::Args),
+    Rm(rm::Args),
 }
 
 fn main() -> ExitCode {
@@ -58,9 +67,13 @@ fn main() -> ExitCode {
 
     exit::report(match cli.command {
         Command::Demo(args) => demo::run(args),
+        Command::Serve(args) => serve::run(args),
         Command::Scan(args) => scan::run(args),
         Command::Records(args) => records::run(args),
         Command::Cat(args) => cat::run(args),
         Command::Ls(args) => ls::run(args),
+        Command::Stat(args) => stat::run(args),
+        Command::Cp(args) => cp::run(args),
+        Command::Rm(args) => rm::run(args),
     })
 }

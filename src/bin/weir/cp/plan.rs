@@ -1,0 +1,115 @@
+//! Which file goes where.
+
+use std::collections::hash_map::{self, HashMap};
+use std::path::{Component, Path};
+
+use anyhow::{bail, ensure};
+use tensorweir::filesystem::{Entry, ErrorKind, FileSystem};
+
+use super::Args;
+use crate::exit::Failures;
+use crate::select::{Selected, last_name, local_path, select, split};
+
+/// One file to copy.
+pub(super) struct Job {
+    pub(super) from: String,
+    pub(super) to: String,
+    pub(super) size: u64,
+}
+
+/// Every copy that can be made. Those that cannot are reported to `failures`.
+pub(super) async fn make(fs: &FileSystem, args: &Args, failures: &Failures) -> anyhow::Result<Vec<Job>> {
+    let target = Target::look_up(fs, args).await?;
+    let (mut jobs, mut sources) = (Vec::new(), HashMap::new());
+    for argument in &args.sources {
+        for source in failures.check(select(fs, argument).await).unwrap_or_default() {
+            for job in failures.check(target.jobs(fs, source).await).unwrap_or_default() {
+                let Some(job) = failures.check(job) else { continue };
+                match sources.entry(job.to.clone()) {
+                    hash_map::Entry::Vacant(free) => {
+                        free.insert(job.from.clone());
+                        jobs.push(job);
+                    }
+                    hash_map::Entry::Occupied(first) if *first.get() == job.from => {}
+                    hash_map::Entry::Occupied(first) => {
+                        failures.report(format!("{}: {} is the copy of {}", job.from, job.to, first.get()));
+                    }
+                }
+            }
+        }
+    }
+    Ok(jobs)
+}
+
+struct Target<'a> {
+    args: &'a Args,
+    url: &'a str,
+    is_folder: bool,
+    is_file: bool,
+}
+
+impl<'a> Target<'a> {
+    async fn look_up(fs: &FileSystem, args: &'a Args) -> anyhow::Result<Self> {
+        let is_dir = match fs.stat(&args.target).await {
+            Ok(metadata) => Some(metadata.is_dir),
+            // Who may only write cannot look.
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Denied) => None,
+            Err(error) => return Err(error.into()),
+        };
+        Ok(Self { args, url: &args.target, is_folder: is_dir == Some(true), is_file: is_dir == Some(false) })
+    }
+
+    async fn jobs(&self, fs: &FileSystem, source: Selected) -> anyhow::Result<Vec<anyhow::Result<Job>>> {
+        let Selected { url, metadata, by_glob } = source;
+        let name = last_name(&url);
+        let keeps_name = self.is_folder || by_glob || self.args.sources.len() > 1;
+        if !metadata.is_dir {
+            let name = (keeps_name || self.url.ends_with('/')).then_some(name);
+            return Ok(vec![self.job(&url, name, metadata.size)]);
+        }
+        ensure!(self.args.recursive, "{url}: is a folder; pass -r to copy it");
+        ensure!(!self.is_file, "{}: is not a folder", self.url);
+        let means_contents = !by_glob && (url.ends_with('/') || matches!(name, "" | "." | ".."));
+        let parent = if keeps_name && !means_contents { format!("{name}/") } else { String::new() };
+        let start = url.strip_suffix('/').unwrap_or(&url).len() + 1;
+        let files = fs.list_recursive(&url).await?;
+        let job = |file: &Entry| {
+            let name = [&parent, file.url.get(start..).unwrap_or_default()].concat();
+            self.job(&file.url, Some(&name), file.metadata.size)
+        };
+        Ok(files.iter().map(job).collect())
+    }
+
+    /// A copy to `name` inside the target, or without one to the target itself.
+    fn job(&self, from: &str, name: Option<&str>, size: u64) -> anyhow::Result<Job> {
+        let to = match name {
+            None => self.url.to_owned(),
+            Some(_) if self.is_file => bail!("{from}: {} is not a folder", self.url),
+            Some(name) if !stays_inside(name, local_path(self.url).is_some()) => {
+                bail!("{from}: {name:?} cannot be the name of a file inside {}", self.url)
+            }
+            Some(name) => format!("{}/{name}", self.url.strip_suffix('/').unwrap_or(self.url)),
+        };
+        ensure!(!is_same_file(from, &to), "{from} and {to} are the same file");
+        Ok(Job { from: from.to_owned(), to, size })
+    }
+}
+
+/// Keys come from servers, and may hold what a path would take as a step elsewhere.
+fn stays_inside(name: &str, is_local: bool) -> bool {
+    let is_plain = |segment: &str| {
+        let mut parts = Path::new(segment).components();
+        matches!((parts.next(), parts.next()), (Some(Component::Normal(_)), None))
+    };
+    !name.is_empty()
+        && name.split('/').all(|segment| if is_local { is_plain(segment) } else { segment != ".." })
+}
+
+fn is_same_file(from: &str, to: &str) -> bool {
+    match (local_path(from), local_path(to)) {
+        (Some(from), Some(to)) => {
+            to.canonicalize().is_ok_and(|to| from.canonicalize().is_ok_and(|from| from == to))
+        }
+        _ => split(from) == split(to),
+    }
+}

@@ -1,0 +1,142 @@
+//! `weir rm`: deletes files and folders.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use futures::{StreamExt, stream};
+use tensorweir::filesystem::{FileSystem, Result};
+
+use crate::exit::{Failures, printable};
+use crate::options::ReadOptions;
+use crate::select::{last_name, local_path, select};
+use crate::session::Session;
+
+const PARALLEL: usize = 16;
+
+/// Delete files, and with -r folders
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  weir rm s3://data/old.csv
+  weir rm -r --dry-run 's3://data/runs/2024-*'")]
+pub(crate) struct Args {
+    /// Files, folders or globs; quote a glob so that the shell leaves it alone
+    #[arg(required = true, value_name = "URL")]
+    urls: Vec<String>,
+
+    /// Delete folders with all that is in them
+    #[arg(short, long, short_alias = 'R')]
+    recursive: bool,
+
+    /// Print what would be deleted, and delete nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    #[command(flatten)]
+    options: ReadOptions,
+}
+
+/// Something to delete. A key may end in `/` and still be a file.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Doomed {
+    url: String,
+    is_folder: bool,
+}
+
+impl Doomed {
+    fn file(url: String) -> Self {
+        Self { url, is_folder: false }
+    }
+
+    /// Whether deleting this takes `url` with it. A local path can leave a folder by `..` or a symlink.
+    fn holds(&self, url: &str) -> bool {
+        let real = |path: Option<&Path>| path?.canonicalize().ok();
+        let really = |path: &Path| {
+            real(path.parent())
+                .zip(real(local_path(&self.url)))
+                .is_some_and(|(at, folder)| at.starts_with(folder))
+        };
+        self.is_folder && url.starts_with(&self.url) && local_path(url).is_none_or(really)
+    }
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    let session = Session::start(&args.options)?;
+    let (fs, failures) = (session.fs.inner(), Failures::default());
+    session.fs.block_on(async {
+        let doomed = choose(fs, &args, &failures).await;
+        if args.dry_run {
+            for doomed in doomed {
+                for url in failures.check(contents(fs, doomed).await).unwrap_or_default() {
+                    writeln!(io::stdout(), "{}", printable(&url)).context("cannot write to stdout")?;
+                }
+            }
+        } else {
+            let delete = |Doomed { url, is_folder }| async move {
+                if is_folder { fs.delete_recursively(&url).await } else { fs.delete_object(&url).await }
+            };
+            let mut outcomes = stream::iter(doomed).map(delete).buffer_unordered(PARALLEL);
+            while let Some(outcome) = outcomes.next().await {
+                failures.check(outcome);
+            }
+        }
+        failures.finish()
+    })
+}
+
+async fn choose(fs: &FileSystem, args: &Args, failures: &Failures) -> Vec<Doomed> {
+    let mut doomed = BTreeSet::new();
+    for argument in &args.urls {
+        if let Some(link) = as_link(argument) {
+            doomed.insert(link);
+            continue;
+        }
+        for found in failures.check(select(fs, argument).await).unwrap_or_default() {
+            doomed.extend(match as_link(&found.url) {
+                Some(link) => Some(link),
+                None if found.metadata.is_dir => failures.check(as_folder(&found.url, args.recursive)),
+                None => Some(Doomed::file(found.url)),
+            });
+        }
+    }
+    // What lies in a chosen folder goes with it, and sorts right after it.
+    let mut outermost = Vec::<Doomed>::new();
+    for next in doomed {
+        if !outermost.last().is_some_and(|last| last.holds(&next.url)) {
+            outermost.push(next);
+        }
+    }
+    outermost
+}
+
+/// A local symlink is deleted itself, whatever it leads to.
+fn as_link(url: &str) -> Option<Doomed> {
+    let name = url.trim_end_matches('/');
+    local_path(name).is_some_and(Path::is_symlink).then(|| Doomed::file(name.to_owned()))
+}
+
+fn as_folder(url: &str, recursive: bool) -> anyhow::Result<Doomed> {
+    ensure!(recursive, "{url}: is a folder; pass -r to delete it");
+    let is_vague = matches!(last_name(url.trim_end_matches('/')), "" | "." | "..");
+    ensure!(local_path(url).is_none() || !is_vague, "{url}: refusing to delete '/', '.' or '..'");
+    Ok(Doomed { url: format!("{}/", url.strip_suffix('/').unwrap_or(url)), is_folder: true })
+}
+
+/// The URLs of all that would go.
+async fn contents(fs: &FileSystem, doomed: Doomed) -> Result<BTreeSet<String>> {
+    let (mut found, mut pending) = (BTreeSet::new(), vec![doomed]);
+    while let Some(Doomed { url, is_folder }) = pending.pop() {
+        if is_folder && local_path(&url).is_some() {
+            // Level by level, because a recursive listing follows symlinks.
+            for child in fs.list(&url).await? {
+                let link = as_link(&child.url);
+                pending.push(link.unwrap_or(Doomed { url: child.url, is_folder: child.metadata.is_dir }));
+            }
+        } else if is_folder {
+            found.extend(fs.list_recursive(&url).await?.into_iter().map(|file| file.url));
+        }
+        found.insert(url);
+    }
+    Ok(found)
+}
