@@ -15,6 +15,7 @@ use crate::backend::ListRequest;
 use crate::location::{Location, Shown, as_directory};
 use crate::origin::{Metrics, Object, Origin, Patience};
 use crate::versions::Versions;
+use crate::write::WriteBudget;
 use crate::{Backend, Error, ErrorKind, FileSystemBuilder, Metadata, Result};
 
 pub(crate) type Factory = Arc<dyn Fn(&str) -> Result<Arc<dyn Backend>> + Send + Sync>;
@@ -31,6 +32,7 @@ pub(crate) struct Shared {
     pub(crate) registry: Registry,
     pub(crate) cache: BlockCache,
     pub(crate) versions: Versions,
+    pub(crate) write_budget: WriteBudget,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) patience: Patience,
     pub(crate) schemes: BTreeMap<String, Factory>,
@@ -68,17 +70,7 @@ impl FileSystem {
 
     /// Asks the origin for the current version of a file, with its attributes, whatever the stat TTL.
     pub async fn revalidate(&self, url: &str) -> Result<Metadata> {
-        named(url, async {
-            let (object, asked) = (self.shared.resolve_file(url)?, Instant::now());
-            let outcome = object.head().await;
-            match &outcome {
-                Ok(metadata) => self.shared.versions.observe(&object, metadata.clone(), asked),
-                Err(error) if error.kind() == ErrorKind::NotFound => self.shared.versions.evict(&object),
-                Err(_) => {}
-            }
-            outcome
-        })
-        .await
+        named(url, async { self.shared.revalidate(&self.shared.resolve_file(url)?).await }).await
     }
 }
 
@@ -114,27 +106,43 @@ impl Shared {
         Ok(Arc::clone(&self.origins.entry(name).or_insert_with(|| Arc::new(origin))))
     }
 
+    pub(crate) async fn revalidate(&self, object: &Object) -> Result<Metadata> {
+        let asked = Instant::now();
+        let outcome = object.head().await;
+        match &outcome {
+            Ok(metadata) => self.versions.observe(object, metadata.clone(), asked),
+            Err(error) if error.kind() == ErrorKind::NotFound => self.versions.evict(object),
+            Err(_) => {}
+        }
+        outcome
+    }
+
     pub(crate) async fn stat(&self, object: &Object) -> Result<Metadata> {
         let key = object.key();
         if key.is_empty() {
             return has_keys(object).await.map(|_| Metadata::directory());
         }
-        let missing =
-            match self.versions.current(object, |_| async { object.head().await.map(Arc::new) }).await {
-                Ok(marker) if key.ends_with('/') && marker.size == 0 => return Ok(Metadata::directory()),
-                Err(error) if error.kind() == ErrorKind::NotFound => error,
-                outcome => return outcome.map(Arc::unwrap_or_clone),
-            };
-        match has_keys(object).await {
-            Ok(true) => Ok(Metadata::directory()),
-            Err(error) if error.kind() != ErrorKind::Denied => Err(error),
-            // Who may read but not list has still learnt that there is no such file.
-            _ => Err(missing),
-        }
+        let head = self.versions.current(object, |_| async { object.head().await.map(Arc::new) }).await;
+        stat_with(object, head.map(Arc::unwrap_or_clone)).await
     }
 }
 
-async fn has_keys(directory: &Object) -> Result<bool> {
+/// What `object` is, given the answer to a HEAD: where there is no file, there may be a directory.
+pub(crate) async fn stat_with(object: &Object, head: Result<Metadata>) -> Result<Metadata> {
+    let missing = match head {
+        Ok(marker) if object.key().ends_with('/') && marker.size == 0 => return Ok(Metadata::directory()),
+        Err(error) if error.kind() == ErrorKind::NotFound => error,
+        outcome => return outcome,
+    };
+    match has_keys(object).await {
+        Ok(true) => Ok(Metadata::directory()),
+        Err(error) if !matches!(error.kind(), ErrorKind::Denied | ErrorKind::Unsupported) => Err(error),
+        // Who may read but not list has still learnt that there is no such file.
+        _ => Err(missing),
+    }
+}
+
+pub(crate) async fn has_keys(directory: &Object) -> Result<bool> {
     let request = ListRequest { limit: Some(1), ..ListRequest::new(as_directory(directory.key())).shallow() };
     let page = directory.origin.list(&request).await?;
     Ok(page.len() > 0 || page.next.is_some())

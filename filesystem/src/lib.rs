@@ -21,6 +21,8 @@
 pub mod backend;
 pub mod blocking;
 mod builder;
+mod confine;
+mod environment;
 mod file;
 mod filesystem;
 mod glob;
@@ -30,15 +32,27 @@ mod location;
 mod metadata;
 mod open;
 mod origin;
+mod store;
 mod units;
 mod versions;
+mod write;
 
+#[cfg(feature = "azure")]
+pub use backend::azure::AzureConfig;
+#[cfg(feature = "gcp")]
+pub use backend::gcs::GcsConfig;
+#[cfg(feature = "http")]
+pub use backend::http::HttpConfig;
 #[cfg(feature = "aws")]
 pub use backend::s3::S3Config;
 pub use backend::{Backend, LocalBackend, MemoryBackend};
 pub use builder::FileSystemBuilder;
 pub use file::File;
 pub use filesystem::FileSystem;
+pub use location::display_url;
 pub use metadata::{Attributes, Entry, Metadata};
+pub use object_store;
+pub use store::CachedStore;
 pub use tensorweir_cache::{ByteStream, Error, ErrorKind, Eviction, Result};
 pub use units::{format_size, parse_duration, parse_size};
+pub use write::{Condition, WriteOptions, Writer};

@@ -16,8 +16,9 @@ pub(crate) struct Versions {
 }
 
 impl Versions {
-    pub(crate) fn new(ttl: Duration, blocks: BlockCache) -> Self {
-        let entries = (blocks.snapshot().memory.capacity_bytes / 2048).clamp(1 << 17, 1 << 22);
+    pub(crate) fn new(ttl: Duration, entries: Option<u64>, blocks: BlockCache) -> Self {
+        let usual = (blocks.snapshot().memory.capacity_bytes / 2048).max(1 << 17);
+        let entries = entries.unwrap_or(usual).min(1 << 22);
         Self { entries: ExpiringLru::new(ttl, entries as usize, Arc::new(SystemClock)), blocks }
     }
 
@@ -31,16 +32,23 @@ impl Versions {
     where
         F: Future<Output = Result<Arc<Metadata>>> + Send,
     {
-        let previous = match self.entries.get(&object.url) {
-            Some(version) if version.strong_etag().is_some() => return Ok(version),
-            // Without a validator, an entry only records that the file cannot be cached.
-            Some(unproven) => {
-                self.discard(object, &unproven);
-                Some(unproven)
-            }
-            None => self.last_known(object),
-        };
+        self.current_if(object, |_| true, ask).await
+    }
+
+    /// As [`current`](Self::current), but what is known must also `suffice`.
+    pub(crate) async fn current_if<F>(
+        &self,
+        object: &Object,
+        suffice: impl Fn(&Metadata) -> bool + Send,
+        ask: impl FnOnce(Option<Arc<Metadata>>) -> F + Send,
+    ) -> Result<Arc<Metadata>>
+    where
+        F: Future<Output = Result<Arc<Metadata>>> + Send,
+    {
+        // Without a validator, an entry only records that the file cannot be cached.
+        let suffice = move |version: &Arc<Metadata>| version.strong_etag().is_some() && suffice(version);
         let compute = || async move {
+            let previous = self.last_known(object);
             let outcome = ask(previous.clone()).await;
             match (&previous, &outcome) {
                 (Some(old), Ok(new)) if new.contradicts(old) => self.drop_blocks(object, old),
@@ -49,30 +57,32 @@ impl Versions {
             }
             outcome
         };
-        self.entries.get_or_compute(&object.url, compute).await
+        self.entries.get_or_compute_if(&object.url, suffice, compute).await
     }
 
-    fn last_known(&self, object: &Object) -> Option<Arc<Metadata>> {
+    pub(crate) fn last_known(&self, object: &Object) -> Option<Arc<Metadata>> {
         self.entries.peek(&object.url).map(|(version, _)| version)
     }
 
-    /// Notes the answer to a request that began at `asked`, unless a later one has been noted.
-    pub(crate) fn observe(&self, object: &Object, mut version: Metadata, asked: Instant) {
-        let answer_age = asked.elapsed();
-        let replaced = match self.entries.peek(&object.url) {
-            Some((_, age)) if age < answer_age => return,
-            Some((old, _)) if old.contradicts(&version) => Some(old),
-            Some((same, _)) => {
-                version.attributes = version.attributes.or_else(|| same.attributes.clone());
-                None
-            }
-            None => None,
-        };
-        self.entries.insert_observed(Arc::clone(&object.url), Arc::new(version), asked.into_std());
-        // The insertion may be declined, and the old version must go even then.
-        if let Some(old) = replaced {
-            self.discard(object, &old);
+    /// Notes what was true at `observed`, unless something newer is known or the object was written since.
+    pub(crate) fn observe(&self, object: &Object, mut version: Metadata, observed: Instant) {
+        let old = self.last_known(object);
+        if let Some(same) = old.as_ref().filter(|old| !old.contradicts(&version)) {
+            version.attributes = version.attributes.or_else(|| same.attributes.clone());
         }
+        let version = Arc::new(version);
+        self.entries.insert_observed(Arc::clone(&object.url), Arc::clone(&version), observed.into_std());
+        // If that was declined, either of the two may be the newer, and the next open must ask.
+        if let Some(old) = old.filter(|old| old.contradicts(&version))
+            && !self.entries.remove_if(&object.url, |known| !known.contradicts(&old))
+        {
+            self.drop_blocks(object, &old);
+        }
+    }
+
+    /// Forgets every version, and the answers that are on their way.
+    pub(crate) fn forget_all(&self) {
+        self.entries.clear();
     }
 
     /// Forgets `version`, but not a newer one that has taken its place.
@@ -81,7 +91,7 @@ impl Versions {
         self.drop_blocks(object, version);
     }
 
-    /// Forgets whatever is known of `object`.
+    /// Forgets whatever is known of `object`. No answer to a request that began earlier brings it back.
     pub(crate) fn evict(&self, object: &Object) {
         let known = self.last_known(object);
         self.entries.remove(&object.url);
@@ -108,5 +118,5 @@ impl Versions {
 
 /// What the blocks of `version` are filed under, if it can be cached.
 pub(crate) fn file_key(object: &Object, version: &Metadata) -> Option<FileKey> {
-    Some(FileKey::new(object.namespace(), object.key(), version.signature()?))
+    Some(FileKey::new(object.namespace(), object.public_key(), version.signature()?))
 }

@@ -1,14 +1,26 @@
 //! Where bytes come from: the trait that a store implements, and the stores that are built in.
 
+#[cfg(feature = "azure")]
+pub(crate) mod azure;
+#[cfg(feature = "gcp")]
+pub(crate) mod gcs;
+#[cfg(feature = "http")]
+pub(crate) mod http;
 mod local;
 mod memory;
 mod pager;
+#[cfg(any(feature = "aws", feature = "azure", feature = "gcp"))]
+mod remote;
 #[cfg(feature = "aws")]
 pub(crate) mod s3;
-#[cfg(feature = "aws")]
+#[cfg(any(feature = "azure", feature = "gcp"))]
+mod search;
+#[cfg(any(feature = "aws", feature = "azure", feature = "gcp"))]
 mod store;
-#[cfg(feature = "aws")]
+#[cfg(feature = "remote")]
+#[cfg_attr(not(any(feature = "aws", feature = "azure", feature = "gcp")), allow(dead_code))]
 mod transport;
+mod write;
 
 use std::fmt;
 use std::ops::Range;
@@ -17,6 +29,7 @@ use async_trait::async_trait;
 
 pub use local::LocalBackend;
 pub use memory::MemoryBackend;
+pub use write::{Part, Payload, WriteBackend};
 
 use crate::{ByteStream, Error, Metadata};
 
@@ -31,6 +44,11 @@ pub trait Backend: fmt::Debug + Send + Sync + 'static {
         None
     }
 
+    /// Whether the namespace means the same bucket in every process, as it must for blocks that outlive this one.
+    fn may_persist(&self) -> bool {
+        true
+    }
+
     /// The current version of `key`.
     async fn head(&self, key: &str) -> Result<Metadata, Failure>;
 
@@ -40,6 +58,11 @@ pub trait Backend: fmt::Debug + Send + Sync + 'static {
 
     /// One page of keys, in the order of their bytes. A prefix that nothing has gives an empty page.
     async fn list(&self, request: &ListRequest) -> Result<ListPage, Failure>;
+
+    /// The calls that change this bucket. By default it is read-only.
+    async fn writable(&self) -> Result<&dyn WriteBackend, Failure> {
+        Err(Error::new(crate::ErrorKind::Unsupported, "the store is read-only").into())
+    }
 }
 
 /// Why one attempt failed.

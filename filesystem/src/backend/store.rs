@@ -1,5 +1,8 @@
 //! What every back end on `object_store` shares.
 
+pub(super) mod amend;
+mod write;
+
 use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -11,21 +14,23 @@ use object_store::path::{Path, PathPart};
 use object_store::{Attribute, GetOptions, GetResult, ObjectMeta, ObjectStore};
 use parking_lot::Mutex;
 
+use self::write::{Cloud, Staged};
 use super::transport::{self, Probe};
-use super::{Backend, Failure, GetReply, GetRequest, ListPage, ListRequest};
+use super::{Backend, Failure, GetReply, GetRequest, ListPage, ListRequest, WriteBackend};
 use crate::{Attributes, Error, ErrorKind, Metadata, Result};
 
 /// A store that was built with [`transport::Connector`] and without retries.
 #[derive(Debug)]
 pub(super) struct StoreBackend<S> {
     store: S,
+    staged: Staged,
     /// Most objects of a bucket have the same attributes, which then take no memory of their own.
     recent: Mutex<Arc<Attributes>>,
 }
 
 impl<S: ObjectStore> StoreBackend<S> {
     pub(super) fn new(store: S) -> Self {
-        Self { store, recent: Mutex::default() }
+        Self { store, staged: Staged::default(), recent: Mutex::default() }
     }
 
     async fn request(&self, path: &Path, options: GetOptions, probe: &Probe) -> Result<GetResult, Failure> {
@@ -54,14 +59,14 @@ impl<S: ObjectStore> StoreBackend<S> {
 }
 
 #[async_trait]
-impl<S: ObjectStore + PaginatedListStore> Backend for StoreBackend<S> {
+impl<S: Cloud + PaginatedListStore> Backend for StoreBackend<S> {
     async fn head(&self, key: &str) -> Result<Metadata, Failure> {
         let options = GetOptions { head: true, ..GetOptions::default() };
-        Ok(self.describe(&self.request(&path(key)?, options, &Probe::default()).await?))
+        Ok(self.describe(&self.request(&S::path(key)?, options, &Probe::default()).await?))
     }
 
     async fn get(&self, key: &str, request: &GetRequest) -> Result<GetReply, Failure> {
-        let (path, probe) = (path(key)?, Probe::default());
+        let (path, probe) = (S::path(key)?, Probe::default());
         let if_match = request.if_match.as_ref().map(|etag| format!("\"{etag}\""));
         let whole = GetOptions { if_match, ..GetOptions::default() };
         let ranged = GetOptions { range: Some(request.range.clone().into()), ..whole.clone() };
@@ -73,6 +78,10 @@ impl<S: ObjectStore + PaginatedListStore> Backend for StoreBackend<S> {
         let (metadata, range) = (self.describe(&reply), reply.range.clone());
         let body = reply.into_stream().map_err(|error| Probe::default().explain(&error).error);
         Ok(GetReply::new(metadata, range, body.boxed()))
+    }
+
+    async fn writable(&self) -> Result<&dyn WriteBackend, Failure> {
+        Ok(self)
     }
 
     async fn list(&self, request: &ListRequest) -> Result<ListPage, Failure> {

@@ -4,6 +4,7 @@
 use std::borrow::Cow;
 use std::error::Error as StdError;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::StreamExt;
@@ -17,6 +18,7 @@ use parking_lot::Mutex;
 use super::Failure;
 use crate::{Error, ErrorKind, Result};
 
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_LISTING: usize = 64 << 20;
 const MAX_ERROR_BODY: usize = 64 << 10;
 const MAX_MESSAGE: usize = 300;
@@ -26,7 +28,9 @@ pub(super) struct Connector;
 
 impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(HttpClient::new(Transport(ReqwestConnector::default().connect(options)?)))
+        // That timeout runs while a body is being sent, and would end a slow upload. `origin` has its own.
+        let options = options.clone().with_read_timeout_disabled();
+        Ok(HttpClient::new(Transport(ReqwestConnector::default().connect(&options)?)))
     }
 }
 
@@ -77,6 +81,10 @@ impl Probe {
                 (ErrorKind::Unavailable, format!("cannot reach {}: {cause}", seen.server))
             }
             (_, Some(_)) => (ErrorKind::Unavailable, format!("the connection failed: {cause}")),
+            // A folder of an Azure account with a hierarchical namespace.
+            (Some(_), None) if matches!(error, object_store::Error::NotFound { .. }) => {
+                (ErrorKind::NotFound, "not found".to_owned())
+            }
             (Some(_), None) => (ErrorKind::Corrupt, format!("the reply makes no sense: {cause}")),
             (None, None) => (ErrorKind::Invalid, cause),
         };
@@ -84,10 +92,16 @@ impl Probe {
     }
 }
 
+/// What an HTTP status means by itself.
+#[cfg(feature = "http")]
+pub(super) fn refusal(status: u16) -> Failure {
+    Seen::default().refusal(status)
+}
+
 impl Seen {
     fn refusal(&self, status: u16) -> Failure {
         let (kind, what) = match (status, self.code.as_str()) {
-            (404, "NoSuchBucket") => (ErrorKind::NotFound, "bucket not found"),
+            (404, "NoSuchBucket" | "ContainerNotFound") => (ErrorKind::NotFound, "bucket not found"),
             (404 | 410, _) => (ErrorKind::NotFound, "not found"),
             (401 | 403, _) | (400, "ExpiredToken" | "InvalidToken") => (ErrorKind::Denied, "access denied"),
             (412, _) => (ErrorKind::Changed, "the ETag differs"),
@@ -114,7 +128,8 @@ struct Transport(HttpClient);
 
 #[async_trait]
 impl HttpService for Transport {
-    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+    async fn call(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        super::store::amend::amend(&mut request).await?;
         let Some(probe) = request.extensions().get::<Probe>().cloned() else {
             return self.0.execute(request).await;
         };
@@ -178,7 +193,10 @@ fn unescape(text: &str) -> Cow<'_, str> {
 
 /// Writes each key of a listing in hex. Otherwise `object_store` fails the page over `a//b` and lists `a/` as `a`.
 fn conceal(xml: &str) -> Result<String, &'static str> {
-    const NAMES: [(&str, &str); 3] = [("<Key>", "</Key>"), ("<Prefix>", "</Prefix>"), ("<Name>", "</Name>")];
+    // How Azure lists a name that XML cannot hold.
+    const ENCODED: &str = "<Name Encoded=\"true\">";
+    const NAMES: [(&str, &str); 4] =
+        [("<Key>", "</Key>"), ("<Prefix>", "</Prefix>"), ("<Name>", "</Name>"), (ENCODED, "</Name>")];
     // Both would pass for a complete listing, and so hide files.
     if !xml.contains("ListBucketResult") && !xml.contains("EnumerationResults") {
         return Err("the reply is not a listing; check the endpoint");
@@ -192,9 +210,14 @@ fn conceal(xml: &str) -> Result<String, &'static str> {
         let (before, after) = rest.split_at(at + name.map_or(1, |(open, _)| open.len()));
         concealed.push_str(before);
         rest = after;
-        if let Some((_, close)) = name {
+        if let Some((open, close)) = name {
             let (text, after) = rest.split_at(rest.find(close).ok_or("the listing ends inside a key")?);
-            concealed.push_str(&hex::encode(unescape(text).as_bytes()));
+            let text = unescape(text);
+            let key: Cow<'_, [u8]> = match *open {
+                ENCODED => percent_encoding::percent_decode_str(&text).into(),
+                _ => text.as_bytes().into(),
+            };
+            concealed.push_str(&hex::encode(key));
             rest = after;
         }
     }

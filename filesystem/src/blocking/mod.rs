@@ -2,16 +2,19 @@
 
 mod file;
 mod runtime;
+mod writer;
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use tensorweir_monitoring::Registry;
 use tensorweir_monitoring::inspect::CacheSnapshot;
 use tokio::runtime::Handle;
 
 pub use self::file::File;
 use self::runtime::IoRuntime;
-use crate::{Entry, Metadata, Result};
+pub use self::writer::Writer;
+use crate::{Entry, Metadata, Result, WriteOptions};
 
 /// A [`FileSystem`](crate::FileSystem) with an I/O runtime of its own. Clones share both.
 ///
@@ -83,6 +86,81 @@ impl FileSystem {
     /// See [`crate::FileSystem::expand`].
     pub fn expand(&self, argument: &str) -> Result<Vec<Entry>> {
         self.block_on(self.inner.expand(argument))
+    }
+
+    /// See [`crate::FileSystem::write`].
+    pub fn write(&self, url: &str, bytes: impl Into<Bytes>) -> Result<Metadata> {
+        self.block_on(self.inner.write(url, bytes))
+    }
+
+    /// See [`crate::FileSystem::create`].
+    pub fn create(&self, url: &str) -> Result<Writer> {
+        Ok(Writer::new(self.block_on(self.inner.create(url))?, &self.runtime))
+    }
+
+    /// See [`crate::FileSystem::create_with`].
+    pub fn create_with(&self, url: &str, options: WriteOptions) -> Result<Writer> {
+        Ok(Writer::new(self.block_on(self.inner.create_with(url, options))?, &self.runtime))
+    }
+
+    /// See [`crate::FileSystem::append`].
+    pub fn append(&self, url: &str) -> Result<Writer> {
+        Ok(Writer::new(self.block_on(self.inner.append(url))?, &self.runtime))
+    }
+
+    /// See [`crate::FileSystem::copy`].
+    pub fn copy(&self, from: &str, to: &str) -> Result<Metadata> {
+        self.block_on(self.inner.copy(from, to))
+    }
+
+    /// See [`crate::FileSystem::rename`].
+    pub fn rename(&self, from: &str, to: &str) -> Result<()> {
+        self.block_on(self.inner.rename(from, to))
+    }
+
+    /// See [`crate::FileSystem::delete`].
+    pub fn delete(&self, url: &str) -> Result<()> {
+        self.block_on(self.inner.delete(url))
+    }
+
+    /// See [`crate::FileSystem::delete_dir`].
+    pub fn delete_dir(&self, url: &str) -> Result<()> {
+        self.block_on(self.inner.delete_dir(url))
+    }
+
+    /// See [`crate::FileSystem::delete_recursively`].
+    pub fn delete_recursively(&self, url: &str) -> Result<()> {
+        self.block_on(self.inner.delete_recursively(url))
+    }
+
+    /// See [`crate::FileSystem::create_dir`].
+    pub fn create_dir(&self, url: &str) -> Result<()> {
+        self.block_on(self.inner.create_dir(url))
+    }
+
+    /// See [`crate::FileSystem::create_dir_all`].
+    pub fn create_dir_all(&self, url: &str) -> Result<()> {
+        self.block_on(self.inner.create_dir_all(url))
+    }
+
+    /// See [`crate::FileSystem::exists`].
+    pub fn exists(&self, url: &str) -> Result<bool> {
+        self.block_on(self.inner.exists(url))
+    }
+
+    /// See [`crate::FileSystem::is_dir`].
+    pub fn is_dir(&self, url: &str) -> Result<bool> {
+        self.block_on(self.inner.is_dir(url))
+    }
+
+    /// See [`crate::FileSystem::children`].
+    pub fn children(&self, url: &str) -> Result<Vec<String>> {
+        self.block_on(self.inner.children(url))
+    }
+
+    /// See [`crate::FileSystem::flush_caches`].
+    pub fn flush_caches(&self) {
+        self.inner.flush_caches();
     }
 
     /// See [`crate::FileSystem::announce`].

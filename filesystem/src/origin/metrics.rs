@@ -13,9 +13,12 @@ pub(super) enum Operation {
     Get,
     Head,
     List,
+    Put,
+    Copy,
+    Delete,
 }
 
-const OPERATIONS: [&str; 3] = ["get", "head", "list"];
+const OPERATIONS: [&str; 6] = ["get", "head", "list", "put", "copy", "delete"];
 
 #[derive(Debug, Clone, Copy)]
 enum Outcome {
@@ -39,7 +42,7 @@ impl Outcome {
             // This is how a store says that an object is empty.
             ErrorKind::OutOfRange => Self::Ok,
             ErrorKind::NotFound => Self::NotFound,
-            ErrorKind::Changed => Self::Changed,
+            ErrorKind::Changed | ErrorKind::AlreadyExists => Self::Changed,
             ErrorKind::Denied => Self::Denied,
             ErrorKind::Unavailable => Self::Unavailable,
             _ => Self::Error,

@@ -3,6 +3,7 @@
 mod download;
 mod metrics;
 mod retry;
+mod upload;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use self::metrics::{Attempt, Operation};
 pub(crate) use self::retry::Patience;
 use self::retry::{Retry, within};
 use crate::backend::{Backend, Failure, GetRequest, ListPage, ListRequest};
-use crate::location::{LOCAL, normalize_path};
+use crate::location::{LOCAL, conceal_query, is_http, normalize_path};
 use crate::{ByteStream, Error, ErrorKind, Metadata, Result};
 
 /// A page shows no progress until it is whole, so it gets this many idle timeouts.
@@ -26,6 +27,7 @@ pub(crate) struct Origin {
     root: String,
     namespace: String,
     is_local: bool,
+    is_http: bool,
     patience: Patience,
     metrics: Arc<Metrics>,
 }
@@ -40,12 +42,27 @@ impl Origin {
     ) -> Self {
         let root = format!("{scheme}://{bucket}/");
         let namespace = backend.namespace().unwrap_or_else(|| root.clone());
-        Self { backend, root, namespace, is_local: scheme == LOCAL, patience, metrics }
+        Self {
+            backend,
+            root,
+            namespace,
+            is_local: scheme == LOCAL,
+            is_http: is_http(scheme),
+            patience,
+            metrics,
+        }
+    }
+
+    /// Whether its blocks may go to a tier that outlives the process.
+    pub(crate) fn may_persist(&self) -> bool {
+        self.backend.may_persist()
     }
 
     pub(crate) fn object(self: &Arc<Self>, key: &str) -> Object {
         let key = if self.is_local { normalize_path(key) } else { key.into() };
-        Object { origin: Arc::clone(self), url: [&self.root, &*key].concat().into() }
+        let concealed = if self.is_http { conceal_query(&key) } else { None };
+        let url = [&self.root, concealed.as_deref().unwrap_or(&key)].concat().into();
+        Object { origin: Arc::clone(self), url, secret_key: concealed.map(|_| key.into()) }
     }
 
     pub(crate) async fn list(&self, request: &ListRequest) -> Result<ListPage> {
@@ -91,10 +108,17 @@ pub(crate) struct Object {
     pub(crate) origin: Arc<Origin>,
     /// The same however the object was named.
     pub(crate) url: Arc<str>,
+    /// The key, if `url` conceals its query string.
+    secret_key: Option<Arc<str>>,
 }
 
 impl Object {
     pub(crate) fn key(&self) -> &str {
+        self.secret_key.as_deref().unwrap_or_else(|| self.public_key())
+    }
+
+    /// The key as caches and pages know it.
+    pub(crate) fn public_key(&self) -> &str {
         &self.url[self.origin.root.len()..]
     }
 

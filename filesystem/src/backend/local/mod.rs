@@ -3,6 +3,7 @@
 mod root;
 mod version;
 mod walk;
+mod write;
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
@@ -16,7 +17,7 @@ use futures::{StreamExt, stream};
 
 use self::root::Root;
 use self::version::Stat;
-use super::{Backend, Failure, GetReply, GetRequest, ListPage, ListRequest};
+use super::{Backend, Failure, GetReply, GetRequest, ListPage, ListRequest, WriteBackend};
 use crate::{Error, ErrorKind, Metadata, Result};
 
 const CHUNK: u64 = 1 << 20;
@@ -55,6 +56,10 @@ impl Backend for LocalBackend {
     async fn get(&self, key: &str, request: &GetRequest) -> Result<GetReply, Failure> {
         let (root, key, request) = (Arc::clone(&self.root), key.to_owned(), request.clone());
         Ok(unblock(move || open(&root, &key, &request)).await?)
+    }
+
+    async fn writable(&self) -> Result<&dyn WriteBackend, Failure> {
+        Ok(self)
     }
 
     async fn list(&self, request: &ListRequest) -> Result<ListPage, Failure> {

@@ -10,6 +10,9 @@ use cap_std::fs::Dir;
 use super::version::Stat;
 use crate::{Error, ErrorKind, Result};
 
+/// Names that start with this hold unfinished writes, and can be neither listed, read nor written.
+pub(super) const STAGING: &str = ".weir-staging-";
+
 #[derive(Debug)]
 pub(super) enum Root {
     Everything,
@@ -32,6 +35,9 @@ impl Root {
 
     /// Follows symlinks.
     pub(super) fn stat(&self, key: &str) -> Result<Stat> {
+        if is_staging(key) {
+            return Err(Error::new(ErrorKind::NotFound, "not found"));
+        }
         let metadata = match self {
             Self::Everything => {
                 fs::metadata(self.path().join(key)).map(cap_std::fs::Metadata::from_just_metadata)
@@ -55,6 +61,64 @@ impl Root {
         .map_err(convert)
     }
 
+    pub(super) fn folder(&self, key: &str) -> Result<Dir> {
+        match self {
+            Self::Everything => Dir::open_ambient_dir(self.path().join(key), cap_std::ambient_authority()),
+            Self::Confined { dir, .. } => dir.open_dir(relative(key)),
+        }
+        .map_err(convert)
+    }
+
+    /// Opens a folder, after making it and its parents if need be.
+    pub(super) fn create_folder(&self, key: &str) -> Result<Dir> {
+        match self.folder(key) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            outcome => return outcome,
+        }
+        let created = match self {
+            Self::Everything => fs::create_dir_all(self.path().join(key)),
+            Self::Confined { dir, .. } => dir.create_dir_all(key.trim_end_matches('/')),
+        };
+        created.map_err(|error| match error.kind() {
+            io::ErrorKind::NotADirectory | io::ErrorKind::AlreadyExists => {
+                Error::new(ErrorKind::FailedPrecondition, "a file stands where a directory belongs")
+            }
+            _ => convert(error),
+        })?;
+        self.folder(key)
+    }
+
+    /// The key that `key` leads to through symbolic links, or itself if nothing is there.
+    pub(super) fn follow(&self, key: &str) -> Result<String> {
+        let real = match self {
+            Self::Everything => self.path().join(key).canonicalize(),
+            Self::Confined { dir, .. } => dir.canonicalize(key),
+        };
+        match real.map_err(convert) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(key.to_owned()),
+            real => match real?.to_str() {
+                Some(real) => Ok(real.trim_start_matches('/').to_owned()),
+                None => Err(Error::new(ErrorKind::Invalid, "a link leads to a name that is not UTF-8")),
+            },
+        }
+    }
+
+    /// Refuses a key that would be stored under another name than its own.
+    pub(super) fn check_writable(&self, key: &str) -> Result<()> {
+        let has = |odd: &str| {
+            matches!(self, Self::Confined { .. }) && key.split_terminator('/').any(|name| name == odd)
+        };
+        if has("..") || key.starts_with('/') {
+            Err(Error::new(ErrorKind::Denied, "a key may not start with '/' or hold a '..' segment"))
+        } else if has("") || has(".") {
+            Err(Error::new(ErrorKind::Invalid, "a folder cannot hold a key with an empty or '.' segment"))
+        } else if is_staging(key) {
+            Err(Error::new(ErrorKind::Invalid, format!("names that start with {STAGING} are reserved")))
+        } else {
+            Ok(())
+        }
+    }
+
     /// The names in a folder, each with whether it is known to be a regular file.
     pub(super) fn read_dir(&self, key: &str) -> Result<Vec<(OsString, bool)>> {
         match self {
@@ -74,16 +138,20 @@ impl Root {
     }
 }
 
+fn is_staging(key: &str) -> bool {
+    key.split('/').any(|name| name.starts_with(STAGING))
+}
+
 fn relative(key: &str) -> &str {
     if key.is_empty() { "." } else { key }
 }
 
 /// Only what may pass is `Unavailable`, since that is retried.
-fn convert(error: io::Error) -> Error {
+pub(super) fn convert(error: io::Error) -> Error {
     use io::ErrorKind::*;
     let kind = match error.kind() {
         NotFound | NotADirectory => ErrorKind::NotFound,
-        PermissionDenied => ErrorKind::Denied,
+        PermissionDenied | ReadOnlyFilesystem => ErrorKind::Denied,
         InvalidInput | InvalidFilename => ErrorKind::Invalid,
         Interrupted | TimedOut | WouldBlock | ResourceBusy | StaleNetworkFileHandle => ErrorKind::Unavailable,
         _ => ErrorKind::FailedPrecondition,

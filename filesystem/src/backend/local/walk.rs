@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::time::SystemTime;
 
-use super::root::Root;
+use super::root::{Root, STAGING};
 use crate::backend::pager::Pager;
 use crate::backend::{ListPage, ListRequest};
 use crate::location::Shown;
@@ -69,7 +69,8 @@ impl Walk<'_> {
     fn keys(&self, folder: &str, start: &str) -> Result<Vec<String>> {
         let mut keys = Vec::new();
         for (name, is_file) in unless_gone(self.root.read_dir(folder))?.unwrap_or_default() {
-            if !name.as_encoded_bytes().starts_with(start.as_bytes()) {
+            let begins = |with: &str| name.as_encoded_bytes().starts_with(with.as_bytes());
+            if !begins(start) || begins(STAGING) {
                 continue;
             }
             let Some(name) = name.to_str() else {

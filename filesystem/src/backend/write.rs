@@ -1,0 +1,88 @@
+//! The half of a back end that changes things.
+
+use async_trait::async_trait;
+/// The bytes of one request, in pieces. Clones share them.
+pub use object_store::PutPayload as Payload;
+
+use super::Failure;
+use crate::{Attributes, Condition, Error, ErrorKind, Metadata, WriteOptions};
+
+/// What [`Backend::writable`](super::Backend::writable) gives. As there, each call is one attempt.
+///
+/// An object appears whole or not at all. Missing parents are made, and an empty object whose key ends in `/`
+/// stands for a directory. An upload that does not exist is [`NotFound`](ErrorKind::NotFound).
+#[async_trait]
+pub trait WriteBackend: Send + Sync {
+    /// Whether directories exist by themselves, as on a disk, and not only as prefixes of keys.
+    fn has_directories(&self) -> bool {
+        false
+    }
+
+    /// Stores a whole object.
+    async fn put(&self, key: &str, payload: Payload, options: &WriteOptions) -> Result<Metadata, Failure>;
+
+    /// Deletes an object, if it is there.
+    async fn delete(&self, key: &str) -> Result<(), Failure>;
+
+    /// Starts an upload in parts, and gives its id.
+    async fn begin_upload(&self, key: &str, attributes: &Attributes) -> Result<String, Failure>;
+
+    /// Stores a part, and gives its unquoted ETag.
+    async fn put_part(&self, key: &str, id: &str, part: &Part) -> Result<String, Failure>;
+
+    /// Joins the parts with these numbers and ETags, and gives the object's ETag.
+    async fn complete_upload(
+        &self,
+        key: &str,
+        id: &str,
+        parts: &[(u32, String)],
+        condition: &Condition,
+    ) -> Result<Option<String>, Failure>;
+
+    /// Discards an upload and its parts.
+    async fn abort_upload(&self, key: &str, id: &str) -> Result<(), Failure>;
+
+    /// Copies an object of `size` bytes with its attributes. If this is unsupported, the caller streams it.
+    async fn copy(&self, _from: &str, _to: &str, _size: u64) -> Result<(), Failure> {
+        Err(unsupported())
+    }
+
+    /// Moves an object in one step. If this is unsupported, the caller copies and deletes.
+    async fn rename(&self, _from: &str, _to: &str) -> Result<(), Failure> {
+        Err(unsupported())
+    }
+
+    /// Deletes a file or a whole directory. If this is unsupported, the caller lists and deletes.
+    async fn delete_tree(&self, _key: &str) -> Result<(), Failure> {
+        Err(unsupported())
+    }
+}
+
+/// One part of an upload.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Part {
+    /// From 1 to 10,000.
+    pub number: u32,
+    /// Where it will lie in the object. Known for all parts of an upload or for none.
+    pub offset: Option<u64>,
+    /// The bytes.
+    pub payload: Payload,
+}
+
+pub(super) fn unsupported() -> Failure {
+    Error::new(ErrorKind::Unsupported, "the store does not support this change").into()
+}
+
+pub(super) fn no_such_upload() -> Error {
+    Error::new(ErrorKind::NotFound, "no such upload")
+}
+
+pub(super) fn no_such_part(number: u32) -> Error {
+    Error::new(ErrorKind::Invalid, format!("part {number} was not uploaded with that ETag"))
+}
+
+/// For upload ids and ETags.
+pub(super) fn random_name() -> String {
+    format!("{:032x}", fastrand::u128(..))
+}

@@ -1,0 +1,125 @@
+//! Writing, copying, moving and deleting files.
+
+use bytes::Bytes;
+
+use super::Target;
+use super::writer::Draft;
+use crate::filesystem::{has_keys, is_a_directory, named};
+use crate::{Condition, Error, ErrorKind, FileSystem, Metadata, Result, WriteOptions, Writer};
+
+impl FileSystem {
+    /// Creates or replaces the file `url`.
+    pub async fn write(&self, url: &str, bytes: impl Into<Bytes>) -> Result<Metadata> {
+        let bytes = bytes.into();
+        let mut writer = self.create(url).await?;
+        writer.write(bytes).await?;
+        writer.finish().await
+    }
+
+    /// Starts a file that will replace whatever file `url` is. On a disk its directory must exist.
+    pub async fn create(&self, url: &str) -> Result<Writer> {
+        self.create_with(url, WriteOptions::default()).await
+    }
+
+    /// Like [`create`](Self::create), with attributes or a condition.
+    pub async fn create_with(&self, url: &str, options: WriteOptions) -> Result<Writer> {
+        Ok(Writer::new(url, Draft::new(self.place_for_file(url).await?, options)))
+    }
+
+    /// Starts a file that begins with the present bytes of `url`, if there are any. They are copied, and
+    /// [`Writer::finish`] fails if someone else has written the file meanwhile.
+    pub async fn append(&self, url: &str) -> Result<Writer> {
+        let target = self.place_for_file(url).await?;
+        let draft = named(url, async {
+            let Some(old) = target.look().await? else {
+                return Ok(Draft::new(target, WriteOptions::default().condition(Condition::IfAbsent)));
+            };
+            let unsafe_append = || Error::new(ErrorKind::Unsupported, "cannot append without a strong ETag");
+            let options = WriteOptions {
+                condition: Condition::IfMatch(old.strong_etag().ok_or_else(unsafe_append)?.to_owned()),
+                attributes: old.attributes.as_deref().cloned().unwrap_or_default(),
+            };
+            let body = target.object.read(old.clone().into(), 0..old.size);
+            Draft::new(target, options).extend(body).await
+        });
+        Ok(Writer::new(url, draft.await?))
+    }
+
+    /// Copies a file between any two schemes; within a bucket, on the server if it can.
+    pub async fn copy(&self, from: &str, to: &str) -> Result<Metadata> {
+        let (source, version) = self.source_file(from).await?;
+        self.place_for_file(to).await?.copy_from(to, from, &source, version, None).await
+    }
+
+    /// Moves a file, replacing any at `to`. Only within one disk is this a single step; elsewhere it is a
+    /// copy and then a deletion, and if the deletion fails both files remain.
+    pub async fn rename(&self, from: &str, to: &str) -> Result<()> {
+        let (source, version) = self.source_file(from).await?;
+        let target = self.place_for_file(to).await?;
+        if source.object.is(&target.object) {
+            return Ok(());
+        }
+        if source.object.shares_bucket(&target.object) {
+            let place = target.clone();
+            let moved = source.change(|from| async move {
+                place.change(|to| async move { from.rename_to(&to).await }).await
+            });
+            match named(from, moved).await {
+                Err(error) if error.kind() == ErrorKind::Unsupported => {}
+                outcome => return outcome,
+            }
+        }
+        // A source that cannot be deleted must be refused before the target is replaced.
+        named(from, source.object.has_directories()).await?;
+        let is_across_schemes = source.object.namespace() != target.object.namespace();
+        let copy = target.clone().copy_from(to, from, &source, version, None).await?;
+        // Two schemes can lead to one file, which the deletion would then destroy.
+        if is_across_schemes
+            && named(from, source.object.has_directories()).await?
+            && named(from, source.look())
+                .await?
+                .is_some_and(|now| now.etag.is_some() && now.etag == copy.etag)
+        {
+            return Ok(());
+        }
+        named(from, source.delete()).await
+    }
+
+    /// Deletes a file, which must exist.
+    pub async fn delete(&self, url: &str) -> Result<()> {
+        named(url, self.source_file(url).await?.0.delete()).await
+    }
+
+    /// Forgets all versions and blocks, so that whatever is opened next comes from its origin.
+    pub fn flush_caches(&self) {
+        self.shared.versions.forget_all();
+        self.shared.cache.clear();
+    }
+
+    async fn source_file(&self, url: &str) -> Result<(Target, Metadata)> {
+        named(url, async {
+            let source = self.keyed_target(url)?;
+            let version = source.existing_file().await?;
+            Ok((source, version))
+        })
+        .await
+    }
+
+    async fn place_for_file(&self, url: &str) -> Result<Target> {
+        named(url, async {
+            let target = self.keyed_target(url)?;
+            let is_dir = if target.object.has_directories().await? {
+                target.require_parent().await?;
+                target.look().await?.is_some_and(|metadata| metadata.is_dir)
+            } else {
+                match has_keys(&target.object).await {
+                    // Who may write but not list cannot know.
+                    Err(error) if error.kind() == ErrorKind::Denied => false,
+                    outcome => outcome?,
+                }
+            };
+            if is_dir || target.object.key().ends_with('/') { Err(is_a_directory()) } else { Ok(target) }
+        })
+        .await
+    }
+}
