@@ -57,4 +57,17 @@ async fn a_confined_folder_cannot_be_left() {
     }
     assert_eq!(files.list("dir://b/..").await.unwrap_err().kind(), ErrorKind::Denied);
     assert_eq!(names(files.list_recursive("dir://b").await, "dir://b/"), ["a", "alias"]);
+
+    for key in ["../outside", "out", "up/outside", "up/new/file", outside.to_str().unwrap()] {
+        let (url, nothing) = (format!("dir://b/{key}"), Box::pin(futures::stream::empty()));
+        let error = files.put_object(&url, 0, nothing, Default::default()).await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Denied, "{key}");
+        assert_eq!(files.rename("dir://b/a", &url).await.unwrap_err().kind(), ErrorKind::Denied, "{key}");
+    }
+    assert_eq!(files.delete_object("dir://b/up/outside").await.unwrap_err().kind(), ErrorKind::Denied);
+    files.delete_recursively(root.to_str().unwrap()).await.unwrap();
+    assert_eq!(
+        (outer.path().read_dir().unwrap().count(), fs::read(outside).unwrap()),
+        (1, b"outside".to_vec())
+    );
 }

@@ -2,14 +2,22 @@
 #![cfg(test)]
 
 mod blocking;
+#[cfg(all(feature = "azure", feature = "gcp"))]
+mod clouds;
 mod faults;
+#[cfg(feature = "http")]
+mod http;
 mod inspect;
 mod local;
+#[cfg(any(feature = "http", all(feature = "azure", feature = "gcp")))]
+mod mock;
 mod promises;
 #[cfg(feature = "aws")]
 mod s3;
+mod store;
 mod suite;
 mod unruly;
+mod writes;
 
 use tensorweir_filesystem::{Entry, File, FileSystem, FileSystemBuilder, Result};
 use tensorweir_monitoring::Registry;

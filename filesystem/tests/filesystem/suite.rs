@@ -1,11 +1,14 @@
 //! What every back end must do alike.
 
+mod changes;
+
 use std::sync::Arc;
 
 use futures::TryStreamExt;
 use tensorweir_filesystem::backend::ListRequest;
-use tensorweir_filesystem::{ErrorKind, FileSystem, LocalBackend, MemoryBackend};
+use tensorweir_filesystem::{ErrorKind, FileSystem, FileSystemBuilder, LocalBackend, MemoryBackend};
 
+use self::changes::Kind;
 use crate::{BLOCK, builder, cat, names, noise};
 
 const SMALL: [&str; 9] =
@@ -33,6 +36,7 @@ async fn memory() {
     backend.insert("d/", "");
     let fs = builder().scheme("mem", move |_| Ok(backend.clone())).build().unwrap();
     check(&fs, "MEM://b/").await;
+    changes::check(&fs, "MEM://b/", Kind::Bucket).await;
 }
 
 #[tokio::test]
@@ -41,6 +45,7 @@ async fn local_paths_and_urls() {
     for scheme in ["", "file://"] {
         check(&builder().build().unwrap(), &format!("{scheme}{}/", folder.path().display())).await;
     }
+    changes::check(&builder().build().unwrap(), &format!("{}/", folder.path().display()), Kind::Disk).await;
 }
 
 #[tokio::test]
@@ -49,6 +54,57 @@ async fn confined_folder() {
     let backend = Arc::new(LocalBackend::confined(&folder).unwrap());
     let fs = builder().scheme("dir", move |_| Ok(backend.clone())).build().unwrap();
     check(&fs, "dir://b/").await;
+    changes::check(&fs, "dir://b/", Kind::Disk).await;
+}
+
+/// Fills the empty bucket `SUITE_URL`, whose server and keys are in the cloud's usual variables.
+async fn real_bucket() -> (FileSystem, String) {
+    let root = format!("{}/", std::env::var("SUITE_URL").unwrap().trim_end_matches('/'));
+    let fs = FileSystemBuilder::from_env().unwrap().cache_memory(32 << 20).block_size(BLOCK).build().unwrap();
+    for (key, bytes) in files() {
+        fs.write(&format!("{root}{key}"), bytes).await.unwrap();
+    }
+    (fs, root)
+}
+
+#[tokio::test]
+#[ignore = "needs a server, which scripts/check starts"]
+async fn real_server() {
+    let (fs, root) = real_bucket().await;
+    check(&fs, &root).await;
+    pages_agree_with_heads(&fs, &root).await;
+    changes::check(&fs, &root, Kind::Bucket).await;
+}
+
+/// Reads the same bucket through the back end of `SUITE_READ_URL`.
+#[tokio::test]
+#[ignore = "needs a server, which scripts/check starts"]
+async fn real_server_under_another_url() {
+    let (fs, root) = (real_bucket().await.0, std::env::var("SUITE_READ_URL").unwrap());
+    check(&fs, &root).await;
+    pages_agree_with_heads(&fs, &root).await;
+}
+
+async fn pages_agree_with_heads(fs: &FileSystem, bucket: &str) {
+    let (mut request, mut seen) = (ListRequest::new(""), Vec::new());
+    (request.start_after, request.limit) = (Some("d/e/f".to_owned()), Some(2));
+    loop {
+        let page = fs.list_page(bucket, &request).await.unwrap();
+        assert!(page.objects.len() <= 2);
+        for (key, listed) in page.objects {
+            let asked = fs.revalidate(&format!("{bucket}{key}")).await.unwrap();
+            assert_eq!(
+                (asked.strong_etag().unwrap(), asked.size),
+                (listed.strong_etag().unwrap(), listed.size)
+            );
+            seen.push(key);
+        }
+        request.token = page.next;
+        if request.token.is_none() {
+            break;
+        }
+    }
+    assert_eq!(seen, ["d/e/g/h.txt", "d/ü +%20#?", "d0", "empty", "x/e/f"]);
 }
 
 #[tokio::test]
