@@ -22,5 +22,6 @@
 pub use tensorweir_cache as cache;
 pub use tensorweir_dashboard as dashboard;
 pub use tensorweir_filesystem as filesystem;
+pub use tensorweir_gateway as gateway;
 pub use tensorweir_monitoring as monitoring;
 pub use tensorweir_runtime_core as runtime;

@@ -20,7 +20,9 @@ impl FileSystem {
             return self.confine_folder(&location.key);
         }
         if location.scheme.starts_with("http") && url.contains(['?', '#']) {
-            return Err(Error::new(ErrorKind::Invalid, "a URL with a query cannot be a root").context(Shown(url)));
+            return Err(
+                Error::new(ErrorKind::Invalid, "a URL with a query cannot be a root").context(Shown(url))
+            );
         }
         self.shared.origin(&location).map_err(|error| error.context(Shown(url)))?;
         Ok(location.url_of(&as_directory(&location.key)))
@@ -29,7 +31,8 @@ impl FileSystem {
     fn confine_folder(&self, key: &str) -> Result<String> {
         let backend = LocalBackend::confined(format!("/{key}"))?;
         let path = backend.namespace().unwrap_or_default();
-        let label: String = path.rsplit('/').next().unwrap_or("").chars().filter(char::is_ascii_alphanumeric).collect();
+        let label: String =
+            path.rsplit('/').next().unwrap_or("").chars().filter(char::is_ascii_alphanumeric).collect();
         let origins = &self.shared.origins;
         // Two folders may have the same last name, and one folder must always get the same URL.
         let name = (1..)

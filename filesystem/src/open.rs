@@ -71,7 +71,8 @@ impl FileSystem {
     ) -> Result<Arc<Metadata>> {
         let Shared { cache, versions, .. } = &*self.shared;
         // A download would be wasted on a file that is cached already, or that cannot be.
-        let is_wasted = |old: Arc<Metadata>| old.strong_etag().is_none() || versions.cached_bytes(object, &old) > 0;
+        let is_wasted =
+            |old: Arc<Metadata>| old.strong_etag().is_none() || versions.cached_bytes(object, &old) > 0;
         let Some(offset) = offset.filter(|_| !previous.is_some_and(is_wasted)) else {
             return object.head().await.map(Arc::new);
         };

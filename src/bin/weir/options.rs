@@ -9,7 +9,6 @@ use tensorweir::filesystem::{Eviction, FileSystemBuilder, parse_duration, parse_
 
 use crate::exit::Usage;
 
-/// Not a flag, because other users of a machine can read a process's arguments.
 const TOKEN_VARIABLE: &str = "WEIR_TOKEN";
 
 // No doc comments on these structs: clap would take them for the description of a command.
@@ -70,11 +69,11 @@ pub(crate) struct DashboardOptions {
 
     /// Also answer to this Host name on loopback, such as a proxy's; repeat it or use commas
     #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "Dashboard")]
-    allow_host: Vec<String>,
+    pub(crate) allow_host: Vec<String>,
 
-    /// Listen beyond loopback without a token, open to all who can reach the address
+    /// Listen beyond loopback without a token or keys, open to all who can reach the address
     #[arg(long, help_heading = "Dashboard")]
-    no_auth: bool,
+    pub(crate) no_auth: bool,
 }
 
 impl DashboardOptions {
@@ -82,8 +81,8 @@ impl DashboardOptions {
     pub(crate) fn builder(&self, address: SocketAddr) -> anyhow::Result<DashboardBuilder> {
         let builder = Dashboard::builder().no_auth(self.no_auth);
         let builder = self.allow_host.iter().fold(builder, |builder, host| builder.allow_host(host));
-        match std::env::var_os(TOKEN_VARIABLE).filter(|token| !token.is_empty()) {
-            Some(token) => Ok(builder.token(token.to_string_lossy())),
+        match secret(TOKEN_VARIABLE) {
+            Some(token) => Ok(builder.token(token)),
             None if self.no_auth || address.ip().to_canonical().is_loopback() => Ok(builder),
             None => bail!(Usage(format!(
                 "--listen {address} can be reached from other machines: set {TOKEN_VARIABLE} or pass --no-auth"
@@ -92,7 +91,12 @@ impl DashboardOptions {
     }
 }
 
-fn parse_address(text: &str) -> Result<SocketAddr, String> {
+/// Secrets are variables and never flags, because other users of a machine can read a process's arguments.
+pub(crate) fn secret(variable: &str) -> Option<String> {
+    Some(std::env::var_os(variable)?.to_string_lossy().into_owned()).filter(|secret| !secret.is_empty())
+}
+
+pub(crate) fn parse_address(text: &str) -> Result<SocketAddr, String> {
     let found = text.to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
     found.ok_or_else(|| "expected an address of this machine and a port, such as 127.0.0.1:7420".into())
 }

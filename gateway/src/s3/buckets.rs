@@ -1,0 +1,105 @@
+//! Which URL a bucket and a key stand for.
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+use http::StatusCode;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use tensorweir_filesystem::{Error, ErrorKind, FileSystem, Result};
+
+use super::error::Fault;
+
+/// What S3 percent-encodes in a key.
+pub(crate) const IN_KEY: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+
+#[derive(Debug)]
+pub(crate) struct Buckets {
+    by_name: BTreeMap<String, Bucket>,
+    pub(crate) created: SystemTime,
+}
+
+impl Buckets {
+    pub(crate) fn new(fs: &FileSystem, sources: Vec<(String, String)>) -> Result<Self> {
+        let mut by_name = BTreeMap::new();
+        for (name, url) in sources {
+            if !is_bucket_name(&name) {
+                let rule = "use letters, digits, '.', '-' and '_'";
+                return Err(Error::new(ErrorKind::Invalid, format!("{name:?} cannot name a bucket: {rule}")));
+            }
+            if by_name.contains_key(&name) {
+                return Err(Error::new(ErrorKind::Invalid, format!("two sources are both named {name}")));
+            }
+            by_name.insert(name, Bucket::new(fs.confine(&url)?));
+        }
+        Ok(Self { by_name, created: SystemTime::now() })
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Result<&Bucket, Fault> {
+        let missing =
+            || Fault::new(StatusCode::NOT_FOUND, "NoSuchBucket", format!("no bucket is named {name}"));
+        self.by_name.get(name).ok_or_else(missing)
+    }
+
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.by_name.keys().map(String::as_str)
+    }
+}
+
+fn is_bucket_name(name: &str) -> bool {
+    name.contains(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c))
+}
+
+#[derive(Debug)]
+pub(crate) struct Bucket {
+    /// A URL that ends in `/`.
+    root: String,
+    kind: Kind,
+}
+
+#[derive(Debug, PartialEq)]
+enum Kind {
+    Store,
+    Folder,
+    Web,
+}
+
+impl Bucket {
+    fn new(root: String) -> Self {
+        let kind = match root.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase()).as_deref() {
+            Some("folder") => Kind::Folder,
+            Some("http" | "https") => Kind::Web,
+            _ => Kind::Store,
+        };
+        Self { root, kind }
+    }
+
+    pub(crate) fn root(&self) -> &str {
+        &self.root
+    }
+
+    /// What the origin's own keys have before ours.
+    pub(crate) fn prefix(&self) -> &str {
+        self.root.splitn(4, '/').nth(3).unwrap_or("")
+    }
+
+    pub(crate) fn url(&self, key: &str) -> Result<String, Fault> {
+        if key.is_empty() || !self.can_hold(key) {
+            return Err(Fault::invalid(
+                "this key has a '.', '..' or empty segment, so it could name another object",
+            ));
+        }
+        Ok(match self.kind {
+            Kind::Web => format!("{}{}", self.root, utf8_percent_encode(key, IN_KEY)),
+            _ => [&self.root, key].concat(),
+        })
+    }
+
+    /// Whether `key` means itself to the origin. A file system or a server on the way might resolve it otherwise.
+    pub(crate) fn can_hold(&self, key: &str) -> bool {
+        let is_plain =
+            |segment| !matches!(segment, "." | "..") && (self.kind == Kind::Store || !segment.is_empty());
+        key.split_terminator('/').all(is_plain)
+    }
+}

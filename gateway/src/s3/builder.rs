@@ -1,0 +1,112 @@
+//! Setting an endpoint up, and running it.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use hyper::service::service_fn;
+use tensorweir_filesystem::{Error, ErrorKind, FileSystem, Result};
+use tensorweir_monitoring::http::{AllowedHosts, Limits, Listener};
+
+use super::Endpoint;
+use super::auth::Keys;
+use super::buckets::Buckets;
+
+/// An S3 endpoint that listens, and answers once it is served.
+#[derive(Debug)]
+pub struct S3Endpoint {
+    listener: Listener,
+    endpoint: Arc<Endpoint>,
+}
+
+impl S3Endpoint {
+    /// An endpoint that reads through `fs`, with no buckets yet.
+    pub fn builder(fs: FileSystem) -> S3EndpointBuilder {
+        let (buckets, hosts, limits) = Default::default();
+        S3EndpointBuilder { fs, buckets, hosts, limits, keys: None, no_auth: false, allow_writes: false }
+    }
+
+    /// The address that it listens on.
+    pub fn address(&self) -> SocketAddr {
+        self.listener.address()
+    }
+
+    /// Answers on the current tokio runtime until `shutdown` ends, and then lets requests under way finish.
+    pub async fn serve(self, shutdown: impl Future<Output = ()>) -> Result<()> {
+        let Self { listener, endpoint } = self;
+        let service = service_fn(move |request| {
+            let endpoint = endpoint.clone();
+            async move { Ok::<_, Infallible>(endpoint.respond(request).await) }
+        });
+        Ok(listener.serve(service, shutdown).await?)
+    }
+}
+
+/// Sets up an [`S3Endpoint`].
+#[derive(Debug)]
+#[must_use]
+pub struct S3EndpointBuilder {
+    fs: FileSystem,
+    buckets: Vec<(String, String)>,
+    hosts: Vec<String>,
+    limits: Limits,
+    keys: Option<Keys>,
+    no_auth: bool,
+    allow_writes: bool,
+}
+
+impl S3EndpointBuilder {
+    /// Serves what is under `url` as the bucket `name`. No key leads out of it.
+    pub fn bucket(mut self, name: impl Into<String>, url: impl Into<String>) -> Self {
+        self.buckets.push((name.into(), url.into()));
+        self
+    }
+
+    /// Passes puts, multipart uploads, copies and deletes on to the origins. Without this they get 403.
+    pub fn allow_writes(self, allow_writes: bool) -> Self {
+        Self { allow_writes, ..self }
+    }
+
+    /// Answers only requests that are signed with these keys (SigV4).
+    pub fn keys(self, access_key: &str, secret_key: &str) -> Self {
+        Self { keys: Some(Keys::new(access_key, secret_key)), ..self }
+    }
+
+    /// Permits an address beyond loopback without keys, which is open to all who can reach it.
+    pub fn no_auth(self, no_auth: bool) -> Self {
+        Self { no_auth, ..self }
+    }
+
+    /// On loopback, also answers to this `Host`, such as a proxy's name.
+    pub fn allow_host(mut self, host: impl Into<String>) -> Self {
+        self.hosts.push(host.into());
+        self
+    }
+
+    /// Replaces the limits on connections, heads and slow clients.
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// Checks the settings and starts to listen; port 0 picks a free one. This asks no origin anything.
+    pub fn bind(self, address: SocketAddr) -> Result<S3Endpoint> {
+        if self.keys.is_none() && !self.no_auth && !address.ip().to_canonical().is_loopback() {
+            let message =
+                format!("{address} can be reached from other machines, so it needs keys or no_auth");
+            return Err(Error::new(ErrorKind::Invalid, message));
+        }
+        let hosts = AllowedHosts::for_address(address.ip());
+        let endpoint = Endpoint {
+            buckets: Buckets::new(&self.fs, self.buckets)?,
+            hosts: self.hosts.iter().fold(hosts, |hosts, host| hosts.allow(host)),
+            metrics: self.fs.registry().component()?,
+            keys: self.keys,
+            allow_writes: self.allow_writes,
+            fs: self.fs,
+        };
+        Ok(S3Endpoint {
+            listener: Listener::bind(address)?.limits(self.limits),
+            endpoint: Arc::new(endpoint),
+        })
+    }
+}

@@ -1,0 +1,191 @@
+//! GetObject and HeadObject.
+
+use std::ops::Range;
+use std::time::{Duration, SystemTime};
+
+use futures::{StreamExt, TryStreamExt};
+use http::header::*;
+use http::{Method, StatusCode};
+use tensorweir_filesystem::{Error, ErrorKind, File, Metadata};
+
+use super::Endpoint;
+use super::conditions::{Conditions, Verdict, range_applies};
+use super::error::Fault;
+use super::range::ByteRange;
+use super::reply::{Body, Reply, empty, quoted, unix_seconds};
+use super::request::Call;
+
+/// How often a file is opened anew because it changed before the reply began.
+const ATTEMPTS: usize = 4;
+
+/// All buckets share one web origin, so a stored page could otherwise read them through a browser.
+const SANDBOX: HeaderValue = HeaderValue::from_static("sandbox");
+
+/// Headers that a request may set through `response-` parameters.
+const OVERRIDES: [HeaderName; 6] =
+    [CONTENT_TYPE, CONTENT_LANGUAGE, EXPIRES, CACHE_CONTROL, CONTENT_DISPOSITION, CONTENT_ENCODING];
+
+pub(super) async fn handle(endpoint: &Endpoint, call: &Call) -> Result<Reply, Fault> {
+    let url = endpoint.bucket(&call.bucket)?.url(&call.key)?;
+    let read = Read { call, range: requested_range(call)?, conditions: Conditions::of_read(call) };
+    for _ in 0..ATTEMPTS {
+        let mut reply = match read.attempt(endpoint, &url).await {
+            Err(error) if error.kind() == ErrorKind::Changed => continue,
+            // A directory is no object, though with a slash it stands for its own marker.
+            Err(error) if error.kind() == ErrorKind::FailedPrecondition => {
+                if !(call.key.ends_with('/') && endpoint.fs.stat(&url).await?.is_dir) {
+                    return Err(Error::new(ErrorKind::NotFound, error.to_string()).into());
+                }
+                describe(&Metadata::directory(), 0..0, StatusCode::OK)
+            }
+            outcome => outcome??,
+        };
+        apply_overrides(call, reply.headers_mut())?;
+        return Ok(reply);
+    }
+    Err(Error::new(
+        ErrorKind::Unavailable,
+        format!("{}: the object keeps changing", tensorweir_filesystem::display_url(&url)),
+    )
+    .into())
+}
+
+struct Read<'a> {
+    call: &'a Call,
+    range: Option<ByteRange>,
+    conditions: Conditions<'a>,
+}
+
+impl Read<'_> {
+    /// The outer error is the filesystem's, which may call for another attempt.
+    async fn attempt(&self, endpoint: &Endpoint, url: &str) -> Result<Result<Reply, Fault>, Error> {
+        let wants_body = self.call.head.method == Method::GET;
+        let offset = self.range.map_or(Some(0), ByteRange::start).filter(|_| wants_body);
+        let mut file = endpoint.fs.open_object(url, offset).await?;
+        // The client may know a newer version than we do.
+        if self.conditions.judge(file.metadata()) == Verdict::Failed {
+            Box::pin(endpoint.fs.revalidate(url)).await?;
+            file = Box::pin(endpoint.fs.open_object(url, offset)).await?;
+        }
+        let object = file.metadata();
+        match self.conditions.judge(object) {
+            Verdict::Failed => {
+                let message = "the object does not meet the request's conditions";
+                return Ok(Err(Fault::new(StatusCode::PRECONDITION_FAILED, "PreconditionFailed", message)));
+            }
+            Verdict::NotModified => return Ok(Ok(identify(object, StatusCode::NOT_MODIFIED))),
+            Verdict::Proceed => {}
+        }
+        let (range, status) = match self.range.filter(|_| range_applies(self.call, object)) {
+            None => (0..object.size, StatusCode::OK),
+            Some(range) => match range.within(object.size) {
+                Some(range) => (range, StatusCode::PARTIAL_CONTENT),
+                None => return Ok(Err(unsatisfiable(object.size))),
+            },
+        };
+        let mut reply = describe(object, range.clone(), status);
+        if wants_body {
+            *reply.body_mut() = body(&file, range).await?;
+        }
+        Ok(Ok(reply))
+    }
+}
+
+/// Waits for the first piece, so that a failure to get it still has a status of its own.
+async fn body(file: &File, range: Range<u64>) -> Result<Body, Error> {
+    let (length, mut pieces) = (range.end - range.start, file.stream(range));
+    let first = pieces.try_next().await?.unwrap_or_default();
+    Ok(if first.len() as u64 == length {
+        first.into()
+    } else {
+        Body::streamed(first, pieces.boxed(), length)
+    })
+}
+
+/// Each object is served as if it had been uploaded in one part.
+fn requested_range(call: &Call) -> Result<Option<ByteRange>, Fault> {
+    call.query.refuse_subresources(&[])?;
+    if call.query.get("versionId").is_some_and(|version| version != "null") {
+        return Err(Fault::not_implemented("reading a version by its id"));
+    }
+    if call.query.get("partNumber").is_some_and(|number| number != "1") {
+        return Err(Fault::new(
+            StatusCode::RANGE_NOT_SATISFIABLE,
+            "InvalidPartNumber",
+            "an object has one part",
+        ));
+    }
+    Ok(call.header(RANGE).and_then(ByteRange::parse))
+}
+
+fn unsatisfiable(size: u64) -> Fault {
+    let message = format!("the range selects nothing of the object's {size} bytes");
+    let fault = Fault::new(StatusCode::RANGE_NOT_SATISFIABLE, "InvalidRange", message);
+    match format!("bytes */{size}").try_into() {
+        Ok(range) => fault.with_header(CONTENT_RANGE, range),
+        Err(_) => fault,
+    }
+}
+
+/// A reply that names the version.
+fn identify(object: &Metadata, status: StatusCode) -> Reply {
+    let mut reply = empty(status);
+    let headers = reply.headers_mut();
+    headers.reserve(8);
+    if let Some(etag) = &object.etag {
+        headers.insert(ETAG, quoted(etag));
+    }
+    // Some clients fail without a time, so an unknown one is 1970.
+    let modified = SystemTime::UNIX_EPOCH + Duration::from_secs(object.modified.map_or(0, unix_seconds));
+    set(headers, LAST_MODIFIED, httpdate::fmt_http_date(modified));
+    reply
+}
+
+/// A reply with all the headers of `range` of the object.
+fn describe(object: &Metadata, range: Range<u64>, status: StatusCode) -> Reply {
+    let mut reply = identify(object, status);
+    let headers = reply.headers_mut();
+    headers.insert(ACCEPT_RANGES, HeaderValue::from_static("bytes"));
+    headers.insert(CONTENT_LENGTH, (range.end - range.start).into());
+    if status == StatusCode::PARTIAL_CONTENT {
+        set(headers, CONTENT_RANGE, format!("bytes {}-{}/{}", range.start, range.end - 1, object.size));
+    }
+    let default = if object.is_dir { "application/x-directory" } else { "application/octet-stream" };
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static(default));
+    let Some(attributes) = &object.attributes else { return reply };
+    if let Some(media_type) = attributes.content_type.as_ref().filter(|&media_type| media_type != default) {
+        set(headers, CONTENT_TYPE, media_type);
+        headers.insert(CONTENT_SECURITY_POLICY, SANDBOX);
+    }
+    if let Some(encoding) = &attributes.content_encoding {
+        set(headers, CONTENT_ENCODING, encoding);
+    }
+    for (name, value) in &attributes.user {
+        if let Ok(name) = format!("x-amz-meta-{name}").try_into() {
+            set(headers, name, value);
+        }
+    }
+    reply
+}
+
+fn apply_overrides(call: &Call, headers: &mut HeaderMap) -> Result<(), Fault> {
+    for (parameter, value) in call.query.iter() {
+        let named = |name: &HeaderName| parameter.strip_prefix("response-") == Some(name.as_str());
+        if let Some(name) = OVERRIDES.into_iter().find(named) {
+            headers.insert(CONTENT_SECURITY_POLICY, SANDBOX);
+            headers.insert(
+                name,
+                value.try_into().map_err(|_| Fault::invalid(format!("{parameter} is no header")))?,
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Leaves out a value that no header can hold, as S3 does.
+fn set(headers: &mut HeaderMap, name: HeaderName, value: impl TryInto<HeaderValue>) {
+    if let Ok(value) = value.try_into() {
+        // Only an origin that sent thousands of names can fill the map.
+        let _ = headers.try_insert(name, value);
+    }
+}

@@ -1,0 +1,103 @@
+//! `weir serve`: the cache as an S3 endpoint.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+
+use anyhow::bail;
+use tensorweir::filesystem::{ErrorKind, FileSystemBuilder};
+use tensorweir::gateway::{S3Endpoint, S3EndpointBuilder};
+
+use crate::exit::{Usage, note};
+use crate::options::{ReadOptions, parse_address, secret};
+use crate::session::Session;
+use crate::signals;
+
+const ACCESS_KEY: &str = "WEIR_ACCESS_KEY";
+const SECRET_KEY: &str = "WEIR_SECRET_KEY";
+
+/// Serve URLs as cached S3 buckets, so that a job needs only another endpoint
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  weir serve s3://datasets
+  AWS_ENDPOINT_URL=http://127.0.0.1:7421 python train.py
+
+  weir serve images=gs://bucket/v2/images scratch=/mnt/scratch --allow-writes
+
+The dashboard is at 127.0.0.1:7420 unless --listen is given. With WEIR_ACCESS_KEY and WEIR_SECRET_KEY set,
+requests must be signed with those keys.")]
+pub(crate) struct Args {
+    /// What to serve. Each URL is the root of the bucket NAME, by default its own bucket's or folder's name
+    #[arg(value_name = "[NAME=]URL", required = true)]
+    sources: Vec<String>,
+
+    /// Where the S3 endpoint listens. Beyond loopback, set WEIR_ACCESS_KEY and WEIR_SECRET_KEY
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7421", value_parser = parse_address)]
+    s3_listen: SocketAddr,
+
+    /// Pass puts, multipart uploads, copies and deletes on to the origins
+    #[arg(long)]
+    allow_writes: bool,
+
+    #[command(flatten)]
+    options: ReadOptions,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    let mut session = Session::new(args.options.cache.apply(FileSystemBuilder::from_env()?))?;
+    let address = args.options.dashboard.listen.unwrap_or((Ipv4Addr::LOCALHOST, 7420).into());
+    let dashboard = args.options.dashboard.builder(address)?;
+    let stop_requested = session.fs.block_on(async { signals::stop_requested() })?;
+
+    let endpoint = args.endpoint(&session)?.bind(args.s3_listen).map_err(|error| match error.kind() {
+        ErrorKind::Invalid => anyhow::Error::new(Usage(error.to_string())),
+        _ => error.into(),
+    })?;
+    note(format_args!("S3 endpoint: http://{}", endpoint.address()));
+    // After the endpoint, so that `/healthz` answers only once both listen.
+    session.show(dashboard.start(address)?);
+
+    let serving = session.fs.handle().spawn(endpoint.serve(stop_requested));
+    Ok(session.fs.block_on(serving)??)
+}
+
+impl Args {
+    fn endpoint(&self, session: &Session) -> anyhow::Result<S3EndpointBuilder> {
+        let access = &self.options.dashboard;
+        let mut builder = S3Endpoint::builder(session.fs.inner().clone())
+            .allow_writes(self.allow_writes)
+            .no_auth(access.no_auth);
+        for host in &access.allow_host {
+            builder = builder.allow_host(host);
+        }
+        for source in &self.sources {
+            let (name, url) = split(source);
+            builder = builder.bucket(name, url);
+        }
+        match (secret(ACCESS_KEY), secret(SECRET_KEY)) {
+            (Some(access_key), Some(secret_key)) => Ok(builder.keys(&access_key, &secret_key)),
+            (None, None) if access.no_auth || self.s3_listen.ip().to_canonical().is_loopback() => Ok(builder),
+            (None, None) => bail!(Usage(format!(
+                "--s3-listen {} can be reached from other machines: set {ACCESS_KEY} and {SECRET_KEY}, or pass --no-auth",
+                self.s3_listen
+            ))),
+            _ => bail!(Usage(format!("set both {ACCESS_KEY} and {SECRET_KEY}, or neither"))),
+        }
+    }
+}
+
+/// A source's bucket name and URL. An `=` after a `/` or `:` belongs to the URL, as in `s3://b/year=2026`.
+fn split(source: &str) -> (String, &str) {
+    if let Some((name, url)) = source.split_once('=').filter(|(name, _)| !name.contains(['/', ':'])) {
+        return (name.to_owned(), url);
+    }
+    let (authority, path) = match source.split_once("://") {
+        Some((_, rest)) => rest.split_at(rest.find('/').unwrap_or(rest.len())),
+        None => ("", source),
+    };
+    let host = authority.rsplit('@').next().unwrap_or("").split(':').next().unwrap_or("");
+    if !host.is_empty() {
+        return (host.to_owned(), source);
+    }
+    let folder = Path::new(path).canonicalize().unwrap_or_else(|_| path.into());
+    (folder.file_name().unwrap_or_default().to_string_lossy().into_owned(), source)
+}
