@@ -55,7 +55,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
             _ => {}
         };
         let jobs = stream::iter(jobs).take_until(stop.clone());
-        let mut copying = pin!(jobs.for_each_concurrent(args.jobs.get(), |job| copy(job)));
+        let mut copying = pin!(jobs.for_each_concurrent(args.jobs.get(), copy));
         tokio::select! {
             biased;
             () = stop.clone() => {}
