@@ -11,7 +11,7 @@ use crate::s3::request::Call;
 
 const IN_QUERY: &AsciiSet = &IN_KEY.add(b'/');
 
-/// A path with exactly the escapes that S3 prescribes. Dots and doubled slashes stay: they are part of the key.
+/// A path with exactly the escapes that S3 prescribes. Dots and doubled slashes are part of the key.
 pub(super) fn path(sent: &str) -> String {
     percent_encode(&Cow::from(percent_decode_str(sent)), IN_KEY).to_string()
 }

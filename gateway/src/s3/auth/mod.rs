@@ -94,7 +94,7 @@ fn matches(key: &hmac::Key, text: &str, signature: &str) -> bool {
 
 fn mismatch(what: &str) -> Fault {
     let message = format!(
-        "The signature of the {what} does not match. Check the secret key, and that no proxy alters the request."
+        "The signature of the {what} does not match. Check the secret key, and that no proxy alters it."
     );
     Fault::new(StatusCode::FORBIDDEN, "SignatureDoesNotMatch", message)
 }

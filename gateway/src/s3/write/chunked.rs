@@ -136,7 +136,8 @@ mod tests {
                     "2ca2aba2005185cf7159c6277faf83795951dd77a3a99e6e65d5c9f85863f992",
                 ],
                 "x-amz-checksum-crc32c:sOO8/Q==\r\n\
-                 x-amz-trailer-signature:d81f82fc3505edab99d459891051a732e8730629a2e4a59689829ca17fe2e435\r\n",
+                 x-amz-trailer-signature:\
+                 d81f82fc3505edab99d459891051a732e8730629a2e4a59689829ca17fe2e435\r\n",
             )
         } else {
             (

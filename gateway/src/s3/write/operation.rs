@@ -3,7 +3,7 @@
 use crate::s3::error::Fault;
 use crate::s3::request::Call;
 
-/// Parameters that select nothing: the SDKs' label, and a version 2 signature, which only passes without keys.
+/// Parameters that select nothing: the SDKs' label, and a version 2 signature, ignored without keys.
 const INERT: [&str; 5] = ["x-id", "AWSAccessKeyId", "Expires", "Signature", "content-type"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -259,7 +259,8 @@ async fn deletes_report_each_key() {
     served.refuses("POST /data?delete", &[], cut, (400, "MalformedXML")).await;
 
     let list = "<Delete><Object><Key> b&amp;</Key></Object><Object><Key>missing</Key></Object>\
-                <Object><Key>a</Key><VersionId>1</VersionId></Object><Object><Key>../a</Key></Object></Delete>";
+                <Object><Key>a</Key><VersionId>1</VersionId></Object>\
+                <Object><Key>../a</Key></Object></Delete>";
     let loud = served.send("POST /data?delete", &[], list.as_bytes()).await;
     assert_eq!(loud.all("Key"), [" b&amp;", "missing", "a", "../a"]);
     assert_eq!(loud.all("Code"), ["NotImplemented", "InvalidArgument"]);

@@ -1,0 +1,253 @@
+"""Unmodified S3 clients read and write through `weir serve`, in front of MinIO or a local folder."""
+
+import io
+import random
+import subprocess
+from contextlib import contextmanager
+from dataclasses import dataclass
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, Request, build_opener
+
+import boto3
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pyarrow.fs
+import pytest
+import s3fs
+from boto3.s3.transfer import TransferConfig
+from botocore import UNSIGNED
+from botocore.config import Config
+from botocore.exceptions import ClientError
+
+from processes import PATIENCE_SECONDS, fetch, find, free_address
+
+MIB = 1 << 20
+ACCESS, SECRET, REGION = "weir-access", "weir/secret+value", "eu-north-1"
+LARGE = random.Random(0).randbytes(11 * MIB + 3)
+IN_PARTS = TransferConfig(multipart_threshold=5 * MIB, multipart_chunksize=5 * MIB)
+ODD_KEYS = sorted(["a b", "a+b", "50%.bin", "a%20b", "données/数据", "x=1/y#2", "<b>&'(~)'$!"])
+
+
+@dataclass(frozen=True)
+class Gateway:
+    url: str
+    has_keys: bool
+
+    def boto3(self, access=ACCESS, secret=SECRET, signature="s3v4"):
+        config = Config(signature_version=signature, proxies={}, retries={"total_max_attempts": 1})
+        keys = {"aws_access_key_id": access, "aws_secret_access_key": secret}
+        return boto3.client("s3", endpoint_url=self.url, region_name=REGION, config=config, **keys)
+
+
+@pytest.fixture
+def serve(weir, bucket, tmp_path):
+    """Serves the bucket's `root/` as `data`, and an empty folder as `local`."""
+
+    @contextmanager
+    def start(has_keys):
+        (tmp_path / "local").mkdir()
+        address, env = free_address(), {"WEIR_ACCESS_KEY": ACCESS, "WEIR_SECRET_KEY": SECRET}
+        sources = [f"data={bucket.url('root')}", tmp_path / "local"]
+        # Nothing expires, so a read that sees a write was told of it.
+        flags = ["--allow-writes", "--stat-ttl=1h", "--s3-listen", address]
+        with weir.start("serve", *sources, *flags, **(env if has_keys else {})):
+            yield Gateway(f"http://{address}", has_keys)
+
+    return start
+
+
+@pytest.fixture(params=[True, False], ids=["keys", "open"])
+def gateway(request, serve):
+    with serve(request.param) as running:
+        yield running
+
+
+def read(client, bucket, key, **options):
+    return client.get_object(Bucket=bucket, Key=key, **options)["Body"].read()
+
+
+def keys(client, bucket, operation="list_objects_v2"):
+    pages = client.get_paginator(operation).paginate(Bucket=bucket, PaginationConfig={"PageSize": 3})
+    return [entry["Key"] for page in pages for entry in page.get("Contents", [])]
+
+
+def refusal(operation, **arguments):
+    with pytest.raises(ClientError) as raised:
+        operation(**arguments)
+    return raised.value.response["Error"]["Code"]
+
+
+@pytest.mark.parametrize("name", ["data", "local"])
+def test_boto3(gateway, bucket, tmp_path, name):
+    client = gateway.boto3(signature="s3v4" if gateway.has_keys else UNSIGNED)
+
+    def at_origin(key):
+        if name == "local":
+            return (tmp_path / "local" / key).read_bytes()
+        return read(bucket.client, bucket.name, f"root/{key}")
+
+    assert [found["Name"] for found in client.list_buckets()["Buckets"]] == ["data", "local"]
+    for key in ODD_KEYS:
+        client.put_object(Bucket=name, Key=key, Body=b"old")
+        assert read(client, name, key) == b"old"
+        etag = client.put_object(Bucket=name, Key=key, Body=key.encode())["ETag"]
+        assert read(client, name, key, IfMatch=etag) == at_origin(key) == key.encode()
+        client.copy_object(Bucket=name, Key="copy", CopySource={"Bucket": name, "Key": key})
+        assert read(client, name, "copy") == key.encode()
+    client.delete_object(Bucket=name, Key="copy")
+    assert keys(client, name) == keys(client, name, "list_objects") == ODD_KEYS
+
+    client.upload_fileobj(io.BytesIO(LARGE), name, "large", Config=IN_PARTS)
+    client.copy({"Bucket": name, "Key": "large"}, name, "twin", Config=IN_PARTS)
+    client.download_fileobj(name, "twin", downloaded := io.BytesIO(), Config=IN_PARTS)
+    assert downloaded.getvalue() == at_origin("twin") == LARGE
+
+    doomed = [{"Key": key} for key in [*ODD_KEYS, "large"]]
+    assert client.delete_objects(Bucket=name, Delete={"Objects": doomed})["Deleted"] == doomed
+    assert keys(client, name) == ["twin"]
+    assert refusal(client.get_object, Bucket=name, Key="large") == "NoSuchKey"
+
+
+def test_boto3_metadata_conditions_and_failed_uploads(gateway, bucket):
+    client, target = gateway.boto3(), {"Bucket": "data", "Key": "a"}
+    described = {"ContentType": "text/csv", "ContentEncoding": "br", "Metadata": {"who": "me  too"}}
+    client.put_object(**target, Body=b"old", IfNoneMatch="*", ChecksumAlgorithm="SHA1", **described)
+    assert described.items() <= bucket.client.head_object(Bucket=bucket.name, Key="root/a").items()
+    client.copy_object(**target, CopySource="data/a", MetadataDirective="REPLACE", Metadata={"who": "you"})
+    assert client.head_object(**target)["Metadata"] == {"who": "you"}
+    client.copy_object(Bucket="local", Key="a", CopySource="data/a")
+    assert read(client, "local", "a") == b"old"
+
+    for options, code in [
+        ({"IfNoneMatch": "*"}, "PreconditionFailed"),
+        ({"IfMatch": '"other"'}, "PreconditionFailed"),
+        ({"ChecksumCRC32": "AAAAAA=="}, "BadDigest"),
+        ({"ServerSideEncryption": "AES256"}, "NotImplemented"),
+    ]:
+        for body in [b"new", LARGE]:
+            assert refusal(client.put_object, **target, Body=body, **options) == code
+    upload = {**target, "UploadId": client.create_multipart_upload(**target)["UploadId"]}
+    client.upload_part(**upload, PartNumber=1, Body=b"new")
+    wrong = {"Parts": [{"PartNumber": 1, "ETag": "0" * 32}]}
+    assert refusal(client.complete_multipart_upload, **upload, MultipartUpload=wrong) == "InvalidPart"
+    client.abort_multipart_upload(**upload)
+    assert refusal(client.upload_part, **upload, PartNumber=1, Body=b"new") == "NoSuchUpload"
+    assert read(bucket.client, bucket.name, "root/a") == b"old"
+    assert "Uploads" not in bucket.client.list_multipart_uploads(Bucket=bucket.name)
+
+
+def test_boto3_with_aws_chunked_bodies(gateway, bucket):
+    """boto3 picks this framing only over TLS, as behind a proxy, so here it is told to."""
+    client, sent = gateway.boto3(signature="s3v4" if gateway.has_keys else UNSIGNED), []
+
+    def use_trailer(context, **_):
+        context["checksum"]["request_algorithm"]["in"] = "trailer"
+
+    for operation in ["PutObject", "UploadPart"]:
+        client.meta.events.register(f"before-call.s3.{operation}", use_trailer)
+    client.meta.events.register("before-send.s3", lambda request, **_: sent.append(request.headers))
+    for data in [b"", b"small", LARGE]:
+        client.upload_fileobj(io.BytesIO(data), "data", "a", Config=IN_PARTS)
+        stored = bucket.client.get_object(Bucket=bucket.name, Key="root/a")
+        assert (stored["Body"].read(), stored.get("ContentEncoding")) == (data, None)
+    assert sum("X-Amz-Trailer" in headers for headers in sent) == 5
+
+
+def test_presigned_urls(gateway):
+    client = gateway.boto3()
+    for key in ODD_KEYS:
+        target = {"Bucket": "data", "Key": key}
+        put = Request(client.generate_presigned_url("put_object", target), key.encode(), method="PUT")
+        build_opener(ProxyHandler({})).open(put, timeout=PATIENCE_SECONDS).close()
+        assert fetch(client.generate_presigned_url("get_object", target)) == key.encode()
+
+
+def test_only_the_keys_open_the_endpoint(serve, bucket):
+    bucket.put("root/a", b"private")
+    target = {"Bucket": "data", "Key": "a"}
+    with serve(has_keys=True) as gateway:
+        for client, code in [
+            (gateway.boto3(access="other"), "InvalidAccessKeyId"),
+            (gateway.boto3(secret="other"), "SignatureDoesNotMatch"),
+            (gateway.boto3(signature=UNSIGNED), "AccessDenied"),
+            (gateway.boto3(signature="s3"), "InvalidRequest"),
+        ]:
+            assert refusal(client.get_object, **target) == refusal(client.delete_object, **target) == code
+        with pytest.raises(HTTPError, match="403"):
+            fetch(gateway.boto3().generate_presigned_url("get_object", target).replace("/a?", "/b?"))
+        assert read(gateway.boto3(), "data", "a") == b"private"
+
+
+@pytest.mark.parametrize("name", ["data", "local"])
+def test_s3fs(gateway, name):
+    login = {"key": ACCESS, "secret": SECRET} if gateway.has_keys else {"anon": True}
+    options = {"use_listings_cache": False, "config_kwargs": {"proxies": {}, "region_name": REGION}}
+    fs = s3fs.S3FileSystem(endpoint_url=gateway.url, **login, **options)
+    files = {f"{name}/set/{key}": key.encode() for key in ODD_KEYS}
+    fs.pipe(files)
+    assert fs.cat(fs.find(f"{name}/set")) == files
+    assert fs.glob(f"{name}/*/x=1/*") == [f"{name}/set/x=1/y#2"]
+
+    with fs.open(f"{name}/large", "wb", block_size=5 * MIB) as file:
+        for start in range(0, len(LARGE), MIB):
+            file.write(LARGE[start : start + MIB])
+    with fs.open(f"{name}/large", "ab") as file:
+        file.write(b"more")
+    fs.mv(f"{name}/large", f"{name}/moved")
+    with fs.open(f"{name}/moved") as file:
+        file.seek(5 * MIB - 1)
+        assert file.read() == LARGE[5 * MIB - 1 :] + b"more"
+    fs.rm(f"{name}/set", recursive=True)
+    assert fs.find(name) == [f"{name}/moved"]
+
+
+@pytest.mark.parametrize("name", ["data", "local"])
+def test_pyarrow(gateway, name):
+    login = {"access_key": ACCESS, "secret_key": SECRET} if gateway.has_keys else {"anonymous": True}
+    fs = pyarrow.fs.S3FileSystem(endpoint_override=gateway.url, region=REGION, **login)
+    table = pa.table({"id": range(3000), "split": ["train", "held out", "50%"] * 1000})
+    layout = {"filesystem": fs, "format": "parquet"}
+    ds.write_dataset(table, f"{name}/table", partitioning=["split"], partitioning_flavor="hive", **layout)
+    dataset = ds.dataset(f"{name}/table", partitioning="hive", **layout)
+    assert len(dataset.files) == 3
+    assert dataset.to_table().sort_by("id") == table
+
+    with fs.open_output_stream(f"{name}/large") as file:
+        file.write(LARGE)
+    fs.move(f"{name}/large", f"{name}/a b+c")
+    with fs.open_input_file(f"{name}/a b+c") as file:
+        assert file.read_at(2 * MIB, 9 * MIB) == LARGE[9 * MIB : 11 * MIB]
+    fs.delete_dir(f"{name}/table")
+    left = fs.get_file_info(pyarrow.fs.FileSelector(name, recursive=True))
+    assert [found.base_name for found in left if found.is_file] == ["a b+c"]
+
+
+@pytest.mark.parametrize("name", ["data", "local"])
+def test_rclone(gateway, tmp_path, name):
+    options = {"TYPE": "s3", "PROVIDER": "Other", "ENDPOINT": gateway.url, "UPLOAD_CUTOFF": "5M"}
+    if gateway.has_keys:
+        options |= {"ACCESS_KEY_ID": ACCESS, "SECRET_ACCESS_KEY": SECRET}
+    env = {"HOME": str(tmp_path)} | {f"RCLONE_CONFIG_WEIR_{key}": value for key, value in options.items()}
+
+    def rclone(*args):
+        command = [find("rclone"), "--retries=1", "--low-level-retries=1", *args]
+        done = subprocess.run(command, env=env, capture_output=True, timeout=2 * PATIENCE_SECONDS)
+        assert done.returncode == 0, done.stderr.decode()
+        return done.stdout
+
+    files, up, down = (
+        {key: key.encode() for key in ODD_KEYS} | {"large": LARGE},
+        tmp_path / "up",
+        tmp_path / "down",
+    )
+    for key, data in files.items():
+        (up / key).parent.mkdir(parents=True, exist_ok=True)
+        (up / key).write_bytes(data)
+    rclone("copy", up, f"weir:{name}/set")
+    rclone("move", f"weir:{name}/set", f"weir:{name}/moved")
+    listed = rclone("lsf", "--recursive", "--files-only", f"weir:{name}").decode().splitlines()
+    assert sorted(listed) == sorted(f"moved/{key}" for key in files)
+    rclone("copy", f"weir:{name}/moved", down)
+    assert {key: (down / key).read_bytes() for key in files} == files
+    rclone("delete", f"weir:{name}/moved")
+    assert rclone("lsf", "--recursive", "--files-only", f"weir:{name}") == b""
