@@ -1,7 +1,6 @@
 //! Settings of a filesystem.
 
 use std::collections::BTreeMap;
-use std::env::{self, VarError};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,10 +10,12 @@ use tensorweir_cache::BlockCache;
 use tensorweir_monitoring::Registry;
 use tokio::sync::Semaphore;
 
+use crate::environment::{TensorFlow, setting};
 use crate::filesystem::{Factory, Shared};
 use crate::location::{LOCAL, is_scheme};
 use crate::origin::{Metrics, Patience};
 use crate::versions::Versions;
+use crate::write::WriteBudget;
 use crate::{
     Backend, Error, ErrorKind, Eviction, FileSystem, LocalBackend, Result, parse_duration, parse_size,
 };
@@ -29,30 +30,44 @@ const ANNOUNCEMENTS: usize = 32;
 pub struct FileSystemBuilder {
     registry: Option<Registry>,
     cache_memory: Option<u64>,
+    write_memory: Option<u64>,
     block_size: Option<u64>,
     eviction: Eviction,
     stat_ttl: Option<Duration>,
+    stat_entries: Option<u64>,
     patience: Patience,
     anonymous: bool,
     #[cfg(feature = "aws")]
     s3: crate::S3Config,
+    #[cfg(feature = "gcp")]
+    gcs: crate::GcsConfig,
+    #[cfg(feature = "azure")]
+    azure: crate::AzureConfig,
+    #[cfg(feature = "http")]
+    http: crate::HttpConfig,
     schemes: BTreeMap<String, Factory>,
 }
 
 impl FileSystemBuilder {
     /// Starts from the clouds' variables, and `WEIR_CACHE_MEMORY`, `WEIR_BLOCK_SIZE`, `WEIR_STAT_TTL` and
-    /// `WEIR_EVICTION`.
+    /// `WEIR_EVICTION`. TensorFlow's `GCS_READ_CACHE_*` and `GCS_STAT_CACHE_*` stand in for those that are unset.
     pub fn from_env() -> Result<Self> {
         let eviction = |text: &str| {
             text.parse::<Eviction>().map_err(|error| Error::new(ErrorKind::Invalid, error.to_string()))
         };
+        let tensorflow = TensorFlow::from_env(STAT_TTL)?;
         Ok(Self {
-            cache_memory: setting("WEIR_CACHE_MEMORY", parse_size)?,
-            block_size: setting("WEIR_BLOCK_SIZE", parse_size)?,
-            stat_ttl: setting("WEIR_STAT_TTL", parse_duration)?,
+            cache_memory: setting("WEIR_CACHE_MEMORY", parse_size)?.or(tensorflow.cache_memory),
+            block_size: setting("WEIR_BLOCK_SIZE", parse_size)?.or(tensorflow.block_size),
+            stat_ttl: setting("WEIR_STAT_TTL", parse_duration)?.or(tensorflow.stat_ttl),
+            stat_entries: tensorflow.stat_entries,
             eviction: setting("WEIR_EVICTION", eviction)?.unwrap_or_default(),
             #[cfg(feature = "aws")]
             s3: crate::S3Config::from_env()?,
+            #[cfg(feature = "gcp")]
+            gcs: crate::GcsConfig::from_env()?,
+            #[cfg(feature = "azure")]
+            azure: crate::AzureConfig::from_env()?,
             ..Self::default()
         })
     }
@@ -65,6 +80,11 @@ impl FileSystemBuilder {
     /// The budget for blocks. By default 1 GiB, and at most a quarter of the container's memory.
     pub fn cache_memory(self, bytes: u64) -> Self {
         Self { cache_memory: Some(bytes), ..self }
+    }
+
+    /// The memory that all writes share, by default 128 MiB. What does not fit waits in temporary files.
+    pub fn write_memory(self, bytes: u64) -> Self {
+        Self { write_memory: Some(bytes), ..self }
     }
 
     /// The unit of caching, by default 1 MiB.
@@ -105,6 +125,24 @@ impl FileSystemBuilder {
         Self { s3, ..self }
     }
 
+    /// Settings for `gs://`.
+    #[cfg(feature = "gcp")]
+    pub fn gcs(self, gcs: crate::GcsConfig) -> Self {
+        Self { gcs, ..self }
+    }
+
+    /// Settings for `az://`.
+    #[cfg(feature = "azure")]
+    pub fn azure(self, azure: crate::AzureConfig) -> Self {
+        Self { azure, ..self }
+    }
+
+    /// Settings for `http://` and `https://`.
+    #[cfg(feature = "http")]
+    pub fn http(self, http: crate::HttpConfig) -> Self {
+        Self { http, ..self }
+    }
+
     /// Serves `name://bucket/key`, in place of a built-in scheme of that name. `backend` is given each
     /// bucket when it is first used, and should do no slow I/O.
     pub fn scheme(
@@ -138,8 +176,9 @@ impl FileSystemBuilder {
         let cache = cache.build()?;
         Ok(FileSystem::publish(Shared {
             metrics: Arc::new(Metrics::new(&registry, cache.name())?),
-            versions: Versions::new(self.stat_ttl.unwrap_or(STAT_TTL), cache.clone()),
+            versions: Versions::new(self.stat_ttl.unwrap_or(STAT_TTL), self.stat_entries, cache.clone()),
             announcements: Arc::new(Semaphore::new(ANNOUNCEMENTS)),
+            write_budget: WriteBudget::new(self.write_memory.unwrap_or(WriteBudget::DEFAULT)),
             origins: DashMap::new(),
             patience: self.patience,
             registry,
@@ -156,6 +195,26 @@ impl FileSystemBuilder {
             let s3 = crate::backend::s3::S3::new(self.s3.clone(), self.anonymous, self.patience.idle_timeout);
             schemes.insert("s3".to_owned(), Arc::new(move |bucket| s3.bucket(bucket)));
         }
+        #[cfg(feature = "gcp")]
+        {
+            let gcs =
+                crate::backend::gcs::Gcs::new(self.gcs.clone(), self.anonymous, self.patience.idle_timeout);
+            schemes.insert("gs".to_owned(), Arc::new(move |bucket| gcs.bucket(bucket)));
+        }
+        #[cfg(feature = "azure")]
+        {
+            let azure = crate::backend::azure::Azure::new(
+                self.azure.clone(),
+                self.anonymous,
+                self.patience.idle_timeout,
+            );
+            schemes.insert("az".to_owned(), Arc::new(move |container| azure.container(container)));
+        }
+        #[cfg(feature = "http")]
+        for scheme in ["http", "https"] {
+            let http = crate::backend::http::Http::new(scheme, self.http.clone(), self.patience.idle_timeout);
+            schemes.insert(scheme.to_owned(), Arc::new(move |authority| http.server(authority)));
+        }
         schemes
     }
 }
@@ -169,16 +228,4 @@ impl fmt::Debug for FileSystemBuilder {
             .field("anonymous", &self.anonymous)
             .finish_non_exhaustive()
     }
-}
-
-/// An environment variable, unless it is unset or empty.
-pub(crate) fn variable(name: &str) -> Result<Option<String>> {
-    match env::var(name) {
-        Err(VarError::NotUnicode(_)) => Err(Error::new(ErrorKind::Invalid, format!("{name} is not UTF-8"))),
-        value => Ok(value.ok().filter(|value| !value.is_empty())),
-    }
-}
-
-fn setting<T>(name: &str, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
-    variable(name)?.map(|text| parse(&text).map_err(|error| error.context(name))).transpose()
 }

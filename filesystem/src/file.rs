@@ -103,7 +103,7 @@ impl File {
 impl fmt::Debug for File {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("File")
-            .field("url", &self.url)
+            .field("url", &format_args!("{}", Shown(&self.url)))
             .field("metadata", self.metadata())
             .finish_non_exhaustive()
     }

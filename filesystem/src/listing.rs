@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use crate::backend::{ListPage, ListRequest};
 use crate::filesystem::{Shared, named};
 use crate::glob::{self, Pattern, Step};
-use crate::location::{Location, as_directory};
+use crate::location::{Location, as_directory, is_http};
 use crate::origin::Origin;
 use crate::{Entry, Error, ErrorKind, FileSystem, Metadata, Result};
 
@@ -85,8 +85,7 @@ impl<'a> Listing<'a> {
     }
 
     async fn files(&self) -> Result<Vec<Entry>> {
-        let is_http = matches!(self.location.scheme.as_str(), "http" | "https");
-        let is_glob = !is_http && glob::has_syntax(self.typed_key());
+        let is_glob = !is_http(&self.location.scheme) && glob::has_syntax(self.typed_key());
         let (mut entries, otherwise) = match self.stat(&self.location.key).await {
             Ok((_, metadata)) if metadata.is_dir => {
                 (self.children(Depth::Recursive).await?, "the directory holds no files")
@@ -109,6 +108,12 @@ impl<'a> Listing<'a> {
     }
 
     async fn matches(&self) -> Result<Vec<Entry>> {
+        if is_http(&self.location.scheme) {
+            return match self.stat(&self.location.key).await {
+                Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+                outcome => Ok(self.entries(vec![outcome?])),
+            };
+        }
         let patterns = glob::compile(self.typed_key())?;
         let root = &self.location.key[..self.location.implied];
         // Each round goes one wildcard deeper, and only into directories that have matched so far.

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::fmt::{self, Display, Write};
 
+use sha2::{Digest, Sha256};
+
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) const LOCAL: &str = "file";
@@ -24,13 +26,17 @@ impl Location {
     pub(crate) fn parse(url: &str) -> Result<Self> {
         let Some((scheme, rest)) = split_scheme(url) else { return Self::path(url) };
         let scheme = scheme.to_ascii_lowercase();
-        let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
+        let ends: &[char] = if is_http(&scheme) { &['/', '?', '#'] } else { &['/'] };
+        let (bucket, key) = rest.split_at(rest.find(ends).unwrap_or(rest.len()));
+        let key = key.strip_prefix('/').unwrap_or(key);
         let base = format!("{}/", &url[..url.len() - rest.len() + bucket.len()]);
         let bucket = match (scheme.as_str(), bucket) {
             (LOCAL, "" | "localhost") => "",
             (LOCAL, _) => return Err(invalid("a file URL needs an absolute path, as in file:///data")),
             (_, "") => return Err(invalid("the URL names no bucket")),
-            _ if has_password(rest) => return Err(invalid("credentials do not belong in a URL")),
+            _ if has_password(split_query(&scheme, rest).0) => {
+                return Err(invalid("credentials do not belong in a URL"));
+            }
             _ => bucket,
         };
         Ok(Self { scheme, bucket: bucket.to_owned(), key: key.to_owned(), implied: 0, base })
@@ -66,6 +72,26 @@ pub(crate) fn is_scheme(name: &str) -> bool {
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
 }
 
+pub(crate) fn is_http(scheme: &str) -> bool {
+    scheme.eq_ignore_ascii_case("http") || scheme.eq_ignore_ascii_case("https")
+}
+
+/// Only HTTP has query strings. Elsewhere `?` is part of a key.
+fn split_query<'a>(scheme: &str, text: &'a str) -> (&'a str, Option<&'a str>) {
+    let split = text.split_once('?').filter(|_| is_http(scheme));
+    split.map_or((text, None), |(path, query)| (path, Some(query)))
+}
+
+/// What stands for an HTTP key in caches and on pages, if its query string may be a secret. Such a name stands
+/// for itself, so that a page's commands find the file.
+pub(crate) fn conceal_query(key: &str) -> Option<String> {
+    const MARK: &str = "sha256:";
+    let (path, query) = key.split_once('?')?;
+    let is_digest = |text: &str| text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let concealed = query.strip_prefix(MARK).is_some_and(is_digest);
+    (!concealed).then(|| format!("{path}?{MARK}{:x}", Sha256::digest(query)))
+}
+
 /// Whether what follows `://` starts with `user:password@`. A secret key may hold slashes.
 fn has_password(rest: &str) -> bool {
     let authority = rest.split('/').next().unwrap_or(rest);
@@ -93,19 +119,41 @@ pub(crate) fn normalize_path(key: &str) -> Cow<'_, str> {
     if key.ends_with('/') { as_directory(&path) } else { path }.into()
 }
 
-/// A URL fit for an error message: on one line, and without a password.
+/// A URL fit for a message or a log: on one line, and without a password or the values of a query string.
+pub fn display_url(url: &str) -> impl Display + '_ {
+    Shown(url)
+}
+
+/// See [`display_url`].
 pub(crate) struct Shown<'a>(pub(crate) &'a str);
 
 impl Display for Shown<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut text = if self.0.is_empty() { "\"\"" } else { self.0 };
-        if let Some((scheme, rest)) = split_scheme(text).filter(|(_, rest)| has_password(rest)) {
-            write!(f, "{scheme}://***@")?;
-            text = rest.rsplit('@').next().unwrap_or_default();
+        let (mut text, mut query) = (if self.0.is_empty() { "\"\"" } else { self.0 }, None);
+        if let Some((scheme, rest)) = split_scheme(text) {
+            write!(f, "{scheme}://")?;
+            (text, query) = split_query(scheme, rest);
+            if has_password(text) {
+                f.write_str("***@")?;
+                text = text.rsplit('@').next().unwrap_or_default();
+            }
         }
-        text.chars()
-            .try_for_each(|c| if c.is_control() { c.escape_default().fmt(f) } else { f.write_char(c) })
+        write_line(f, text)?;
+        for (index, pair) in query.into_iter().flat_map(|query| query.split('&')).enumerate() {
+            f.write_char(if index == 0 { '?' } else { '&' })?;
+            // A bare token in base64 ends in `=`, and is not a name.
+            if let Some((name, _)) = pair.trim_end_matches('=').split_once('=') {
+                write_line(f, name)?;
+                f.write_char('=')?;
+            }
+            f.write_str("***")?;
+        }
+        Ok(())
     }
+}
+
+fn write_line(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
+    text.chars().try_for_each(|c| if c.is_control() { c.escape_default().fmt(f) } else { f.write_char(c) })
 }
 
 #[cfg(test)]
@@ -140,5 +188,7 @@ mod tests {
     fn messages_hold_neither_passwords_nor_line_breaks() {
         assert_eq!(Shown("s3://id:se/cret@b/a\nb").to_string(), "s3://***@b/a\\nb");
         assert!(Location::parse("s3://id:se/cret@b/a").is_err());
+        assert_eq!(Shown("HTTP://u:p@h?a=b@c&dG9r==").to_string(), "HTTP://***@h?a=***&***");
+        assert_eq!(Shown("s3://b/a?b=c").to_string(), "s3://b/a?b=c");
     }
 }

@@ -35,7 +35,13 @@ pub struct Location {
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: record {} at offset {}", self.url, self.number, self.offset)
+        write!(
+            f,
+            "{}: record {} at offset {}",
+            tensorweir_filesystem::display_url(&self.url),
+            self.number,
+            self.offset
+        )
     }
 }
 

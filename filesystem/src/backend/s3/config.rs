@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use crate::builder::variable;
+use super::profile::Profile;
+use crate::backend::remote::check_endpoint;
+use crate::environment::variable;
 use crate::{Error, ErrorKind, Result};
 
 /// Settings for `s3://` URLs. The default is AWS itself, with no credentials.
@@ -14,18 +16,25 @@ pub struct S3Config {
     pub(super) session_token: Option<String>,
     /// Whether profiles, roles and metadata services may be asked when there are no keys.
     pub(super) ambient_credentials: bool,
+    /// A profile that cannot be parsed may name an endpoint, so AWS itself is not assumed.
+    broken_profile: bool,
 }
 
 impl S3Config {
-    /// Reads the `AWS_*` variables. Without keys there, the first request looks where the AWS CLI would.
+    /// Reads the `AWS_*` variables, and the profile's region and endpoint. Without keys in the variables, the
+    /// first request looks where the AWS CLI would.
     pub fn from_env() -> Result<Self> {
         let keys = match (variable("AWS_ACCESS_KEY_ID")?, variable("AWS_SECRET_ACCESS_KEY")?) {
             (Some(id), Some(secret)) => Some((id, secret)),
             _ => None,
         };
+        let profile = Profile::from_env();
+        let broken_profile = profile.is_none();
+        let profile = profile.unwrap_or_default();
         Ok(Self {
-            endpoint: variable("AWS_ENDPOINT_URL_S3")?.or(variable("AWS_ENDPOINT_URL")?),
-            region: variable("AWS_REGION")?.or(variable("AWS_DEFAULT_REGION")?),
+            broken_profile,
+            endpoint: variable("AWS_ENDPOINT_URL_S3")?.or(variable("AWS_ENDPOINT_URL")?).or(profile.endpoint),
+            region: variable("AWS_REGION")?.or(variable("AWS_DEFAULT_REGION")?).or(profile.region),
             keys,
             session_token: variable("AWS_SESSION_TOKEN")?,
             ambient_credentials: true,
@@ -52,18 +61,14 @@ impl S3Config {
         Self { session_token: Some(token.into()), ..self }
     }
 
-    /// The endpoint in its one spelling. The HTTP client would panic on one that is malformed.
     pub(super) fn checked_endpoint(&self) -> Result<Option<String>> {
-        let Some(endpoint) = &self.endpoint else { return Ok(None) };
-        let usable = url::Url::parse(endpoint).ok().filter(|url| {
-            matches!(url.scheme(), "http" | "https")
-                && !url.authority().contains('@')
-                && url.query().or(url.fragment()).is_none()
-        });
-        // It is not repeated in the message, as it may hold a password.
-        let rule = "the S3 endpoint (AWS_ENDPOINT_URL) must look like http://host:port or https://host";
-        let url = usable.ok_or_else(|| Error::new(ErrorKind::Invalid, rule))?;
-        Ok(Some(url.as_str().trim_end_matches('/').to_owned()))
+        match &self.endpoint {
+            Some(endpoint) => check_endpoint("the S3 endpoint (AWS_ENDPOINT_URL)", endpoint).map(Some),
+            None if self.broken_profile => {
+                Err(Error::new(ErrorKind::Invalid, "the AWS config or credentials file cannot be parsed"))
+            }
+            None => Ok(None),
+        }
     }
 }
 

@@ -2,24 +2,25 @@
 
 mod config;
 mod credentials;
+mod profile;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use object_store::ClientOptions;
 use object_store::aws::{AmazonS3, AmazonS3Builder, resolve_bucket_region};
-use object_store::{ClientOptions, RetryConfig};
 use tokio::sync::OnceCell;
 
 pub use self::config::S3Config;
 use self::credentials::Credentials;
+use super::remote::{check_name, client_options, no_retries};
 use super::store::StoreBackend;
 use super::transport::{Connector, Probe};
 use super::{Backend, Failure, GetReply, GetRequest, ListPage, ListRequest};
 use crate::{Error, ErrorKind, Metadata, Result};
 
 const DEFAULT_REGION: &str = "us-east-1";
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// What the buckets of one filesystem share.
 #[derive(Debug, Clone)]
@@ -43,15 +44,6 @@ impl S3 {
     }
 }
 
-/// Names become part of a host name or a path.
-fn check_name(what: &str, name: &str, punctuation: &str) -> Result<()> {
-    let valid = name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c));
-    valid
-        .then_some(())
-        .ok_or_else(|| Error::new(ErrorKind::Invalid, format!("{name:?} is not a {what} name")))
-}
-
 #[derive(Debug)]
 struct Bucket {
     s3: S3,
@@ -70,14 +62,7 @@ impl Bucket {
     }
 
     async fn connect(&self) -> Result<StoreBackend<AmazonS3>, Failure> {
-        let plain = self.endpoint.as_ref().is_some_and(|endpoint| endpoint.starts_with("http://"));
-        let options = ClientOptions::new()
-            .with_allow_http(plain)
-            // Loading them takes time, and fails in a container that has none.
-            .with_no_system_certificates(plain)
-            .with_connect_timeout(CONNECT_TIMEOUT)
-            .with_read_timeout(self.s3.idle_timeout)
-            .with_timeout_disabled();
+        let options = client_options(self.endpoint.as_deref(), self.s3.idle_timeout);
         let region = self.region(&options).await?;
         check_name("region", &region, "-_")?;
         let mut builder = AmazonS3Builder::new()
@@ -85,7 +70,8 @@ impl Bucket {
             .with_region(region)
             .with_client_options(options)
             .with_http_connector(Connector)
-            .with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() })
+            .with_disable_bulk_delete(true)
+            .with_retry(no_retries())
             .with_credentials(self.s3.credentials.clone())
             .with_skip_signature(self.s3.anonymous);
         if let Some(endpoint) = &self.endpoint {
@@ -127,6 +113,10 @@ impl Backend for Bucket {
 
     async fn get(&self, key: &str, request: &GetRequest) -> Result<GetReply, Failure> {
         self.store().await?.get(key, request).await
+    }
+
+    async fn writable(&self) -> Result<&dyn super::WriteBackend, Failure> {
+        self.store().await?.writable().await
     }
 
     async fn list(&self, request: &ListRequest) -> Result<ListPage, Failure> {
