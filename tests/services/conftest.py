@@ -9,12 +9,18 @@ from playwright.sync_api import Browser
 
 from browser import run_chromium
 from product import Weir
-from servers import ACCESS_KEY, REGION, SECRET_KEY, Bucket, run_minio
+from servers import ACCESS_KEY, REGION, SECRET_KEY, Bucket, Container, run_azurite, run_minio
 
 
 @pytest.fixture(scope="session")
 def minio(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
     with run_minio(tmp_path_factory.mktemp("minio")) as endpoint:
+        yield endpoint
+
+
+@pytest.fixture(scope="session")
+def azurite(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
+    with run_azurite(tmp_path_factory.mktemp("azurite")) as endpoint:
         yield endpoint
 
 
@@ -30,6 +36,11 @@ def bucket(minio: str) -> Bucket:
 
 
 @pytest.fixture
+def container(azurite: str) -> Container:
+    return Container(azurite, uuid.uuid4().hex)
+
+
+@pytest.fixture
 def weir(minio: str, tmp_path: Path) -> Weir:
     """With static keys and an endpoint, so that nothing asks a metadata service."""
     env = {
@@ -39,6 +50,8 @@ def weir(minio: str, tmp_path: Path) -> Weir:
         "AWS_SECRET_ACCESS_KEY": SECRET_KEY,
         "AWS_REGION": REGION,
         "AWS_EC2_METADATA_DISABLED": "true",
+        "NO_GCE_CHECK": "true",
+        "AZURE_TOKEN_CREDENTIALS": "dev",
     }
     return Weir(tmp_path, env)
 

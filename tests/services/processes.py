@@ -30,7 +30,7 @@ def find(program: str) -> str:
     return path
 
 
-def fetch(url: str) -> bytes:
+def fetch(url: str | urllib.request.Request) -> bytes:
     with _OPENER.open(url, timeout=PATIENCE_SECONDS) as reply:
         return bytes(reply.read())
 

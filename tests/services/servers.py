@@ -1,11 +1,15 @@
 """The real servers: for each, a context manager that starts it on loopback and a handle to it."""
 
+import base64
+import hmac
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
+from urllib.request import Request
 
 import boto3
 from botocore.config import Config
@@ -37,6 +41,17 @@ class Bucket:
         self.client.put_object(Bucket=self.name, Key=key, Body=data)
         return self.url(key)
 
+    def publish(self) -> None:
+        """Lets anyone list and read."""
+        rule = {
+            "Effect": "Allow",
+            "Principal": "*",
+            "Action": ["s3:GetObject", "s3:ListBucket"],
+            "Resource": [f"arn:aws:s3:::{self.name}", f"arn:aws:s3:::{self.name}/*"],
+        }
+        policy = json.dumps({"Version": "2012-10-17", "Statement": [rule]})
+        self.client.put_bucket_policy(Bucket=self.name, Policy=policy)
+
 
 @contextmanager
 def run_minio(folder: Path) -> Iterator[str]:
@@ -53,6 +68,48 @@ def run_minio(folder: Path) -> Iterator[str]:
     command = ["minio", "server", "--quiet", "--address", address, folder / "data"]
     with serve(command, ready_url=f"http://{address}/minio/health/cluster", log=folder / "log", env=env):
         yield f"http://{address}"
+
+
+AZURE_ACCOUNT, AZURE_KEY = "testaccount", base64.b64encode(SECRET_KEY.encode()).decode()
+
+
+def azure_sas() -> str:
+    """A shared access signature that allows everything in the account's blob service."""
+    fields = {"sp": "rwdlac", "ss": "b", "srt": "sco", "st": "", "se": "2099-01-01T00:00:00Z"}
+    fields |= {"sip": "", "spr": "", "sv": "2019-12-12"}
+    signed = "\n".join([AZURE_ACCOUNT, *fields.values(), ""])
+    fields["sig"] = base64.b64encode(hmac.digest(SECRET_KEY.encode(), signed.encode(), "sha256")).decode()
+    return urlencode({name: value for name, value in fields.items() if value})
+
+
+class Container:
+    """A new Azure container, filled by plain requests so that the product has no part in it."""
+
+    def __init__(self, endpoint: str, name: str) -> None:
+        self.endpoint, self.name = endpoint, name
+        self.connection_string = f"AccountName={AZURE_ACCOUNT};AccountKey={AZURE_KEY};BlobEndpoint={endpoint}"
+        fetch(Request(f"{endpoint}/{name}?restype=container&{azure_sas()}", method="PUT"))
+
+    def url(self, key: str = "") -> str:
+        return f"az://{self.name}/{key}"
+
+    def put(self, key: str, data: bytes) -> str:
+        headers = {"x-ms-blob-type": "BlockBlob", "Content-Type": "application/octet-stream"}
+        fetch(Request(f"{self.endpoint}/{self.name}/{quote(key)}?{azure_sas()}", data, headers, method="PUT"))
+        return self.url(key)
+
+
+@contextmanager
+def run_azurite(folder: Path) -> Iterator[str]:
+    """Yields the account's blob endpoint."""
+    address = free_address()
+    host, port = address.split(":")
+    command = ["azurite-blob", "--blobHost", host, "--blobPort", port, "--inMemoryPersistence"]
+    command += ["--disableTelemetry", "--skipApiVersionCheck", "--silent"]
+    env = {"PATH": os.environ["PATH"], "AZURITE_ACCOUNTS": f"{AZURE_ACCOUNT}:{AZURE_KEY}"}
+    endpoint = f"http://{address}/{AZURE_ACCOUNT}"
+    with serve(command, ready_url=f"{endpoint}?comp=list&{azure_sas()}", log=folder / "log", env=env):
+        yield endpoint
 
 
 @dataclass(frozen=True)

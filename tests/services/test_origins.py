@@ -1,0 +1,160 @@
+"""Each scheme on a real server, with credentials from where that cloud's own tools keep them."""
+
+import json
+import os
+import socket
+import subprocess
+from urllib.parse import urlsplit
+
+import pytest
+
+from product import ROOT, Weir
+from servers import ACCESS_KEY, AZURE_ACCOUNT, AZURE_KEY, SECRET_KEY, azure_sas
+
+AWS_VARIABLES = ["AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_REGION"]
+
+
+@pytest.fixture(scope="session")
+def suite():
+    """The filesystem's test binary. This is the build that scripts/check has made, so cargo only names it."""
+    if "WEIR_SUITE" in os.environ:
+        return os.environ["WEIR_SUITE"]
+    command = ["cargo", "build", "--workspace", "--all-targets", "--locked", "--message-format=json"]
+    built = map(json.loads, subprocess.check_output(command, cwd=ROOT).splitlines())
+    return next(item["executable"] for item in built if item.get("target", {}).get("name") == "filesystem")
+
+
+def run_suite(suite, test, env):
+    command = [suite, "--ignored", "--exact", f"suite::{test}"]
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
+    assert "1 passed" in done.stdout, done.stdout + done.stderr
+
+
+@pytest.fixture
+def keyless(weir):
+    return Weir(weir.folder, {name: value for name, value in weir.env.items() if name not in AWS_VARIABLES})
+
+
+@pytest.fixture
+def silent():
+    """An address that takes connections and never answers."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        yield f"127.0.0.1:{listener.getsockname()[1]}"
+
+
+def test_the_suite_passes_on_minio(suite, weir, bucket):
+    run_suite(suite, "real_server", weir.env | {"SUITE_URL": bucket.url()})
+
+
+def test_the_suite_passes_on_azurite(suite, weir, container):
+    env = {"SUITE_URL": container.url(), "AZURE_STORAGE_CONNECTION_STRING": container.connection_string}
+    run_suite(suite, "real_server", weir.env | env)
+
+
+def test_the_suite_reads_through_the_gcs_back_end(suite, weir, minio, bucket):
+    bucket.publish()
+    env = {"SUITE_URL": bucket.url(), "SUITE_READ_URL": f"gs://{bucket.name}/"}
+    env["STORAGE_EMULATOR_HOST"] = minio.removeprefix("http://")
+    run_suite(suite, "real_server_under_another_url", weir.env | env)
+
+
+def test_odd_azure_keys_hide_nothing(weir, container):
+    keys = ["a", "a b", "a+b", "a%20b", "a//b", "a/b", "a#b", "a?b", "[a]", "<a>&", "données-数据"]
+    urls = [container.put(key, key.encode()) for key in keys]
+    container.put("a/", b"")
+    env = {"AZURE_STORAGE_CONNECTION_STRING": container.connection_string}
+    assert weir.output("ls", "-r", container.url(), **env).decode().splitlines() == sorted(urls)
+    assert [weir.output("cat", url, **env).decode() for url in urls] == keys
+    assert weir.run("cat", container.url("a/"), **env).stdout == b""
+
+
+def test_azure_credentials_come_from_the_clis_variables(weir, container):
+    url = container.put("a", b"bytes")
+    account = {"AZURE_STORAGE_ACCOUNT": AZURE_ACCOUNT, "AZURE_STORAGE_SERVICE_ENDPOINT": container.endpoint}
+    shared = f"BlobEndpoint={container.endpoint};SharedAccessSignature={azure_sas()}"
+    for env in [
+        account | {"AZURE_STORAGE_KEY": AZURE_KEY},
+        account | {"AZURE_STORAGE_SAS_TOKEN": f"?{azure_sas()}"},
+        {"AZURE_STORAGE_CONNECTION_STRING": shared},
+    ]:
+        assert weir.output("cat", url, **env) == b"bytes"
+    for name, wrong in [("AZURE_STORAGE_KEY", "hush"), ("AZURE_STORAGE_SAS_TOKEN", f"{azure_sas()}hush")]:
+        message = weir.failure("cat", url, **account, **{name: wrong})
+        assert "denied" in message
+        assert "hush" not in message
+
+
+@pytest.mark.parametrize(
+    "endpoint", ["endpoint_url = {}", "services = s\n[services s]\ns3 =\n  endpoint_url = {}"]
+)
+def test_an_aws_profile_gives_keys_and_the_endpoint(keyless, minio, bucket, silent, endpoint):
+    folder = keyless.folder / ".aws"
+    folder.mkdir()
+    (folder / "config").write_text(f"[profile lab]\nregion = eu-west-1\n{endpoint.format(minio)}\n")
+    keys = f"aws_access_key_id = {ACCESS_KEY}\naws_secret_access_key = {SECRET_KEY}"
+    (folder / "credentials").write_text(f"[lab]\n{keys}\n")
+    # Were the endpoint missed, the proxy would keep the request from AWS.
+    env = {"AWS_PROFILE": "lab", "HTTPS_PROXY": f"http://{silent}"}
+    assert keyless.output("cat", bucket.put("a", b"bytes"), **env) == b"bytes"
+
+
+@pytest.mark.parametrize("scheme", ["s3", "gs", "az"])
+def test_missing_credentials_suggest_anonymous_access(keyless, silent, scheme):
+    env = {"AWS_ENDPOINT_URL": f"http://{silent}", "AZURE_STORAGE_SERVICE_ENDPOINT": f"http://{silent}"}
+    message = keyless.failure(
+        "cat", f"{scheme}://bucket/a", HTTPS_PROXY=f"http://{silent}", PATH="/none", **env
+    )
+    assert "credentials" in message
+    assert "--anonymous" in message
+
+
+def test_a_silent_metadata_server_is_given_up(keyless, silent):
+    env = {"NO_GCE_CHECK": "false", "GCE_METADATA_HOST": silent, "GCE_METADATA_IP": silent}
+    message = keyless.failure("cat", "gs://bucket/a", HTTPS_PROXY=f"http://{silent}", **env)
+    assert "the metadata server" in message
+    assert "--anonymous" in message
+
+
+def test_a_bad_gcloud_file_is_named_but_not_quoted(keyless, silent):
+    path = keyless.folder / ".config/gcloud/application_default_credentials.json"
+    path.parent.mkdir(parents=True)
+    path.write_text('{"type": "hush"}')
+    message = keyless.failure("cat", "gs://bucket/a", HTTPS_PROXY=f"http://{silent}")
+    assert "credentials file" in message
+    assert "hush" not in message
+
+
+def test_a_presigned_url_is_read_and_its_signature_never_shown(weir, bucket, shards):
+    def presign(key):
+        return bucket.client.generate_presigned_url("get_object", {"Bucket": bucket.name, "Key": key})
+
+    assert weir.output("cat", presign(f"digits/{shards[0].name}")) == shards[0].read_bytes()
+    bucket.put("broken", b"these bytes are not a record")
+    for command, key in [("cat", "missing"), ("records", "broken"), ("scan", "broken")]:
+        url = presign(key)
+        signature = next(pair for pair in urlsplit(url).query.split("&") if "Signature=" in pair)
+        message = weir.failure(command, url)
+        assert key in message
+        assert signature not in message
+
+
+def test_tensorflows_variables_rank_below_our_own(weir, bucket, shards):
+    def second_epoch(**env):
+        epochs = weir.output("scan", bucket.url(f"digits/{shards[0].name}"), "--epochs=2", "--json", **env)
+        return json.loads(epochs.splitlines()[1])["origin_bytes"]
+
+    assert second_epoch(GCS_READ_CACHE_MAX_SIZE_MB="0") >= shards[0].stat().st_size
+    assert second_epoch(GCS_READ_CACHE_MAX_SIZE_MB="0", WEIR_CACHE_MEMORY="64MiB") == 0
+    assert "GCS_STAT_CACHE_MAX_AGE" in weir.failure("ls", bucket.url(), GCS_STAT_CACHE_MAX_AGE="soon")
+
+
+def test_the_azure_clis_token_is_sent(weir, container):
+    token = {"accessToken": "hush", "expiresOn": "2099-01-01 00:00:00.000000", "tokenType": "Bearer"}
+    program = weir.folder / "az"
+    program.write_text(f"#!/bin/sh\necho '{json.dumps(token)}'\n")
+    program.chmod(0o755)
+    env = {"AZURE_STORAGE_SERVICE_ENDPOINT": container.endpoint, "PATH": str(weir.folder)}
+    # Azurite takes tokens only over TLS, so its refusal is what shows that one was found.
+    message = weir.failure("cat", container.put("a", b"x"), **env)
+    assert "HTTP 403 AuthenticationFailed" in message
+    assert "hush" not in message
