@@ -209,7 +209,7 @@ where
         match accepted {
             Ok((stream, _)) if connections.len() < limits.connections => {
                 // Fails only if the peer has already gone, which the first read will show.
-                let _ = stream.set_nodelay(true);
+                let _ = tune(&stream);
                 let io = TokioIo::new(StallGuard::new(stream, limits.stall_timeout));
                 let connection = http.serve_connection(io, service.clone());
                 let (signal, drain) = oneshot::channel::<()>();
@@ -237,6 +237,14 @@ where
     drop((socket, drain_signals));
     let _ = timeout(limits.drain_timeout, async { while connections.join_next().await.is_some() {} }).await;
     connections.shutdown().await;
+}
+
+fn tune(stream: &TcpStream) -> io::Result<()> {
+    // Linux would take 4 MiB for each client that has stopped reading. A few hundred of those use up the
+    // machine's memory for TCP, and then every connection crawls.
+    #[cfg(target_os = "linux")]
+    socket2::SockRef::from(stream).set_tcp_notsent_lowat(256 << 10)?;
+    stream.set_nodelay(true)
 }
 
 async fn refuse(mut stream: TcpStream) -> io::Result<u64> {
