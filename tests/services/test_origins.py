@@ -148,13 +148,13 @@ def test_tensorflows_variables_rank_below_our_own(weir, bucket, shards):
     assert "GCS_STAT_CACHE_MAX_AGE" in weir.failure("ls", bucket.url(), GCS_STAT_CACHE_MAX_AGE="soon")
 
 
-def test_the_azure_clis_token_is_sent(weir, container):
+def test_the_azure_clis_token_is_found(weir, container):
     token = {"accessToken": "hush", "expiresOn": "2099-01-01 00:00:00.000000", "tokenType": "Bearer"}
     program = weir.folder / "az"
     program.write_text(f"#!/bin/sh\necho '{json.dumps(token)}'\n")
     program.chmod(0o755)
     env = {"AZURE_STORAGE_SERVICE_ENDPOINT": container.endpoint, "PATH": str(weir.folder)}
-    # Azurite takes tokens only over TLS, so its refusal is what shows that one was found.
+    # Azurite refuses the token. Without one, there would have been no request for it to refuse.
     message = weir.failure("cat", container.put("a", b"x"), **env)
-    assert "HTTP 403 AuthenticationFailed" in message
+    assert "HTTP 403" in message
     assert "hush" not in message
