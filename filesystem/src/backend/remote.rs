@@ -39,6 +39,8 @@ pub(super) fn client_options(endpoint: Option<&str>, idle_timeout: Duration) -> 
         .with_connect_timeout(CONNECT_TIMEOUT)
         .with_read_timeout(idle_timeout)
         .with_timeout_disabled()
+        // Each keeps a buffer of up to 400 kB, which the cache's budget does not cover.
+        .with_pool_max_idle_per_host(64)
 }
 
 /// Retries are made above the back ends.
