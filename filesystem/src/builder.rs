@@ -176,7 +176,12 @@ impl FileSystemBuilder {
         let cache = cache.build()?;
         Ok(FileSystem::publish(Shared {
             metrics: Arc::new(Metrics::new(&registry, cache.name())?),
-            versions: Versions::new(self.stat_ttl.unwrap_or(STAT_TTL), self.stat_entries, cache.clone()),
+            versions: Versions::new(
+                self.stat_ttl.unwrap_or(STAT_TTL),
+                self.stat_entries,
+                cache.clone(),
+                &registry,
+            )?,
             announcements: Arc::new(Semaphore::new(ANNOUNCEMENTS)),
             write_budget: WriteBudget::new(self.write_memory.unwrap_or(WriteBudget::DEFAULT)),
             origins: DashMap::new(),

@@ -32,6 +32,7 @@ mod location;
 mod metadata;
 mod open;
 mod origin;
+mod renewal;
 mod store;
 mod units;
 mod versions;

@@ -37,7 +37,9 @@ impl FileSystem {
         // Boxed, so that the future of a warm open stays small.
         let ask = |previous| Box::pin(self.learn_version(&object, previous, offset));
         let suffice = |version: &Metadata| !needs_attributes || version.attributes.is_some();
-        let version = self.shared.versions.current_if(&object, suffice, ask).await?;
+        let only_checks =
+            |previous: Option<&Metadata>| offset.is_none() || self.would_waste_download(&object, previous);
+        let version = self.shared.versions.current_if(&object, suffice, only_checks, ask).await?;
         if version.is_dir {
             return Err(is_a_directory());
         }
@@ -69,11 +71,8 @@ impl FileSystem {
         previous: Option<Arc<Metadata>>,
         offset: Option<u64>,
     ) -> Result<Arc<Metadata>> {
-        let Shared { cache, versions, .. } = &*self.shared;
-        // A download would be wasted on a file that is cached already, or that cannot be.
-        let is_wasted =
-            |old: Arc<Metadata>| old.strong_etag().is_none() || versions.cached_bytes(object, &old) > 0;
-        let Some(offset) = offset.filter(|_| !previous.is_some_and(is_wasted)) else {
+        let cache = &self.shared.cache;
+        let Some(offset) = offset.filter(|_| !self.would_waste_download(object, previous.as_deref())) else {
             return object.head().await.map(Arc::new);
         };
         let start = offset.min(i64::MAX as u64 / 2) / cache.block_size() * cache.block_size();
@@ -83,6 +82,13 @@ impl FileSystem {
             file.adopt(range, pinned.watch(body));
         }
         Ok(version)
+    }
+
+    /// A download would be wasted on a file that is cached already, or that cannot be.
+    fn would_waste_download(&self, object: &Object, previous: Option<&Metadata>) -> bool {
+        previous.is_some_and(|old| {
+            old.strong_etag().is_none() || self.shared.versions.cached_bytes(object, old) > 0
+        })
     }
 
     fn pin(&self, object: Object, version: Arc<Metadata>) -> Pinned {

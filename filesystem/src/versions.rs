@@ -4,22 +4,33 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tensorweir_cache::{BlockCache, ExpiringLru, FileKey, SystemClock};
+use tensorweir_monitoring::Registry;
 use tokio::time::Instant;
 
 use crate::origin::Object;
+use crate::renewal::{Entries, Finding, Method, Metrics, Renewal};
 use crate::{ErrorKind, Metadata, Result};
 
 /// Keeps the block cache in step: a version that is known to be gone loses its blocks.
 pub(crate) struct Versions {
-    entries: ExpiringLru<Arc<str>, Arc<Metadata>>,
+    entries: Arc<Entries>,
+    renewal: Renewal,
+    metrics: Metrics,
     blocks: BlockCache,
 }
 
 impl Versions {
-    pub(crate) fn new(ttl: Duration, entries: Option<u64>, blocks: BlockCache) -> Self {
+    pub(crate) fn new(
+        ttl: Duration,
+        entries: Option<u64>,
+        blocks: BlockCache,
+        registry: &Registry,
+    ) -> Result<Self> {
         let usual = (blocks.snapshot().memory.capacity_bytes / 2048).max(1 << 17);
-        let entries = entries.unwrap_or(usual).min(1 << 22);
-        Self { entries: ExpiringLru::new(ttl, entries as usize, Arc::new(SystemClock)), blocks }
+        let most = entries.unwrap_or(usual).min(1 << 22) as usize;
+        let entries = Arc::new(ExpiringLru::new(ttl, most, Arc::new(SystemClock)));
+        let renewal = Renewal { entries: Arc::clone(&entries), ttl, most_rows: most };
+        Ok(Self { entries, renewal, metrics: Metrics::new(registry, blocks.name())?, blocks })
     }
 
     /// The version that may still be trusted, or else what `ask` finds when given the last known one.
@@ -32,32 +43,64 @@ impl Versions {
     where
         F: Future<Output = Result<Arc<Metadata>>> + Send,
     {
-        self.current_if(object, |_| true, ask).await
+        self.current_if(object, |_| true, |previous| previous.is_some(), ask).await
     }
 
-    /// As [`current`](Self::current), but what is known must also `suffice`.
+    /// As [`current`](Self::current), but what is known must also `suffice`. Given the last known version,
+    /// `only_checks` says whether `ask` would download nothing, so that a listing could save its request.
     pub(crate) async fn current_if<F>(
         &self,
         object: &Object,
-        suffice: impl Fn(&Metadata) -> bool + Send,
+        suffice: impl Fn(&Metadata) -> bool + Send + Sync,
+        only_checks: impl FnOnce(Option<&Metadata>) -> bool + Send,
         ask: impl FnOnce(Option<Arc<Metadata>>) -> F + Send,
     ) -> Result<Arc<Metadata>>
     where
         F: Future<Output = Result<Arc<Metadata>>> + Send,
     {
         // Without a validator, an entry only records that the file cannot be cached.
-        let suffice = move |version: &Arc<Metadata>| version.strong_etag().is_some() && suffice(version);
-        let compute = || async move {
-            let previous = self.last_known(object);
-            let outcome = ask(previous.clone()).await;
-            match (&previous, &outcome) {
-                (Some(old), Ok(new)) if new.contradicts(old) => self.drop_blocks(object, old),
-                (Some(old), Err(error)) if error.kind() == ErrorKind::NotFound => self.discard(object, old),
-                _ => {}
+        let usable = |version: &Arc<Metadata>| version.strong_etag().is_some() && suffice(version);
+        if let Some(version) = self.entries.get(&object.url).filter(usable) {
+            return Ok(version);
+        }
+        let (began, previous) = (Instant::now(), self.last_known(object));
+        let only_checks = only_checks(previous.as_deref());
+        // A listing gives no attributes, and so suffices only if a bare version does.
+        let may_list = only_checks && previous.as_ref().map_or_else(|| suffice(&Metadata::default()), usable);
+        let listed =
+            if may_list { Box::pin(self.renewal.renew(object, previous.clone())).await } else { None };
+        let outcome = match listed.filter(usable) {
+            Some(version) => {
+                let outcome = Ok(version);
+                self.metrics.checked(Method::Listing, finding(previous.as_deref(), &outcome));
+                outcome
             }
-            outcome
+            None => self.entries.get_or_compute_if(&object.url, usable, || self.check(object, ask)).await,
         };
-        self.entries.get_or_compute_if(&object.url, suffice, compute).await
+        if only_checks {
+            self.metrics.waited(began.elapsed());
+        }
+        outcome
+    }
+
+    async fn check<F>(
+        &self,
+        object: &Object,
+        ask: impl FnOnce(Option<Arc<Metadata>>) -> F,
+    ) -> Result<Arc<Metadata>>
+    where
+        F: Future<Output = Result<Arc<Metadata>>>,
+    {
+        let previous = self.last_known(object);
+        let outcome = ask(previous.clone()).await;
+        let finding = finding(previous.as_deref(), &outcome);
+        self.metrics.checked(Method::Request, finding);
+        match (previous, finding) {
+            (Some(old), Finding::Changed) => self.drop_blocks(object, &old),
+            (Some(old), Finding::Deleted) => self.discard(object, &old),
+            _ => {}
+        }
+        outcome
     }
 
     pub(crate) fn last_known(&self, object: &Object) -> Option<Arc<Metadata>> {
@@ -85,9 +128,10 @@ impl Versions {
         self.entries.clear();
     }
 
-    /// Forgets `version`, but not a newer one that has taken its place.
+    /// Notes that `version` is gone, so that the next open asks. Another version that is known may be older
+    /// still, and an answer on its way may be this one, so both are forgotten. The other keeps its blocks.
     pub(crate) fn discard(&self, object: &Object, version: &Metadata) {
-        self.entries.remove_if(&object.url, |known| !known.contradicts(version));
+        self.entries.remove(&object.url);
         self.drop_blocks(object, version);
     }
 
@@ -113,6 +157,16 @@ impl Versions {
         if let Some(key) = file_key(object, version) {
             self.blocks.remove(&key);
         }
+    }
+}
+
+fn finding(previous: Option<&Metadata>, outcome: &Result<Arc<Metadata>>) -> Finding {
+    match (previous, outcome) {
+        (Some(old), Ok(new)) if new.contradicts(old) => Finding::Changed,
+        (Some(_), Ok(_)) => Finding::Unchanged,
+        (Some(_), Err(error)) if error.kind() == ErrorKind::NotFound => Finding::Deleted,
+        (None, Ok(_)) => Finding::New,
+        (_, Err(_)) => Finding::Error,
     }
 }
 

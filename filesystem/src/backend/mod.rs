@@ -49,6 +49,11 @@ pub trait Backend: fmt::Debug + Send + Sync + 'static {
         true
     }
 
+    /// Whether this is a disk of the machine, where neither racing a request nor listing for many saves time.
+    fn is_local(&self) -> bool {
+        false
+    }
+
     /// The current version of `key`.
     async fn head(&self, key: &str) -> Result<Metadata, Failure>;
 

@@ -1,14 +1,18 @@
 //! One range of one version, over as many requests as it takes.
 
+use std::future::pending;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::{StreamExt, stream};
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, stream};
+use tokio::time::Instant;
 
 use super::Object;
-use super::metrics::{Attempt, Operation};
+use super::hedge::Pace;
+use super::metrics::{Attempt, Operation, Phase};
 use super::retry::{Retry, within};
 use crate::backend::{Failure, GetReply, GetRequest};
 use crate::{ByteStream, Error, ErrorKind, Metadata, Result};
@@ -20,6 +24,9 @@ pub(super) struct Download {
     wanted: Range<u64>,
     begun: bool,
     body: Option<Body>,
+    pace: Pace,
+    /// The request that races `body`.
+    rival: Option<BoxFuture<'static, Option<Body>>>,
 }
 
 impl Download {
@@ -29,7 +36,7 @@ impl Download {
         wanted: Range<u64>,
         body: Option<Body>,
     ) -> Self {
-        Self { object, version, wanted, begun: false, body }
+        Self { pace: object.origin.pace(), object, version, wanted, begun: false, body, rival: None }
     }
 
     pub(super) fn into_stream(self) -> ByteStream {
@@ -58,34 +65,81 @@ impl Download {
     }
 
     async fn advance(&mut self) -> Result<Bytes, Failure> {
+        let origin = Arc::clone(&self.object.origin);
         let mut body = match self.body.take() {
             Some(body) => body,
-            None => self.request().await?,
+            None => {
+                (self.rival, self.pace) = (None, origin.pace());
+                let (object, version, range) = (&self.object, &self.version, &self.wanted);
+                let (reply, attempt) =
+                    origin.raced(Operation::Get, || request(object, version, range.clone())).await?;
+                Body::accept(reply, attempt, version, range.start)?
+            }
         };
-        let chunk = body.next(&self.wanted, self.object.origin.patience.idle_timeout).await;
+        let (wanted, mut asked) = (self.wanted.clone(), Instant::now());
+        let chunk = loop {
+            let successor = tokio::select! {
+                biased;
+                chunk = body.next(&wanted, origin.patience.idle_timeout) => break chunk,
+                successor = self.overtake() => successor,
+            };
+            origin.metrics.hedge_won(Phase::Body);
+            (body, self.pace, asked) = (successor, origin.pace(), Instant::now());
+        };
         let chunk = chunk.inspect_err(|failure| body.attempt.failed(failure))?;
+        self.pace.received(chunk.len(), asked.elapsed());
         self.wanted.start += chunk.len() as u64;
         self.begun = true;
-        self.body = (!self.wanted.is_empty() && !body.left.is_empty()).then_some(body);
+        if self.wanted.is_empty() || body.left.is_empty() {
+            origin.finished(&self.pace);
+            self.rival = None;
+        } else {
+            self.body = Some(body);
+        }
         Ok(chunk)
     }
 
-    /// Takes `&mut self` because a body is not `Sync`.
-    async fn request(&mut self) -> Result<Body, Failure> {
-        let origin = &self.object.origin;
-        let if_match = self.version.strong_etag().map(str::to_owned);
-        let request = GetRequest { range: self.wanted.clone(), if_match };
-        let reply = within(origin.patience.idle_timeout, origin.backend.get(self.object.key(), &request));
-        let reply = async {
-            reply.await.map_err(|failure| match failure.error.kind() {
-                ErrorKind::Changed | ErrorKind::OutOfRange => changed("changed"),
-                ErrorKind::NotFound => changed("was deleted"),
-                _ => failure,
-            })
+    /// A second body for the rest, once the first has fallen behind. The request for it outlives this call, so
+    /// that it also overtakes a body which trickles.
+    async fn overtake(&mut self) -> Body {
+        let rival = match &mut self.rival {
+            Some(rival) => rival,
+            none => {
+                let slack = self.pace.slack().filter(|_| self.version.strong_etag().is_some());
+                self.object.origin.hedge_due(slack, Phase::Body).await;
+                none.insert(
+                    rival(self.object.clone(), Arc::clone(&self.version), self.wanted.clone()).boxed(),
+                )
+            }
         };
-        let (reply, attempt) = origin.attempt(Operation::Get, reply).await?;
-        Body::accept(reply, attempt, &self.version, self.wanted.start)
+        let body = rival.await;
+        // One that is of no use stays as a rival that never answers, so that the origin is not asked again.
+        self.rival = Some(pending().boxed());
+        let Some(body) = body.filter(|body| body.left.contains(&self.wanted.start)) else {
+            return pending().await;
+        };
+        self.rival = None;
+        body
     }
+}
+
+async fn request(object: &Object, version: &Metadata, range: Range<u64>) -> Result<GetReply, Failure> {
+    let origin = &object.origin;
+    let request = GetRequest { range, if_match: version.strong_etag().map(str::to_owned) };
+    let reply = within(origin.patience.idle_timeout, origin.backend.get(object.key(), &request)).await;
+    reply.map_err(|failure| match failure.error.kind() {
+        ErrorKind::Changed | ErrorKind::OutOfRange => changed("changed"),
+        ErrorKind::NotFound => changed("was deleted"),
+        _ => failure,
+    })
+}
+
+async fn rival(object: Object, version: Arc<Metadata>, range: Range<u64>) -> Option<Body> {
+    let start = range.start;
+    let (reply, attempt) =
+        object.origin.attempt(Operation::Get, request(&object, &version, range)).await.ok()?;
+    // A server that ignores ranges would start over.
+    Body::accept(reply, attempt, &version, start).ok().filter(|body| body.left.start == start)
 }
 
 /// The body of one reply.

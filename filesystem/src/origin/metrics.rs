@@ -1,6 +1,7 @@
 //! Requests to origins, counted and timed.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tensorweir_monitoring::{Buckets, Component, Counter, CounterCell, Registry, Sampler, SamplerCell};
 use tokio::time::Instant;
@@ -19,6 +20,15 @@ pub(super) enum Operation {
 }
 
 const OPERATIONS: [&str; 6] = ["get", "head", "list", "put", "copy", "delete"];
+
+/// What a hedged request was late with.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Phase {
+    Reply,
+    Body,
+}
+
+const PHASES: [&str; 2] = ["reply", "body"];
 
 #[derive(Debug, Clone, Copy)]
 enum Outcome {
@@ -55,6 +65,8 @@ struct Families {
     bytes: Counter<1>,
     requests: Counter<3>,
     seconds: Sampler<2>,
+    hedges: Counter<2>,
+    hedge_wins: Counter<2>,
 }
 
 impl Component for Families {
@@ -79,6 +91,18 @@ impl Component for Families {
                 ["cache", "operation"],
                 Buckets::exponential(0.0005, 2.0, 16)?,
             )?,
+            hedges: Counter::new(
+                registry,
+                "weir_origin_hedges_total",
+                "Second requests sent to race a slow one.",
+                ["cache", "phase"],
+            )?,
+            hedge_wins: Counter::new(
+                registry,
+                "weir_origin_hedge_wins_total",
+                "Second requests that took the place of the slow one.",
+                ["cache", "phase"],
+            )?,
         })
     }
 }
@@ -88,6 +112,8 @@ pub(crate) struct Metrics {
     bytes: CounterCell,
     requests: [[CounterCell; OUTCOMES.len()]; OPERATIONS.len()],
     seconds: [SamplerCell; OPERATIONS.len()],
+    hedges: [CounterCell; PHASES.len()],
+    hedge_wins: [CounterCell; PHASES.len()],
     _families: Arc<Families>,
 }
 
@@ -96,7 +122,15 @@ impl Metrics {
         let families = registry.component::<Families>()?;
         // The name may have been another cache's, whose totals are not ours.
         families.bytes.remove([cache]);
+        let by_phase = |family: &Counter<2>| {
+            PHASES.map(|phase| {
+                family.remove([cache, phase]);
+                family.cell([cache, phase])
+            })
+        };
         Ok(Self {
+            hedges: by_phase(&families.hedges),
+            hedge_wins: by_phase(&families.hedge_wins),
             bytes: families.bytes.cell([cache]),
             requests: OPERATIONS.map(|operation| {
                 OUTCOMES.map(|outcome| {
@@ -110,6 +144,14 @@ impl Metrics {
             }),
             _families: families,
         })
+    }
+
+    pub(super) fn hedged(&self, phase: Phase) {
+        self.hedges[phase as usize].increment();
+    }
+
+    pub(super) fn hedge_won(&self, phase: Phase) {
+        self.hedge_wins[phase as usize].increment();
     }
 
     pub(crate) fn bytes(&self) -> u64 {
@@ -132,6 +174,10 @@ pub(super) struct Attempt {
 impl Attempt {
     pub(super) fn begin(metrics: &Arc<Metrics>, operation: Operation) -> Self {
         Self { metrics: Arc::clone(metrics), operation, began: Instant::now(), outcome: Outcome::Cancelled }
+    }
+
+    pub(super) fn age(&self) -> Duration {
+        self.began.elapsed()
     }
 
     pub(super) fn answered(&mut self) {

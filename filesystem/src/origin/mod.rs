@@ -1,20 +1,28 @@
-//! A back end made dependable: each request is counted, timed out when idle, retried and checked.
+//! A back end made dependable: each request is counted, timed out when idle, raced when late, retried and checked.
 
 mod download;
+mod hedge;
 mod metrics;
 mod retry;
+mod throttle;
 mod upload;
 
 use std::ops::Range;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
 use self::download::{Body, Download};
+use self::hedge::Hedging;
 pub(crate) use self::metrics::Metrics;
 use self::metrics::{Attempt, Operation};
 pub(crate) use self::retry::Patience;
 use self::retry::{Retry, within};
+use self::throttle::Throttle;
 use crate::backend::{Backend, Failure, GetRequest, ListPage, ListRequest};
 use crate::location::{LOCAL, conceal_query, is_http, normalize_path};
+use crate::renewal::Plan;
 use crate::{ByteStream, Error, ErrorKind, Metadata, Result};
 
 /// A page shows no progress until it is whole, so it gets this many idle timeouts.
@@ -30,6 +38,11 @@ pub(crate) struct Origin {
     is_http: bool,
     patience: Patience,
     metrics: Arc<Metrics>,
+    throttle: Throttle,
+    /// `None` where requests are never raced.
+    hedging: Option<Mutex<Hedging>>,
+    /// `None` where listings never stand in for HEADs.
+    pub(crate) plan: Option<Mutex<Plan>>,
 }
 
 impl Origin {
@@ -42,7 +55,11 @@ impl Origin {
     ) -> Self {
         let root = format!("{scheme}://{bucket}/");
         let namespace = backend.namespace().unwrap_or_else(|| root.clone());
+        let is_remote = !backend.is_local();
         Self {
+            throttle: Throttle::default(),
+            hedging: (is_remote && patience.attempts > 1).then(Mutex::default),
+            plan: (is_remote && !is_http(scheme)).then(Mutex::default),
             backend,
             root,
             namespace,
@@ -56,6 +73,15 @@ impl Origin {
     /// Whether its blocks may go to a tier that outlives the process.
     pub(crate) fn may_persist(&self) -> bool {
         self.backend.may_persist()
+    }
+
+    /// What the URLs of its objects start with.
+    pub(crate) fn root(&self) -> &str {
+        &self.root
+    }
+
+    pub(crate) fn is_throttling(&self) -> bool {
+        self.throttle.is_active()
     }
 
     pub(crate) fn object(self: &Arc<Self>, key: &str) -> Object {
@@ -77,13 +103,19 @@ impl Origin {
         Ok(page)
     }
 
+    /// A listing that can be done without: one attempt, and no more patience than for a HEAD.
+    pub(crate) async fn list_once(&self, request: &ListRequest) -> Result<ListPage> {
+        let page = within(self.patience.idle_timeout, self.backend.list(request));
+        Ok(self.attempt(Operation::List, page).await.map_err(|failure| failure.error)?.0)
+    }
+
     async fn retrying<T, F>(&self, operation: Operation, request: impl Fn() -> F) -> Result<(T, Attempt)>
     where
         F: Future<Output = Result<T, Failure>>,
     {
         let mut retry = Retry::new(self.patience);
         loop {
-            match self.attempt(operation, request()).await {
+            match self.raced(operation, &request).await {
                 Ok(answer) => return Ok(answer),
                 Err(failure) => retry.after(failure).await?,
             }
@@ -95,9 +127,14 @@ impl Origin {
         operation: Operation,
         request: impl Future<Output = Result<T, Failure>>,
     ) -> Result<(T, Attempt), Failure> {
-        let mut attempt = Attempt::begin(&self.metrics, operation);
+        self.throttle.wait().await;
+        let (sent, mut attempt) = (Instant::now(), Attempt::begin(&self.metrics, operation));
         let outcome = request.await;
         attempt.answered();
+        match &outcome {
+            Err(failure) if failure.throttled => self.throttle.refused(sent),
+            _ => self.throttle.served(sent),
+        }
         Ok((outcome.inspect_err(|failure| attempt.failed(failure))?, attempt))
     }
 }

@@ -48,6 +48,10 @@ impl Backend for LocalBackend {
         Some(format!("file://{}", self.root.path().display()))
     }
 
+    fn is_local(&self) -> bool {
+        true
+    }
+
     async fn head(&self, key: &str) -> Result<Metadata, Failure> {
         let (root, key) = (Arc::clone(&self.root), key.to_owned());
         Ok(unblock(move || version::settled(|| root.stat(&key))).await?)
