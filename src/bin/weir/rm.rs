@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use futures::{StreamExt, stream};
-use tensorweir::filesystem::{FileSystem, Result};
+use tensorweir::filesystem::{FileSystem, Result, display_url};
 
 use crate::exit::{Failures, printable};
 use crate::options::ReadOptions;
@@ -117,9 +117,10 @@ fn as_link(url: &str) -> Option<Doomed> {
 }
 
 fn as_folder(url: &str, recursive: bool) -> anyhow::Result<Doomed> {
-    ensure!(recursive, "{url}: is a folder; pass -r to delete it");
+    let shown = display_url(url);
+    ensure!(recursive, "{shown}: is a folder; pass -r to delete it");
     let is_vague = matches!(last_name(url.trim_end_matches('/')), "" | "." | "..");
-    ensure!(local_path(url).is_none() || !is_vague, "{url}: refusing to delete '/', '.' or '..'");
+    ensure!(local_path(url).is_none() || !is_vague, "{shown}: refusing to delete '/', '.' or '..'");
     Ok(Doomed { url: format!("{}/", url.strip_suffix('/').unwrap_or(url)), is_folder: true })
 }
 

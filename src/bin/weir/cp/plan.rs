@@ -4,7 +4,7 @@ use std::collections::hash_map::{self, HashMap};
 use std::path::{Component, Path};
 
 use anyhow::{bail, ensure};
-use tensorweir::filesystem::{Entry, ErrorKind, FileSystem};
+use tensorweir::filesystem::{Entry, ErrorKind, FileSystem, display_url};
 
 use super::Args;
 use crate::exit::Failures;
@@ -32,7 +32,8 @@ pub(super) async fn make(fs: &FileSystem, args: &Args, failures: &Failures) -> a
                     }
                     hash_map::Entry::Occupied(first) if *first.get() == job.from => {}
                     hash_map::Entry::Occupied(first) => {
-                        failures.report(format!("{}: {} is the copy of {}", job.from, job.to, first.get()));
+                        let [from, to, first] = [&job.from, &job.to, first.get()].map(|url| display_url(url));
+                        failures.report(format!("{from}: {to} is the copy of {first}"));
                     }
                 }
             }
@@ -67,8 +68,8 @@ impl<'a> Target<'a> {
             let name = (keeps_name || self.url.ends_with('/')).then_some(name);
             return Ok(vec![self.job(&url, name, metadata.size)]);
         }
-        ensure!(self.args.recursive, "{url}: is a folder; pass -r to copy it");
-        ensure!(!self.is_file, "{}: is not a folder", self.url);
+        ensure!(self.args.recursive, "{}: is a folder; pass -r to copy it", display_url(&url));
+        ensure!(!self.is_file, "{}: is not a folder", display_url(self.url));
         let means_contents = !by_glob && (url.ends_with('/') || matches!(name, "" | "." | ".."));
         let parent = if keeps_name && !means_contents { format!("{name}/") } else { String::new() };
         let start = url.strip_suffix('/').unwrap_or(&url).len() + 1;
@@ -82,15 +83,16 @@ impl<'a> Target<'a> {
 
     /// A copy to `name` inside the target, or without one to the target itself.
     fn job(&self, from: &str, name: Option<&str>, size: u64) -> anyhow::Result<Job> {
+        let (source, target) = (display_url(from), display_url(self.url));
         let to = match name {
             None => self.url.to_owned(),
-            Some(_) if self.is_file => bail!("{from}: {} is not a folder", self.url),
+            Some(_) if self.is_file => bail!("{source}: {target} is not a folder"),
             Some(name) if !stays_inside(name, local_path(self.url).is_some()) => {
-                bail!("{from}: {name:?} cannot be the name of a file inside {}", self.url)
+                bail!("{source}: {name:?} cannot be the name of a file inside {target}")
             }
             Some(name) => format!("{}/{name}", self.url.strip_suffix('/').unwrap_or(self.url)),
         };
-        ensure!(!is_same_file(from, &to), "{from} and {to} are the same file");
+        ensure!(!is_same_file(from, &to), "{source} and {} are the same file", display_url(&to));
         Ok(Job { from: from.to_owned(), to, size })
     }
 }
