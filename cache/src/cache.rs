@@ -5,9 +5,10 @@ use std::sync::{Arc, Weak};
 
 use tensorweir_monitoring::inspect::{self, CacheSnapshot, Registration};
 
+use crate::explain::Cause;
 use crate::memory::Memory;
-use crate::metrics::{Metrics, Source};
-use crate::readahead::Allowance;
+use crate::metrics::Metrics;
+use crate::readahead::{Allowance, Streams};
 use crate::{BlockCacheBuilder, CachedFile, Eviction, Fetcher, FileKey, Result};
 
 /// A cache of blocks of files. Clones refer to the same cache.
@@ -19,9 +20,17 @@ pub(crate) struct Engine {
     pub(crate) block_size: u64,
     pub(crate) memory: Memory,
     pub(crate) allowance: Arc<Allowance>,
+    pub(crate) streams: Streams,
     pub(crate) metrics: Metrics,
     eviction: Eviction,
     registration: Registration,
+}
+
+impl Engine {
+    /// The free bytes, if read-ahead beyond them would cost hits.
+    pub(crate) fn room_to_spare(&self) -> Option<u64> {
+        self.memory.is_room_precious().then(|| self.memory.free())
+    }
 }
 
 impl BlockCache {
@@ -36,7 +45,8 @@ impl BlockCache {
         Ok(Self(Arc::new(Engine {
             block_size: settings.block_size,
             memory: Memory::new(&settings, &metrics),
-            allowance: Arc::new(Allowance::new(settings.memory, settings.clock)),
+            allowance: Arc::new(Allowance::new(settings.memory, settings.block_size, settings.clock)),
+            streams: Streams::default(),
             metrics,
             eviction: settings.eviction,
             registration,
@@ -76,7 +86,7 @@ impl BlockCache {
     /// Counts bytes that a reader got past the cache, because their file has no signature.
     pub fn count_uncacheable(&self, bytes: u64) {
         self.0.metrics.uncacheable_bytes.increment_by(bytes);
-        self.0.metrics.read_bytes(Source::Origin).increment_by(bytes);
+        self.0.metrics.missed(Cause::NotCacheable, bytes);
     }
 
     /// The cache's state. What only the fetchers know, such as the number of requests, is left at 0.
@@ -87,6 +97,9 @@ impl BlockCache {
         snapshot.memory = self.0.memory.usage();
         snapshot.read_bytes = self.0.metrics.read_by_source();
         snapshot.uncacheable_bytes = self.0.metrics.uncacheable_bytes.value();
+        snapshot.missed_bytes = self.0.metrics.missed_by_cause();
+        snapshot.wasted_bytes = self.0.metrics.wasted_bytes.value();
+        snapshot.predictions = self.0.memory.predictions();
         snapshot
     }
 

@@ -10,6 +10,7 @@ use futures::stream::BoxStream;
 
 use crate::cache::Engine;
 use crate::fetch::Run;
+use crate::memory::Block;
 use crate::reader::Cursor;
 use crate::{Error, ErrorKind, FileKey, Reader, Result, readahead};
 
@@ -101,6 +102,22 @@ impl CachedFile {
         }
     }
 
+    /// Brings `range` into the cache whatever the eviction policy would admit, and tells `progress` of each
+    /// stretch of bytes. They count as hits when they are read.
+    pub async fn warm(&self, range: Range<u64>, mut progress: impl FnMut(u64)) -> Result<()> {
+        let mut cursor = Cursor::new(self, self.clamp(range));
+        while !cursor.is_done() {
+            let (bytes, block) = poll_fn(|cx| cursor.poll_keep(self, cx)).await?;
+            if let Some(block) = block {
+                self.warmed(&block).await;
+            }
+            progress(bytes);
+        }
+        Ok(())
+    }
+
+    async fn warmed(&self, _block: &Arc<Block>) {}
+
     /// Whether the budget can hold a block of this file.
     pub(crate) fn fits(&self) -> bool {
         self.engine.memory.can_hold(&self.key)
@@ -118,7 +135,7 @@ impl CachedFile {
     }
 
     async fn visit(&self, range: Range<u64>, mut visit: impl FnMut(&[u8])) -> Result<()> {
-        let mut cursor = Cursor::new(range);
+        let mut cursor = Cursor::new(self, range);
         while !cursor.is_done() {
             poll_fn(|cx| cursor.poll_visit(self, cx, &mut visit)).await?;
         }

@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
 
-use xxhash_rust::xxh3::xxh3_128;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128};
 
 /// What tells one version of a file from all others: a strong validator, such as an ETag, and the size.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -70,6 +70,11 @@ impl FileKey {
         self.0.signature.size
     }
 
+    /// Stands for this version where a rare collision costs nothing but accuracy.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        self.0.digest as u64
+    }
+
     /// The length of the key's texts.
     pub(crate) fn text_len(&self) -> usize {
         self.0.texts().iter().map(|text| text.len()).sum()
@@ -99,7 +104,7 @@ impl Parts {
 
 impl Hash for FileKey {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        hasher.write_u64(self.0.digest as u64);
+        hasher.write_u64(self.fingerprint());
     }
 }
 
@@ -111,6 +116,16 @@ pub(crate) struct BlockKey {
 }
 
 impl BlockKey {
+    /// As [`FileKey::fingerprint`], for the block.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        xxh3_64_with_seed(&self.file.0.digest.to_le_bytes(), self.index)
+    }
+
+    /// A fingerprint that all versions of the block share.
+    pub(crate) fn place(&self) -> u64 {
+        xxh3_64_with_seed(self.file.name().as_bytes(), xxh3_64(self.file.namespace().as_bytes()) ^ self.index)
+    }
+
     /// The part of the file that the block holds.
     pub(crate) fn span(&self, block_size: u64) -> Range<u64> {
         let start = self.index * block_size;

@@ -35,6 +35,7 @@ mod clock;
 mod error;
 mod eviction;
 mod expiring;
+mod explain;
 mod fetch;
 mod file;
 mod key;

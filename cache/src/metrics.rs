@@ -1,7 +1,9 @@
 //! What a cache counts.
 
-use tensorweir_monitoring::inspect::BySource;
+use tensorweir_monitoring::inspect::{ByCause, BySource};
 use tensorweir_monitoring::{Component, Counter, CounterCell, IntGauge, IntGaugeCell, Registry, Result};
+
+use crate::explain::Cause;
 
 /// Where bytes came from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -15,9 +17,14 @@ pub(crate) enum Source {
 /// The labels of [`Source`], in its order.
 const SOURCES: [&str; 4] = ["memory", "disk", "shared", "origin"];
 
+/// The labels of [`Cause`], in its order.
+const CAUSES: [&str; 5] = ["first_read", "capacity", "changed", "damaged", "not_cacheable"];
+
 /// The families that all caches of a registry share.
 struct Families {
     read_bytes: Counter<2>,
+    missed_bytes: Counter<2>,
+    wasted_bytes: Counter<1>,
     uncacheable_bytes: Counter<1>,
     used_bytes: IntGauge<2>,
     capacity_bytes: IntGauge<2>,
@@ -32,6 +39,18 @@ impl Component for Families {
                 "weir_read_bytes_total",
                 "Bytes handed to readers. The first pass over a block counts under the tier that supplied it.",
                 ["cache", "source"],
+            )?,
+            missed_bytes: Counter::new(
+                registry,
+                "weir_cache_missed_bytes_total",
+                "Bytes handed to readers from the origin, by the reason that no tier had them.",
+                ["cache", "cause"],
+            )?,
+            wasted_bytes: Counter::new(
+                registry,
+                "weir_read_ahead_wasted_bytes_total",
+                "Bytes that were fetched ahead of a reader, and left memory unread.",
+                ["cache"],
             )?,
             uncacheable_bytes: Counter::new(
                 registry,
@@ -52,6 +71,8 @@ impl Component for Families {
 #[derive(Debug)]
 pub(crate) struct Metrics {
     read_bytes: [CounterCell; 4],
+    missed_bytes: [CounterCell; 5],
+    pub(crate) wasted_bytes: CounterCell,
     pub(crate) uncacheable_bytes: CounterCell,
     pub(crate) memory: TierGauges,
 }
@@ -72,6 +93,8 @@ impl Metrics {
         };
         Ok(Self {
             read_bytes: SOURCES.map(|source| from_zero(&families.read_bytes, [cache, source])),
+            missed_bytes: CAUSES.map(|cause| from_zero(&families.missed_bytes, [cache, cause])),
+            wasted_bytes: from_zero(&families.wasted_bytes, [cache]),
             uncacheable_bytes: from_zero(&families.uncacheable_bytes, [cache]),
             memory: tier("memory"),
         })
@@ -79,6 +102,19 @@ impl Metrics {
 
     pub(crate) fn read_bytes(&self, source: Source) -> &CounterCell {
         &self.read_bytes[source as usize]
+    }
+
+    /// Counts bytes that a reader got from the origin.
+    pub(crate) fn missed(&self, cause: Cause, bytes: u64) {
+        self.read_bytes(Source::Origin).increment_by(bytes);
+        self.missed_bytes[cause as usize].increment_by(bytes);
+    }
+
+    pub(crate) fn missed_by_cause(&self) -> ByCause {
+        let mut bytes = ByCause::default();
+        [bytes.first_read, bytes.capacity, bytes.changed, bytes.damaged, bytes.not_cacheable] =
+            self.missed_bytes.each_ref().map(CounterCell::value);
+        bytes
     }
 
     pub(crate) fn read_by_source(&self) -> BySource {

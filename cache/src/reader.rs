@@ -11,8 +11,9 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use futures::{FutureExt, Stream, StreamExt};
 
+use crate::explain::Cause;
 use crate::fetch::{Run, wrong_length};
-use crate::memory::{Arrival, Block, Slot};
+use crate::memory::{Arrival, Block, Sequel, Slot};
 use crate::metrics::Source;
 use crate::readahead::ReadAhead;
 use crate::{ByteStream, CachedFile, Result};
@@ -34,7 +35,7 @@ pub struct Reader {
 
 impl Reader {
     pub(crate) fn new(file: CachedFile, range: Range<u64>) -> Self {
-        Self { file, cursor: Cursor::new(range) }
+        Self { cursor: Cursor::new(&file, range), file }
     }
 }
 
@@ -47,7 +48,10 @@ impl Stream for Reader {
             return Poll::Ready(None);
         }
         let piece = ready!(cursor.poll_piece(file, cx)).map(|piece| match piece {
-            Piece::Direct(bytes) => bytes,
+            Piece::Direct(bytes) => {
+                count_direct(file, &bytes);
+                bytes
+            }
             Piece::Cached(block, part) => {
                 let lent = (part.len() > COPY_PIECE).then(|| block.lend(part.clone())).flatten();
                 let copy = || {
@@ -74,6 +78,7 @@ pub(crate) struct Cursor {
     state: State,
     /// How often it has waited since it last moved.
     waits: u8,
+    has_moved: bool,
     ahead: ReadAhead,
 }
 
@@ -91,8 +96,14 @@ enum Piece {
 }
 
 impl Cursor {
-    pub(crate) fn new(range: Range<u64>) -> Self {
-        Self { rest: range, state: State::Looking, waits: 0, ahead: ReadAhead::default() }
+    pub(crate) fn new(file: &CachedFile, range: Range<u64>) -> Self {
+        Self {
+            ahead: ReadAhead::new(file, &range),
+            rest: range,
+            state: State::Looking,
+            waits: 0,
+            has_moved: false,
+        }
     }
 
     pub(crate) fn is_done(&self) -> bool {
@@ -107,13 +118,33 @@ impl Cursor {
         visit: &mut impl FnMut(&[u8]),
     ) -> Poll<Result<()>> {
         match ready!(self.poll_piece(file, cx))? {
-            Piece::Direct(bytes) => visit(&bytes),
+            Piece::Direct(bytes) => {
+                visit(&bytes);
+                count_direct(file, &bytes);
+            }
             Piece::Cached(block, part) => {
                 visit(&block.bytes()[part.clone()]);
                 self.consume(file, &block, part);
             }
         }
         Poll::Ready(Ok(()))
+    }
+
+    /// Has the next block kept without handing it to anyone. Returns how far the cursor moved, and the block
+    /// unless memory cannot hold it.
+    pub(crate) fn poll_keep(
+        &mut self,
+        file: &CachedFile,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(u64, Option<Arc<Block>>)>> {
+        Poll::Ready(Ok(match ready!(self.poll_piece(file, cx))? {
+            Piece::Direct(bytes) => (bytes.len() as u64, None),
+            Piece::Cached(block, part) => {
+                file.engine.memory.note_read(&block, 0..block.bytes().len(), false, Sequel::Keep);
+                self.advance(part.len() as u64);
+                (part.len() as u64, Some(block))
+            }
+        }))
     }
 
     fn poll_piece(&mut self, file: &CachedFile, cx: &mut Context<'_>) -> Poll<Result<Piece>> {
@@ -146,7 +177,6 @@ impl Cursor {
                     if self.rest.start == *end {
                         (self.state, self.waits) = (State::Looking, 0);
                     }
-                    file.engine.metrics.read_bytes(Source::Origin).increment_by(bytes.len() as u64);
                     if !bytes.is_empty() {
                         return Poll::Ready(Ok(Piece::Direct(bytes)));
                     }
@@ -196,14 +226,32 @@ impl Cursor {
     }
 
     fn consume(&mut self, file: &CachedFile, block: &Block, part: Range<usize>) {
-        let length = part.len() as u64;
-        let fresh = file.engine.memory.note_read(block, part);
+        let (length, is_sequential) = (part.len() as u64, self.ahead.is_sequential());
+        let continues = part.start > 0 && (self.has_moved || is_sequential);
+        self.advance(length);
+        let sequel = match part.end == block.bytes().len() {
+            true => Sequel::Passed,
+            false if is_sequential || !self.is_done() => Sequel::More,
+            false => Sequel::Maybe,
+        };
+        let fresh = file.engine.memory.note_read(block, part, continues, sequel);
+
         let metrics = &file.engine.metrics;
-        if fresh > 0 {
-            metrics.read_bytes(block.source).increment_by(fresh);
+        match block.source {
+            _ if fresh == 0 => {}
+            Source::Origin => metrics.missed(block.cause, fresh),
+            source => metrics.read_bytes(source).increment_by(fresh),
         }
         metrics.read_bytes(Source::Memory).increment_by(length - fresh);
-        self.rest.start += length;
-        self.waits = 0;
     }
+
+    fn advance(&mut self, length: u64) {
+        self.rest.start += length;
+        (self.waits, self.has_moved) = (0, true);
+    }
+}
+
+/// Bytes go past the cache only for want of room.
+fn count_direct(file: &CachedFile, bytes: &Bytes) {
+    file.engine.metrics.missed(Cause::Capacity, bytes.len() as u64);
 }

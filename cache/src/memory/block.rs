@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use super::budget::Buffer;
 use super::passes::Passes;
+use crate::explain::Cause;
 use crate::key::BlockKey;
 use crate::metrics::Source;
 
@@ -18,15 +19,17 @@ pub(crate) struct Block {
     pub(crate) key: BlockKey,
     /// The tier that supplied it.
     pub(crate) source: Source,
+    /// Why it was missing, if that tier is the origin.
+    pub(crate) cause: Cause,
     pub(super) passes: Mutex<Passes>,
     buffer: Buffer,
     loans: Mutex<usize>,
 }
 
 impl Block {
-    pub(super) fn new(id: u64, key: BlockKey, source: Source, buffer: Buffer) -> Self {
+    pub(super) fn new(id: u64, key: BlockKey, source: Source, cause: Cause, buffer: Buffer) -> Self {
         let passes = Mutex::new(Passes::new(buffer.bytes().len()));
-        Self { id, key, source, passes, buffer, loans: Mutex::new(0) }
+        Self { id, key, source, cause, passes, buffer, loans: Mutex::new(0) }
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {

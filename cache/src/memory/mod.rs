@@ -10,7 +10,7 @@ mod residency;
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use crossbeam_queue::ArrayQueue;
@@ -19,20 +19,24 @@ use futures::FutureExt;
 use futures::channel::oneshot;
 use futures::future::Shared;
 use parking_lot::{Mutex, MutexGuard};
-use tensorweir_monitoring::inspect::TierUse;
+use tensorweir_monitoring::CounterCell;
+use tensorweir_monitoring::inspect::{Prediction, TierUse};
 
 pub(crate) use self::block::Block;
 use self::budget::Budget;
 pub(crate) use self::budget::Buffer;
-use self::residency::Residency;
+pub(crate) use self::residency::Sequel;
+use self::residency::{Read, Residency};
+use crate::explain::Causes;
 use crate::key::BlockKey;
 use crate::metrics::{Metrics, Source};
 use crate::readahead::Ticket;
-use crate::{BlockCacheBuilder, Clock, FileKey, Result};
+use crate::{BlockCacheBuilder, FileKey, Result};
 
 /// What a block costs beside its bytes and its key's texts: its entries in the map and the eviction
-/// order at their emptiest, its own and its file's records, and the allocator's headers.
-pub(crate) const BOOKKEEPING: u64 = 512;
+/// order at their emptiest, its own and its file's records, its share of the policy's history, and the
+/// allocator's headers.
+pub(crate) const BOOKKEEPING: u64 = 640;
 
 /// How many reads may wait to be entered in the eviction order.
 const BACKLOG: usize = 256;
@@ -61,12 +65,15 @@ pub(crate) struct Memory {
     slots: DashMap<BlockKey, Slot, foldhash::fast::RandomState>,
     residency: Mutex<Residency>,
     /// Reads that found `residency` locked. Whoever locks it next enters them.
-    backlog: ArrayQueue<u64>,
+    backlog: ArrayQueue<Read>,
     budget: Arc<Budget>,
     /// Fetches ask for memory in turn, so that none starves when it is short.
     turn: tokio::sync::Mutex<()>,
     next_id: AtomicU64,
-    clock: Arc<dyn Clock>,
+    /// What `residency` last said, so that it can be read without the lock.
+    is_room_precious: AtomicBool,
+    causes: Causes,
+    wasted_bytes: CounterCell,
 }
 
 impl Memory {
@@ -74,12 +81,14 @@ impl Memory {
         Self {
             block_size: settings.block_size,
             slots: DashMap::default(),
-            residency: Mutex::new(Residency::new()),
+            residency: Mutex::new(Residency::new(settings.eviction, settings.memory, settings.clock.clone())),
             backlog: ArrayQueue::new(BACKLOG),
             budget: Arc::new(Budget::new(settings.memory, settings.block_size, metrics.memory.clone())),
             turn: tokio::sync::Mutex::new(()),
             next_id: AtomicU64::new(0),
-            clock: settings.clock.clone(),
+            is_room_precious: AtomicBool::new(false),
+            causes: Causes::new(settings.memory),
+            wasted_bytes: metrics.wasted_bytes.clone(),
         }
     }
 
@@ -87,6 +96,24 @@ impl Memory {
         let mut usage = TierUse::default();
         (usage.used_bytes, usage.capacity_bytes) = (self.budget.used(), self.budget.capacity);
         usage
+    }
+
+    pub(crate) fn free(&self) -> u64 {
+        self.budget.capacity - self.budget.used()
+    }
+
+    /// Whether each block that read-ahead pushes out is likely to cost a hit.
+    pub(crate) fn is_room_precious(&self) -> bool {
+        self.is_room_precious.load(Relaxed)
+    }
+
+    pub(crate) fn predictions(&self) -> Vec<Prediction> {
+        self.residency().forecast.predictions()
+    }
+
+    /// Notes that a block is about to be fetched because its stored copy is damaged.
+    pub(crate) fn note_damage(&self, key: &BlockKey) {
+        self.causes.damaged(key);
     }
 
     pub(crate) fn can_hold(&self, file: &FileKey) -> bool {
@@ -132,26 +159,48 @@ impl Memory {
         }
     }
 
-    pub(crate) fn publish(&self, key: BlockKey, buffer: Buffer, source: Source, ticket: Option<Ticket>) {
-        let block = Arc::new(Block::new(self.next_id.fetch_add(1, Relaxed), key.clone(), source, buffer));
+    pub(crate) fn publish(
+        &self,
+        key: BlockKey,
+        buffer: Buffer,
+        source: Source,
+        ticket: Option<Ticket>,
+    ) -> Arc<Block> {
+        let (id, cause) = (self.next_id.fetch_add(1, Relaxed), self.causes.arrived(&key));
+        let block = Arc::new(Block::new(id, key.clone(), source, cause, buffer));
         let mut residency = self.residency();
-        residency.arrive(block.clone(), ticket, self.clock.now());
-        self.slots.insert(key, Slot::Ready(block));
+        residency.arrive(block.clone(), ticket);
+        self.slots.insert(key, Slot::Ready(block.clone()));
+        self.is_room_precious.store(residency.is_room_precious(), Relaxed);
+        block
     }
 
     /// Notes that a reader got `part` of a block, and returns how many bytes of it nobody had read.
-    pub(crate) fn note_read(&self, block: &Block, part: Range<usize>) -> u64 {
-        let fresh = block.passes.lock().read(part);
+    /// The reader may know that the piece `continues` its pass.
+    pub(crate) fn note_read(
+        &self,
+        block: &Block,
+        part: Range<usize>,
+        continues: bool,
+        sequel: Sequel,
+    ) -> u64 {
+        let mut passes = block.passes.lock();
+        let begins = passes.begins(&part, continues, self.next_id.load(Relaxed));
+        let fresh = passes.read(part);
+        drop(passes);
+
+        let pass = begins.then(|| (block.key.fingerprint(), self.charge(&block.key)));
+        let read = Read { id: block.id, pass, sequel };
         match self.residency.try_lock() {
-            Some(residency) => self.catch_up(residency).read(block.id),
-            None => self.backlog.push(block.id).unwrap_or_else(|id| self.residency().read(id)),
+            Some(residency) => self.catch_up(residency).read(read),
+            None => self.backlog.push(read).unwrap_or_else(|read| self.residency().read(read)),
         }
         fresh as u64
     }
 
     /// Frees the read-ahead of readers that have stalled.
     pub(crate) fn sweep(&self) {
-        self.residency().sweep(self.clock.now());
+        self.residency().sweep();
     }
 
     pub(crate) fn blocks_of(&self, file: &FileKey) -> Vec<Arc<Block>> {
@@ -170,6 +219,7 @@ impl Memory {
 
     pub(crate) fn clear(&self) {
         self.discard(self.blocks_where(|_| true));
+        self.residency().reset();
         self.budget.shrink();
     }
 
@@ -181,8 +231,16 @@ impl Memory {
         for block in blocks {
             let mut residency = self.residency();
             if residency.remove(block.id).is_some() {
-                self.slots.remove(&block.key);
+                self.forget(&block);
             }
+        }
+    }
+
+    /// The caller holds `residency`, and has taken the block out of it.
+    fn forget(&self, block: &Block) {
+        self.slots.remove(&block.key);
+        if block.passes.lock().is_unread() {
+            self.wasted_bytes.increment_by(block.bytes().len() as u64);
         }
     }
 
@@ -193,8 +251,8 @@ impl Memory {
                 return Ok(Some(buffer));
             }
             let mut residency = self.residency();
-            let Some(victim) = residency.evict(urgency, self.clock.now()) else { return Ok(None) };
-            self.slots.remove(&victim.key);
+            let Some(victim) = residency.evict(urgency) else { return Ok(None) };
+            self.forget(&victim);
             drop(residency); // Before the victim, whose memory takes a while to free.
         }
     }
@@ -204,7 +262,7 @@ impl Memory {
     }
 
     fn catch_up<'a>(&self, mut residency: MutexGuard<'a, Residency>) -> MutexGuard<'a, Residency> {
-        std::iter::from_fn(|| self.backlog.pop()).take(BACKLOG).for_each(|id| residency.read(id));
+        std::iter::from_fn(|| self.backlog.pop()).take(BACKLOG).for_each(|read| residency.read(read));
         residency
     }
 }

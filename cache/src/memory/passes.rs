@@ -1,6 +1,9 @@
-//! Telling the first pass over a block from later ones, however it is cut into pieces.
+//! Telling one pass over a block from the next, however it is cut into pieces.
 
 use std::ops::Range;
+
+/// A piece that comes this many fetches after the one before belongs to another pass.
+const MAX_PAUSE: u64 = 64;
 
 /// What has been read of one block, in up to 64 equal parts.
 #[derive(Debug)]
@@ -11,21 +14,40 @@ pub(super) struct Passes {
     touched: u64,
     /// Where the first pass stopped. The rest of that part is still unread.
     frontier: usize,
+    /// The parts that the latest pass has touched, where it stopped, and how many fetches had been made then.
+    current: u64,
+    end: usize,
+    fetches: u64,
 }
 
 impl Passes {
     pub(super) fn new(length: usize) -> Self {
-        Self {
-            shift: length.div_ceil(64).next_power_of_two().trailing_zeros() as u8,
-            touched: 0,
-            frontier: 0,
-        }
+        let shift = length.div_ceil(64).next_power_of_two().trailing_zeros() as u8;
+        Self { shift, touched: 0, frontier: 0, current: 0, end: 0, fetches: 0 }
+    }
+
+    pub(super) fn is_unread(&self) -> bool {
+        self.touched == 0
+    }
+
+    /// Whether a piece, which is not empty, begins a pass. It does not if its reader says that it `continues`
+    /// one, if it follows the piece before, or if it comes soon after and is of other parts.
+    pub(super) fn begins(&mut self, piece: &Range<usize>, continues: bool, fetches: u64) -> bool {
+        let parts = self.parts(piece);
+        let is_apart = parts & self.current != 0 || fetches.wrapping_sub(self.fetches) > MAX_PAUSE;
+        let begins = self.current == 0 || (!continues && piece.start != self.end && is_apart);
+        self.current = if begins { parts } else { self.current | parts };
+        (self.end, self.fetches) = (piece.end, fetches);
+        begins
+    }
+
+    fn parts(&self, piece: &Range<usize>) -> u64 {
+        (u64::MAX << (piece.start >> self.shift)) & (u64::MAX >> (63 - ((piece.end - 1) >> self.shift)))
     }
 
     /// Notes a piece, which is not empty, and returns how many of its bytes are read for the first time.
     pub(super) fn read(&mut self, piece: Range<usize>) -> usize {
-        let (first, last) = (piece.start >> self.shift, (piece.end - 1) >> self.shift);
-        let parts = (u64::MAX << first) & (u64::MAX >> (63 - last));
+        let parts = self.parts(&piece);
         let overlap = |from: usize, part: usize| {
             piece.end.min((part + 1) << self.shift).saturating_sub(piece.start.max(from))
         };
@@ -64,6 +86,16 @@ mod tests {
                 || (0..length).step_by(step).map(|at| passes.read(at..length.min(at + step))).sum::<usize>();
             assert_eq!([pass(), pass()], [length, 0], "{length} bytes in pieces of {step}");
         }
+    }
+
+    #[test]
+    fn the_pieces_of_one_pass_count_once() {
+        let mut passes = Passes::new(65_536);
+        let pieces = [(0..10, 0), (10..20, 900), (9000..9100, 901), (0..10, 902), (30_000..30_001, 999)];
+        assert_eq!(
+            pieces.map(|(piece, fetches)| passes.begins(&piece, false, fetches)),
+            [true, false, false, true, true]
+        );
     }
 
     #[test]

@@ -1,5 +1,6 @@
-//! The order in which blocks leave memory.
+//! Which blocks are held for a reader, and which the eviction policy keeps.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -7,7 +8,10 @@ use foldhash::fast::RandomState;
 use lru::LruCache;
 
 use super::{Block, Urgency};
+use crate::eviction::{Order, Shadows};
+use crate::explain::Forecast;
 use crate::readahead::Ticket;
+use crate::{Clock, Eviction};
 
 /// A reader that has not moved for this long has stalled, and loses its hold on blocks.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -17,81 +21,150 @@ const GRACE: Duration = Duration::from_millis(50);
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
 
-type Order<T> = LruCache<u64, T, RandomState>;
+/// How many blocks are held for readers that may have gone. A large cache spares a 32nd of its blocks.
+const MIN_TENTATIVE: usize = 32;
 
-/// Every block that is in memory stands in one of these lists.
-pub(super) struct Residency {
-    /// Blocks that have been read.
-    kept: Order<Arc<Block>>,
-    /// Blocks that a reader is about to read, in the order of their arrival.
-    awaited: Order<Awaited>,
-    /// Blocks that nobody came for.
-    spare: Order<Arc<Block>>,
-    last_sweep: Option<Instant>,
+/// One piece that a reader got.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Read {
+    pub(super) id: u64,
+    /// The block's fingerprint and charge, if the piece begins a pass. Only passes count as reads.
+    pub(super) pass: Option<(u64, u64)>,
+    pub(super) sequel: Sequel,
 }
 
-struct Awaited {
+/// What becomes of a block after a piece of it has been read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sequel {
+    /// The reader has passed it.
+    Passed,
+    /// The reader stopped inside it, and may come back for more.
+    Maybe,
+    /// The reader will go on in it.
+    More,
+    /// It is to be kept, whatever the policy would say.
+    Keep,
+}
+
+/// Every block that is in memory is either held or in the policy's order.
+pub(super) struct Residency {
+    order: Order<Arc<Block>>,
+    /// Blocks that a reader is about to read, or is in the middle of and the policy does not want.
+    held: LruCache<u64, Held, RandomState>,
+    /// Those that were held on a [`Sequel::Maybe`], oldest first.
+    tentative: VecDeque<u64>,
+    shadows: Option<Shadows>,
+    pub(super) forecast: Forecast,
+    last_sweep: Option<Instant>,
+    clock: Arc<dyn Clock>,
+}
+
+struct Held {
     block: Arc<Block>,
     since: Instant,
     ticket: Option<Ticket>,
+    is_tentative: bool,
 }
 
 impl Residency {
-    pub(super) fn new() -> Self {
-        fn order<T>() -> Order<T> {
-            LruCache::unbounded_with_hasher(RandomState::default())
+    pub(super) fn new(eviction: Eviction, capacity: u64, clock: Arc<dyn Clock>) -> Self {
+        Self {
+            order: Order::default(),
+            held: LruCache::unbounded_with_hasher(RandomState::default()),
+            tentative: VecDeque::new(),
+            shadows: (eviction != Eviction::Lru).then(|| Shadows::new(eviction, capacity)),
+            forecast: Forecast::new(eviction, capacity),
+            last_sweep: None,
+            clock,
         }
-        Self { kept: order(), awaited: order(), spare: order(), last_sweep: None }
     }
 
-    pub(super) fn arrive(&mut self, block: Arc<Block>, ticket: Option<Ticket>, now: Instant) {
-        self.awaited.put(block.id, Awaited { block, since: now, ticket });
+    pub(super) fn is_room_precious(&self) -> bool {
+        self.shadows.as_ref().is_some_and(Shadows::is_room_precious)
     }
 
-    pub(super) fn read(&mut self, id: u64) {
-        if self.kept.get(&id).is_none()
-            && let Some(block) = self.remove(id)
-        {
-            self.kept.put(id, block);
+    pub(super) fn arrive(&mut self, block: Arc<Block>, ticket: Option<Ticket>) {
+        self.held.put(block.id, Held { block, since: self.clock.now(), ticket, is_tentative: false });
+    }
+
+    pub(super) fn read(&mut self, Read { id, pass, sequel }: Read) {
+        if let Some((fingerprint, bytes)) = pass {
+            self.shadows.iter_mut().for_each(|shadows| shadows.read(fingerprint, bytes));
+            self.forecast.read(fingerprint, bytes);
+        }
+        if self.order.touch(id) {
+            return;
+        }
+        let was_tentative = self.held.peek(&id).is_some_and(|held| held.is_tentative);
+        let Some(block) = self.remove(id) else { return };
+        let needed = self.shadows.as_ref().map_or(1, Shadows::reads_needed);
+        let admitted = pass.is_some_and(|(fingerprint, _)| self.order.admits(fingerprint, needed));
+        match sequel {
+            _ if admitted || sequel == Sequel::Keep => self.order.insert(id, block, true),
+            Sequel::Maybe | Sequel::More => {
+                let is_tentative = sequel == Sequel::Maybe;
+                self.held.put(id, Held { block, since: self.clock.now(), ticket: None, is_tentative });
+                if is_tentative && !was_tentative {
+                    self.queue_tentative(id);
+                }
+            }
+            _ => self.order.insert(id, block, false),
         }
     }
 
     pub(super) fn remove(&mut self, id: u64) -> Option<Arc<Block>> {
-        let awaited = self.awaited.pop(&id).map(|awaited| awaited.block);
-        awaited.or_else(|| self.spare.pop(&id)).or_else(|| self.kept.pop(&id))
+        self.held.pop(&id).map(|held| held.block).or_else(|| self.order.remove(id))
+    }
+
+    /// Starts the order afresh if it is empty, so that all is admitted until memory is full again.
+    pub(super) fn reset(&mut self) {
+        if self.order.len() == 0 {
+            self.order = Order::default();
+        }
     }
 
     /// Takes out the block that is missed least. Only demand may take one that a reader still expects.
-    pub(super) fn evict(&mut self, urgency: Urgency, now: Instant) -> Option<Arc<Block>> {
-        self.sweep(now);
-        if let Some((_, block)) = self.spare.pop_mru().or_else(|| self.kept.pop_lru()) {
-            return Some(block);
+    pub(super) fn evict(&mut self, urgency: Urgency) -> Option<Arc<Block>> {
+        self.sweep();
+        let unheld = self.order.evict();
+        if unheld.is_some() || urgency == Urgency::Ahead {
+            return unheld;
         }
-        if urgency == Urgency::Ahead {
-            return None;
-        }
-        let newest_ahead = self.awaited.iter().find(|(_, awaited)| awaited.ticket.is_some());
-        let oldest = || self.awaited.peek_lru().filter(|(_, awaited)| now >= awaited.since + GRACE);
+        let newest_ahead = self.held.iter().find(|(_, held)| held.ticket.is_some());
+        let oldest = || self.held.peek_lru().filter(|(_, held)| self.clock.now() >= held.since + GRACE);
         let (&id, _) = newest_ahead.or_else(oldest)?;
         self.remove(id)
     }
 
     /// Stops holding blocks for readers that have stalled.
-    pub(super) fn sweep(&mut self, now: Instant) {
+    pub(super) fn sweep(&mut self) {
+        let now = self.clock.now();
         if self.last_sweep.is_some_and(|last| now < last + SWEEP_INTERVAL) {
             return;
         }
         self.last_sweep = Some(now);
-        let has_stalled = |awaited: &Awaited| {
-            let moved = awaited.ticket.as_ref().map_or(awaited.since, Ticket::reader_moved);
-            now >= moved.max(awaited.since) + PATIENCE
+        let has_stalled = |held: &Held| {
+            let moved = held.ticket.as_ref().map_or(held.since, Ticket::reader_moved);
+            now >= moved.max(held.since) + PATIENCE
         };
         let stalled: Vec<_> =
-            self.awaited.iter().filter(|(_, awaited)| has_stalled(awaited)).map(|(&id, _)| id).collect();
-        for id in stalled.into_iter().rev() {
-            if let Some(awaited) = self.awaited.pop(&id) {
-                self.spare.put(id, awaited.block);
+            self.held.iter().filter(|(_, held)| has_stalled(held)).map(|(&id, _)| id).collect();
+        stalled.into_iter().rev().for_each(|id| self.release(id));
+    }
+
+    fn queue_tentative(&mut self, id: u64) {
+        self.tentative.push_back(id);
+        while self.tentative.len() > MIN_TENTATIVE.max(self.order.len() / 32) {
+            let is_tentative = |id: &u64| self.held.peek(id).is_some_and(|held| held.is_tentative);
+            if let Some(oldest) = self.tentative.pop_front().filter(is_tentative) {
+                self.release(oldest);
             }
+        }
+    }
+
+    fn release(&mut self, id: u64) {
+        if let Some(held) = self.held.pop(&id) {
+            self.order.insert(id, held.block, false);
         }
     }
 }

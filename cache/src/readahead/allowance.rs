@@ -13,7 +13,10 @@ const MAX_BYTES: u64 = 256 << 20;
 
 #[derive(Debug)]
 pub(crate) struct Allowance {
-    limit: u64,
+    /// The limit while memory is not needed for hits, and while it is.
+    most: u64,
+    least: u64,
+    limit: AtomicU64,
     /// Bytes of blocks that were asked for ahead and are not read yet.
     held: AtomicU64,
     /// The accounts that hold any.
@@ -22,13 +25,22 @@ pub(crate) struct Allowance {
 }
 
 impl Allowance {
-    pub(crate) fn new(budget: u64, clock: Arc<dyn Clock>) -> Self {
-        Self { limit: MAX_BYTES.min(budget / 4), held: AtomicU64::new(0), holders: AtomicU64::new(0), clock }
+    pub(crate) fn new(budget: u64, block_size: u64, clock: Arc<dyn Clock>) -> Self {
+        let most = MAX_BYTES.min(budget / 4);
+        let least = (budget / 50).max(3 * block_size).min(most);
+        let (held, holders) = Default::default();
+        Self { most, least, limit: AtomicU64::new(most), held, holders, clock }
+    }
+
+    /// Where cached blocks want all but `spare` bytes, keeps read-ahead within half of those, down to its least.
+    pub(super) fn leave_room(&self, spare: Option<u64>) {
+        let limit = spare.map_or(self.most, |spare| spare.saturating_add(self.held.load(Relaxed)) / 2);
+        self.limit.store(limit.clamp(self.least, self.most), Relaxed);
     }
 
     /// How far one reader may be ahead.
     pub(super) fn share(&self) -> u64 {
-        self.limit / self.holders.load(Relaxed).max(1)
+        self.limit.load(Relaxed) / self.holders.load(Relaxed).max(1)
     }
 
     pub(super) fn open_account(self: &Arc<Self>) -> Arc<Account> {
@@ -55,7 +67,7 @@ impl Account {
 
     pub(super) fn take(self: &Arc<Self>, bytes: u64) -> Option<Ticket> {
         let allowance = &self.allowance;
-        let within = |held: u64| Some(held + bytes).filter(|&held| held <= allowance.limit);
+        let within = |held: u64| Some(held + bytes).filter(|&held| held <= allowance.limit.load(Relaxed));
         allowance.held.fetch_update(Relaxed, Relaxed, within).ok()?;
         if self.held.fetch_add(bytes, Relaxed) == 0 {
             allowance.holders.fetch_add(1, Relaxed);

@@ -1,121 +1,66 @@
 //! Asking for blocks before their reader gets to them.
 //!
-//! A reader's window doubles each time that it has to wait, so a slow reader keeps a small one. The
-//! window is filled by several requests side by side, which grow with it.
+//! Within a request, the rest of its range is certain to be wanted. Beyond it, blocks are asked for only
+//! once the reader has shown itself to be sequential.
 
 mod allowance;
+mod streams;
+mod window;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use self::allowance::Account;
+use parking_lot::Mutex;
+
 pub(crate) use self::allowance::{Allowance, Ticket};
+pub(crate) use self::streams::Streams;
+use self::window::{FIRST_WINDOW, Window};
 use crate::CachedFile;
 use crate::fetch::Run;
 
-const FIRST_WINDOW: u64 = 8 << 20;
-
-/// How many requests fill a window, while their sizes stay within the bounds below.
-const REQUESTS: u64 = 16;
-const MIN_REQUEST: u64 = 1 << 20;
-const MAX_REQUEST: u64 = 16 << 20;
-
-/// Bounds the work of one look where blocks are tiny.
-const MAX_WINDOW_BLOCKS: u64 = 4096;
-
-/// How far one reader's blocks have been asked for.
+/// The read-ahead of one request. Each method is given what is left of that request.
 #[derive(Debug)]
-pub(crate) struct ReadAhead {
-    /// The first block that has not been considered.
-    planned: u64,
-    window: u64,
-    account: Option<Arc<Account>>,
-}
+pub(crate) struct ReadAhead(Scope);
 
-impl Default for ReadAhead {
-    fn default() -> Self {
-        Self { planned: 0, window: FIRST_WINDOW, account: None }
-    }
+#[derive(Debug)]
+enum Scope {
+    Request(Window),
+    /// Shared by the requests of one sequential reader, and reaching to the end of the file.
+    Stream(Arc<Mutex<Window>>),
 }
 
 impl ReadAhead {
-    /// The reader found the first block of `rest` in memory.
+    pub(crate) fn new(file: &CachedFile, range: &Range<u64>) -> Self {
+        let stream = file.engine.streams.follow(file, range);
+        Self(stream.map_or_else(|| Scope::Request(Window::new(FIRST_WINDOW)), Scope::Stream))
+    }
+
+    /// Whether another request will probably go on where this one ends.
+    pub(crate) fn is_sequential(&self) -> bool {
+        matches!(self.0, Scope::Stream(_))
+    }
+
     pub(crate) fn advance(&mut self, file: &CachedFile, rest: &Range<u64>) {
-        if let Some(account) = &self.account {
-            account.note_movement();
-        }
-        self.top_up(file, rest, None);
+        self.with(file, rest, |window, rest| window.advance(file, rest));
     }
 
-    /// The reader found the first block of `rest` still on its way.
     pub(crate) fn waited(&mut self, file: &CachedFile, rest: &Range<u64>) {
-        if self.account.is_some() {
-            self.window = self.window.saturating_mul(2).min(file.engine.allowance.share().max(FIRST_WINDOW));
-        }
-        self.top_up(file, rest, None);
+        self.with(file, rest, |window, rest| window.waited(file, rest));
     }
 
-    /// The reader has claimed the first block of `rest` in `run`, which this extends and starts.
     pub(crate) fn missed(&mut self, file: &CachedFile, rest: &Range<u64>, run: Run) {
-        // What was in memory when it was considered may have left since.
-        self.planned = 0;
-        self.top_up(file, rest, Some(run));
+        self.with(file, rest, |window, rest| window.missed(file, rest, run));
     }
 
-    fn top_up(&mut self, file: &CachedFile, rest: &Range<u64>, run: Option<Run>) {
-        let blocks = file.blocks(rest.clone());
-        self.planned = self.planned.max(blocks.start + 1);
-        if self.planned < blocks.end {
-            let (window, request) = self.sizes(file);
-            let horizon = blocks.end.min(blocks.start + 1 + window);
-            // Only whole requests are made, or they would shrink to the pace of the reader.
-            let room = horizon.saturating_sub(self.planned);
-            let end = if horizon == blocks.end || run.is_some() { horizon } else { horizon - room % request };
-            return self.request(file, end, request, run);
+    fn with(&mut self, file: &CachedFile, rest: &Range<u64>, act: impl FnOnce(&mut Window, Range<u64>)) {
+        match &mut self.0 {
+            Scope::Request(window) => act(window, rest.clone()),
+            Scope::Stream(window) => act(&mut window.lock(), rest.start..file.size()),
         }
-        run.into_iter().for_each(Run::start);
-    }
-
-    /// The window and the size of a request, in blocks.
-    fn sizes(&self, file: &CachedFile) -> (u64, u64) {
-        let block_size = file.engine.block_size;
-        let window = self.window.min(file.engine.allowance.share());
-        let blocks = window.div_ceil(block_size).min(MAX_WINDOW_BLOCKS);
-        let request = (window / REQUESTS).clamp(MIN_REQUEST, MAX_REQUEST) / block_size;
-        (blocks, request.min(blocks / 2).max(1))
-    }
-
-    /// Asks for the missing blocks before `end`, in runs of up to `request`, while the allowance lasts.
-    fn request(&mut self, file: &CachedFile, end: u64, request: u64, mut run: Option<Run>) {
-        let memory = &file.engine.memory;
-        while self.planned < end {
-            let key = file.key.block(self.planned);
-            let is_missing = !memory.has(&key);
-            run.take_if(|run| !is_missing || run.len() >= request).into_iter().for_each(Run::start);
-            if is_missing {
-                let Some(ticket) = self.ticket(file, memory.charge(&key)) else { break };
-                if !run.get_or_insert_with(|| Run::new(file)).claim(key.index, Some(ticket)) {
-                    run.take().into_iter().for_each(Run::start);
-                }
-            }
-            self.planned += 1;
-        }
-        run.into_iter().for_each(Run::start);
-    }
-
-    fn ticket(&mut self, file: &CachedFile, bytes: u64) -> Option<Ticket> {
-        let account = self.account.get_or_insert_with(|| file.engine.allowance.open_account());
-        account.take(bytes).or_else(|| {
-            file.engine.memory.sweep();
-            account.take(bytes)
-        })
     }
 }
 
 /// Asks for the first window of a range that has no reader yet.
 pub(crate) fn prefetch(file: &CachedFile, range: Range<u64>) {
-    let blocks = file.blocks(range);
-    let mut ahead = ReadAhead { planned: blocks.start, ..ReadAhead::default() };
-    let (window, request) = ahead.sizes(file);
-    ahead.request(file, blocks.end.min(blocks.start + window), request, None);
+    Window::new(FIRST_WINDOW).prefetch(file, range);
 }

@@ -10,13 +10,14 @@ use super::*;
 async fn blocks_in_flight_count_against_the_budget() {
     let (cache, origin) = (cache(KIB, 4), Origin::new(64 * KIB, 0));
     let file = origin.open(&cache, "a");
-    let reads = join_all((0..64).map(|index| file.read(index * KIB..(index + 1) * KIB)));
+    // Backwards, so that nothing is read ahead.
+    let reads = join_all((0..64).rev().map(|index| file.read(index * KIB..(index + 1) * KIB)));
     let (reads, in_flight) = tokio::join!(reads, async {
         sleep(LATENCY / 2).await;
         origin.requests.lock().len()
     });
     assert_eq!(in_flight, 4);
-    assert_eq!(reads.into_iter().flat_map(Result::unwrap).collect::<Vec<_>>(), origin.data);
+    assert_eq!(reads.into_iter().rev().flat_map(Result::unwrap).collect::<Vec<_>>(), origin.data);
     assert_eq!(origin.take_bytes(), 64 * KIB, "no block left before its reader saw it");
 }
 

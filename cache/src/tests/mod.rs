@@ -2,8 +2,12 @@
 
 mod blocks;
 mod budget;
+mod eviction;
 mod expiring;
+mod explain;
 mod read_ahead;
+mod simulator;
+mod traces;
 
 use std::collections::VecDeque;
 use std::ops::Range;

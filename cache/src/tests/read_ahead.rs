@@ -44,3 +44,37 @@ async fn read_ahead_takes_at_most_a_quarter_and_a_stalled_reader_gives_it_back()
     sleep(Duration::from_secs(6)).await;
     assert!(announce(20..30).await >= 15 * KIB);
 }
+
+#[tokio::test(start_paused = true)]
+async fn readers_are_followed_across_their_requests() {
+    let (cache, origin, began) = (cache(16 * KIB, 4096), Origin::new(8 * MIB, 0), Instant::now());
+    let file = origin.open(&cache, "a");
+    let read = async |reader: u64| {
+        for offset in (reader * MIB..(reader + 1) * MIB).step_by(4096) {
+            assert_eq!(file.read(offset..offset + 4096).await.unwrap(), origin.slice(offset..offset + 4096));
+        }
+    };
+    futures::future::join_all((0..8).map(read)).await;
+    assert!(
+        began.elapsed() <= LATENCY * 10,
+        "block by block it takes 64 round trips, not {:?}",
+        began.elapsed()
+    );
+    assert_eq!(origin.take_bytes(), 8 * MIB);
+}
+
+#[tokio::test(start_paused = true)]
+async fn random_reads_fetch_little_that_they_do_not_ask_for() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for (blocks, length) in [(100, KIB), (1000, KIB), (100, 64)] {
+        let (cache, origin) = (cache(KIB, 32), Origin::new(blocks * KIB, 0));
+        let file = origin.open(&cache, "a");
+        for offset in (0..2000).map(|_| rng.u64(..blocks * KIB / length) * length) {
+            file.read(offset..offset + length).await.unwrap();
+        }
+        assert!(
+            cache.snapshot().wasted_bytes <= origin.take_bytes() / 25,
+            "{blocks} blocks, read by {length}"
+        );
+    }
+}

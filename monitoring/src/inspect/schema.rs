@@ -32,6 +32,13 @@ pub struct CacheSnapshot {
     pub origin_requests: u64,
     /// Bytes read past the cache because their origin gives no strong validator.
     pub uncacheable_bytes: u64,
+    /// The bytes that readers got from the origin.
+    pub missed_bytes: ByCause,
+    /// Bytes that were fetched ahead of a reader, and left memory unread.
+    pub wasted_bytes: u64,
+    /// What the policy in use would have done with other sizes, by rising size. The last holds all that
+    /// has been read, so nothing larger does better.
+    pub predictions: Vec<Prediction>,
 }
 
 /// How full a tier is.
@@ -65,6 +72,36 @@ impl BySource {
     pub fn total(&self) -> u64 {
         self.memory + self.disk + self.shared + self.origin
     }
+}
+
+/// Missed bytes by the reason that no tier had them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ByCause {
+    /// The process had not read them before.
+    pub first_read: u64,
+    /// It had, and could not keep them.
+    pub capacity: u64,
+    /// It had read them of another version.
+    pub changed: u64,
+    /// The stored copy failed its checks.
+    pub damaged: u64,
+    /// Their origin gives no strong validator.
+    pub not_cacheable: u64,
+}
+
+/// What a cache of some size would have done on the reads so far, estimated from a sample of them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Prediction {
+    /// The size.
+    pub capacity_bytes: u64,
+    /// The share of the blocks' bytes that would have hit, from 0 to 1.
+    pub hit_ratio: f64,
+    /// The bytes that would have missed.
+    pub missed_bytes: u64,
 }
 
 /// A tensor runtime and its input pipelines. Totals count from the start of the process.

@@ -1,0 +1,76 @@
+//! The order in which a tier's blocks leave.
+
+use foldhash::fast::RandomState;
+use lru::LruCache;
+
+use super::History;
+
+/// Values by id, each with the time of its last read.
+type List<T> = LruCache<u64, (T, u64), RandomState>;
+
+/// Blocks that were admitted, and those that only fill room that nothing else needs.
+#[derive(Debug, Clone)]
+pub(crate) struct Order<T> {
+    kept: List<T>,
+    /// These leave first, and the newest first. So misses pass through the same few places, and the rest
+    /// can still be hit.
+    spare: List<T>,
+    history: History,
+    /// Counts reads.
+    now: u64,
+    /// Until something has had to leave, everything is admitted.
+    has_evicted: bool,
+}
+
+impl<T> Default for Order<T> {
+    fn default() -> Self {
+        let list = || LruCache::unbounded_with_hasher(RandomState::default());
+        Self { kept: list(), spare: list(), history: History::default(), now: 0, has_evicted: false }
+    }
+}
+
+impl<T> Order<T> {
+    pub(crate) fn len(&self) -> usize {
+        self.kept.len() + self.spare.len()
+    }
+
+    pub(super) fn contains(&self, id: u64) -> bool {
+        self.kept.contains(&id) || self.spare.contains(&id)
+    }
+
+    /// Notes a read of an admitted block, or returns `false` if it is not one.
+    pub(crate) fn touch(&mut self, id: u64) -> bool {
+        self.now += 1;
+        self.kept.get_mut(&id).map(|(_, read)| *read = self.now).is_some()
+    }
+
+    /// Notes a read of a block that is not admitted, and says whether it has now had the `needed` reads.
+    pub(crate) fn admits(&mut self, fingerprint: u64, needed: u8) -> bool {
+        let oldest = [&self.kept, &self.spare]
+            .into_iter()
+            .filter_map(List::peek_lru)
+            .map(|(_, (_, read))| *read)
+            .min();
+        oldest.filter(|_| self.has_evicted).is_none_or(|oldest| {
+            let blocks = self.len();
+            self.history.admits(fingerprint, needed, self.now, oldest, blocks)
+        })
+    }
+
+    pub(crate) fn insert(&mut self, id: u64, value: T, admitted: bool) {
+        if admitted { &mut self.kept } else { &mut self.spare }.put(id, (value, self.now));
+    }
+
+    pub(crate) fn remove(&mut self, id: u64) -> Option<T> {
+        self.spare.pop(&id).or_else(|| self.kept.pop(&id)).map(|(value, _)| value)
+    }
+
+    pub(crate) fn evict(&mut self) -> Option<T> {
+        self.has_evicted = true;
+        self.spare.pop_mru().or_else(|| self.kept.pop_lru()).map(|(_, (value, _))| value)
+    }
+
+    pub(super) fn ids(&self) -> impl Iterator<Item = u64> {
+        self.kept.iter().chain(&self.spare).map(|(&id, _)| id)
+    }
+}
