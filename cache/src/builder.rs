@@ -1,10 +1,11 @@
 //! A cache's settings and collaborators.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use tensorweir_monitoring::Registry;
 
-use crate::{BlockCache, Clock, Error, ErrorKind, Eviction, Result, SystemClock};
+use crate::{BlockCache, Clock, Disk, Error, ErrorKind, Eviction, Result, SystemClock, SystemDisk};
 
 const MAX_BLOCK_SIZE: u64 = 1 << 30;
 
@@ -18,6 +19,9 @@ pub struct BlockCacheBuilder {
     pub(crate) block_size: u64,
     pub(crate) eviction: Eviction,
     pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) dir: Option<PathBuf>,
+    pub(crate) disk_budget: Option<u64>,
+    pub(crate) disk: Arc<dyn Disk>,
 }
 
 impl Default for BlockCacheBuilder {
@@ -29,6 +33,9 @@ impl Default for BlockCacheBuilder {
             block_size: 1 << 20,
             eviction: Eviction::default(),
             clock: Arc::new(SystemClock),
+            dir: None,
+            disk_budget: None,
+            disk: Arc::new(SystemDisk),
         }
     }
 }
@@ -67,11 +74,31 @@ impl BlockCacheBuilder {
         Self { clock, ..self }
     }
 
-    /// Makes the cache. This needs no runtime, and allocates nothing for blocks yet.
+    /// Adds a disk tier in this folder, which is made if need be and which processes may share.
+    pub fn dir(self, dir: impl Into<PathBuf>) -> Self {
+        Self { dir: Some(dir.into()), ..self }
+    }
+
+    /// The space in bytes that the blocks in the [`dir`](Self::dir) may take, whichever process wrote them.
+    ///
+    /// The default is 10 GiB, or half of the free space if that is less. Our own files count as free.
+    pub fn disk_budget(self, bytes: u64) -> Self {
+        Self { disk_budget: Some(bytes), ..self }
+    }
+
+    /// What does the disk tier's file operations.
+    pub fn disk(self, disk: Arc<dyn Disk>) -> Self {
+        Self { disk, ..self }
+    }
+
+    /// Makes the cache. This needs no runtime, waits for no disk, and allocates nothing for blocks yet.
     pub fn build(self) -> Result<BlockCache> {
         if !(1..=MAX_BLOCK_SIZE).contains(&self.block_size) {
             let message = format!("the block size must be from 1 byte to 1 GiB, not {}", self.block_size);
             return Err(Error::new(ErrorKind::Invalid, message));
+        }
+        if self.disk_budget.is_some() && self.dir.is_none() {
+            return Err(Error::new(ErrorKind::Invalid, "a budget for the disk cache needs a folder for it"));
         }
         BlockCache::new(self)
     }

@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 
 use tensorweir_monitoring::inspect::{self, CacheSnapshot, Registration};
 
+use crate::disk::DiskTier;
 use crate::explain::Cause;
 use crate::memory::Memory;
 use crate::metrics::Metrics;
@@ -19,6 +20,7 @@ pub struct BlockCache(Arc<Engine>);
 pub(crate) struct Engine {
     pub(crate) block_size: u64,
     pub(crate) memory: Memory,
+    pub(crate) disk: Option<DiskTier>,
     pub(crate) allowance: Arc<Allowance>,
     pub(crate) streams: Streams,
     pub(crate) metrics: Metrics,
@@ -42,7 +44,10 @@ impl BlockCache {
     pub(crate) fn new(settings: BlockCacheBuilder) -> Result<Self> {
         let registration = settings.registry.register_source(&settings.name);
         let metrics = Metrics::new(&settings.registry, registration.name())?;
+        let disk =
+            settings.dir.as_ref().map(|dir| DiskTier::new(dir, &settings, registration.name(), &metrics));
         Ok(Self(Arc::new(Engine {
+            disk: disk.transpose()?,
             block_size: settings.block_size,
             memory: Memory::new(&settings, &metrics),
             allowance: Arc::new(Allowance::new(settings.memory, settings.block_size, settings.clock)),
@@ -73,12 +78,29 @@ impl BlockCache {
         self.0.memory.blocks_of(key).iter().map(|block| block.bytes().len() as u64).sum()
     }
 
-    /// Drops the blocks of this version. Reads and fetches under way are not disturbed.
-    pub fn remove(&self, key: &FileKey) {
-        self.0.memory.remove(key);
+    /// Whether the disk holds the block at `offset` of any version of a file. If so, it pays to learn the
+    /// signature without a download.
+    pub async fn may_hold(&self, namespace: &str, name: &str, offset: u64) -> bool {
+        let Some(disk) = &self.0.disk else { return false };
+        disk.may_hold(namespace, name, offset / self.0.block_size).await
     }
 
-    /// Drops all blocks. Reads and fetches under way are not disturbed.
+    /// Waits until the blocks that are queued for the disk are written, or the disk gets nowhere for 10 s.
+    pub async fn flush(&self) {
+        if let Some(disk) = &self.0.disk {
+            disk.flush().await;
+        }
+    }
+
+    /// Drops the blocks of this version, those on disk soon after. Reads and fetches under way are not disturbed.
+    pub fn remove(&self, key: &FileKey) {
+        self.0.memory.remove(key);
+        if let Some(disk) = &self.0.disk {
+            disk.remove(key);
+        }
+    }
+
+    /// Drops all blocks from memory. Reads and fetches under way are not disturbed.
     pub fn clear(&self) {
         self.0.memory.clear();
     }
@@ -95,6 +117,7 @@ impl BlockCache {
         snapshot.block_size = self.0.block_size;
         snapshot.eviction = self.0.eviction.to_string();
         snapshot.memory = self.0.memory.usage();
+        snapshot.disk = self.0.disk.as_ref().map(DiskTier::usage);
         snapshot.read_bytes = self.0.metrics.read_by_source();
         snapshot.uncacheable_bytes = self.0.metrics.uncacheable_bytes.value();
         snapshot.missed_bytes = self.0.metrics.missed_by_cause();

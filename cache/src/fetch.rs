@@ -1,4 +1,4 @@
-//! Fetching neighbouring blocks with one request.
+//! Fetching neighbouring blocks: from the disk where it has them, and each gap with one request.
 //!
 //! A run is a task of its own, so it ends whatever its readers do. It holds memory for one block at a
 //! time and publishes each as it arrives, so runs cannot deadlock over the budget.
@@ -10,6 +10,7 @@ use bytes::{Buf, Bytes};
 use futures::StreamExt;
 use futures::channel::oneshot;
 
+use crate::disk::Lookup;
 use crate::key::BlockKey;
 use crate::memory::{Buffer, Urgency};
 use crate::metrics::Source;
@@ -71,24 +72,57 @@ impl Run {
     }
 
     async fn download(&mut self, mut body: Option<Body>) -> Result<()> {
-        let adopted = body.is_some();
+        let (adopted, file) = (body.is_some(), self.file.clone());
+        // Until a download begins, which then brings all the blocks that are left.
+        let mut disk = file.disk().filter(|_| !adopted);
         while let Some(next) = self.claims.front() {
+            let key = next.key.clone();
             let urgency = if next.ticket.is_some() { Urgency::Ahead } else { Urgency::Demand };
-            let Some(mut buffer) = self.file.engine.memory.reserve(&next.key, urgency).await? else { break };
-            let body = body.get_or_insert_with(|| Body::new(self.file.fetcher.fetch(self.span())));
+            let Some(mut buffer) = file.engine.memory.reserve(&key, urgency).await? else { break };
+            if let Some(tier) = disk {
+                let unused = match tier.read(&key, buffer).await {
+                    Lookup::Hit(buffer) => {
+                        self.deliver(buffer, Source::Disk);
+                        continue;
+                    }
+                    Lookup::Miss(buffer) => buffer,
+                    Lookup::Damaged(buffer) => {
+                        file.engine.metrics.corrupt_blocks.increment();
+                        file.engine.memory.note_damage(&key);
+                        Some(buffer)
+                    }
+                };
+                disk = None;
+                let stored = tier.next_stored(&key.file, key.index + 1..key.index + self.len()).await;
+                self.split_off(stored - key.index).start();
+                let Some(unused) = unused else { continue };
+                buffer = unused;
+            }
+            let body = body.get_or_insert_with(|| Body::new(file.fetcher.fetch(self.span())));
             body.fill(&mut buffer).await?;
             // An adopted download may go on into blocks that others have claimed.
-            if self.claims.len() == 1
-                && !(adopted && next.key.span(self.file.engine.block_size).end < self.file.size())
-            {
+            if self.claims.len() == 1 && !(adopted && key.span(file.engine.block_size).end < file.size()) {
                 body.finish().await?;
             }
-            if let Some(Claim { key, waiters, ticket }) = self.claims.pop_front() {
-                self.file.engine.memory.publish(key, buffer, Source::Origin, ticket);
-                let _ = waiters.send(Ok(()));
-            }
+            self.deliver(buffer, Source::Origin);
         }
         Ok(())
+    }
+
+    /// Publishes the first block, and offers it to the tiers that missed it.
+    fn deliver(&mut self, buffer: Buffer, source: Source) {
+        let Some(Claim { key, waiters, ticket }) = self.claims.pop_front() else { return };
+        let block = self.file.engine.memory.publish(key, buffer, source, ticket);
+        if let Some(disk) = self.file.disk().filter(|_| source != Source::Disk) {
+            disk.offer(&block);
+        }
+        drop(block);
+        let _ = waiters.send(Ok(()));
+    }
+
+    /// Keeps the first `count` blocks, and makes a run of the others.
+    fn split_off(&mut self, count: u64) -> Self {
+        Self { file: self.file.clone(), claims: self.claims.split_off(count as usize) }
     }
 
     /// The bytes of the blocks that are still to come.

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use futures::stream::BoxStream;
 
 use crate::cache::Engine;
+use crate::disk::DiskTier;
 use crate::fetch::Run;
 use crate::memory::Block;
 use crate::reader::Cursor;
@@ -23,6 +24,11 @@ pub trait Fetcher: Send + Sync + 'static {
     ///
     /// The range is never empty and lies within the file. Retries and time limits are the fetcher's job.
     fn fetch(&self, range: Range<u64>) -> ByteStream;
+
+    /// Whether the file's key means the same bytes in every process, as it must for blocks on disk.
+    fn may_persist(&self) -> bool {
+        true
+    }
 }
 
 /// One version of a file, read through the cache. Clones are cheap.
@@ -116,7 +122,22 @@ impl CachedFile {
         Ok(())
     }
 
-    async fn warmed(&self, _block: &Arc<Block>) {}
+    async fn warmed(&self, block: &Arc<Block>) {
+        if let Some(disk) = self.disk() {
+            disk.keep(block).await;
+        }
+    }
+
+    /// How many bytes of this version are in the disk tier. Their checksums are not verified.
+    pub async fn bytes_on_disk(&self) -> u64 {
+        let Some(disk) = self.disk() else { return 0 };
+        disk.stored_bytes(&self.key).await
+    }
+
+    /// The disk tier, if there is one and this file may use it.
+    pub(crate) fn disk(&self) -> Option<&DiskTier> {
+        self.engine.disk.as_ref().filter(|_| self.fetcher.may_persist())
+    }
 
     /// Whether the budget can hold a block of this file.
     pub(crate) fn fits(&self) -> bool {

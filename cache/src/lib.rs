@@ -32,6 +32,7 @@
 mod builder;
 mod cache;
 mod clock;
+mod disk;
 mod error;
 mod eviction;
 mod expiring;
@@ -49,6 +50,7 @@ mod tests;
 pub use builder::BlockCacheBuilder;
 pub use cache::BlockCache;
 pub use clock::{Clock, SystemClock};
+pub use disk::{CacheDir, CacheDirStats, Disk, DiskStat, LockedFile, SystemDisk};
 pub use error::{Error, ErrorKind, Result};
 pub use eviction::Eviction;
 pub use expiring::ExpiringLru;

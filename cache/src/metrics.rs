@@ -26,6 +26,7 @@ struct Families {
     missed_bytes: Counter<2>,
     wasted_bytes: Counter<1>,
     uncacheable_bytes: Counter<1>,
+    corrupt_blocks: Counter<1>,
     used_bytes: IntGauge<2>,
     capacity_bytes: IntGauge<2>,
 }
@@ -58,6 +59,12 @@ impl Component for Families {
                 "Bytes read past the cache because their origin gives no strong validator.",
                 ["cache"],
             )?,
+            corrupt_blocks: Counter::new(
+                registry,
+                "weir_cache_corrupt_blocks_total",
+                "Stored blocks that failed their checks, and were fetched again.",
+                ["cache"],
+            )?,
             used_bytes: tier_gauge(
                 "weir_cache_used_bytes",
                 "Bytes that a tier holds, with its bookkeeping.",
@@ -74,7 +81,9 @@ pub(crate) struct Metrics {
     missed_bytes: [CounterCell; 5],
     pub(crate) wasted_bytes: CounterCell,
     pub(crate) uncacheable_bytes: CounterCell,
+    pub(crate) corrupt_blocks: CounterCell,
     pub(crate) memory: TierGauges,
+    pub(crate) disk: TierGauges,
 }
 
 /// How full one tier is.
@@ -96,7 +105,9 @@ impl Metrics {
             missed_bytes: CAUSES.map(|cause| from_zero(&families.missed_bytes, [cache, cause])),
             wasted_bytes: from_zero(&families.wasted_bytes, [cache]),
             uncacheable_bytes: from_zero(&families.uncacheable_bytes, [cache]),
+            corrupt_blocks: from_zero(&families.corrupt_blocks, [cache]),
             memory: tier("memory"),
+            disk: tier("disk"),
         })
     }
 
@@ -128,7 +139,7 @@ impl Metrics {
 }
 
 /// A new cell: the cache's name may have been another's, whose totals are not this one's.
-fn from_zero<const N: usize>(counter: &Counter<N>, labels: [&str; N]) -> CounterCell {
+pub(crate) fn from_zero<const N: usize>(counter: &Counter<N>, labels: [&str; N]) -> CounterCell {
     counter.remove(labels);
     counter.cell(labels)
 }

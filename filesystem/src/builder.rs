@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,7 +18,7 @@ use crate::origin::{Metrics, Patience};
 use crate::versions::Versions;
 use crate::write::WriteBudget;
 use crate::{
-    Backend, Error, ErrorKind, Eviction, FileSystem, LocalBackend, Result, parse_duration, parse_size,
+    Backend, Disk, Error, ErrorKind, Eviction, FileSystem, LocalBackend, Result, parse_duration, parse_size,
 };
 
 const STAT_TTL: Duration = Duration::from_secs(5);
@@ -30,6 +31,9 @@ const ANNOUNCEMENTS: usize = 32;
 pub struct FileSystemBuilder {
     registry: Option<Registry>,
     cache_memory: Option<u64>,
+    cache_dir: Option<PathBuf>,
+    cache_disk: Option<u64>,
+    disk: Option<Arc<dyn Disk>>,
     write_memory: Option<u64>,
     block_size: Option<u64>,
     eviction: Eviction,
@@ -49,8 +53,9 @@ pub struct FileSystemBuilder {
 }
 
 impl FileSystemBuilder {
-    /// Starts from the clouds' variables, and `WEIR_CACHE_MEMORY`, `WEIR_BLOCK_SIZE`, `WEIR_STAT_TTL` and
-    /// `WEIR_EVICTION`. TensorFlow's `GCS_READ_CACHE_*` and `GCS_STAT_CACHE_*` stand in for those that are unset.
+    /// Starts from the clouds' variables, and `WEIR_CACHE_MEMORY`, `WEIR_CACHE_DIR`, `WEIR_CACHE_DISK`,
+    /// `WEIR_BLOCK_SIZE`, `WEIR_STAT_TTL` and `WEIR_EVICTION`.
+    /// TensorFlow's `GCS_READ_CACHE_*` and `GCS_STAT_CACHE_*` stand in for those that are unset.
     pub fn from_env() -> Result<Self> {
         let eviction = |text: &str| {
             text.parse::<Eviction>().map_err(|error| Error::new(ErrorKind::Invalid, error.to_string()))
@@ -58,6 +63,8 @@ impl FileSystemBuilder {
         let tensorflow = TensorFlow::from_env(STAT_TTL)?;
         Ok(Self {
             cache_memory: setting("WEIR_CACHE_MEMORY", parse_size)?.or(tensorflow.cache_memory),
+            cache_dir: std::env::var_os("WEIR_CACHE_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from),
+            cache_disk: setting("WEIR_CACHE_DISK", parse_size)?,
             block_size: setting("WEIR_BLOCK_SIZE", parse_size)?.or(tensorflow.block_size),
             stat_ttl: setting("WEIR_STAT_TTL", parse_duration)?.or(tensorflow.stat_ttl),
             stat_entries: tensorflow.stat_entries,
@@ -80,6 +87,21 @@ impl FileSystemBuilder {
     /// The budget for blocks. By default 1 GiB, and at most a quarter of the container's memory.
     pub fn cache_memory(self, bytes: u64) -> Self {
         Self { cache_memory: Some(bytes), ..self }
+    }
+
+    /// Keeps blocks in this folder too, where they outlive the process. Processes may share a folder.
+    pub fn cache_dir(self, dir: impl Into<PathBuf>) -> Self {
+        Self { cache_dir: Some(dir.into()), ..self }
+    }
+
+    /// The budget for the [`cache_dir`](Self::cache_dir). By default 10 GiB, and at most half the free space.
+    pub fn cache_disk(self, bytes: u64) -> Self {
+        Self { cache_disk: Some(bytes), ..self }
+    }
+
+    /// What does the file operations in the [`cache_dir`](Self::cache_dir).
+    pub fn disk(self, disk: Arc<dyn Disk>) -> Self {
+        Self { disk: Some(disk), ..self }
     }
 
     /// The memory that all writes share, by default 128 MiB. What does not fit waits in temporary files.
@@ -173,6 +195,15 @@ impl FileSystemBuilder {
         if let Some(bytes) = self.block_size {
             cache = cache.block_size(bytes);
         }
+        if let Some(dir) = self.cache_dir {
+            cache = cache.dir(dir);
+        }
+        if let Some(bytes) = self.cache_disk {
+            cache = cache.disk_budget(bytes);
+        }
+        if let Some(disk) = self.disk {
+            cache = cache.disk(disk);
+        }
         let cache = cache.build()?;
         Ok(FileSystem::publish(Shared {
             metrics: Arc::new(Metrics::new(&registry, cache.name())?),
@@ -228,6 +259,7 @@ impl fmt::Debug for FileSystemBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("FileSystemBuilder")
             .field("cache_memory", &self.cache_memory)
+            .field("cache_dir", &self.cache_dir)
             .field("block_size", &self.block_size)
             .field("stat_ttl", &self.stat_ttl)
             .field("anonymous", &self.anonymous)

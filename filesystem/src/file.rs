@@ -94,6 +94,17 @@ impl File {
         }
     }
 
+    /// How many bytes of this version are in the disk tier.
+    pub async fn bytes_on_disk(&self) -> u64 {
+        let Some(cached) = &self.cached else { return 0 };
+        cached.bytes_on_disk().await
+    }
+
+    pub(crate) async fn warm(&self, progress: impl FnMut(u64)) -> Result<()> {
+        let Some(cached) = &self.cached else { return Ok(()) };
+        named(&self.url, cached.warm(0..self.size(), progress)).await
+    }
+
     fn clamp(&self, range: Range<u64>) -> Range<u64> {
         let end = range.end.min(self.size());
         range.start.min(end)..end

@@ -38,7 +38,7 @@ impl FileSystem {
         let ask = |previous| Box::pin(self.learn_version(&object, previous, offset));
         let suffice = |version: &Metadata| !needs_attributes || version.attributes.is_some();
         let only_checks =
-            |previous: Option<&Metadata>| offset.is_none() || self.would_waste_download(&object, previous);
+            |previous| async { self.worth_downloading(&object, previous, offset).await.is_none() };
         let version = self.shared.versions.current_if(&object, suffice, only_checks, ask).await?;
         if version.is_dir {
             return Err(is_a_directory());
@@ -72,7 +72,7 @@ impl FileSystem {
         offset: Option<u64>,
     ) -> Result<Arc<Metadata>> {
         let cache = &self.shared.cache;
-        let Some(offset) = offset.filter(|_| !self.would_waste_download(object, previous.as_deref())) else {
+        let Some(offset) = self.worth_downloading(object, previous, offset).await else {
             return object.head().await.map(Arc::new);
         };
         let start = offset.min(i64::MAX as u64 / 2) / cache.block_size() * cache.block_size();
@@ -84,11 +84,20 @@ impl FileSystem {
         Ok(version)
     }
 
-    /// A download would be wasted on a file that is cached already, or that cannot be.
-    fn would_waste_download(&self, object: &Object, previous: Option<&Metadata>) -> bool {
-        previous.is_some_and(|old| {
-            old.strong_etag().is_none() || self.shared.versions.cached_bytes(object, old) > 0
-        })
+    /// `offset`, unless a download there would be wasted: on a file that may be cached already, or cannot be.
+    async fn worth_downloading(
+        &self,
+        object: &Object,
+        previous: Option<Arc<Metadata>>,
+        offset: Option<u64>,
+    ) -> Option<u64> {
+        let Shared { cache, versions, .. } = &*self.shared;
+        let is_wasted =
+            |old: Arc<Metadata>| old.strong_etag().is_none() || versions.cached_bytes(object, &old) > 0;
+        let offset = offset.filter(|_| !previous.is_some_and(is_wasted))?;
+        let may_be_stored = object.origin.may_persist()
+            && cache.may_hold(object.namespace(), object.public_key(), offset).await;
+        (!may_be_stored).then_some(offset)
     }
 
     fn pin(&self, object: Object, version: Arc<Metadata>) -> Pinned {
@@ -125,5 +134,9 @@ impl Pinned {
 impl Fetcher for Pinned {
     fn fetch(&self, range: Range<u64>) -> ByteStream {
         self.watch(self.object.read(Arc::clone(&self.version), range))
+    }
+
+    fn may_persist(&self) -> bool {
+        self.object.origin.may_persist()
     }
 }

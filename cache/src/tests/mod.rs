@@ -2,6 +2,7 @@
 
 mod blocks;
 mod budget;
+mod disk;
 mod eviction;
 mod expiring;
 mod explain;

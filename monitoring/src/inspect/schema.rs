@@ -24,6 +24,8 @@ pub struct CacheSnapshot {
     pub eviction: String,
     /// The memory tier.
     pub memory: TierUse,
+    /// The disk tier, if there is one. What other processes keep in its folder counts too.
+    pub disk: Option<TierUse>,
     /// Bytes handed to readers.
     pub read_bytes: BySource,
     /// Bytes downloaded.

@@ -8,7 +8,7 @@ use indicatif::ProgressBar;
 use tensorweir::filesystem::parse_size;
 
 use crate::options::ReadOptions;
-use crate::session::Session;
+use crate::session::{self, Session};
 
 /// Write a file, or a part of it, to stdout
 #[derive(Debug, clap::Args)]
@@ -37,14 +37,33 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let end = args.offset.saturating_add(args.length.unwrap_or(u64::MAX)).min(file.size());
     let start = args.offset.min(end);
 
-    let mut out = io::stdout().lock();
+    let mut out = binary_stdout().context("cannot write to stdout")?;
     // On one terminal, a bar would be drawn into the file's text.
     let progress =
-        if out.is_terminal() { ProgressBar::hidden() } else { session.progress(end - start, "cat") };
+        if out.is_terminal() { ProgressBar::hidden() } else { session::progress(end - start, "cat") };
     let mut chunks = session.fs.block_on(async { file.stream(start..end) });
     while let Some(chunk) = session.fs.block_on(chunks.try_next())? {
         out.write_all(&chunk).context("cannot write to stdout")?;
         progress.inc(chunk.len() as u64);
     }
     out.flush().context("cannot write to stdout")
+}
+
+/// Stdout without its line buffer, which would search each block for a newline and write it in two parts.
+#[cfg(target_os = "linux")]
+fn binary_stdout() -> io::Result<std::fs::File> {
+    use std::os::fd::{AsFd, AsRawFd};
+
+    /// The most that Linux allows by default. In its usual 64 KiB, both ends keep waking each other.
+    const PIPE_SIZE: libc::c_int = 1 << 20;
+
+    let out = io::stdout().as_fd().try_clone_to_owned()?;
+    // SAFETY: the descriptor is open, and the command takes an integer. It fails harmlessly on all but pipes.
+    unsafe { libc::fcntl(out.as_raw_fd(), libc::F_SETPIPE_SZ, PIPE_SIZE) };
+    Ok(out.into())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn binary_stdout() -> io::Result<io::StdoutLock<'static>> {
+    Ok(io::stdout().lock())
 }

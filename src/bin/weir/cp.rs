@@ -12,7 +12,7 @@ use futures::{FutureExt, StreamExt, stream};
 use self::transfer::Transfer;
 use crate::exit::{Failures, note};
 use crate::options::ReadOptions;
-use crate::session::Session;
+use crate::session::{self, Session};
 use crate::signals::stop_requested;
 
 /// Copy files, and with -r folders, between any two stores
@@ -46,7 +46,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let (fs, failures) = (session.fs.inner(), Failures::default());
     session.fs.block_on(async {
         let jobs = plan::make(fs, &args, &failures).await?;
-        let progress = session.progress(jobs.iter().fold(0, |sum, job| job.size.saturating_add(sum)), "cp");
+        let progress = session::progress(jobs.iter().fold(0, |sum, job| job.size.saturating_add(sum)), "cp");
         let stop = stop_requested()?.boxed().shared();
         let transfer = Transfer { fs, progress: &progress, stop: stop.clone() };
 

@@ -1,5 +1,6 @@
 //! The `weir` command. Each subcommand is a module with clap `Args` and a `run` function.
 
+mod cache;
 mod cat;
 mod cp;
 mod demo;
@@ -15,6 +16,7 @@ mod session;
 mod signals;
 mod stat;
 mod variables;
+mod warm;
 
 use std::io;
 use std::process::ExitCode;
@@ -57,6 +59,8 @@ enum Command {
     Stat(stat::Args),
     Cp(cp::Args),
     Rm(rm::Args),
+    Warm(warm::Args),
+    Cache(cache::Args),
 }
 
 fn main() -> ExitCode {
@@ -75,5 +79,7 @@ fn main() -> ExitCode {
         Command::Stat(args) => stat::run(args),
         Command::Cp(args) => cp::run(args),
         Command::Rm(args) => rm::run(args),
+        Command::Warm(args) => warm::run(args),
+        Command::Cache(args) => cache::run(args),
     })
 }

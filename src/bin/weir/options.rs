@@ -1,6 +1,7 @@
 //! The flags that every command that reads has in common.
 
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::bail;
@@ -27,6 +28,15 @@ pub(crate) struct CacheOptions {
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Reading")]
     cache_memory: Option<u64>,
 
+    /// Keep blocks in this folder too, where later commands and other processes find them
+    #[arg(long, value_name = "DIR", help_heading = "Reading")]
+    pub(crate) cache_dir: Option<PathBuf>,
+
+    /// Space for the blocks in --cache-dir, of all processes together [default: 10GiB, at most half the free
+    /// space]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, requires = "cache_dir", help_heading = "Reading")]
+    cache_disk: Option<u64>,
+
     /// The unit of caching [default: 1MiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Reading")]
     block_size: Option<u64>,
@@ -50,6 +60,12 @@ impl CacheOptions {
     pub(crate) fn apply(&self, mut builder: FileSystemBuilder) -> FileSystemBuilder {
         if let Some(bytes) = self.cache_memory {
             builder = builder.cache_memory(bytes);
+        }
+        if let Some(dir) = &self.cache_dir {
+            builder = builder.cache_dir(dir);
+        }
+        if let Some(bytes) = self.cache_disk {
+            builder = builder.cache_disk(bytes);
         }
         if let Some(bytes) = self.block_size {
             builder = builder.block_size(bytes);

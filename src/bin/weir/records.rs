@@ -31,7 +31,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let (session, context, files) = args.input.open()?;
     // A bar would be drawn over the records.
     let progress = if args.count || !io::stdout().is_terminal() {
-        session.progress(files.iter().map(|file| file.metadata.size).sum(), "reading")
+        crate::session::progress(files.iter().map(|file| file.metadata.size).sum(), "reading")
     } else {
         ProgressBar::hidden()
     };

@@ -13,7 +13,7 @@ use tensorweir::filesystem::{Entry, format_size};
 use tensorweir::runtime::Context;
 
 use crate::records::{InputOptions, batches};
-use crate::session::Session;
+use crate::session::{self, Session};
 use features::Features;
 
 /// Read TFRecords into tensors, check them and summarize each feature
@@ -71,7 +71,7 @@ pub(crate) fn epoch(
 ) -> anyhow::Result<Epoch> {
     let (started, before) = (Instant::now(), session.fs.snapshot());
     let progress =
-        session.progress(files.iter().map(|file| file.metadata.size).sum(), format!("epoch {number}"));
+        session::progress(files.iter().map(|file| file.metadata.size).sum(), format!("epoch {number}"));
     let (mut features, mut records) = (Features::default(), 0);
     for batch in batches(files).iter(context) {
         let batch = batch?;

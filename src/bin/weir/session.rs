@@ -37,15 +37,20 @@ impl Session {
     pub(crate) fn show(&mut self, dashboard: Dashboard) {
         note(format_args!("Dashboard: {}", self.dashboard.insert(dashboard).url()));
     }
+}
 
-    /// A bar on stderr that counts bytes and vanishes when dropped. It is hidden off a terminal.
-    pub(crate) fn progress(&self, total_bytes: u64, message: impl Into<Cow<'static, str>>) -> ProgressBar {
-        const TEMPLATE: &str =
-            "{msg} {wide_bar:.cyan/dim} {bytes}/{total_bytes}  {bytes_per_sec}  {eta} left";
-        let style = ProgressStyle::with_template(TEMPLATE).unwrap_or_else(|_| ProgressStyle::default_bar());
-        ProgressBar::new(total_bytes)
-            .with_style(style.progress_chars("━╸─"))
-            .with_message(message)
-            .with_finish(ProgressFinish::AndClear)
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.fs.block_on(self.fs.inner().flush_disk());
     }
+}
+
+/// A bar on stderr that counts bytes and vanishes when dropped. It is hidden off a terminal.
+pub(crate) fn progress(total_bytes: u64, message: impl Into<Cow<'static, str>>) -> ProgressBar {
+    const TEMPLATE: &str = "{msg} {wide_bar:.cyan/dim} {bytes}/{total_bytes}  {bytes_per_sec}  {eta} left";
+    let style = ProgressStyle::with_template(TEMPLATE).unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::new(total_bytes)
+        .with_style(style.progress_chars("━╸─"))
+        .with_message(message)
+        .with_finish(ProgressFinish::AndClear)
 }

@@ -1,0 +1,22 @@
+//! Filling the cache ahead of a job, and finishing its writes to disk.
+
+use crate::{File, FileSystem, Result};
+
+impl FileSystem {
+    /// Brings all of `url` into the cache, whatever the eviction policy would admit, and returns the version
+    /// that it read. `progress` is given the length of each stretch of bytes.
+    ///
+    /// This goes at the disk's pace. Like any read it succeeds if the bytes cannot be kept, which
+    /// [`File::bytes_on_disk`] tells. A file without a strong validator is not downloaded.
+    pub async fn warm(&self, url: &str, progress: impl FnMut(u64)) -> Result<File> {
+        let file = self.open(url).await?;
+        file.warm(progress).await?;
+        Ok(file)
+    }
+
+    /// Waits until the blocks that are queued for the disk are written, as a program should before it exits.
+    /// It gives up on a disk that gets nowhere for 10 s.
+    pub async fn flush_disk(&self) {
+        self.shared.cache.flush().await;
+    }
+}
