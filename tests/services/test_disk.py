@@ -1,0 +1,83 @@
+"""The disk cache under real processes: shared, killed, and on filesystems that are full or read-only."""
+
+import json
+import random
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from processes import PATIENCE_SECONDS, fetch, find, free_address
+from product import BINARY, Weir
+from servers import Bucket
+
+MIB = 1 << 20
+
+
+@pytest.fixture
+def files(bucket: Bucket) -> dict[str, bytes]:
+    contents = {f"set/{index}": random.Random(index).randbytes(6 * MIB + index) for index in range(6)}
+    return {bucket.put(key, data): data for key, data in contents.items()}
+
+
+def allocated(folder: Path) -> int:
+    return sum(path.stat().st_blocks * 512 for path in folder.rglob("*"))
+
+
+def test_a_warmed_folder_is_served_without_a_download(weir, bucket, files, tmp_path):
+    cache, address = ["--cache-dir", tmp_path / "cache"], free_address()
+    assert b"Files in the cache: 6, " in weir.output(
+        "warm", bucket.url("set"), *cache, "--cache-memory=16MiB"
+    )
+    assert json.loads(weir.output("cache", "stats", "--json", *cache))["blocks"] == 41
+
+    with weir.start("serve", bucket.url(), "--s3-listen", address, *cache) as server:
+        for url, data in files.items():
+            assert fetch(url.replace("s3://", f"http://{address}/")) == data
+        lines = fetch(f"http://{server.address}/metrics").decode().splitlines()
+    assert sum(float(line.split()[-1]) for line in lines if line.startswith("weir_origin_bytes_total")) == 0
+
+    next((tmp_path / "cache").rglob("*.block")).write_bytes(b"rot")
+    assert "1 of 41 blocks were damaged" in weir.failure("cache", "verify", *cache)
+    assert weir.output("cache", "clear", *cache) == b"Blocks removed: 40\n"
+    assert "does not fit" in weir.failure("warm", bucket.url("set/*"), *cache, "--cache-disk=16MiB")
+
+
+def test_processes_share_one_budget_though_some_are_killed(weir, files, tmp_path):
+    folder = tmp_path / "cache"
+    flags = ["--cache-dir", str(folder), "--cache-disk=16MiB", "--block-size=64KiB", "--eviction=lru"]
+
+    def read(seed):
+        for url in random.Random(seed).choices(list(files), k=12):
+            assert weir.output("cat", url, *flags) == files[url]
+
+    def kill_in_mid_write():
+        for _ in range(12):
+            with subprocess.Popen([BINARY, "warm", *files, *flags], env=weir.env) as process:
+                while process.poll() is None and not (folder / "weir-blocks-v1/incoming.block").exists():
+                    pass
+                process.kill()
+
+    with ThreadPoolExecutor() as pool:
+        for job in [pool.submit(read, 1), pool.submit(read, 2), pool.submit(kill_in_mid_write)]:
+            job.result()
+    read(3)
+    assert 14 * MIB < allocated(folder) <= 16 * MIB
+    assert not list(folder.rglob("incoming*"))
+    assert b"none damaged" in weir.output("cache", "verify", "--cache-dir", folder)
+
+
+@pytest.mark.parametrize(("options", "cause"), [("size=2m", "No space left"), ("ro", "Read-only")])
+def test_a_full_or_read_only_disk_costs_one_warning(weir: Weir, files, tmp_path, options, cause):
+    url, data = next(iter(files.items()))
+    (tmp_path / "cache").mkdir()
+    # In a namespace of its own, the mount needs no root and ends with the command.
+    script = 'mount -t tmpfs -o "$1" tmpfs "$WEIR_CACHE_DIR" && exec "$2" cat "$3" --cache-disk 1GiB'
+    command = [find("unshare"), "--map-root-user", "--mount", "sh", "-c", script, "sh", options, BINARY, url]
+    env = weir.env | {"WEIR_CACHE_DIR": str(tmp_path / "cache"), "PATH": "/usr/bin:/bin"}
+    done = subprocess.run(command, env=env, capture_output=True, timeout=PATIENCE_SECONDS)
+
+    assert (done.returncode, done.stdout == data) == (0, True), done.stderr
+    warnings = [line for line in done.stderr.decode().splitlines() if "may take 1024 MiB" not in line]
+    assert [cause in line for line in warnings] == [True], warnings
