@@ -1,0 +1,63 @@
+//! Measures Tensorweir beside its rivals, and prints the tables of `docs/performance.md`.
+//!
+//! A suite is a module with a `run` that returns its tables, and a `work` for what it measures in
+//! processes of their own. One line in [`SUITES`] adds it.
+
+mod cache;
+mod measure;
+mod minio;
+mod origin;
+mod process;
+mod report;
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use clap::builder::PossibleValuesParser;
+
+struct Suite {
+    name: &'static str,
+    run: fn() -> Result<String>,
+    /// Does the job of a [`process::Worker`], given as JSON.
+    work: fn(&str) -> Result<()>,
+}
+
+const SUITES: &[Suite] = &[Suite { name: cache::NAME, run: cache::run, work: cache::work }];
+
+/// Measure Tensorweir beside its rivals
+#[derive(Parser)]
+#[command(bin_name = "scripts/bench")]
+struct Args {
+    /// What to measure [default: everything]
+    #[arg(value_parser = PossibleValuesParser::new(SUITES.iter().map(|suite| suite.name)))]
+    suites: Vec<String>,
+
+    /// Also replace the suites' tables in docs/performance.md
+    #[arg(long)]
+    write: bool,
+
+    #[arg(long, hide = true, requires = "suites")]
+    job: Option<String>,
+}
+
+fn main() -> Result<()> {
+    let args = Args::parse();
+    let page = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../docs/performance.md");
+    let is_wanted = |suite: &&Suite| args.suites.is_empty() || args.suites.iter().any(|s| s == suite.name);
+    for suite in SUITES.iter().filter(is_wanted) {
+        if let Some(job) = &args.job {
+            return (suite.work)(job);
+        }
+        let started = Instant::now();
+        let tables = (suite.run)().with_context(|| format!("the suite `{}` failed", suite.name))?;
+        let section = format!("{tables}\nMeasured on {}.\n", report::machine()?);
+        println!("{section}");
+        eprintln!("The suite `{}` took {} s.", suite.name, started.elapsed().as_secs());
+        if args.write {
+            report::replace_section(&page, suite.name, &section)?;
+        }
+    }
+    Ok(())
+}

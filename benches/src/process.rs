@@ -1,0 +1,103 @@
+//! Contenders run in processes of their own, so that each has its own heap and its own peak of memory.
+
+use std::io::{self, BufRead, BufReader, Lines, Write};
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+
+use crate::measure::{Contender, Score, afresh};
+
+/// A child that is killed when it is dropped.
+pub(crate) struct Process(Option<Child>);
+
+impl Process {
+    pub(crate) fn start(command: &mut Command) -> Result<Self> {
+        let child = command.spawn().with_context(|| format!("cannot start {:?}", command.get_program()))?;
+        Ok(Self(Some(child)))
+    }
+
+    /// Starts a child whose output is ours to read.
+    pub(crate) fn piped(command: &mut Command) -> Result<(Self, ChildStdout)> {
+        let mut process = Self::start(command.stdout(Stdio::piped()))?;
+        let output = process.0.as_mut().and_then(|child| child.stdout.take()).context("no pipe")?;
+        Ok((process, output))
+    }
+
+    /// Waits for a successful end, and returns the peak of resident memory in bytes.
+    ///
+    /// Linux starts that count at the parent's peak, so the harness itself has to stay small.
+    pub(crate) fn finish(mut self) -> Result<u64> {
+        let id = self.0.take().context("the process has ended")?.id().try_into()?;
+        let mut status = 0;
+        // SAFETY: `rusage` is plain integers, so zeros are a valid value.
+        let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
+        // SAFETY: both pointers are to live locals, and nothing else waits for this child.
+        let waited = unsafe { libc::wait4(id, &mut status, 0, &mut usage) };
+        ensure!(waited == id, io::Error::last_os_error());
+        ensure!(status == 0, "a measured process failed (wait status {status})");
+        Ok(u64::try_from(usage.ru_maxrss)? << 10)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if let Some(child) = &mut self.0 {
+            let _ = child.kill().and_then(|()| child.wait());
+        }
+    }
+}
+
+/// This program again, doing one job of a suite. It sets up once, then answers each line with a rate.
+pub(crate) struct Worker {
+    process: Process,
+    orders: ChildStdin,
+    replies: Lines<BufReader<ChildStdout>>,
+}
+
+impl Worker {
+    /// Returns once the worker is set up.
+    pub(crate) fn start(suite: &str, job: &impl Serialize) -> Result<Box<dyn Contender>> {
+        let mut command = Command::new(std::env::current_exe()?);
+        command.args([suite, "--job", &serde_json::to_string(job)?]).stdin(Stdio::piped());
+        let (mut process, output) = Process::piped(&mut command)?;
+        let orders = process.0.as_mut().and_then(|child| child.stdin.take()).context("no pipe")?;
+        let mut worker = Self { process, orders, replies: BufReader::new(output).lines() };
+        worker.reply()?;
+        Ok(Box::new(worker))
+    }
+
+    /// A new worker for each round.
+    pub(crate) fn afresh(suite: &'static str, job: impl Serialize + 'static) -> Box<dyn Contender> {
+        afresh(move || {
+            let mut worker = Self::start(suite, &job)?;
+            Ok(Score { rate: worker.round()?, peak_bytes: worker.finish()? })
+        })
+    }
+
+    fn reply(&mut self) -> Result<String> {
+        Ok(self.replies.next().context("a worker ended early")??)
+    }
+}
+
+impl Contender for Worker {
+    fn round(&mut self) -> Result<f64> {
+        writeln!(self.orders)?;
+        Ok(self.reply()?.parse()?)
+    }
+
+    fn finish(self: Box<Self>) -> Result<u64> {
+        drop(self.orders);
+        self.process.finish()
+    }
+}
+
+/// The worker's side, to be called once it is set up.
+pub(crate) fn serve(mut round: impl FnMut() -> Result<f64>) -> Result<()> {
+    println!("ready");
+    for order in io::stdin().lines() {
+        order?;
+        println!("{}", round()?);
+    }
+    Ok(())
+}
