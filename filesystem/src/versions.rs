@@ -43,20 +43,21 @@ impl Versions {
     where
         F: Future<Output = Result<Arc<Metadata>>> + Send,
     {
-        self.current_if(object, |_| true, |previous| previous.is_some(), ask).await
+        self.current_if(object, |_| true, |previous| std::future::ready(previous.is_some()), ask).await
     }
 
     /// As [`current`](Self::current), but what is known must also `suffice`. Given the last known version,
     /// `only_checks` says whether `ask` would download nothing, so that a listing could save its request.
-    pub(crate) async fn current_if<F>(
+    pub(crate) async fn current_if<F, G>(
         &self,
         object: &Object,
         suffice: impl Fn(&Metadata) -> bool + Send + Sync,
-        only_checks: impl FnOnce(Option<&Metadata>) -> bool + Send,
+        only_checks: impl FnOnce(Option<Arc<Metadata>>) -> G + Send,
         ask: impl FnOnce(Option<Arc<Metadata>>) -> F + Send,
     ) -> Result<Arc<Metadata>>
     where
         F: Future<Output = Result<Arc<Metadata>>> + Send,
+        G: Future<Output = bool> + Send,
     {
         // Without a validator, an entry only records that the file cannot be cached.
         let usable = |version: &Arc<Metadata>| version.strong_etag().is_some() && suffice(version);
@@ -64,7 +65,7 @@ impl Versions {
             return Ok(version);
         }
         let (began, previous) = (Instant::now(), self.last_known(object));
-        let only_checks = only_checks(previous.as_deref());
+        let only_checks = Box::pin(only_checks(previous.clone())).await;
         // A listing gives no attributes, and so suffices only if a bare version does.
         let may_list = only_checks && previous.as_ref().map_or_else(|| suffice(&Metadata::default()), usable);
         let listed =

@@ -5,13 +5,16 @@ mod blocking;
 #[cfg(all(feature = "azure", feature = "gcp"))]
 mod clouds;
 mod faults;
+mod hedging;
 #[cfg(feature = "http")]
 mod http;
 mod inspect;
 mod local;
 #[cfg(any(feature = "http", all(feature = "azure", feature = "gcp")))]
 mod mock;
+mod model;
 mod promises;
+mod renewal;
 #[cfg(feature = "aws")]
 mod s3;
 mod store;
@@ -40,6 +43,13 @@ async fn contents(file: &File) -> Result<Vec<u8>> {
 
 async fn cat(fs: &FileSystem, url: &str) -> Result<Vec<u8>> {
     contents(&fs.open(url).await?).await
+}
+
+/// The sum of the series of `name` whose labels hold `label`.
+fn metric(fs: &FileSystem, name: &str, label: &str) -> f64 {
+    let text = fs.registry().encode_text();
+    let series = text.lines().filter(|line| line.starts_with(name) && line.contains(label));
+    series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
 }
 
 /// The URLs of `entries` without `root`.
