@@ -11,6 +11,7 @@ use tensorweir_filesystem::backend::{
 use tensorweir_filesystem::{
     Attributes, Backend, Condition, Error, ErrorKind, FileSystem, MemoryBackend, Metadata, WriteOptions,
 };
+use tensorweir_monitoring::inspect::Command;
 use tokio::time::sleep;
 
 use crate::{builder, cat};
@@ -23,6 +24,7 @@ const SECOND: Duration = Duration::from_secs(1);
 struct Distant {
     store: MemoryBackend,
     loses_a_reply: AtomicBool,
+    delays_a_head: AtomicBool,
 }
 
 async fn late<T>(answer: T) -> T {
@@ -33,7 +35,11 @@ async fn late<T>(answer: T) -> T {
 #[async_trait]
 impl Backend for Distant {
     async fn head(&self, key: &str) -> Result<Metadata, Failure> {
-        late(self.store.head(key).await).await
+        let answer = self.store.head(key).await;
+        if self.delays_a_head.swap(false, Ordering::Relaxed) {
+            sleep(2 * SECOND).await;
+        }
+        late(answer).await
     }
 
     async fn get(&self, key: &str, request: &GetRequest) -> Result<GetReply, Failure> {
@@ -104,6 +110,22 @@ async fn an_answer_that_lands_after_a_write_does_not_hide_it() {
     let (listed, stat, checked, _) = tokio::join!(fs.list("t://b"), fs.stat(URL), fs.revalidate(URL), write);
     assert_eq!([listed.unwrap()[0].metadata.size, stat.unwrap().size, checked.unwrap().size], [3; 3]);
     assert_eq!(fs.stat(URL).await.unwrap().size, 5);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_that_lands_after_a_failed_read_does_not_bring_its_version_back() {
+    let (fs, origin) = start();
+    let old = fs.open_object(URL, None).await.unwrap();
+    fs.registry().sources()[0].1.command(&Command::Evict { url: URL.to_owned() }).unwrap();
+    origin.delays_a_head.store(true, Ordering::Relaxed);
+    let read = async {
+        sleep(SECOND / 2).await;
+        origin.store.insert("a", "newer");
+        old.read(0..3).await
+    };
+    let (stat, read) = tokio::join!(fs.stat(URL), read);
+    assert_eq!((stat.unwrap().size, read.unwrap_err().kind()), (3, ErrorKind::Changed));
+    assert_eq!(cat(&fs, URL).await.unwrap(), b"newer");
 }
 
 #[tokio::test(start_paused = true)]
