@@ -13,10 +13,12 @@ from product import BINARY, Weir
 from servers import Bucket
 
 MIB = 1 << 20
+# Contents by URL.
+Files = dict[str, bytes]
 
 
 @pytest.fixture
-def files(bucket: Bucket) -> dict[str, bytes]:
+def files(bucket: Bucket) -> Files:
     contents = {f"set/{index}": random.Random(index).randbytes(6 * MIB + index) for index in range(6)}
     return {bucket.put(key, data): data for key, data in contents.items()}
 
@@ -25,7 +27,9 @@ def allocated(folder: Path) -> int:
     return sum(path.stat().st_blocks * 512 for path in folder.rglob("*"))
 
 
-def test_a_warmed_folder_is_served_without_a_download(weir, bucket, files, tmp_path):
+def test_a_warmed_folder_is_served_without_a_download(
+    weir: Weir, bucket: Bucket, files: Files, tmp_path: Path
+) -> None:
     cache, address = ["--cache-dir", tmp_path / "cache"], free_address()
     assert b"Files in the cache: 6, " in weir.output(
         "warm", bucket.url("set"), *cache, "--cache-memory=16MiB"
@@ -44,15 +48,15 @@ def test_a_warmed_folder_is_served_without_a_download(weir, bucket, files, tmp_p
     assert "does not fit" in weir.failure("warm", bucket.url("set/*"), *cache, "--cache-disk=16MiB")
 
 
-def test_processes_share_one_budget_though_some_are_killed(weir, files, tmp_path):
+def test_processes_share_one_budget_though_some_are_killed(weir: Weir, files: Files, tmp_path: Path) -> None:
     folder = tmp_path / "cache"
     flags = ["--cache-dir", str(folder), "--cache-disk=16MiB", "--block-size=64KiB", "--eviction=lru"]
 
-    def read(seed):
+    def read(seed: int) -> None:
         for url in random.Random(seed).choices(list(files), k=12):
             assert weir.output("cat", url, *flags) == files[url]
 
-    def kill_in_mid_write():
+    def kill_in_mid_write() -> None:
         for _ in range(12):
             with subprocess.Popen([BINARY, "warm", *files, *flags], env=weir.env) as process:
                 while process.poll() is None and not (folder / "weir-blocks-v1/incoming.block").exists():
@@ -69,7 +73,9 @@ def test_processes_share_one_budget_though_some_are_killed(weir, files, tmp_path
 
 
 @pytest.mark.parametrize(("options", "cause"), [("size=2m", "No space left"), ("ro", "Read-only")])
-def test_a_full_or_read_only_disk_costs_one_warning(weir: Weir, files, tmp_path, options, cause):
+def test_a_full_or_read_only_disk_costs_one_warning(
+    weir: Weir, files: Files, tmp_path: Path, options: str, cause: str
+) -> None:
     url, data = next(iter(files.items()))
     (tmp_path / "cache").mkdir()
     # In a namespace of its own, the mount needs no root and ends with the command.

@@ -22,7 +22,7 @@ pub(super) struct Ledger<'a> {
     folder: &'a Folder,
     file: Box<dyn LockedFile>,
     shards: [Shard; SHARDS],
-    /// A bit for each shard whose figures on disk may be wrong.
+    /// A bit for each shard that is marked on disk.
     doubtful: u64,
     /// Told of each step of work that may take long.
     progress: &'a dyn Fn(),
@@ -133,7 +133,6 @@ impl<'a> Ledger<'a> {
     }
 
     fn recount(&mut self, shards: u64) -> io::Result<()> {
-        self.doubtful |= shards;
         found(self.folder.disk.remove(&self.folder.incoming()))?;
         (0..SHARDS).filter(|shard| shards >> shard & 1 == 1).try_for_each(|shard| self.count(shard).map(drop))
     }
@@ -150,8 +149,9 @@ impl<'a> Ledger<'a> {
     }
 
     fn doubt(&mut self, shard: usize) -> io::Result<()> {
+        let before = self.doubtful;
         self.doubtful |= 1 << shard;
-        self.save()
+        if self.doubtful == before { Ok(()) } else { self.save().inspect_err(|_| self.doubtful = before) }
     }
 
     fn save(&mut self) -> io::Result<()> {
