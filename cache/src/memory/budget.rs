@@ -1,6 +1,5 @@
 //! The memory budget, and the buffers that hold shares of it.
 
-use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -9,9 +8,6 @@ use tokio::sync::Notify;
 
 use crate::metrics::{TierGauges, gauge_value};
 use crate::{Error, ErrorKind, Result};
-
-/// For fewer bytes, the system call costs about as much as the page faults that it saves.
-const MIN_PREFAULT: usize = 32 << 10;
 
 #[derive(Debug)]
 pub(super) struct Budget {
@@ -57,8 +53,7 @@ impl Budget {
         state.idle.truncate(room.try_into().unwrap_or(usize::MAX));
         drop(state);
 
-        let mut buffer =
-            Buffer { is_fresh: bytes.capacity() == 0, bytes, length, charge, budget: self.clone() };
+        let mut buffer = Buffer { bytes, length, charge, budget: self.clone() };
         let refused =
             |_| Error::new(ErrorKind::Unavailable, "out of memory: the cache's budget is too large");
         buffer.bytes.try_reserve_exact(length).map_err(refused)?;
@@ -81,8 +76,6 @@ impl Drop for Budget {
 #[derive(Debug)]
 pub(crate) struct Buffer {
     bytes: Vec<u8>,
-    /// Whether the allocation is new, so that its pages are probably not mapped yet.
-    is_fresh: bool,
     length: usize,
     charge: u64,
     budget: Arc<Budget>,
@@ -100,7 +93,6 @@ impl Buffer {
     /// Appends as much of `bytes` as fits, and returns how much that was.
     pub(crate) fn append(&mut self, bytes: &[u8]) -> usize {
         let count = bytes.len().min(self.length - self.bytes.len());
-        self.prepare(count);
         self.bytes.extend_from_slice(&bytes[..count]);
         count
     }
@@ -111,18 +103,10 @@ impl Buffer {
         &mut self,
         read: impl FnOnce(&mut Vec<u8>) -> Result<bool, E>,
     ) -> Result<(), E> {
-        self.prepare(self.length - self.bytes.len());
         if !read(&mut self.bytes)? {
             self.bytes.clear();
         }
         Ok(())
-    }
-
-    /// Gets ready for `count` more bytes.
-    fn prepare(&mut self, count: usize) {
-        if self.is_fresh && count >= MIN_PREFAULT {
-            prefault(&mut self.bytes.spare_capacity_mut()[..count]);
-        }
     }
 
     /// Counts this buffer as borrowed, unless readers would then hold over a quarter of the budget.
@@ -150,17 +134,3 @@ impl Drop for Buffer {
         self.budget.freed.notify_waiters();
     }
 }
-
-/// Maps the pages of `memory` in one call. A fault for each of them is the largest cost of a cold read.
-#[cfg(target_os = "linux")]
-fn prefault(memory: &mut [MaybeUninit<u8>]) {
-    // SAFETY: `sysconf` only reads a constant of the process.
-    let page = usize::try_from(unsafe { libc::sysconf(libc::_SC_PAGESIZE) }).unwrap_or(1).max(1);
-    let Some(pages) = memory.get_mut(memory.as_ptr().addr().wrapping_neg() % page..) else { return };
-    // SAFETY: the range is memory that we own, and this advice changes no byte. If it is refused, as it is
-    // before Linux 5.14, the pages are mapped when they are written.
-    unsafe { libc::madvise(pages.as_mut_ptr().cast(), pages.len(), libc::MADV_POPULATE_WRITE) };
-}
-
-#[cfg(not(target_os = "linux"))]
-fn prefault(_memory: &mut [MaybeUninit<u8>]) {}

@@ -13,10 +13,11 @@ use crate::fetch::Run;
 /// Where a reader starts that has said how much it wants.
 pub(super) const FIRST_WINDOW: u64 = 8 << 20;
 
-/// How many requests fill a window, while their sizes stay within the bounds below.
+/// How many requests fill a window, while their sizes stay within the bounds below. A full window has more.
 const REQUESTS: u64 = 16;
 const MIN_REQUEST: u64 = 1 << 20;
-const MAX_REQUEST: u64 = 16 << 20;
+/// From here on a request's latency matters little, and more connections gain more than longer requests.
+const MAX_REQUEST: u64 = 8 << 20;
 
 /// Bounds the work of one look where blocks are tiny.
 const MAX_BLOCKS: u64 = 4096;
