@@ -29,9 +29,9 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    /// The free bytes, if read-ahead beyond them would cost hits.
+    /// The free bytes, if read-ahead beyond them would cost hits. With a disk, it costs only a read from there.
     pub(crate) fn room_to_spare(&self) -> Option<u64> {
-        self.memory.is_room_precious().then(|| self.memory.free())
+        (self.disk.is_none() && self.memory.is_room_precious()).then(|| self.memory.free())
     }
 }
 

@@ -68,18 +68,29 @@ impl CachedFile {
                 format!("{length} bytes are too many to read at once"),
             ));
         }
-        self.visit(range, |piece| bytes.extend_from_slice(piece)).await?;
+        let mut cursor = Cursor::new(self, range);
+        while !cursor.is_done() {
+            poll_fn(|cx| cursor.poll_visit(self, cx, &mut |piece| bytes.extend_from_slice(piece))).await?;
+        }
         Ok(bytes.into())
     }
 
     /// Fills `buffer` from `offset` on, and returns the count, which is short only at the end of the file.
+    /// After an error, `buffer` may hold anything.
     pub async fn read_into(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
-        let mut filled = 0;
-        self.visit(self.clamp(offset..offset.saturating_add(buffer.len() as u64)), |piece| {
-            buffer[filled..filled + piece.len()].copy_from_slice(piece);
-            filled += piece.len();
-        })
-        .await?;
+        let range = self.clamp(offset..offset.saturating_add(buffer.len() as u64));
+        let (mut cursor, mut filled) = (Cursor::new(self, range), 0);
+        while !cursor.is_done() {
+            let mut count = cursor.read_from_disk(self, &mut buffer[filled..]);
+            if count == 0 {
+                let mut copy = |piece: &[u8]| {
+                    count = piece.len();
+                    buffer[filled..filled + count].copy_from_slice(piece);
+                };
+                poll_fn(|cx| cursor.poll_visit(self, cx, &mut copy)).await?;
+            }
+            filled += count;
+        }
         Ok(filled)
     }
 
@@ -153,14 +164,6 @@ impl CachedFile {
     fn clamp(&self, range: Range<u64>) -> Range<u64> {
         let end = range.end.min(self.size());
         range.start.min(end)..end
-    }
-
-    async fn visit(&self, range: Range<u64>, mut visit: impl FnMut(&[u8])) -> Result<()> {
-        let mut cursor = Cursor::new(self, range);
-        while !cursor.is_done() {
-            poll_fn(|cx| cursor.poll_visit(self, cx, &mut visit)).await?;
-        }
-        Ok(())
     }
 }
 

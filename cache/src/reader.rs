@@ -130,6 +130,28 @@ impl Cursor {
         Poll::Ready(Ok(()))
     }
 
+    /// Reads the next block from the disk straight into `out`, if all of it is wanted, memory lacks it and
+    /// that needs no waiting. This saves a copy and a change of thread. Returns the number of bytes, or 0.
+    pub(crate) fn read_from_disk(&mut self, file: &CachedFile, out: &mut [u8]) -> usize {
+        let Some(disk) = file.disk().filter(|_| matches!(self.state, State::Looking)) else { return 0 };
+        let engine = &file.engine;
+        let key = file.key.block(self.rest.start / engine.block_size);
+        let span = key.span(engine.block_size);
+        if span.start != self.rest.start || span.end > self.rest.end || engine.memory.has(&key) {
+            return 0;
+        }
+        let out = &mut out[..(span.end - span.start) as usize];
+        if !disk.read_now(&key, out) {
+            return 0;
+        }
+        if file.fits() {
+            engine.memory.note_bypass(&key, out, Source::Disk);
+        }
+        engine.metrics.read_bytes(Source::Disk).increment_by(out.len() as u64);
+        self.advance(out.len() as u64);
+        out.len()
+    }
+
     /// Has the next block kept without handing it to anyone. Returns how far the cursor moved, and the block
     /// unless memory cannot hold it.
     pub(crate) fn poll_keep(

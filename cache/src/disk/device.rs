@@ -15,6 +15,13 @@ pub trait Disk: Send + Sync + Debug {
     /// A file that is shorter than `head` gives [`io::ErrorKind::UnexpectedEof`].
     fn read(&self, path: &Path, head: &mut [u8], body: &mut Vec<u8>) -> io::Result<()>;
 
+    /// Fills `head` and `body` from a file if that needs no waiting, as when the kernel holds the file in
+    /// memory, and says whether it did. This alone is called on readers' threads.
+    fn read_now(&self, path: &Path, head: &mut [u8], body: &mut [u8]) -> bool {
+        let _ = (path, head, body);
+        false
+    }
+
     /// Makes a file of `head` and `body` that only its owner can read. The name must be free.
     fn write(&self, path: &Path, head: &[u8], body: &[u8]) -> io::Result<()>;
 
@@ -76,6 +83,18 @@ impl Disk for SystemDisk {
         let mut file = os::options().read(true).open(path)?;
         file.read_exact(head)?;
         os::read_spare(&file, body)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn read_now(&self, path: &Path, head: &mut [u8], body: &mut [u8]) -> bool {
+        use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+        use rustix::io::{ReadWriteFlags, preadv2};
+
+        let (length, flags) =
+            (head.len() + body.len(), OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC);
+        let parts = &mut [head, body].map(io::IoSliceMut::new);
+        let file = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::CACHED);
+        file.and_then(|file| preadv2(file, parts, 0, ReadWriteFlags::NOWAIT)) == Ok(length)
     }
 
     fn write(&self, path: &Path, head: &[u8], body: &[u8]) -> io::Result<()> {

@@ -96,6 +96,13 @@ impl Folder {
         let _ = self.disk.touch(&self.path(address), SystemTime::now());
     }
 
+    /// Whether `bytes` could be filled with the intact block without waiting.
+    pub(super) fn read_now(&self, entry: &Entry, bytes: &mut [u8]) -> bool {
+        let mut head = vec![0; entry.head_length()];
+        self.disk.read_now(&self.path(entry.address), &mut head, bytes)
+            && entry.check(&head, bytes) == Verdict::Good
+    }
+
     /// The blocks of one shard. Files of any other name are not ours.
     pub(super) fn scan(&self, shard: usize) -> io::Result<Vec<Stored>> {
         let mut addresses = Vec::new();

@@ -135,6 +135,18 @@ impl DiskTier {
         lookup
     }
 
+    /// Fills `bytes` with a whole block on this thread, if that needs no waiting. If it does not, `bytes` may
+    /// hold anything, and [`read`](Self::read) will find the reason.
+    pub(crate) fn read_now(&self, key: &BlockKey, bytes: &mut [u8]) -> bool {
+        let entry = Entry::new(key, self.shared.block_size);
+        let is_hit = self.shared.folder.read_now(&entry, bytes);
+        if is_hit {
+            self.observe(key, bytes);
+            self.queue.touch(entry.address);
+        }
+        is_hit
+    }
+
     /// The first of `indices` that is worth reading from the disk, or else their end.
     pub(crate) async fn next_stored(&self, file: &FileKey, indices: Range<u64>) -> u64 {
         let (file, block_size, end) = (file.clone(), self.shared.block_size, indices.end);

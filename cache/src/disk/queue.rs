@@ -9,10 +9,11 @@ use std::time::Duration;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::Shared;
+use super::entry::Address;
 use super::health::Access;
 use super::writer::{Claim, Job, Writer};
 use crate::FileKey;
-use crate::memory::Block;
+use crate::memory::{BOOKKEEPING, Block};
 
 /// The bytes that one place in the queue stands for. Tiny blocks take a whole one, as each costs a file.
 const PLACE: u64 = 8 << 10;
@@ -33,7 +34,7 @@ impl Queue {
         let (jobs, inbox) = mpsc::channel();
         let writer = Writer::new(Arc::clone(&shared), budget);
         std::thread::Builder::new().name("weir-disk".into()).spawn(move || writer.run(inbox))?;
-        let capacity = (memory / PLACE.min(shared.block_size)).clamp(1, 1 << 17);
+        let capacity = (memory / PLACE.min(shared.block_size + BOOKKEEPING)).clamp(1, 1 << 17);
         Ok(Self { shared, jobs, places: Arc::new(Semaphore::new(capacity as usize)), capacity })
     }
 
@@ -47,6 +48,13 @@ impl Queue {
     pub(super) fn remove(&self, file: &FileKey) {
         if let Some(place) = self.place(1) {
             let _ = self.jobs.send(Job::Remove(file.clone(), place));
+        }
+    }
+
+    /// Queues marking a block as read, unless there is no room.
+    pub(super) fn touch(&self, address: Address) {
+        if let Some(place) = self.place(1) {
+            let _ = self.jobs.send(Job::Touch(address, place));
         }
     }
 

@@ -28,6 +28,7 @@ const REMOVAL_LIMIT: u64 = 1 << 16;
 pub(super) enum Job {
     Store(Arc<Block>, Claim, OwnedSemaphorePermit),
     Remove(FileKey, OwnedSemaphorePermit),
+    Touch(super::entry::Address, OwnedSemaphorePermit),
     /// Answered once the jobs before it are done.
     Flush(SyncSender<()>),
 }
@@ -72,6 +73,7 @@ impl Writer {
                     drop(block);
                 }
                 Job::Remove(file, _place) => self.remove(&file),
+                Job::Touch(address, _place) => self.shared.folder.touch(address),
                 Job::Flush(done) => _ = done.try_send(()),
             }
             self.shared.progress.fetch_add(1, Relaxed);

@@ -38,9 +38,13 @@ impl<T> Order<T> {
         self.kept.contains(&id) || self.spare.contains(&id)
     }
 
+    pub(crate) fn tick(&mut self) {
+        self.now += 1;
+    }
+
     /// Notes a read of an admitted block, or returns `false` if it is not one.
     pub(crate) fn touch(&mut self, id: u64) -> bool {
-        self.now += 1;
+        self.tick();
         self.kept.get_mut(&id).map(|(_, read)| *read = self.now).is_some()
     }
 

@@ -20,6 +20,9 @@ pub(crate) struct Shadows {
     /// One for each candidate, or one for all while nothing has had to leave.
     shadows: Vec<Shadow>,
     leader: usize,
+    /// Stands for the tier, which follows each leader only from when it leads. Kept for predictions.
+    follower: Option<Shadow>,
+    predicts: bool,
     capacity: u64,
     level: u32,
     /// The sampled bytes, fading as the hits do.
@@ -41,12 +44,28 @@ struct Shadow {
 impl Shadows {
     pub(crate) fn new(eviction: Eviction, capacity: u64) -> Self {
         let (candidates, shadows) = (eviction.candidates(), vec![Shadow::default()]);
-        Self { candidates, shadows, leader: 0, capacity, level: 0, recent: 0.0, is_full: false, missed: 0 }
+        Self {
+            candidates,
+            shadows,
+            leader: 0,
+            follower: None,
+            predicts: false,
+            capacity,
+            level: 0,
+            recent: 0.0,
+            is_full: false,
+            missed: 0,
+        }
     }
 
     /// The K that has hit most of late.
     pub(crate) fn reads_needed(&self) -> u8 {
         self.candidates[self.leader]
+    }
+
+    /// Also counts what the tier itself would miss.
+    pub(crate) fn predicting(self) -> Self {
+        Self { predicts: true, ..self }
     }
 
     pub(crate) fn capacity(&self) -> u64 {
@@ -86,19 +105,22 @@ impl Shadows {
         }
         if !self.is_full && self.would_overflow(fingerprint, bytes) {
             self.is_full = true;
+            self.follower = (self.predicts && self.candidates.len() > 1).then(|| self.shadows[0].clone());
             self.shadows = vec![self.shadows[0].clone(); self.candidates.len()];
         }
-        let (room, mut missed, mut first_hit) = (self.room(), 0, None);
+        let (room, needed, mut first_hit) = (self.room(), self.reads_needed(), None);
         let fading = (1.0 - bytes as f64 / (MEMORY * room.max(1) as f64)).max(0.0);
         self.recent = self.recent * fading + bytes as f64;
-        for (index, (shadow, &needed)) in self.shadows.iter_mut().zip(self.candidates).enumerate() {
+        for (shadow, &needed) in self.shadows.iter_mut().zip(self.candidates) {
             let hit = shadow.read(fingerprint, bytes, needed, room);
             shadow.hits = shadow.hits * fading + if hit { bytes as f64 } else { 0.0 };
             let differs = *first_hit.get_or_insert(hit) != hit;
             shadow.variance = shadow.variance * fading + if differs { (bytes as f64).powi(2) } else { 0.0 };
-            missed += if index == self.leader && !hit { bytes } else { 0 };
         }
-        self.missed = self.missed.saturating_add(self.scaled(missed));
+        let followed = self.follower.as_mut().map(|follower| follower.read(fingerprint, bytes, needed, room));
+        if followed.or(first_hit) == Some(false) {
+            self.missed = self.missed.saturating_add(self.scaled(bytes));
+        }
 
         let score = |index: &usize| self.shadows[*index].hits - TIE * self.shadows[*index].variance.sqrt();
         self.leader = (0..self.shadows.len()).rev().max_by(|a, b| score(a).total_cmp(&score(b))).unwrap_or(0);
@@ -112,7 +134,7 @@ impl Shadows {
         if most > MAX_BLOCKS {
             self.level += 1;
             self.recent /= 2.0;
-            self.shadows.iter_mut().for_each(|shadow| shadow.thin(self.level));
+            self.shadows.iter_mut().chain(&mut self.follower).for_each(|shadow| shadow.thin(self.level));
         } else if self.level > 0 && most < MAX_BLOCKS / 16 && shadow.used > self.room() / 2 {
             self.level -= 1;
         }

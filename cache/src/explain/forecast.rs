@@ -19,7 +19,7 @@ pub(crate) struct Forecast {
 
 impl Forecast {
     pub(crate) fn new(eviction: Eviction, capacity: u64) -> Self {
-        Self { full: Vec::new(), roomy: Shadows::new(eviction, (capacity / 8).max(1)), read: 0 }
+        Self { full: Vec::new(), roomy: Shadows::new(eviction, (capacity / 8).max(1)).predicting(), read: 0 }
     }
 
     pub(crate) fn read(&mut self, fingerprint: u64, bytes: u64) {

@@ -44,6 +44,9 @@ const BACKLOG: usize = 256;
 /// How often a fetch that finds no room looks again, since blocks become evictable by mere age too.
 const RECHECK: Duration = Duration::from_millis(10);
 
+/// How long the first in line waits for memory that nothing gives back, as when a hung disk holds it.
+const MAX_WAIT: Duration = Duration::from_secs(5);
+
 /// Ends when a fetch does. It carries no block, so a waiter that stalls pins nothing.
 pub(crate) type Arrival = Shared<oneshot::Receiver<Result<()>>>;
 
@@ -146,13 +149,14 @@ impl Memory {
         self.slots.remove(key);
     }
 
-    /// Memory for a block. Demand waits for it, while read-ahead does without.
+    /// Memory for a block. Demand waits for it for a while, and read-ahead does without.
     pub(crate) async fn reserve(&self, key: &BlockKey, urgency: Urgency) -> Result<Option<Buffer>> {
         let _turn = self.turn.lock().await;
+        let began = tokio::time::Instant::now();
         loop {
             let freed = self.budget.freed.notified();
             let buffer = self.make_room(key, urgency)?;
-            if buffer.is_some() || urgency == Urgency::Ahead {
+            if buffer.is_some() || urgency == Urgency::Ahead || began.elapsed() >= MAX_WAIT {
                 return Ok(buffer);
             }
             let _ = tokio::time::timeout(RECHECK, freed).await;
@@ -196,6 +200,24 @@ impl Memory {
             None => self.backlog.push(read).unwrap_or_else(|read| self.residency().read(read)),
         }
         fresh as u64
+    }
+
+    /// Notes that a reader got a whole block straight from `source`, and keeps a copy if the policy wants one.
+    pub(crate) fn note_bypass(&self, key: &BlockKey, bytes: &[u8], source: Source) {
+        let cause = self.causes.arrived(key);
+        if !self.residency().read_elsewhere(key.fingerprint(), self.charge(key)) {
+            return;
+        }
+        let Ok(Some(mut buffer)) = self.make_room(key, Urgency::Ahead) else { return };
+        buffer.append(bytes);
+        let block =
+            Arc::new(Block::new(self.next_id.fetch_add(1, Relaxed), key.clone(), source, cause, buffer));
+        block.passes.lock().read(0..bytes.len());
+        let mut residency = self.residency();
+        if let Entry::Vacant(slot) = self.slots.entry(key.clone()) {
+            slot.insert(Slot::Ready(block.clone()));
+            residency.keep(block);
+        }
     }
 
     /// Frees the read-ahead of readers that have stalled.

@@ -88,17 +88,13 @@ impl Residency {
     }
 
     pub(super) fn read(&mut self, Read { id, pass, sequel }: Read) {
-        if let Some((fingerprint, bytes)) = pass {
-            self.shadows.iter_mut().for_each(|shadows| shadows.read(fingerprint, bytes));
-            self.forecast.read(fingerprint, bytes);
-        }
+        pass.into_iter().for_each(|(fingerprint, bytes)| self.observe(fingerprint, bytes));
         if self.order.touch(id) {
             return;
         }
         let was_tentative = self.held.peek(&id).is_some_and(|held| held.is_tentative);
         let Some(block) = self.remove(id) else { return };
-        let needed = self.shadows.as_ref().map_or(1, Shadows::reads_needed);
-        let admitted = pass.is_some_and(|(fingerprint, _)| self.order.admits(fingerprint, needed));
+        let admitted = pass.is_some_and(|(fingerprint, _)| self.admits(fingerprint));
         match sequel {
             _ if admitted || sequel == Sequel::Keep => self.order.insert(id, block, true),
             Sequel::Maybe | Sequel::More => {
@@ -110,6 +106,17 @@ impl Residency {
             }
             _ => self.order.insert(id, block, false),
         }
+    }
+
+    /// Notes a pass over a block that is not in memory, and says whether it should be.
+    pub(super) fn read_elsewhere(&mut self, fingerprint: u64, bytes: u64) -> bool {
+        self.observe(fingerprint, bytes);
+        self.order.tick();
+        self.admits(fingerprint)
+    }
+
+    pub(super) fn keep(&mut self, block: Arc<Block>) {
+        self.order.insert(block.id, block, true);
     }
 
     pub(super) fn remove(&mut self, id: u64) -> Option<Arc<Block>> {
@@ -150,6 +157,15 @@ impl Residency {
         let stalled: Vec<_> =
             self.held.iter().filter(|(_, held)| has_stalled(held)).map(|(&id, _)| id).collect();
         stalled.into_iter().rev().for_each(|id| self.release(id));
+    }
+
+    fn observe(&mut self, fingerprint: u64, bytes: u64) {
+        self.shadows.iter_mut().for_each(|shadows| shadows.read(fingerprint, bytes));
+        self.forecast.read(fingerprint, bytes);
+    }
+
+    fn admits(&mut self, fingerprint: u64) -> bool {
+        self.order.admits(fingerprint, self.shadows.as_ref().map_or(1, Shadows::reads_needed))
     }
 
     fn queue_tentative(&mut self, id: u64) {

@@ -70,6 +70,20 @@ async fn a_reader_whose_blocks_always_leave_first_still_gets_its_bytes() {
     panic!("the reader starved");
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_read_goes_past_the_cache_when_memory_never_comes_back() {
+    struct Hung;
+    impl Fetcher for Hung {
+        fn fetch(&self, _: Range<u64>) -> ByteStream {
+            stream::pending().boxed()
+        }
+    }
+    let (cache, origin) = (cache(16, 1), Origin::new(16, 0));
+    let hung = cache.open(FileKey::new("", "hung", Signature::new("1", 16)), Arc::new(Hung));
+    assert!(timeout(LATENCY, hung.read(0..1)).await.is_err());
+    assert_eq!(origin.open(&cache, "a").read(0..16).await.unwrap(), origin.data);
+}
+
 #[test]
 fn threads_that_fight_over_a_small_cache_read_the_right_bytes() {
     struct Prompt(Bytes);

@@ -55,7 +55,7 @@ async fn worst_prediction(size: u64, names: &[&str]) -> f64 {
 
 #[tokio::test(start_paused = true)]
 async fn predictions_are_within_five_points_of_a_rerun() {
-    assert!(worst_prediction(200, &["a fifth", "Shuffled shards", "Skewed"]).await <= 5.0);
+    assert!(worst_prediction(200, &["a fifth", "new dataset", "Skewed"]).await <= 5.0);
 }
 
 /// `scripts/simulate` runs this. At this size the predictions come from a sample.

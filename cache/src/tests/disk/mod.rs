@@ -235,3 +235,24 @@ async fn a_file_whose_key_means_nothing_elsewhere_stays_off_the_disk() {
     assert_eq!(file.read(0..BLOCK).await.unwrap(), private.data);
     assert_eq!(pass(&cache, &public, "a").await, 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn blocks_read_straight_into_a_buffer_are_checked_counted_and_kept() {
+    let (dir, origin) = (TempDir::new().unwrap(), Origin::new(3 * BLOCK + 7, 1));
+    let cache = on(&dir, MIB).build().unwrap();
+    let (file, mut buffer) = (origin.open(&cache, "a"), vec![0; origin.data.len()]);
+    pass(&cache, &origin, "a").await;
+    for damaged in [0, 1] {
+        for path in block_files(dir.path()).iter().take(damaged) {
+            let mut bytes = fs::read(path).unwrap();
+            *bytes.last_mut().unwrap() ^= 1;
+            fs::write(path, bytes).unwrap();
+        }
+        cache.clear();
+        file.read_into(0, &mut buffer).await.unwrap();
+        assert_eq!((&buffer[..], origin.take_requests().len()), (&origin.data[..], damaged));
+        assert_eq!(cache.cached_bytes(file.key()), file.size());
+    }
+    let snapshot = cache.snapshot();
+    assert_eq!(snapshot.read_bytes.disk + snapshot.missed_bytes.damaged, 2 * file.size());
+}
