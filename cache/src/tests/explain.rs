@@ -26,9 +26,10 @@ async fn read_ahead_that_leaves_unread_is_wasted() {
     assert_eq!(cache.snapshot().wasted_bytes, 4 * KIB);
 }
 
-/// The largest gap in points between a prediction made at `size` and a real run at the predicted size.
-async fn worst_prediction(size: u64, names: &[&str]) -> f64 {
-    let mut worst: f64 = 0.0;
+/// The largest gap in points between a prediction made at `size` and a real run at the predicted size,
+/// and where it is.
+async fn worst_prediction(size: u64, names: &[&str]) -> (f64, String) {
+    let mut worst = (0.0, String::new());
     for workload in
         workloads(size, 3).iter().filter(|workload| names.iter().any(|name| workload.name.contains(name)))
     {
@@ -46,7 +47,9 @@ async fn worst_prediction(size: u64, names: &[&str]) -> f64 {
                     .snapshot()
                     .read_bytes;
                 let gap = 100.0 * (prediction.hit_ratio - read.memory as f64 / read.total() as f64).abs();
-                worst = worst.max(gap);
+                if gap > worst.0 {
+                    worst = (gap, format!("{}, {eviction}, {prediction:?}", workload.name));
+                }
             }
         }
     }
@@ -55,12 +58,14 @@ async fn worst_prediction(size: u64, names: &[&str]) -> f64 {
 
 #[tokio::test(start_paused = true)]
 async fn predictions_are_within_five_points_of_a_rerun() {
-    assert!(worst_prediction(200, &["a fifth", "new dataset", "Skewed"]).await <= 5.0);
+    let (gap, case) = worst_prediction(200, &["a fifth", "new dataset", "Skewed"]).await;
+    assert!(gap <= 5.0, "{gap}: {case}");
 }
 
 /// `scripts/simulate` runs this. At this size the predictions come from a sample.
 #[tokio::test(start_paused = true)]
 #[ignore = "prints a figure of docs/eviction.md"]
 async fn table() {
-    println!("The worst prediction is off by {:.1} points.", worst_prediction(5000, &[""]).await);
+    let (gap, case) = worst_prediction(5000, &[""]).await;
+    println!("The worst prediction is off by {gap:.1} points: {case}");
 }
