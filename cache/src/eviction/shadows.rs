@@ -5,8 +5,10 @@
 
 use super::{Eviction, Order};
 
-/// The most blocks in a simulation, beyond which the sample is halved.
+/// The most blocks in a simulation, beyond which the sample is halved. LRU has only one to run, and needs a
+/// larger sample: its hit ratio falls steeply just below the size of the data.
 const MAX_BLOCKS: usize = 2048;
+const MAX_LRU_BLOCKS: usize = 8192;
 
 /// Hits fade over this many cache-fulls of reads.
 const MEMORY: f64 = 8.0;
@@ -131,11 +133,12 @@ impl Shadows {
     fn resample(&mut self) {
         let shadow = &self.shadows[self.leader];
         let most = self.shadows.iter().map(|shadow| shadow.order.len()).max().unwrap_or(0);
-        if most > MAX_BLOCKS {
+        let limit = if self.candidates.len() == 1 { MAX_LRU_BLOCKS } else { MAX_BLOCKS };
+        if most > limit {
             self.level += 1;
             self.recent /= 2.0;
             self.shadows.iter_mut().chain(&mut self.follower).for_each(|shadow| shadow.thin(self.level));
-        } else if self.level > 0 && most < MAX_BLOCKS / 16 && shadow.used > self.room() / 2 {
+        } else if self.level > 0 && most < limit / 16 && shadow.used > self.room() / 2 {
             self.level -= 1;
         }
     }
