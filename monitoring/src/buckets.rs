@@ -38,6 +38,11 @@ impl Buckets {
         Ok(Self { limits: limits.into() })
     }
 
+    /// One bucket for everything.
+    pub(crate) fn single() -> Self {
+        Self { limits: Arc::default() }
+    }
+
     /// The finite limits.
     pub fn limits(&self) -> &[f64] {
         &self.limits

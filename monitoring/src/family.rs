@@ -14,6 +14,9 @@ use crate::name::Descriptor;
 /// How many series a metric has before further label values share one overflow series.
 pub const DEFAULT_SERIES_LIMIT: usize = 10_000;
 
+/// The longest label value. Writes with a longer one go to the overflow series.
+pub const MAX_LABEL_BYTES: usize = 4096;
+
 /// The value of every label of the overflow series.
 pub const OVERFLOW_LABEL: &str = "__overflow__";
 
@@ -68,7 +71,8 @@ impl<K: Kind> Family<K> {
             return series;
         }
         if !is_overflow(labels) {
-            if *count >= self.limit.load(Relaxed) {
+            if *count >= self.limit.load(Relaxed) || labels.iter().any(|label| label.len() > MAX_LABEL_BYTES)
+            {
                 drop(count);
                 return self.with(&vec![OVERFLOW_LABEL; labels.len()], Arc::clone);
             }
@@ -136,7 +140,32 @@ impl<K> Equivalent<Stored<K>> for Wanted<'_> {
 
 #[cfg(test)]
 mod tests {
-    use crate::{Counter, OVERFLOW_LABEL, Registry};
+    use crate::{CallbackGauge, Counter, MAX_LABEL_BYTES, OVERFLOW_LABEL, Registry};
+
+    #[test]
+    fn a_label_value_that_is_too_long_is_counted_in_the_overflow() {
+        let counter = Counter::new(&Registry::new(), "c", "", ["id"]).unwrap();
+        let long = "x".repeat(MAX_LABEL_BYTES + 1);
+        counter.increment_by([&long], 2);
+        counter.increment_by([&long[1..]], 3);
+        assert!(counter.get([&long]).is_none());
+        assert_eq!((counter.cell([OVERFLOW_LABEL]).value(), counter.cell([&long[1..]]).value()), (2, 3));
+    }
+
+    #[test]
+    fn a_scrape_that_stands_still_holds_up_no_writer() {
+        let registry = Registry::new();
+        let gauge = CallbackGauge::new(&registry, "g", "", ["id"]).unwrap();
+        let writer = gauge.clone();
+        gauge.cell(["scraped"]).set(move || {
+            let write = || {
+                (0..1000).for_each(|id| drop(writer.cell([&id.to_string()])));
+                writer.remove(["0"])
+            };
+            std::thread::scope(|scope| scope.spawn(write).join().unwrap()).into()
+        });
+        assert!(registry.encode_text().contains("g{id=\"scraped\"} 1\n"));
+    }
 
     #[test]
     fn label_values_that_join_to_the_same_text_are_distinct() {

@@ -34,6 +34,8 @@ pub mod inspect;
 mod metric;
 mod name;
 mod registry;
+mod statics;
+mod summary;
 
 pub use buckets::Buckets;
 pub use cells::callback::{CallbackGauge, CallbackGaugeCell};
@@ -42,12 +44,17 @@ pub use cells::gauge::{
     BoolGauge, BoolGaugeCell, FloatGauge, FloatGaugeCell, IntGauge, IntGaugeCell, StringGauge,
     StringGaugeCell,
 };
+pub use cells::percentile::{PercentileSampler, PercentileSamplerCell};
 pub use cells::sampler::{Sampler, SamplerCell};
 pub use cells::timer::Timer;
 pub use cells::{Kind, kind};
 pub use error::{Error, Result};
-pub use family::{DEFAULT_SERIES_LIMIT, OVERFLOW_LABEL};
+pub use export::collector::Joined;
+pub use export::process::ProcessMetrics;
+pub use family::{DEFAULT_SERIES_LIMIT, MAX_LABEL_BYTES, OVERFLOW_LABEL};
 pub use histogram::Histogram;
 pub use metric::{Cell, Metric};
 pub use prometheus;
 pub use registry::{Component, Registry};
+pub use statics::Static;
+pub use summary::{Summary, Window};

@@ -23,7 +23,7 @@ use crate::{Registry, Result};
 /// ```
 pub struct Metric<K: Kind, const N: usize> {
     pub(crate) family: Arc<Family<K>>,
-    _claim: Arc<Claim>,
+    _claim: Option<Arc<Claim>>,
 }
 
 impl<K: Kind, const N: usize> Metric<K, N> {
@@ -36,7 +36,12 @@ impl<K: Kind, const N: usize> Metric<K, N> {
     ) -> Result<Self> {
         let family = Arc::new(Family::new(Descriptor::new(K::TYPE, name, help, &labels)?, config));
         let claim = registry.register(family.clone())?;
-        Ok(Self { family, _claim: Arc::new(claim) })
+        Ok(Self { family, _claim: Some(Arc::new(claim)) })
+    }
+
+    /// A metric in no registry, whose name need not be valid.
+    pub(crate) fn unexported(name: &str, config: K::Config) -> Self {
+        Self { family: Arc::new(Family::new(Descriptor::unchecked(K::TYPE, name), config)), _claim: None }
     }
 
     /// Replaces [`DEFAULT_SERIES_LIMIT`](crate::DEFAULT_SERIES_LIMIT) for this metric.
@@ -53,8 +58,8 @@ impl<K: Kind, const N: usize> Metric<K, N> {
 
     /// The cell for these label values, created on first use.
     ///
-    /// Beyond the limit on series, this is the cell whose labels are all
-    /// [`OVERFLOW_LABEL`](crate::OVERFLOW_LABEL).
+    /// Beyond the limit on series, or with a value longer than [`MAX_LABEL_BYTES`](crate::MAX_LABEL_BYTES),
+    /// this is the cell whose labels are all [`OVERFLOW_LABEL`](crate::OVERFLOW_LABEL).
     #[inline]
     pub fn cell(&self, labels: [&str; N]) -> Cell<K> {
         Cell(self.family.with(&labels, Arc::clone))

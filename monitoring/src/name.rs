@@ -44,6 +44,17 @@ impl Descriptor {
         Ok(Self { given: given.to_owned(), name, help, labels, kind })
     }
 
+    /// For a metric that is never exported.
+    pub(crate) fn unchecked(kind: Type, given: &str) -> Self {
+        Self {
+            given: given.to_owned(),
+            name: given.to_owned(),
+            help: String::new(),
+            labels: Vec::new(),
+            kind,
+        }
+    }
+
     /// Every name that this metric's samples take in a scrape.
     pub(crate) fn exported_names(&self) -> Vec<String> {
         self.kind.suffixes().iter().map(|suffix| format!("{}{suffix}", self.name)).collect()
@@ -95,6 +106,7 @@ mod tests {
             (Type::Gauge, "a", &["__name__"]),
             (Type::Gauge, "a", &["x/y", "x_y"]),
             (Type::Histogram, "a", &["le"]),
+            (Type::Summary, "a", &["quantile"]),
             (Type::Text, "a", &["value"]),
         ] {
             let result = Descriptor::new(kind, name, "help", labels);

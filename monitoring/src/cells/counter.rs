@@ -63,6 +63,14 @@ impl CounterCell {
         self.state().add(amount);
     }
 
+    /// Adds a signed `amount`, as TensorFlow's API has it. A negative one is an error and changes nothing.
+    #[inline]
+    pub fn try_increment_by(&self, amount: i64) -> Result<()> {
+        let negative = |_| Error::InvalidArgument(format!("a counter only rises, so it cannot add {amount}"));
+        self.increment_by(amount.try_into().map_err(negative)?);
+        Ok(())
+    }
+
     /// The count so far, before any scale.
     pub fn value(&self) -> u64 {
         self.state().total()
@@ -112,6 +120,14 @@ mod tests {
         assert_eq!(counter.cell([]).value(), 1);
         counter.increment_by([], 5);
         assert_eq!(counter.cell([]).value(), 6);
+    }
+
+    #[test]
+    fn a_negative_increment_is_an_error_and_changes_nothing() {
+        let cell = Counter::new(&Registry::new(), "c", "", []).unwrap().cell([]);
+        cell.try_increment_by(3).unwrap();
+        assert!(matches!(cell.try_increment_by(-1), Err(Error::InvalidArgument(_))));
+        assert_eq!(cell.value(), 3);
     }
 
     #[test]

@@ -4,6 +4,7 @@ pub(crate) mod callback;
 pub(crate) mod counter;
 mod float;
 pub(crate) mod gauge;
+pub(crate) mod percentile;
 pub(crate) mod sampler;
 mod stripes;
 pub(crate) mod timer;
@@ -13,6 +14,7 @@ pub mod kind {
     pub use super::callback::Callback;
     pub use super::counter::Count;
     pub use super::gauge::{Bool, Float, Int, Text};
+    pub use super::percentile::Percentiles;
     pub use super::sampler::Samples;
 }
 
