@@ -8,6 +8,7 @@ use dashmap::DashMap;
 use parking_lot::{Mutex, ReentrantMutex};
 
 use crate::export::Exported;
+use crate::export::collector::{Guest, Identity};
 use crate::{Error, Result};
 
 /// A set of metrics with distinct names. Clones refer to the same set.
@@ -19,12 +20,29 @@ pub struct Registry {
 #[derive(Default)]
 struct Inner {
     /// Each metric stands under every name that it exports, so `x_count` collides with a histogram `x`.
-    names: DashMap<String, Arc<dyn Exported>>,
+    names: DashMap<String, Holder>,
+    guests: Mutex<Vec<Weak<Guest>>>,
+    identity: Identity,
     /// Makes claiming several names one step.
     claiming: Mutex<()>,
     components: DashMap<TypeId, Arc<dyn Any + Send + Sync>>,
     /// Reentrant, because one component may be built from another.
     building: ReentrantMutex<()>,
+}
+
+#[derive(Clone)]
+enum Holder {
+    Metric(Arc<dyn Exported>),
+    Guest,
+}
+
+impl Holder {
+    fn metric(&self) -> Option<&Arc<dyn Exported>> {
+        match self {
+            Self::Metric(metric) => Some(metric),
+            Self::Guest => None,
+        }
+    }
 }
 
 /// A struct of metrics that all instances of something share, such as the caches of one process.
@@ -58,27 +76,55 @@ impl Registry {
     }
 
     pub(crate) fn register(&self, metric: Arc<dyn Exported>) -> Result<Claim> {
-        let names = metric.descriptor().exported_names();
+        self.claim(metric.descriptor().exported_names(), Holder::Metric(metric))
+    }
+
+    pub(crate) fn admit(&self, guest: Guest) -> Result<Claim> {
+        let mut claim = self.claim(guest.names.iter().cloned().collect(), Holder::Guest)?;
+        let guest = Arc::new(guest);
+        let mut guests = self.inner.guests.lock();
+        guests.retain(|guest| guest.strong_count() > 0);
+        guests.push(Arc::downgrade(&guest));
+        claim.guest = Some(guest);
+        Ok(claim)
+    }
+
+    fn claim(&self, names: Vec<String>, claimant: Holder) -> Result<Claim> {
         let _claiming = self.inner.claiming.lock();
         for name in &names {
             if let Some(holder) = self.inner.names.get(name) {
                 return Err(Error::AlreadyExists {
-                    name: metric.descriptor().given.clone(),
+                    name: claimant.metric().map_or(name, |metric| &metric.descriptor().given).clone(),
                     exported: name.clone(),
-                    holder: holder.descriptor().given.clone(),
+                    holder: holder.metric().map_or("a collector", |metric| &metric.descriptor().given).into(),
                 });
             }
         }
         for name in &names {
-            self.inner.names.insert(name.clone(), metric.clone());
+            self.inner.names.insert(name.clone(), claimant.clone());
         }
-        Ok(Claim { registry: Arc::downgrade(&self.inner), names })
+        Ok(Claim { registry: Arc::downgrade(&self.inner), names, guest: None })
+    }
+
+    pub(crate) fn is_claimed(&self, name: &str) -> bool {
+        self.inner.names.contains_key(name)
+    }
+
+    pub(crate) fn identity(&self) -> &Identity {
+        &self.inner.identity
+    }
+
+    /// The collectors, in the order in which they joined. No lock is held afterwards.
+    pub(crate) fn guests(&self) -> Vec<Arc<Guest>> {
+        self.inner.guests.lock().iter().filter_map(Weak::upgrade).collect()
     }
 
     /// The metrics, sorted by name. No lock is held afterwards, so reading them may run callbacks.
     pub(crate) fn metrics(&self) -> Vec<Arc<dyn Exported>> {
-        let primary = self.inner.names.iter().filter(|entry| *entry.key() == entry.descriptor().name);
-        let mut metrics: Vec<_> = primary.map(|entry| Arc::clone(&entry)).collect();
+        let primary = self.inner.names.iter().filter_map(|entry| {
+            entry.metric().filter(|metric| *entry.key() == metric.descriptor().name).cloned()
+        });
+        let mut metrics: Vec<_> = primary.collect();
         metrics.sort_unstable_by(|a, b| a.descriptor().name.cmp(&b.descriptor().name));
         metrics
     }
@@ -95,6 +141,8 @@ pub(crate) struct Claim {
     /// Weak, because a registry owns its components, which own their claims.
     registry: Weak<Inner>,
     names: Vec<String>,
+    /// The collector that has the names, if no metric does. The registry refers to it weakly.
+    guest: Option<Arc<Guest>>,
 }
 
 impl Drop for Claim {

@@ -7,15 +7,13 @@ use crate::name::TEXT_LABEL;
 use crate::{Histogram, Registry};
 
 impl Registry {
-    /// Every metric that has a series, sorted by name and then by label values.
+    /// Every metric that has a series, sorted by name. The registry's own series are sorted by label values.
     pub fn gather(&self) -> Vec<MetricFamily> {
-        self.metrics().iter().filter_map(|metric| family(&**metric)).collect()
-    }
-
-    /// Everything in Prometheus's text format, version 0.0.4.
-    pub fn encode_text(&self) -> String {
-        // The encoder fails only on a family without a name or a series, and `gather` gives none.
-        prometheus::TextEncoder::new().encode_to_string(&self.gather()).unwrap_or_default()
+        let metrics = self.metrics();
+        let mut families: Vec<_> = metrics.iter().filter_map(|metric| family(&**metric)).collect();
+        families.extend(self.joined_families(&metrics));
+        families.sort_by(|a, b| a.name().cmp(b.name()));
+        families
     }
 }
 
@@ -40,6 +38,7 @@ fn family(metric: &dyn Exported) -> Option<MetricFamily> {
         Type::Counter => MetricType::COUNTER,
         Type::Gauge | Type::Text => MetricType::GAUGE,
         Type::Histogram => MetricType::HISTOGRAM,
+        Type::Summary => MetricType::SUMMARY,
     });
     family.set_metric(series);
     Some(family)
@@ -58,6 +57,19 @@ fn sample(kind: Type, labels: Vec<LabelPair>, value: Value) -> proto::Metric {
             sample.set_gauge(gauge(1.0));
         }
         Value::Histogram(value) => sample.set_histogram(histogram(&value)),
+        Value::Summary { quantiles, count, sum } => {
+            let quantile = |(quantile, value)| proto::Quantile {
+                quantile: Some(quantile),
+                value: Some(value),
+                ..Default::default()
+            };
+            sample.set_summary(proto::Summary {
+                sample_count: Some(count),
+                sample_sum: Some(sum),
+                quantile: quantiles.into_iter().map(quantile).collect(),
+                ..Default::default()
+            });
+        }
     }
     sample
 }

@@ -1,6 +1,10 @@
 //! How metrics leave the process.
 
+pub(crate) mod collector;
 mod families;
+mod foreign;
+pub(crate) mod process;
+mod text;
 
 use crate::Histogram;
 use crate::name::{Descriptor, TEXT_LABEL};
@@ -15,6 +19,7 @@ mod model {
         Gauge,
         Text,
         Histogram,
+        Summary,
     }
 
     #[derive(Debug)]
@@ -22,6 +27,7 @@ mod model {
         Number(f64),
         Text(String),
         Histogram(super::Histogram),
+        Summary { quantiles: Vec<(f64, f64)>, count: u64, sum: f64 },
     }
 }
 
@@ -32,6 +38,7 @@ impl Type {
             Self::Counter | Self::Gauge => None,
             Self::Text => Some(TEXT_LABEL),
             Self::Histogram => Some("le"),
+            Self::Summary => Some("quantile"),
         }
     }
 
@@ -40,6 +47,7 @@ impl Type {
         match self {
             Self::Counter | Self::Gauge | Self::Text => &[""],
             Self::Histogram => &["", "_bucket", "_sum", "_count"],
+            Self::Summary => &["", "_sum", "_count"],
         }
     }
 }

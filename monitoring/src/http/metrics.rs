@@ -1,23 +1,122 @@
+//! `/metrics`, in the format and coding that the scraper prefers.
+
+use std::io::{self, Write};
+
 use axum::Router;
 use axum::extract::State;
-use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, VARY};
+use axum::http::{HeaderMap, HeaderName, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use prometheus::{Encoder, PROTOBUF_FORMAT, ProtobufEncoder};
 
 use crate::Registry;
 
-/// A router that serves `registry` at `/metrics` in Prometheus's text format.
+const TEXT_FORMAT: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+/// A router that serves `registry` at `/metrics`: as text, or as protobuf if `Accept` prefers that,
+/// and with gzip if `Accept-Encoding` allows it.
 ///
 /// It checks neither the `Host` header nor credentials: that is left to the server it is mounted in.
 pub fn metrics_router(registry: Registry) -> Router {
     Router::new().route("/metrics", get(scrape)).with_state(registry)
 }
 
-async fn scrape(State(registry): State<Registry>) -> Response {
+async fn scrape(State(registry): State<Registry>, headers: HeaderMap) -> Response {
+    let (protobuf, gzip) = (prefers_protobuf(&headers), prefers_gzip(&headers));
     // A large registry takes many milliseconds to encode, and callback gauges may block.
-    match tokio::task::spawn_blocking(move || registry.encode_text()).await {
-        Ok(text) => ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response(),
-        Err(_) => (StatusCode::INTERNAL_SERVER_ERROR, "collecting the metrics failed\n").into_response(),
+    let Ok(Ok(body)) = tokio::task::spawn_blocking(move || encode(&registry, protobuf, gzip)).await else {
+        return (StatusCode::INTERNAL_SERVER_ERROR, "collecting the metrics failed\n").into_response();
+    };
+    let format = if protobuf { PROTOBUF_FORMAT } else { TEXT_FORMAT };
+    let coding = gzip.then_some([(CONTENT_ENCODING, "gzip")]);
+    ([(CONTENT_TYPE, format), (VARY, "accept, accept-encoding")], coding, body).into_response()
+}
+
+fn encode(registry: &Registry, protobuf: bool, gzip: bool) -> io::Result<Vec<u8>> {
+    let mut body = Vec::new();
+    if protobuf {
+        ProtobufEncoder.encode(&registry.gather(), &mut body).map_err(io::Error::other)?;
+    } else {
+        body = registry.encode_text().into_bytes();
+    }
+    if !gzip {
+        return Ok(body);
+    }
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(&body)?;
+    encoder.finish()
+}
+
+/// Protobuf must be asked for by name. A client that accepts neither format gets text.
+fn prefers_protobuf(headers: &HeaderMap) -> bool {
+    let quality = |value, parameters| quality(headers, ACCEPT, value, parameters);
+    let delimited = [("proto", "io.prometheus.client.MetricFamily"), ("encoding", "delimited")];
+    let protobuf = quality("application/vnd.google.protobuf", &delimited).unwrap_or(0.0);
+    let text = ["text/plain", "text/*", "*/*"].into_iter().find_map(|range| quality(range, &[]));
+    protobuf > 0.0 && protobuf >= text.unwrap_or(0.0)
+}
+
+fn prefers_gzip(headers: &HeaderMap) -> bool {
+    let quality = |coding| {
+        [coding, "*"].into_iter().find_map(|c| quality(headers, ACCEPT_ENCODING, c, &[])).unwrap_or(0.0)
+    };
+    quality("gzip") > 0.0 && quality("gzip") >= quality("identity")
+}
+
+/// The highest `q` among the header's items that have this value and these parameters.
+fn quality(headers: &HeaderMap, name: HeaderName, value: &str, required: &[(&str, &str)]) -> Option<f32> {
+    let lines = headers.get_all(name).into_iter().filter_map(|line| line.to_str().ok());
+    let qualities = lines.flat_map(|line| line.split(',')).filter_map(|item| {
+        let parameter = |wanted: &str| {
+            let mut pairs = item.split(';').filter_map(|parameter| parameter.split_once('='));
+            let (_, found) = pairs.find(|(name, _)| name.trim().eq_ignore_ascii_case(wanted))?;
+            Some(found.trim().trim_matches('"'))
+        };
+        let matches = item.split(';').next()?.trim().eq_ignore_ascii_case(value)
+            && required.iter().all(|&(name, value)| parameter(name) == Some(value));
+        parameter("q").unwrap_or("1").parse().ok().filter(|q| matches && (0.0..=1.0).contains(q))
+    });
+    qualities.reduce(f32::max)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn header(name: HeaderName, value: &str) -> HeaderMap {
+        HeaderMap::from_iter([(name, value.parse().unwrap())])
+    }
+
+    #[test]
+    fn the_format_follows_the_q_values() {
+        for (accept, protobuf) in [
+            ("", false),
+            ("*/*", false),
+            ("PB", true),
+            ("PB, */*", true),
+            ("PB;q=0", false),
+            ("PB;q=NaN", false),
+            ("PB;q=0.7,text/plain;version=0.0.4;q=0.3", true),
+            ("PB; Q=0.3, TEXT/plain", false),
+            ("PB;q=0.3, text/plain;q=0.1, */*", true),
+            ("application/vnd.google.protobuf;encoding=text", false),
+            ("application/openmetrics-text", false),
+        ] {
+            let headers = header(ACCEPT, &accept.replace("PB", PROTOBUF_FORMAT));
+            assert_eq!(prefers_protobuf(&headers), protobuf, "{accept}");
+        }
+    }
+
+    #[test]
+    fn the_coding_follows_the_q_values() {
+        for accept in ["gzip", "br, GZIP;q=0.1", "*"] {
+            assert!(prefers_gzip(&header(ACCEPT_ENCODING, accept)), "{accept}");
+        }
+        for accept in ["", "br", "gzip;q=0, *", "gzip;q=0.5, identity"] {
+            assert!(!prefers_gzip(&header(ACCEPT_ENCODING, accept)), "{accept}");
+        }
     }
 }

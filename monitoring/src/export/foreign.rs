@@ -1,0 +1,95 @@
+//! Checks on what other collectors give. One bad line would make Prometheus refuse a whole scrape.
+
+use std::collections::{BTreeMap, HashSet};
+
+use prometheus::proto::{Gauge, Histogram, Metric, MetricFamily, MetricType};
+
+use super::Type;
+
+/// Every name that the family's samples take in a scrape.
+pub(super) fn names(family: &MetricFamily) -> Vec<String> {
+    kind(family).suffixes().iter().map(|suffix| format!("{}{suffix}", family.name())).collect()
+}
+
+/// One family for each valid name, with each of its valid series once.
+pub(super) fn well_formed(families: Vec<MetricFamily>) -> impl Iterator<Item = MetricFamily> {
+    let mut merged = BTreeMap::<String, MetricFamily>::new();
+    for mut family in families.into_iter().filter(|family| is_name(&family.name().replace(':', "_"))) {
+        if family.get_field_type() == MetricType::UNTYPED {
+            make_gauge(&mut family);
+        }
+        if let Some(first) = merged.get_mut(family.name()) {
+            first.metric.append(&mut family.metric);
+        } else {
+            merged.insert(family.name().to_owned(), family);
+        }
+    }
+    merged.into_values().filter_map(|mut family| {
+        let (kind, mut seen) = (kind(&family), HashSet::new());
+        family.set_field_type(family.get_field_type());
+        family.metric.retain(|series| {
+            has_value(kind, series) && labels(kind, series).is_some_and(|labels| seen.insert(labels))
+        });
+        (!family.metric.is_empty()).then_some(family)
+    })
+}
+
+fn kind(family: &MetricFamily) -> Type {
+    match family.get_field_type() {
+        MetricType::COUNTER => Type::Counter,
+        MetricType::GAUGE | MetricType::UNTYPED => Type::Gauge,
+        MetricType::HISTOGRAM => Type::Histogram,
+        MetricType::SUMMARY => Type::Summary,
+    }
+}
+
+/// The `prometheus` crate's text encoder panics on an untyped family.
+fn make_gauge(family: &mut MetricFamily) {
+    family.set_field_type(MetricType::GAUGE);
+    for series in &mut family.metric {
+        if let Some(untyped) = series.untyped.take() {
+            series.set_gauge(Gauge { value: untyped.value, ..Default::default() });
+        }
+    }
+}
+
+/// The labels that identify a series, if all are valid. To Prometheus, an empty one is absent.
+fn labels(kind: Type, series: &Metric) -> Option<BTreeMap<String, String>> {
+    let mut labels = BTreeMap::new();
+    for pair in &series.label {
+        let name = pair.name();
+        let valid = is_name(name) && !name.starts_with("__") && kind.reserved_label() != Some(name);
+        if !valid || labels.insert(name.to_owned(), pair.value().to_owned()).is_some() {
+            return None;
+        }
+    }
+    labels.retain(|_, value| !value.is_empty());
+    Some(labels)
+}
+
+fn has_value(kind: Type, series: &Metric) -> bool {
+    match kind {
+        Type::Counter => series.counter.is_some(),
+        Type::Gauge | Type::Text => series.gauge.is_some(),
+        Type::Histogram => series.histogram.as_ref().is_some_and(is_cumulative),
+        Type::Summary => series.summary.as_ref().is_some_and(|summary| {
+            let mut seen = HashSet::new();
+            summary.quantile.iter().all(|quantile| seen.insert(quantile.quantile().to_bits()))
+        }),
+    }
+}
+
+fn is_cumulative(histogram: &Histogram) -> bool {
+    let (buckets, total) = (&histogram.bucket, histogram.sample_count());
+    buckets.is_sorted_by(|a, b| {
+        a.upper_bound() < b.upper_bound() && a.cumulative_count() <= b.cumulative_count()
+    }) && buckets.last().is_none_or(|last| match last.upper_bound() {
+        f64::INFINITY => last.cumulative_count() == total,
+        limit => !limit.is_nan() && last.cumulative_count() <= total,
+    })
+}
+
+fn is_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
