@@ -4,6 +4,7 @@
 mod demo;
 mod files;
 mod flags;
+mod metrics;
 mod records;
 mod serve;
 mod tools;

@@ -6,6 +6,7 @@ mod cp;
 mod demo;
 mod exit;
 mod ls;
+mod metrics;
 mod options;
 mod records;
 mod rm;

@@ -95,6 +95,7 @@ pub(crate) struct DashboardOptions {
 impl DashboardOptions {
     /// A dashboard for `address` with the access rules that the user chose.
     pub(crate) fn builder(&self, address: SocketAddr) -> anyhow::Result<DashboardBuilder> {
+        crate::metrics::register()?;
         let builder = Dashboard::builder().no_auth(self.no_auth);
         let builder = self.allow_host.iter().fold(builder, |builder, host| builder.allow_host(host));
         match secret(TOKEN_VARIABLE) {
