@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote, urlencode
 from urllib.request import Request
 
@@ -116,20 +117,29 @@ def run_azurite(folder: Path) -> Iterator[str]:
 class Prometheus:
     url: str
 
+    def api(self, path: str, **parameters: str) -> Any:  # noqa: ANN401 (its shape depends on the path)
+        return json.loads(fetch(f"{self.url}/api/v1/{path}?{urlencode(parameters)}"))["data"]
+
     def query(self, expression: str) -> list[float]:
         """The present value of each series that `expression` gives."""
-        reply = json.loads(fetch(f"{self.url}/api/v1/query?{urlencode({'query': expression})}"))
-        return [float(series["value"][1]) for series in reply["data"]["result"]]
+        return [float(series["value"][1]) for series in self.api("query", query=expression)["result"]]
 
 
 @contextmanager
-def run_prometheus(folder: Path, target: str, token: str | None = None) -> Iterator[Prometheus]:
-    """Scrapes `target`, a host and port, twice a second."""
+def run_prometheus(
+    folder: Path, target: str, token: str | None = None, *, rules: Path | None = None, protobuf: bool = False
+) -> Iterator[Prometheus]:
+    """Scrapes `target`, a host and port, and evaluates `rules`, twice a second."""
     job: dict[str, object] = {"job_name": "weir", "static_configs": [{"targets": [target]}]}
     if token:
         job["authorization"] = {"credentials": token}
+    settings = {
+        "global": {"scrape_interval": "500ms", "evaluation_interval": "500ms"},
+        "scrape_configs": [job],
+        "rule_files": [str(rules)] if rules else [],
+    }
     config = folder / "prometheus.yml"
-    config.write_text(json.dumps({"global": {"scrape_interval": "500ms"}, "scrape_configs": [job]}))
+    config.write_text(json.dumps(settings))
     address = free_address()
     command = [
         "prometheus",
@@ -137,5 +147,8 @@ def run_prometheus(folder: Path, target: str, token: str | None = None) -> Itera
         f"--storage.tsdb.path={folder / 'prometheus'}",
         f"--web.listen-address={address}",
     ]
+    if protobuf:
+        # Prometheus 2 asks for protobuf only when it wants native histograms.
+        command.append("--enable-feature=native-histograms")
     with serve(command, ready_url=f"http://{address}/-/ready", log=folder / "prometheus.log"):
         yield Prometheus(f"http://{address}")

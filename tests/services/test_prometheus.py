@@ -1,11 +1,75 @@
-"""A real Prometheus scrapes a running `weir`."""
+"""A real Prometheus scrapes a running `weir`, and a program that has every kind of metric."""
 
+import gzip
 import json
 import signal
 import subprocess
+from urllib.request import Request
 
-from processes import eventually, fetch, find
+import pytest
+
+from processes import eventually, fetch, find, free_address, serve
+from product import BINARY
 from servers import run_prometheus
+
+AWKWARD = ["plain", 'a "quote"', "back\\slash\\n\\", "two\nlines", "é雪🦀\t\r", '"} 1\nup{a="', " {#,=} "]
+PROTOBUF = "application/vnd.google.protobuf;proto=io.prometheus.client.MetricFamily;encoding=delimited"
+
+
+@pytest.fixture
+def every_kind(tmp_path):
+    """The address of monitoring/examples/every_kind.rs, with a series for each awkward label value."""
+    address = free_address()
+    command = [BINARY.parent / "examples/every_kind", address, *AWKWARD]
+    with serve(command, ready_url=f"http://{address}/metrics", log=tmp_path / "example.log"):
+        yield address
+
+
+def written(task, number):
+    """What the example writes for its `number`th label value: name, further labels and value."""
+    yield "example_runs_total", {}, number
+    yield "example_balance", {}, -number
+    yield "example_progress", {}, number / 8
+    yield "example_odd", {}, number % 2
+    yield "example_state", {"value": task}, 1
+    yield "example_square", {}, number**2
+    yield "example_adopted_total", {}, number
+    for name in ["example_size", "example_delay"]:
+        yield f"{name}_count", {}, number
+        yield f"{name}_sum", {}, sum(range(number + 1))
+    for limit in [2, 4, float("inf")]:
+        yield "example_size_bucket", {"le": limit}, min(number, limit)
+    yield "example_delay", {"quantile": 0.5}, number // 2 + 1
+    yield "example_delay", {"quantile": 1}, number
+
+
+@pytest.mark.parametrize("protobuf", [False, True], ids=["text", "protobuf"])
+def test_queries_return_what_was_written_to_every_kind(every_kind, tmp_path, protobuf):
+    with run_prometheus(tmp_path, every_kind, protobuf=protobuf) as prometheus:
+        assert eventually(lambda: prometheus.query("up"), "a scrape") == [1]
+        result = prometheus.api("query", query='{__name__=~"example_.*"}')["result"]
+        # Prometheus adds a fraction to the limits that it reads from protobuf, which shows the format used.
+        assert bool(prometheus.query('example_size_bucket{le="2.0"}')) == protobuf
+
+    def key(labels):
+        return frozenset((k, float(v) if k in ("le", "quantile") else v) for k, v in labels.items())
+
+    target = {"job": "weir", "instance": every_kind}
+    assert {key(series["metric"]): float(series["value"][1]) for series in result} == {
+        key({"__name__": name, "task": task} | target | labels): value
+        for number, task in enumerate(AWKWARD, 1)
+        for name, labels, value in written(task, number)
+    }
+
+
+@pytest.mark.parametrize("accept", ["text/plain", PROTOBUF])
+def test_gzip_holds_the_same_bytes(every_kind, accept):
+    url = f"http://{every_kind}/metrics"
+    plain = fetch(Request(url, headers={"Accept": accept}))
+    assert plain.startswith(b"# HELP") == (accept != PROTOBUF)
+    packed = fetch(Request(url, headers={"Accept": accept, "Accept-Encoding": "gzip"}))
+    # The process's own figures come last, and change from one scrape to the next.
+    assert gzip.decompress(packed).split(b"process_")[0] == plain.split(b"process_")[0]
 
 
 def test_a_query_returns_the_bytes_that_weir_printed(weir, bucket, shards, tmp_path):

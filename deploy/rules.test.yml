@@ -1,0 +1,118 @@
+rule_files:
+  - rules.yml
+
+evaluation_interval: 1m
+
+tests:
+  - name: a collapse alerts, but a cold, idle or steady cache does not
+    interval: 1m
+    input_series:
+      - series: weir_read_bytes_total{instance="collapsed", source="memory"}
+        values: 0+900x20 18100+100x20
+      - series: weir_read_bytes_total{instance="collapsed", source="origin"}
+        values: 0+100x20 2900+900x20
+      - series: weir_read_bytes_total{instance="cold", source="memory"}
+        values: 0+0x41
+      - series: weir_read_bytes_total{instance="cold", source="origin"}
+        values: 0+1000x41
+      - series: weir_read_bytes_total{instance="idle", source="memory"}
+        values: 0+900x20 18000+0x20
+      - series: weir_read_bytes_total{instance="idle", source="origin"}
+        values: 0+0x41
+      - series: weir_read_bytes_total{instance="steady", source="disk"}
+        values: 0+900x41
+      - series: weir_read_bytes_total{instance="steady", source="origin"}
+        values: 0+100x41
+    alert_rule_test:
+      - { eval_time: 28m, alertname: WeirHitRatioCollapsed, exp_alerts: [] }
+      - eval_time: 40m
+        alertname: WeirHitRatioCollapsed
+        exp_alerts:
+          - exp_labels: { instance: collapsed, severity: warning }
+            exp_annotations:
+              summary: The hit ratio on collapsed is under half of its best in the last hour.
+              description: weir_cache_missed_bytes_total gives the cause. If it is capacity, raise the budget.
+
+  - name: failures alert, but rare ones and missing objects do not
+    interval: 1m
+    input_series:
+      - series: weir_origin_requests_total{instance="failing", operation="get", outcome="ok"}
+        values: 0+90x30
+      - series: weir_origin_requests_total{instance="failing", operation="get", outcome="unavailable"}
+        values: 0+10x15 150+0x14
+      - series: weir_origin_requests_total{instance="healthy", operation="get", outcome="ok"}
+        values: 0+90x30
+      - series: weir_origin_requests_total{instance="healthy", operation="get", outcome="error"}
+        values: 0+1x30
+      - series: weir_origin_requests_total{instance="healthy", operation="get", outcome="not_found"}
+        values: 0+50x30
+    alert_rule_test:
+      - { eval_time: 3m, alertname: WeirOriginFailing, exp_alerts: [] }
+      - eval_time: 10m
+        alertname: WeirOriginFailing
+        exp_alerts:
+          - exp_labels: { instance: failing, severity: critical }
+            exp_annotations:
+              summary: Over 5% of requests from failing to its origins fail.
+              description: weir_origin_requests_total gives the outcome. If it is denied, check the credentials.
+      - { eval_time: 25m, alertname: WeirOriginFailing, exp_alerts: [] }
+
+  - name: throttling alerts, unless it is rare
+    interval: 1m
+    input_series:
+      - series: weir_origin_requests_total{instance="throttled", operation="get", outcome="ok"}
+        values: 0+95x30
+      - series: weir_origin_requests_total{instance="throttled", operation="get", outcome="throttled"}
+        values: 0+5x15 75+0x14
+      - series: weir_origin_requests_total{instance="healthy", operation="get", outcome="ok"}
+        values: 0+1000x30
+      - series: weir_origin_requests_total{instance="healthy", operation="get", outcome="throttled"}
+        values: 0+1x30
+    alert_rule_test:
+      - { eval_time: 3m, alertname: WeirOriginThrottling, exp_alerts: [] }
+      - eval_time: 10m
+        alertname: WeirOriginThrottling
+        exp_alerts:
+          - exp_labels: { instance: throttled, severity: warning }
+            exp_annotations:
+              summary: Over 1% of requests from throttled to its origins are throttled.
+              description: Use larger blocks, or run fewer readers at once.
+      - { eval_time: 25m, alertname: WeirOriginThrottling, exp_alerts: [] }
+
+  - name: new damage alerts, but old damage does not
+    interval: 1m
+    input_series:
+      - series: weir_cache_corrupt_blocks_total{instance="damaged"}
+        values: 0+0x5 1+0x30
+      - series: weir_cache_corrupt_blocks_total{instance="mended"}
+        values: 3+0x36
+    alert_rule_test:
+      - { eval_time: 5m, alertname: WeirDamagedBlocks, exp_alerts: [] }
+      - eval_time: 7m
+        alertname: WeirDamagedBlocks
+        exp_alerts:
+          - exp_labels: { instance: damaged, severity: warning }
+            exp_annotations:
+              summary: Stored blocks on damaged failed their checks.
+              description: They were fetched again. Unless the machine has just crashed, check its disk.
+      - { eval_time: 30m, alertname: WeirDamagedBlocks, exp_alerts: [] }
+
+  - name: a disk that stays off alerts, but a blip does not
+    interval: 1m
+    input_series:
+      - series: weir_cache_disk_up{instance="full", operation="read"}
+        values: 1+0x20
+      - series: weir_cache_disk_up{instance="full", operation="write"}
+        values: 1 1 0+0x10 1+0x7
+      - series: weir_cache_disk_up{instance="blip", operation="write"}
+        values: 1+0x7 0 0 0 1+0x9
+    alert_rule_test:
+      - { eval_time: 5m, alertname: WeirDiskTierOff, exp_alerts: [] }
+      - eval_time: 10m
+        alertname: WeirDiskTierOff
+        exp_alerts:
+          - exp_labels: { instance: full, severity: warning }
+            exp_annotations:
+              summary: The disk tier on full is failing.
+              description: Reads go on without it. Check the folder's free space, permissions and disk.
+      - { eval_time: 15m, alertname: WeirDiskTierOff, exp_alerts: [] }

@@ -1,0 +1,72 @@
+# The rules aggregate with `without`, so they keep whatever labels your targets have.
+groups:
+  - name: weir
+    rules:
+      - record: cache:weir_read_bytes:rate5m
+        expr: sum without (source) (rate(weir_read_bytes_total[5m]))
+
+      # The ratios are absent while nothing happens, so that an idle cache sets off no alert.
+      - record: cache:weir_hit_bytes:ratio_rate5m
+        expr: |
+          sum without (source) (rate(weir_read_bytes_total{source!="origin"}[5m]))
+          / (cache:weir_read_bytes:rate5m > 0)
+
+      - record: cache:weir_origin_requests:rate5m
+        expr: sum without (operation, outcome) (rate(weir_origin_requests_total{outcome!="cancelled"}[5m]))
+
+      - record: cache:weir_origin_failures:ratio_rate5m
+        expr: |
+          sum without (operation, outcome) (rate(weir_origin_requests_total{outcome=~"denied|error|unavailable"}[5m]))
+          / (cache:weir_origin_requests:rate5m > 0)
+
+      - record: cache:weir_origin_throttles:ratio_rate5m
+        expr: |
+          sum without (operation, outcome) (rate(weir_origin_requests_total{outcome="throttled"}[5m]))
+          / (cache:weir_origin_requests:rate5m > 0)
+
+      # A cache that has never been warm, as in a first epoch, has not collapsed.
+      - alert: WeirHitRatioCollapsed
+        expr: |
+          cache:weir_hit_bytes:ratio_rate5m
+          < (max_over_time(cache:weir_hit_bytes:ratio_rate5m[1h]) > 0.5) / 2
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The hit ratio on {{ $labels.instance }} is under half of its best in the last hour.
+          description: weir_cache_missed_bytes_total gives the cause. If it is capacity, raise the budget.
+
+      - alert: WeirOriginFailing
+        expr: cache:weir_origin_failures:ratio_rate5m > 0.05
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: Over 5% of requests from {{ $labels.instance }} to its origins fail.
+          description: weir_origin_requests_total gives the outcome. If it is denied, check the credentials.
+
+      - alert: WeirOriginThrottling
+        expr: cache:weir_origin_throttles:ratio_rate5m > 0.01
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Over 1% of requests from {{ $labels.instance }} to its origins are throttled.
+          description: Use larger blocks, or run fewer readers at once.
+
+      - alert: WeirDamagedBlocks
+        expr: increase(weir_cache_corrupt_blocks_total[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: Stored blocks on {{ $labels.instance }} failed their checks.
+          description: They were fetched again. Unless the machine has just crashed, check its disk.
+
+      - alert: WeirDiskTierOff
+        expr: min without (operation) (weir_cache_disk_up) == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The disk tier on {{ $labels.instance }} is failing.
+          description: Reads go on without it. Check the folder's free space, permissions and disk.
