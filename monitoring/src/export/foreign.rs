@@ -93,3 +93,33 @@ fn is_name(name: &str) -> bool {
     name.starts_with(|c: char| !c.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
+
+#[cfg(test)]
+mod tests {
+    use prometheus::proto::Bucket;
+
+    use super::*;
+
+    #[test]
+    fn buckets_must_agree_with_each_other_and_with_the_count() {
+        let of_three = |buckets: &[(f64, u64)]| {
+            let bucket = |&(limit, count)| Bucket {
+                upper_bound: Some(limit),
+                cumulative_count: Some(count),
+                ..Default::default()
+            };
+            let bucket = buckets.iter().map(bucket).collect();
+            is_cumulative(&Histogram { sample_count: Some(3), bucket, ..Default::default() })
+        };
+        assert!(of_three(&[]) && of_three(&[(1.0, 1), (2.0, 2)]) && of_three(&[(f64::INFINITY, 3)]));
+        for buckets in [
+            &[(1.0, 2), (2.0, 1)][..],
+            &[(1.0, 1), (1.0, 2)],
+            &[(1.0, 4)],
+            &[(f64::INFINITY, 2)],
+            &[(f64::NAN, 1)],
+        ] {
+            assert!(!of_three(buckets), "{buckets:?}");
+        }
+    }
+}

@@ -12,18 +12,18 @@ use crate::{Component, Joined, Registry, Result};
 /// ```
 #[derive(Debug)]
 pub struct ProcessMetrics {
-    _joined: Joined,
+    _joined: Option<Joined>,
 }
 
 impl Component for ProcessMetrics {
     #[cfg(target_os = "linux")]
     fn register(registry: &Registry) -> Result<Self> {
-        registry.join(linux::Process).map(|_joined| Self { _joined })
+        Ok(Self { _joined: Some(registry.join(linux::Process)?) })
     }
 
     #[cfg(not(target_os = "linux"))]
-    fn register(registry: &Registry) -> Result<Self> {
-        registry.join(Registry::new()).map(|_joined| Self { _joined })
+    fn register(_: &Registry) -> Result<Self> {
+        Ok(Self { _joined: None })
     }
 }
 
