@@ -46,18 +46,22 @@ impl<K: Kind> Family<K> {
 
     /// Calls `visit` with the series for `labels`, which is created if need be.
     #[inline]
-    pub(crate) fn with<R>(&self, labels: &[&str], visit: impl FnOnce(&Arc<Series<K>>) -> R) -> R {
+    pub(crate) fn with<R, const N: usize>(
+        &self,
+        labels: &[&str; N],
+        visit: impl FnOnce(&Arc<Series<K>>) -> R,
+    ) -> R {
         match self.series.pin().get(&Wanted(labels)) {
             Some(Stored(series)) => visit(series),
             None => visit(&self.create(labels)),
         }
     }
 
-    pub(crate) fn get(&self, labels: &[&str]) -> Option<Arc<Series<K>>> {
+    pub(crate) fn get<const N: usize>(&self, labels: &[&str; N]) -> Option<Arc<Series<K>>> {
         self.series.pin().get(&Wanted(labels)).map(|Stored(series)| series.clone())
     }
 
-    pub(crate) fn remove(&self, labels: &[&str]) -> bool {
+    pub(crate) fn remove<const N: usize>(&self, labels: &[&str; N]) -> bool {
         let mut count = self.count.lock();
         let removed = self.series.pin().remove(&Wanted(labels));
         *count -= usize::from(removed && !is_overflow(labels));
@@ -65,7 +69,7 @@ impl<K: Kind> Family<K> {
     }
 
     #[cold]
-    fn create(&self, labels: &[&str]) -> Arc<Series<K>> {
+    fn create<const N: usize>(&self, labels: &[&str; N]) -> Arc<Series<K>> {
         let mut count = self.count.lock();
         if let Some(series) = self.get(labels) {
             return series;
@@ -74,7 +78,7 @@ impl<K: Kind> Family<K> {
             if *count >= self.limit.load(Relaxed) || labels.iter().any(|label| label.len() > MAX_LABEL_BYTES)
             {
                 drop(count);
-                return self.with(&vec![OVERFLOW_LABEL; labels.len()], Arc::clone);
+                return self.with(&[OVERFLOW_LABEL; N], Arc::clone);
             }
             *count += 1;
         }
@@ -96,7 +100,11 @@ impl<K: Kind> Exported for Family<K> {
     }
 
     fn visit(&self, visit: &mut dyn FnMut(&[Box<str>], Value)) {
-        for Stored(series) in self.series.pin().iter() {
+        let pinned = self.series.pin();
+        let mut all: Vec<&Series<K>> = pinned.iter().map(|Stored(series)| &**series).collect();
+        // In the order of the hashes, each series would cost several cache misses.
+        all.sort_unstable_by_key(|&series| std::ptr::from_ref(series));
+        for series in all {
             if let Some(value) = series.state.read(&self.config) {
                 visit(&series.labels, value);
             }
@@ -109,7 +117,7 @@ struct Stored<K>(Arc<Series<K>>);
 
 impl<K> Hash for Stored<K> {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        self.0.labels.iter().for_each(|label| label.hash(hasher));
+        self.0.labels.iter().for_each(|label| hasher.write(label.as_bytes()));
     }
 }
 
@@ -122,25 +130,55 @@ impl<K> PartialEq for Stored<K> {
 impl<K> Eq for Stored<K> {}
 
 /// Borrowed label values that hash and compare like the series that has them.
-struct Wanted<'a>(&'a [&'a str]);
+struct Wanted<'a, const N: usize>(&'a [&'a str; N]);
 
-impl Hash for Wanted<'_> {
+impl<const N: usize> Hash for Wanted<'_, N> {
     #[inline]
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        self.0.iter().for_each(|label| label.hash(hasher));
+        self.0.iter().for_each(|label| hasher.write(label.as_bytes()));
     }
 }
 
-impl<K> Equivalent<Stored<K>> for Wanted<'_> {
+impl<K, const N: usize> Equivalent<Stored<K>> for Wanted<'_, N> {
     #[inline]
     fn equivalent(&self, stored: &Stored<K>) -> bool {
-        self.0.iter().copied().eq(stored.0.labels.iter().map(|label| &**label))
+        let stored = stored.0.labels.as_array::<N>();
+        stored.is_some_and(|stored| self.0.iter().zip(stored).all(|(a, b)| same(a.as_bytes(), b.as_bytes())))
     }
+}
+
+/// Compares short values as two overlapping words, which is quicker than calling `memcmp`.
+#[inline]
+fn same(a: &[u8], b: &[u8]) -> bool {
+    #[inline]
+    fn ends_match<const WORD: usize>(a: &[u8], b: &[u8]) -> bool {
+        a.first_chunk::<WORD>() == b.first_chunk() && a.last_chunk::<WORD>() == b.last_chunk()
+    }
+    a.len() == b.len()
+        && match a.len() {
+            2..4 => ends_match::<2>(a, b),
+            4..8 => ends_match::<4>(a, b),
+            8..=16 => ends_match::<8>(a, b),
+            _ => a == b,
+        }
 }
 
 #[cfg(test)]
 mod tests {
     use crate::{CallbackGauge, Counter, MAX_LABEL_BYTES, OVERFLOW_LABEL, Registry};
+
+    #[test]
+    fn the_comparison_sees_every_byte_and_the_length() {
+        for length in 0..40 {
+            let value = vec![b'a'; length];
+            assert!(super::same(&value, &value.clone()) && !super::same(&value, &vec![b'a'; length + 1]));
+            for index in 0..length {
+                let mut other = value.clone();
+                other[index] = b'b';
+                assert!(!super::same(&value, &other), "byte {index} of {length}");
+            }
+        }
+    }
 
     #[test]
     fn a_label_value_that_is_too_long_is_counted_in_the_overflow() {
