@@ -55,7 +55,12 @@ impl Buckets {
 
     #[inline]
     pub(crate) fn index(&self, sample: f64) -> usize {
-        if sample.is_nan() { self.limits.len() } else { self.limits.partition_point(|&limit| limit < sample) }
+        match self.limits.len() {
+            last if sample.is_nan() => last,
+            // These comparisons run side by side, where each step of a search waits for the one before.
+            ..=24 => self.limits.iter().filter(|&&limit| limit < sample).count(),
+            _ => self.limits.partition_point(|&limit| limit < sample),
+        }
     }
 }
 
@@ -71,6 +76,17 @@ mod tests {
     #[test]
     fn a_final_maximum_is_the_unlimited_bucket() {
         assert_eq!(Buckets::explicit([1.0, f64::MAX]), Buckets::explicit([1.0]));
+    }
+
+    #[test]
+    fn short_and_long_lists_place_samples_alike() {
+        for count in [1, 24, 25, 100] {
+            let buckets = Buckets::explicit((0..count).map(|limit| limit as f64)).unwrap();
+            for (index, &limit) in buckets.limits().iter().enumerate() {
+                assert_eq!((buckets.index(limit), buckets.index(limit.next_up())), (index, index + 1));
+            }
+            assert_eq!((buckets.index(f64::NEG_INFINITY), buckets.index(f64::NAN)), (0, count));
+        }
     }
 
     #[test]
