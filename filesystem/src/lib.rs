@@ -55,6 +55,8 @@ pub use location::display_url;
 pub use metadata::{Attributes, Entry, Metadata};
 pub use object_store;
 pub use store::CachedStore;
-pub use tensorweir_cache::{ByteStream, Disk, DiskStat, LockedFile, SystemDisk, Error, ErrorKind, Eviction, Result};
+pub use tensorweir_cache::{
+    ByteStream, Disk, DiskStat, Error, ErrorKind, Eviction, LockedFile, Result, SystemDisk,
+};
 pub use units::{format_size, parse_duration, parse_size};
 pub use write::{Condition, WriteOptions, Writer};
