@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use smallvec::SmallVec;
 
 use crate::error::invalid;
-use crate::{DType, PartialShape, Result};
+use crate::{DType, PartialShape, Result, Tensor};
 
 /// Named attribute values. A few of them need no allocation.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -77,4 +77,34 @@ attr_values! {
     Type(DType) "a type", dtype(value) -> DType = *value;
     Types(Vec<DType>) "a list of types", dtypes(value) -> &[DType] = value;
     Shapes(Vec<PartialShape>) "a list of shapes", shapes(value) -> &[PartialShape] = value;
+    Shape(PartialShape) "a shape", shape(value) -> &PartialShape = value;
+    String(Cow<'static, str>) "a string", string(value) -> &str = value;
+    Strings(Vec<String>) "a list of strings", strings(value) -> &[String] = value;
+    Ints(Vec<i64>) "a list of integers", ints(value) -> &[i64] = value;
+    Floats(Vec<f32>) "a list of floats", floats(value) -> &[f32] = value;
+    Tensor(Box<Tensor>) "a tensor", tensor(value) -> &Tensor = value;
+}
+
+impl From<&'static str> for AttrValue {
+    fn from(value: &'static str) -> Self {
+        Self::String(value.into())
+    }
+}
+
+impl From<String> for AttrValue {
+    fn from(value: String) -> Self {
+        Self::String(value.into())
+    }
+}
+
+impl<const N: usize> From<[i64; N]> for AttrValue {
+    fn from(values: [i64; N]) -> Self {
+        Self::Ints(values.into())
+    }
+}
+
+impl From<Tensor> for AttrValue {
+    fn from(value: Tensor) -> Self {
+        Self::Tensor(Box::new(value))
+    }
 }

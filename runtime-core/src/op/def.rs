@@ -20,6 +20,14 @@ pub type KernelFn = fn(&Attrs, &[&Tensor]) -> Result<Outputs<Tensor>>;
 /// Gives each input's gradient, or `None`. It works by running ops, so it is differentiable too.
 pub type GradientFn = fn(&Context, &Backward<'_>) -> Result<Vec<Option<Handle>>>;
 
+/// The [`ShapeFn`] of an op whose one output is shaped like its first input.
+pub fn same_shape(_: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
+    Ok(inputs.iter().take(1).map(|input| input.shape.clone()).collect())
+}
+
+/// The most tensors in one list of outputs.
+const MAX_OUTPUTS: usize = 1 << 20;
+
 /// What is known of a tensor before it is computed.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -57,6 +65,7 @@ pub struct Backward<'a> {
     pub outputs: &'a [Handle],
     /// The gradient of each output, where one flows.
     pub gradients: &'a [Option<Handle>],
+    needed: &'a [bool],
 }
 
 impl<'a> Backward<'a> {
@@ -67,7 +76,37 @@ impl<'a> Backward<'a> {
         outputs: &'a [Handle],
         gradients: &'a [Option<Handle>],
     ) -> Self {
-        Self { attrs, inputs, outputs, gradients }
+        Self { attrs, inputs, outputs, gradients, needed: &[] }
+    }
+
+    /// Says for each input whether anyone wants its gradient. By default all are wanted.
+    #[must_use]
+    pub fn with_needed(self, needed: &'a [bool]) -> Self {
+        Self { needed, ..self }
+    }
+
+    /// Whether anyone wants the gradient of this input.
+    pub fn needs(&self, input: usize) -> bool {
+        self.needed.get(input).is_none_or(|&needed| needed)
+    }
+
+    /// The gradient of the first output.
+    pub fn dy(&self) -> Result<&'a Handle> {
+        self.gradients
+            .first()
+            .and_then(Option::as_ref)
+            .ok_or_else(|| invalid!("the first output has no gradient"))
+    }
+
+    /// Each input's gradient. `gradient` is asked only for those that are wanted and are floats or resources.
+    pub fn each(
+        &self,
+        mut gradient: impl FnMut(usize) -> Result<Option<Handle>>,
+    ) -> Result<Vec<Option<Handle>>> {
+        let flows = |input: &Handle| input.dtype().is_float() || input.dtype() == DType::Resource;
+        let each =
+            |(index, input)| if self.needs(index) && flows(input) { gradient(index) } else { Ok(None) };
+        self.inputs.iter().enumerate().map(each).collect()
     }
 }
 
@@ -81,12 +120,22 @@ pub struct OpDef {
     shape: ShapeFn,
     kernel: KernelFn,
     gradient: Option<GradientFn>,
+    is_stateful: bool,
 }
 
 impl OpDef {
     /// An op with an empty signature and no gradient.
     pub const fn new(name: &'static str, shape: ShapeFn, kernel: KernelFn) -> Self {
-        Self { name, inputs: &[], outputs: &[], attrs: &[], shape, kernel, gradient: None }
+        Self {
+            name,
+            inputs: &[],
+            outputs: &[],
+            attrs: &[],
+            shape,
+            kernel,
+            gradient: None,
+            is_stateful: false,
+        }
     }
 
     /// Declares the inputs.
@@ -111,6 +160,17 @@ impl OpDef {
     #[must_use]
     pub const fn with_gradient(self, gradient: GradientFn) -> Self {
         Self { gradient: Some(gradient), ..self }
+    }
+
+    /// Says that the op reads or changes state, so that two runs on the same inputs are not the same.
+    #[must_use]
+    pub const fn stateful(self) -> Self {
+        Self { is_stateful: true, ..self }
+    }
+
+    /// See [`stateful`](Self::stateful).
+    pub fn is_stateful(&self) -> bool {
+        self.is_stateful
     }
 
     /// TensorFlow's name for the op.
@@ -163,7 +223,30 @@ impl OpDef {
             return Err(wrong_count());
         }
         self.attrs.iter().try_for_each(|def| def.bind(&mut attrs))?;
+        if self.outputs.iter().any(|arg| matches!(arg.kind, ArgType::Repeated(..) | ArgType::Several(..))) {
+            self.output_types(&attrs)?;
+        }
         Ok(attrs)
+    }
+
+    /// The type of each output, given attributes that [`bind`](Self::bind) has completed.
+    pub fn output_types(&self, attrs: &Attrs) -> Result<Outputs<DType>> {
+        let mut dtypes = Outputs::new();
+        for arg in self.outputs {
+            let count = arg.count(attrs).filter(|&count| count <= MAX_OUTPUTS);
+            let count =
+                count.ok_or_else(|| invalid!("`{}` must be from 0 to {MAX_OUTPUTS} tensors", arg.name))?;
+            match arg.kind {
+                ArgType::Fixed(dtype) | ArgType::Repeated(_, dtype) => {
+                    dtypes.extend(iter::repeat_n(dtype, count))
+                }
+                ArgType::Typed(attr) | ArgType::Several(_, attr) => {
+                    dtypes.extend(iter::repeat_n(attrs.dtype(attr)?, count));
+                }
+                ArgType::List(attr) => dtypes.extend_from_slice(attrs.dtypes(attr)?),
+            }
+        }
+        Ok(dtypes)
     }
 
     /// The type and partial shape of each output, without running anything.
@@ -173,21 +256,7 @@ impl OpDef {
 
     fn infer_unnamed(&self, inputs: &[Spec], attrs: Attrs) -> Result<Vec<Spec>> {
         let attrs = self.bind(&inputs.iter().map(|input| input.dtype).collect::<Vec<_>>(), attrs)?;
-        let shapes = (self.shape)(&attrs, inputs)?;
-        let mut dtypes = Vec::new();
-        for arg in self.outputs {
-            match arg.kind {
-                ArgType::Fixed(dtype) => dtypes.push(dtype),
-                ArgType::Typed(attr) => dtypes.push(attrs.dtype(attr)?),
-                ArgType::List(attr) => dtypes.extend(attrs.dtypes(attr)?),
-                ArgType::Repeated(attr, dtype) => {
-                    let count = arg.count(&attrs).filter(|&count| count <= shapes.len());
-                    let count =
-                        count.ok_or_else(|| invalid!("`{attr}` is not a possible number of outputs"))?;
-                    dtypes.extend(iter::repeat_n(dtype, count));
-                }
-            }
-        }
+        let (dtypes, shapes) = (self.output_types(&attrs)?, (self.shape)(&attrs, inputs)?);
         if dtypes.len() != shapes.len() {
             return Err(invalid!(
                 "the shape function gave {} shapes for {} outputs",

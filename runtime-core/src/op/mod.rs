@@ -32,6 +32,6 @@ mod registry;
 mod signature;
 
 pub use attrs::{AttrValue, Attrs};
-pub use def::{Backward, GradientFn, KernelFn, OpDef, Outputs, ShapeFn, Spec};
+pub use def::{Backward, GradientFn, KernelFn, OpDef, Outputs, ShapeFn, Spec, same_shape};
 pub use registry::OpRegistry;
 pub use signature::{Arg, ArgType, AttrDef, AttrKind};

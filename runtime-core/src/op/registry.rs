@@ -15,7 +15,7 @@ pub struct OpRegistry {
 impl OpRegistry {
     /// The ops of this crate.
     pub fn builtin() -> Self {
-        let ops = crate::ops::BUILTIN.to_vec();
+        let ops = crate::ops::FAMILIES.concat();
         let by_name = ops.iter().enumerate().map(|(index, op)| (op.name(), index)).collect();
         Self { ops, by_name }
     }

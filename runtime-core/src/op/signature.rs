@@ -26,6 +26,8 @@ pub enum ArgType {
     List(&'static str),
     /// As many tensors as this attribute says, all of this type.
     Repeated(&'static str, DType),
+    /// As many tensors as the first attribute says, all of the type in the second.
+    Several(&'static str, &'static str),
 }
 
 impl Arg {
@@ -49,12 +51,17 @@ impl Arg {
         Self { name, kind: ArgType::Repeated(count, dtype) }
     }
 
+    /// See [`ArgType::Several`].
+    pub const fn several(name: &'static str, count: &'static str, attr: &'static str) -> Self {
+        Self { name, kind: ArgType::Several(count, attr) }
+    }
+
     /// The number of tensors, if `attrs` settle it.
     pub(super) fn count(&self, attrs: &Attrs) -> Option<usize> {
         match self.kind {
             ArgType::Fixed(_) | ArgType::Typed(_) => Some(1),
             ArgType::List(attr) => attrs.dtypes(attr).ok().map(<[_]>::len),
-            ArgType::Repeated(attr, _) => attrs.int(attr).ok()?.try_into().ok(),
+            ArgType::Repeated(attr, _) | ArgType::Several(attr, _) => attrs.int(attr).ok()?.try_into().ok(),
         }
     }
 
@@ -66,15 +73,30 @@ impl Arg {
         {
             return Err(invalid!("input `{name}` must be {dtype}, not {other}"));
         }
-        let (attr, implied) = match self.kind {
-            ArgType::Fixed(_) => return Ok(()),
-            ArgType::Typed(attr) => (attr, AttrValue::Type(given[0])),
-            ArgType::List(attr) => (attr, AttrValue::Types(given.to_vec())),
-            ArgType::Repeated(attr, _) => (attr, AttrValue::Int(given.len() as i64)),
-        };
+        let count = AttrValue::Int(given.len() as i64);
+        match self.kind {
+            ArgType::Fixed(_) => Ok(()),
+            ArgType::Typed(attr) => self.imply(attr, given[0].into(), attrs),
+            ArgType::List(attr) => self.imply(attr, given.to_vec().into(), attrs),
+            ArgType::Repeated(attr, _) => self.imply(attr, count, attrs),
+            ArgType::Several(..) if given.is_empty() => {
+                Err(invalid!("input `{name}` needs at least one tensor"))
+            }
+            ArgType::Several(number, attr) => {
+                given.iter().try_for_each(|&dtype| self.imply(attr, dtype.into(), attrs))?;
+                self.imply(number, count, attrs)
+            }
+        }
+    }
+
+    fn imply(&self, attr: &'static str, implied: AttrValue, attrs: &mut Attrs) -> Result<()> {
+        let name = self.name;
         match attrs.get(attr) {
             None => attrs.push(attr, implied),
             Some(set) if *set == implied => {}
+            Some(&AttrValue::Type(set)) if let AttrValue::Type(given) = implied => {
+                return Err(invalid!("input `{name}` is {given}, but `{attr}` is {set}"));
+            }
             Some(set) => {
                 return Err(invalid!("`{attr}` is {set:?}, but input `{name}` makes it {implied:?}"));
             }
@@ -110,12 +132,61 @@ pub enum AttrKind {
     Types(&'static [DType]),
     /// A list of partial shapes.
     Shapes,
+    /// A partial shape.
+    Shape,
+    /// Any string.
+    String,
+    /// One of these strings.
+    Choice(&'static [&'static str]),
+    /// A list of strings.
+    Strings,
+    /// A list of integers.
+    Ints,
+    /// A list of floats.
+    Floats,
+    /// A tensor.
+    Tensor,
 }
 
 impl AttrDef {
     /// An attribute with no default.
     pub const fn new(name: &'static str, kind: AttrKind) -> Self {
         Self { name, kind, default: None }
+    }
+
+    /// One of these types.
+    pub const fn dtype(name: &'static str, allowed: &'static [DType]) -> Self {
+        Self::new(name, AttrKind::Type(allowed))
+    }
+
+    /// The type of indices: `int32` by default, or `int64`.
+    pub const fn index(name: &'static str) -> Self {
+        Self::dtype(name, DType::INDICES).or(|| DType::I32.into())
+    }
+
+    /// A bool that is false by default.
+    pub const fn flag(name: &'static str) -> Self {
+        Self::new(name, AttrKind::Bool).or(|| false.into())
+    }
+
+    /// An integer.
+    pub const fn int(name: &'static str) -> Self {
+        Self::new(name, AttrKind::Int)
+    }
+
+    /// A list of integers.
+    pub const fn ints(name: &'static str) -> Self {
+        Self::new(name, AttrKind::Ints)
+    }
+
+    /// A float.
+    pub const fn float(name: &'static str) -> Self {
+        Self::new(name, AttrKind::Float)
+    }
+
+    /// One of these strings.
+    pub const fn choice(name: &'static str, allowed: &'static [&'static str]) -> Self {
+        Self::new(name, AttrKind::Choice(allowed))
     }
 
     /// Sets the default.
@@ -152,6 +223,18 @@ impl AttrDef {
                 attrs.dtypes(name)?.iter().try_for_each(|dtype| check(dtype, allowed))
             }
             AttrKind::Shapes => attrs.shapes(name).map(drop),
+            AttrKind::Shape => attrs.shape(name).map(drop),
+            AttrKind::String => attrs.string(name).map(drop),
+            AttrKind::Choice(allowed) => match attrs.string(name)? {
+                choice if allowed.contains(&choice) => Ok(()),
+                other => {
+                    Err(invalid!("`{name}` cannot be {other:?}; it must be one of {}", allowed.join(", ")))
+                }
+            },
+            AttrKind::Strings => attrs.strings(name).map(drop),
+            AttrKind::Ints => attrs.ints(name).map(drop),
+            AttrKind::Floats => attrs.floats(name).map(drop),
+            AttrKind::Tensor => attrs.tensor(name).map(drop),
         }
     }
 }

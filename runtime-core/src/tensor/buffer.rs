@@ -8,7 +8,7 @@ use super::{Element, Shape};
 use crate::error::invalid;
 use crate::{Error, ErrorKind, Result};
 
-/// Immutable elements that clones and slices share.
+/// Elements that clones and slices share.
 #[derive(Clone, Debug)]
 pub struct Buffer<T>(Repr<T>);
 
@@ -16,23 +16,56 @@ pub struct Buffer<T>(Repr<T>);
 enum Repr<T> {
     /// Scalars are too common to pay two allocations each.
     One(T),
-    Shared(Arc<Vec<T>>, Range<usize>),
+    Shared(Arc<Counted<T>>, Range<usize>),
 }
 
-impl<T: Clone> Buffer<T> {
+/// Elements that count in [`live_bytes`].
+#[derive(Debug)]
+struct Counted<T>(Vec<T>);
+
+static LIVE_BYTES: AtomicU64 = AtomicU64::new(0);
+
+/// The bytes of all tensors of the process, apart from scalars.
+pub(crate) fn live_bytes() -> u64 {
+    LIVE_BYTES.load(Ordering::Relaxed)
+}
+
+impl<T> Drop for Counted<T> {
+    fn drop(&mut self) {
+        LIVE_BYTES.fetch_sub(size_of_val(self.0.as_slice()) as u64, Ordering::Relaxed);
+    }
+}
+
+impl<T: Element> Buffer<T> {
     pub(super) fn one(value: T) -> Self {
         Self(Repr::One(value))
     }
 
     pub(super) fn new(values: Vec<T>) -> Self {
         let all = 0..values.len();
-        Self(Repr::Shared(Arc::new(values), all))
+        LIVE_BYTES.fetch_add(size_of_val(values.as_slice()) as u64, Ordering::Relaxed);
+        Self(Repr::Shared(Arc::new(Counted(values)), all))
     }
 
     pub(super) fn as_slice(&self) -> &[T] {
         match &self.0 {
             Repr::One(value) => std::slice::from_ref(value),
-            Repr::Shared(values, range) => &values[range.clone()],
+            Repr::Shared(values, range) => &values.0[range.clone()],
+        }
+    }
+
+    pub(super) fn make_mut(&mut self) -> Result<&mut [T]> {
+        if matches!(&self.0, Repr::Shared(values, _) if Arc::strong_count(values) > 1) {
+            let mut copy = allocate(&[self.as_slice().len()].into())?;
+            copy.extend_from_slice(self.as_slice());
+            *self = Self::new(copy);
+        }
+        match &mut self.0 {
+            Repr::One(value) => Ok(std::slice::from_mut(value)),
+            Repr::Shared(values, range) => {
+                let values = Arc::get_mut(values).ok_or_else(|| invalid!("the tensor is shared"))?;
+                Ok(&mut values.0[range.clone()])
+            }
         }
     }
 

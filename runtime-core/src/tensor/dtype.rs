@@ -5,6 +5,7 @@ use std::fmt;
 use bytes::Bytes;
 use half::{bf16, f16};
 
+use super::Resource;
 use super::buffer::Buffer;
 
 /// A Rust type that a [`Tensor`](crate::Tensor) can hold. There is one for each [`DType`].
@@ -17,6 +18,7 @@ pub trait Element: Stored + Clone + Default + PartialEq + fmt::Debug + Send + Sy
 pub trait Stored: Sized {
     fn erase(buffer: Buffer<Self>) -> Data;
     fn buffer(data: &Data) -> Option<&Buffer<Self>>;
+    fn buffer_mut(data: &mut Data) -> Option<&mut Buffer<Self>>;
 }
 
 macro_rules! dtypes {
@@ -63,6 +65,10 @@ macro_rules! dtypes {
             fn buffer(data: &Data) -> Option<&Buffer<Self>> {
                 if let Data::$variant(buffer) = data { Some(buffer) } else { None }
             }
+
+            fn buffer_mut(data: &mut Data) -> Option<&mut Buffer<Self>> {
+                if let Data::$variant(buffer) = data { Some(buffer) } else { None }
+            }
         })*
     };
 }
@@ -82,16 +88,25 @@ dtypes! {
     U64(u64) "uint64",
     Bool(bool) "bool",
     String(Bytes) "string",
+    Resource(Resource) "resource",
 }
 
 impl DType {
     pub(crate) const NUMBERS: &[Self] = Self::ALL.split_at(Self::Bool as usize).0;
     pub(crate) const PRIMITIVES: &[Self] = Self::ALL.split_at(Self::String as usize).0;
+    pub(crate) const FLOATS: &[Self] = Self::ALL.split_at(Self::I8 as usize).0;
+    pub(crate) const INTEGERS: &[Self] = Self::NUMBERS.split_at(Self::I8 as usize).1;
+    pub(crate) const SIGNED: &[Self] = Self::ALL.split_at(Self::U8 as usize).0;
     pub(crate) const INDICES: &[Self] = &[Self::I32, Self::I64];
 
     /// Whether this is a floating-point type.
     pub fn is_float(self) -> bool {
         self.mantissa_digits().is_some()
+    }
+
+    /// The bytes of one number or bool.
+    pub fn size(self) -> Option<usize> {
+        Self::PRIMITIVES.contains(&self).then(|| crate::tensor::dispatch!(any self, T => size_of::<T>()))
     }
 
     pub(crate) fn mantissa_digits(self) -> Option<u32> {
@@ -113,17 +128,30 @@ impl fmt::Display for DType {
 
 /// Evaluates `$body` with `$T` naming the Rust type of `$dtype`.
 ///
-/// `any` covers every type. `primitive` leaves out strings, and `number` bools too; for a type that
-/// they leave out, they evaluate to an error.
+/// `any` covers every type, `primitive` numbers and bools, and `real` f32 and f64. For a type that a family
+/// leaves out, this evaluates to an error.
 macro_rules! dispatch {
     (any $dtype:expr, $T:ident => $body:expr) => {
-        $crate::tensor::dispatch!(@numbers $dtype, $T => $body, [Bool bool, String $crate::Bytes,])
+        $crate::tensor::dispatch!(@numbers $dtype, $T => $body, [Bool bool, String $crate::Bytes, Resource $crate::Resource,])
     };
     (primitive $dtype:expr, $T:ident => $body:expr) => {
         $crate::tensor::dispatch!(@numbers $dtype, $T => $body, [Bool bool,] other)
     };
     (number $dtype:expr, $T:ident => $body:expr) => {
         $crate::tensor::dispatch!(@numbers $dtype, $T => $body, [] other)
+    };
+    (integer $dtype:expr, $T:ident => $body:expr) => {
+        $crate::tensor::dispatch!(@match $dtype, $T => $body, [
+            I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64,
+        ] other)
+    };
+    (float $dtype:expr, $T:ident => $body:expr) => {
+        $crate::tensor::dispatch!(@match $dtype, $T => $body, [
+            F16 $crate::f16, BF16 $crate::bf16, F32 f32, F64 f64,
+        ] other)
+    };
+    (real $dtype:expr, $T:ident => $body:expr) => {
+        $crate::tensor::dispatch!(@match $dtype, $T => $body, [F32 f32, F64 f64,] other)
     };
     (@numbers $dtype:expr, $T:ident => $body:expr, [$($more:tt)*] $($other:ident)?) => {
         $crate::tensor::dispatch!(@match $dtype, $T => $body, [

@@ -1,26 +1,30 @@
 //! Dense arrays in host memory.
 
 mod buffer;
+mod convert;
 mod dtype;
 mod number;
+mod resource;
 mod shape;
 
 use std::fmt;
 use std::ops::Range;
 
 use buffer::Buffer;
-pub(crate) use buffer::{allocate, filled};
+pub(crate) use buffer::{allocate, filled, live_bytes};
 pub use buffer::{set_tensor_size_limit, tensor_size_limit};
+pub(crate) use convert::axis;
 use dtype::Data;
 pub(crate) use dtype::dispatch;
 pub use dtype::{DType, Element};
-pub(crate) use number::{Number, Primitive, Wide};
+pub(crate) use number::{Number, Primitive, Real, Wide};
+pub use resource::Resource;
 pub use shape::{PartialShape, Shape};
 
 use crate::Result;
 use crate::error::invalid;
 
-/// An immutable, row-major array in host memory.
+/// A row-major array in host memory.
 ///
 /// Clones, reshapes and slices of the leading axis share one buffer. Ops take a
 /// [`Handle`](crate::Handle), which a tensor converts into.
@@ -100,6 +104,18 @@ impl Tensor {
         T::buffer(&self.data)
             .map(Buffer::as_slice)
             .ok_or_else(|| invalid!("expected {}, but the tensor holds {}", T::DTYPE, self.dtype()))
+    }
+
+    /// The elements, to be changed. They are copied first if another tensor shares them.
+    pub fn make_mut<T: Element>(&mut self) -> Result<&mut [T]> {
+        let dtype = self.dtype();
+        let buffer = T::buffer_mut(&mut self.data);
+        buffer.ok_or_else(|| invalid!("expected {}, but the tensor holds {dtype}", T::DTYPE))?.make_mut()
+    }
+
+    /// The size of the elements in bytes, not counting what strings and resources refer to.
+    pub fn nbytes(&self) -> usize {
+        self.len() * dispatch!(any self.dtype(), T => size_of::<T>())
     }
 
     /// The only element. Fails if it is of another type, or if there is not exactly one.

@@ -13,6 +13,8 @@ pub(crate) trait Primitive: Element + Copy {
     fn cast<U: Primitive>(self) -> U;
     /// Appends the values that `bytes` hold end to end, ignoring any remainder.
     fn decode(bytes: &[u8], little_endian: bool, out: &mut Vec<Self>);
+    /// Appends the values' little-endian bytes.
+    fn encode(values: &[Self], out: &mut Vec<u8>);
 }
 
 pub(crate) trait Number: Primitive + PartialOrd {
@@ -21,6 +23,12 @@ pub(crate) trait Number: Primitive + PartialOrd {
     const LOWEST: Self;
     const HIGHEST: Self;
 }
+
+/// The types that floating-point kernels are written for.
+pub(crate) trait Real: Number + num_traits::Float + num_traits::NumAssign + std::iter::Sum {}
+
+impl Real for f32 {}
+impl Real for f64 {}
 
 pub(crate) trait Wide: Primitive {
     /// Integers wrap, as in TensorFlow.
@@ -33,18 +41,22 @@ macro_rules! numbers {
     ($wide:ty, $from_wide:ident, $lowest:ident..$highest:ident, $($T:ty: |$value:ident| $convert:expr),*) => {$(
         #[allow(clippy::unnecessary_cast)] // One of the three sources may be the type itself.
         impl Primitive for $T {
+            #[inline(always)]
             fn from_f64($value: f64) -> Self {
                 $convert
             }
 
+            #[inline(always)]
             fn from_i64($value: i64) -> Self {
                 $convert
             }
 
+            #[inline(always)]
             fn from_u64($value: u64) -> Self {
                 $convert
             }
 
+            #[inline(always)]
             fn cast<U: Primitive>(self) -> U {
                 U::$from_wide(<$wide>::from(self))
             }
@@ -56,6 +68,10 @@ macro_rules! numbers {
                 } else {
                     out.extend(words.map(Self::from_be_bytes));
                 }
+            }
+
+            fn encode(values: &[Self], out: &mut Vec<u8>) {
+                out.extend(values.iter().flat_map(|value| value.to_le_bytes()));
             }
         }
 
@@ -74,18 +90,22 @@ numbers!(i64, from_i64, MIN..MAX, i8: |x| x as i8, i16: |x| x as i16, i32: |x| x
 numbers!(u64, from_u64, MIN..MAX, u8: |x| x as u8, u16: |x| x as u16, u32: |x| x as u32, u64: |x| x as u64);
 
 impl Primitive for bool {
+    #[inline(always)]
     fn from_f64(value: f64) -> Self {
         value != 0.0
     }
 
+    #[inline(always)]
     fn from_i64(value: i64) -> Self {
         value != 0
     }
 
+    #[inline(always)]
     fn from_u64(value: u64) -> Self {
         value != 0
     }
 
+    #[inline(always)]
     fn cast<U: Primitive>(self) -> U {
         U::from_u64(self.into())
     }
@@ -93,9 +113,14 @@ impl Primitive for bool {
     fn decode(bytes: &[u8], _: bool, out: &mut Vec<Self>) {
         out.extend(bytes.iter().map(|&byte| byte != 0));
     }
+
+    fn encode(values: &[Self], out: &mut Vec<u8>) {
+        out.extend(values.iter().map(|&value| u8::from(value)));
+    }
 }
 
 impl Wide for f64 {
+    #[inline(always)]
     fn plus(self, other: Self) -> Self {
         self + other
     }
@@ -106,6 +131,7 @@ impl Wide for f64 {
 }
 
 impl Wide for i64 {
+    #[inline(always)]
     fn plus(self, other: Self) -> Self {
         self.wrapping_add(other)
     }
@@ -116,6 +142,7 @@ impl Wide for i64 {
 }
 
 impl Wide for u64 {
+    #[inline(always)]
     fn plus(self, other: Self) -> Self {
         self.wrapping_add(other)
     }

@@ -12,6 +12,9 @@ use crate::error::invalid;
 pub struct Shape(SmallVec<[usize; 4]>);
 
 impl Shape {
+    /// The most axes that a shape from a tensor or a file may have, as in TensorFlow.
+    pub(crate) const MAX_RANK: usize = 254;
+
     /// The lengths.
     pub fn dims(&self) -> &[usize] {
         &self.0
@@ -34,10 +37,25 @@ impl Shape {
         }
     }
 
+    /// The shape that both stretch to, by NumPy's rule.
+    pub fn broadcast(&self, other: &Self) -> Result<Self> {
+        let stretch = |(a, b)| (a == b || b == 1).then_some(a).or((a == 1).then_some(b));
+        let dims: Option<_> = aligned(&self.0, &other.0, 1).map(stretch).collect();
+        dims.ok_or_else(|| invalid!("cannot broadcast {self} with {other}"))
+    }
+
     /// These axes, followed by `inner`.
     pub(crate) fn concat(&self, inner: &[usize]) -> Self {
         self.0.iter().chain(inner).copied().collect()
     }
+}
+
+/// Pairs of lengths, with the shorter shape padded in front.
+fn aligned<'a, D: Copy>(a: &'a [D], b: &'a [D], padding: D) -> impl Iterator<Item = (D, D)> {
+    let rank = a.len().max(b.len());
+    let padded =
+        move |dims: &'a [D]| std::iter::repeat_n(padding, rank - dims.len()).chain(dims.iter().copied());
+    padded(a).zip(padded(b))
 }
 
 impl FromIterator<usize> for Shape {
@@ -83,6 +101,53 @@ impl PartialShape {
     /// A shape of known rank, with `None` for each unknown length.
     pub fn new(dims: impl IntoIterator<Item = Option<usize>>) -> Self {
         Self(Some(dims.into_iter().collect()))
+    }
+
+    /// A scalar's shape.
+    pub fn scalar() -> Self {
+        Self::of_rank(0)
+    }
+
+    /// A shape of which only the rank is known.
+    pub fn of_rank(rank: usize) -> Self {
+        Self::new(vec![None; rank])
+    }
+
+    /// The length of an axis, if it exists and is known.
+    pub fn dim(&self, axis: usize) -> Option<usize> {
+        *self.dims()?.get(axis)?
+    }
+
+    /// The lengths of a shape that must have `rank` axes.
+    pub fn with_rank(&self, rank: usize) -> Result<Vec<Option<usize>>> {
+        let dims = self.dims().map_or_else(|| vec![None; rank], <[_]>::to_vec);
+        if dims.len() == rank {
+            Ok(dims)
+        } else {
+            Err(invalid!("expected rank {rank}, but the shape is {self}"))
+        }
+    }
+
+    /// All that is known of a shape that is both of these.
+    pub fn merge(&self, other: &Self) -> Result<Self> {
+        let (Some(a), Some(b)) = (self.dims(), other.dims()) else {
+            return Ok(Self(self.0.clone().or_else(|| other.0.clone())));
+        };
+        if a.len() != b.len() || a.iter().zip(b).any(|(a, b)| a.zip(*b).is_some_and(|(a, b)| a != b)) {
+            return Err(invalid!("shapes {self} and {other} differ"));
+        }
+        Ok(Self::new(a.iter().zip(b).map(|(a, b)| a.or(*b))))
+    }
+
+    /// As [`Shape::broadcast`].
+    pub fn broadcast(&self, other: &Self) -> Result<Self> {
+        let (Some(a), Some(b)) = (self.dims(), other.dims()) else { return Ok(Self::unknown()) };
+        let stretch = |pair| match pair {
+            (Some(1), dim) | (dim, Some(1)) | (None, dim) | (dim, None) => Ok(dim),
+            (a, b) if a == b => Ok(a),
+            _ => Err(invalid!("cannot broadcast {self} with {other}")),
+        };
+        Ok(Self(Some(aligned(a, b, Some(1)).map(stretch).collect::<Result<_>>()?)))
     }
 
     /// The lengths, if the rank is known.

@@ -1,0 +1,89 @@
+//! Every op against what TensorFlow computed, from `fixtures/ops/`. `FAMILY=math` selects one file.
+
+mod case;
+
+use std::collections::BTreeSet;
+
+use tensorweir_runtime_core::op::{OpRegistry, Spec};
+use tensorweir_runtime_core::{PartialShape, Tensor};
+
+use self::case::{Case, agree, cases, records};
+use crate::context;
+
+/// Ops whose inputs or results a fixture cannot hold, and which have tests of their own.
+const TESTED_ELSEWHERE: &[&str] = &["ParseExampleV2", "ParseSequenceExampleV2"];
+
+/// Runs `check` on every case, and reports all that fail.
+fn check_all(check: impl Fn(&Case) -> Result<(), String>) {
+    let failure = |case: &Case| check(case).err().map(|reason| format!("{}: {reason}", case.name));
+    let failures: Vec<_> = cases().iter().filter_map(failure).collect();
+    assert!(failures.is_empty(), "{} cases fail:\n{}", failures.len(), failures.join("\n"));
+}
+
+#[test]
+fn results_and_errors_agree() {
+    let cx = context();
+    check_all(|case| match (case.run(&cx, &case.handles()), &case.outputs) {
+        (Ok(got), Some(want)) if got.len() == want.len() => {
+            got.iter().zip(want).try_for_each(|(got, want)| agree(got.tensor().unwrap(), want, 1.0))
+        }
+        (Err(error), None) if error.to_string().contains(&case.op) && case.def(&cx).is_ok() => Ok(()),
+        (got, want) => Err(format!("got {got:?}, but TensorFlow {want:?}")),
+    });
+}
+
+#[test]
+fn inferred_shapes_admit_the_results_however_little_is_known() {
+    let cx = context();
+    let views: [fn(&Tensor) -> Spec; 4] = [
+        |input| input.clone().into(),
+        |input| Spec::new(input.dtype(), input.shape().into()),
+        |input| Spec::new(input.dtype(), PartialShape::of_rank(input.shape().rank())),
+        |input| Spec::new(input.dtype(), PartialShape::unknown()),
+    ];
+    check_all(|case| {
+        for view in views {
+            let specs =
+                case.def(&cx)?.infer(&case.inputs.iter().map(view).collect::<Vec<_>>(), case.attrs.clone());
+            // Where the op fails, inference need only not panic.
+            let Some(outputs) = &case.outputs else { continue };
+            let specs = specs.map_err(|error| error.to_string())?;
+            let admits = |(spec, output): (&Spec, &Tensor)| {
+                spec.dtype == output.dtype() && spec.shape.admits(output.shape())
+            };
+            if specs.len() != outputs.len() || !specs.iter().zip(outputs).all(admits) {
+                return Err(format!("inferred {specs:?} for {outputs:?}"));
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn signatures_agree() {
+    let (ops, mut wrong) = (OpRegistry::builtin(), Vec::new());
+    for (_, record) in records().into_iter().filter(|(_, record)| record["signature"].is_object()) {
+        let (op, theirs) = (ops.get(record["op"].as_str().unwrap()).unwrap(), &record["signature"]);
+        let ours = serde_json::json!({
+            "inputs": op.inputs().iter().map(|arg| arg.name).collect::<Vec<_>>(),
+            "outputs": op.outputs().iter().map(|arg| arg.name).collect::<Vec<_>>(),
+            "attrs": op.attrs().iter().map(|attr| attr.name).collect::<BTreeSet<_>>(),
+        });
+        let mut theirs = theirs.clone();
+        theirs["attrs"].as_array_mut().unwrap().sort_by_key(|name| name.as_str().unwrap().to_owned());
+        if ours != theirs {
+            wrong.push(format!("{}: {ours}, but TensorFlow {theirs}", op.name()));
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn every_op_has_a_case() {
+    let tested: BTreeSet<_> = cases().into_iter().map(|case| case.op).collect();
+    let untested =
+        OpRegistry::builtin().iter().filter(|op| !op.is_stateful()).map(|op| op.name()).collect::<Vec<_>>();
+    let untested: Vec<_> =
+        untested.iter().filter(|&&op| !tested.contains(op) && !TESTED_ELSEWHERE.contains(&op)).collect();
+    assert!(untested.is_empty() || std::env::var_os("FAMILY").is_some(), "{untested:?}");
+}
