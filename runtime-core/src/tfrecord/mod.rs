@@ -20,7 +20,7 @@ mod decompress;
 mod reader;
 mod writer;
 
-pub use reader::{DEFAULT_MAX_RECORD_SIZE, Location, Record, RecordReader};
+pub use reader::{DEFAULT_MAX_RECORD_SIZE, Location, OnDamage, Record, RecordReader};
 pub use writer::RecordWriter;
 
 const HEADER: usize = 12;
