@@ -1,5 +1,6 @@
 //! `Cast`: converts each element to another type.
 
+use super::math::{map, map_run};
 use crate::op::{Arg, AttrDef, AttrKind, Attrs, Backward, OpDef, Outputs};
 use crate::tensor::{Primitive, allocate, dispatch};
 use crate::{Context, DType, Handle, Result, Tensor};
@@ -14,38 +15,36 @@ pub(super) static CAST: OpDef = OpDef::new("Cast", |_, inputs| Ok(vec![inputs[0]
     ])
     .with_gradient(gradient);
 
-impl Context {
-    /// Converts to `dtype`. Integers wrap, and floats round to the nearest float or towards zero.
-    ///
-    /// A float outside an integer type's range saturates and NaN gives 0; TensorFlow leaves both undefined.
-    pub fn cast(&self, x: &Handle, dtype: DType) -> Result<Handle> {
-        self.execute_one(CAST.name(), &[x], Attrs::new().with("DstT", dtype))
-    }
-}
-
 fn kernel(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
     let (x, target) = (inputs[0], attrs.dtype("DstT")?);
-    if x.dtype() == target {
-        return Ok([x.clone()].into());
-    }
     let truncate = attrs.bool("Truncate")? && x.dtype().is_float();
-    let digits = target.mantissa_digits().filter(|_| truncate);
-    let y = dispatch!(primitive x.dtype(), T => dispatch!(primitive target, U => convert::<T, U>(x, digits)));
-    Ok([y?].into())
+    Ok([match target.mantissa_digits().filter(|_| truncate) {
+        Some(digits) => cast(&truncated(x, digits)?, target)?,
+        None => cast(x, target)?,
+    }]
+    .into())
 }
 
-/// With `digits`, the mantissa is cut to that many instead of being rounded.
-fn convert<T: Primitive, U: Primitive>(x: &Tensor, digits: Option<u32>) -> Result<Tensor> {
-    let (values, mut out) = (x.as_slice::<T>()?.iter(), allocate::<U>(x.shape())?);
-    match digits {
-        None => out.extend(values.map(|value| value.cast::<U>())),
-        Some(digits) => {
-            let kept = u64::MAX << (f64::MANTISSA_DIGITS - digits);
-            let cut = |x: f64| if x.is_nan() { x } else { f64::from_bits(x.to_bits() & kept) };
-            out.extend(values.map(|value| U::from_f64(cut(value.cast()))));
-        }
+/// Integers wrap, and floats round to the nearest float or towards zero.
+pub(super) fn cast(x: &Tensor, target: DType) -> Result<Tensor> {
+    if x.dtype() == target {
+        return Ok(x.clone());
     }
+    dispatch!(primitive x.dtype(), T => dispatch!(primitive target, U => convert::<T, U>(x)))
+}
+
+/// Not [`map`], which would compile its loop several times over for each pair of types.
+fn convert<T: Primitive, U: Primitive>(x: &Tensor) -> Result<Tensor> {
+    let mut out = allocate::<U>(x.shape())?;
+    out.extend(x.as_slice::<T>()?.iter().map(|value| value.cast::<U>()));
     Tensor::new(x.shape().clone(), out)
+}
+
+/// Cuts each mantissa to `digits`, so that a narrowing cast has nothing to round.
+fn truncated(x: &Tensor, digits: u32) -> Result<Tensor> {
+    let kept = u64::MAX << (f64::MANTISSA_DIGITS - digits);
+    let cut = move |&x: &f64| if x.is_nan() { x } else { f64::from_bits(x.to_bits() & kept) };
+    map(&cast(x, DType::F64)?, 1, &|out, x| map_run(out, x, cut))
 }
 
 fn gradient(context: &Context, op: &Backward<'_>) -> Result<Vec<Option<Handle>>> {

@@ -1,0 +1,154 @@
+//! Sums, products, powers and extremes of two operands. Integers wrap.
+
+use super::elementwise::{CHEAP, COSTLY, Gradients, binary, formula, only_where, partials};
+use crate::error::invalid;
+use crate::op::{Arg, AttrDef, Attrs, Backward, KernelFn, OpDef, Outputs, Spec};
+use crate::tensor::{Number, dispatch};
+use crate::{Context, DType, Handle, PartialShape, Result, Tensor};
+
+const SUM: KernelFn = formula!(CHEAP; f32, f64 => |x, y| x + y; i32, i64, u64 => |x, y| x.wrapping_add(y));
+
+pub(super) static ADD: OpDef = binary!("Add", DType::NUMBERS, SUM).with_gradient(sum_gradient);
+pub(super) static ADD_V2: OpDef = binary!("AddV2", DType::NUMBERS, SUM).with_gradient(sum_gradient);
+
+fn sum_gradient(cx: &Context, op: &Backward<'_>) -> Gradients {
+    op.each(|i| cx.sum_to(op.dy()?, &op.inputs[i]).map(Some))
+}
+
+pub(super) static ADD_N: OpDef = OpDef::new("AddN", common_shape, add_n)
+    .with_inputs(&[Arg::several("inputs", "N", "T")])
+    .with_outputs(&[Arg::typed("sum", "T")])
+    .with_attrs(&[AttrDef::int("N"), AttrDef::dtype("T", DType::NUMBERS)])
+    .with_gradient(|_, op| op.each(|_| Ok(Some(op.dy()?.clone()))));
+
+fn common_shape(_: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
+    Ok(vec![inputs.iter().try_fold(PartialShape::unknown(), |shape, input| shape.merge(&input.shape))?])
+}
+
+fn add_n(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
+    let (&first, rest) = inputs.split_first().ok_or_else(|| invalid!("there are no tensors to add"))?;
+    rest.iter().try_fold(Outputs::from([first.clone()]), |sum, term| {
+        if term.shape() != first.shape() {
+            return Err(invalid!("shapes {} and {} must be the same", first.shape(), term.shape()));
+        }
+        SUM(attrs, &[&sum[0], term])
+    })
+}
+
+pub(super) static SUB: OpDef = binary!(
+    "Sub",
+    DType::NUMBERS,
+    formula!(CHEAP; f32, f64 => |x, y| x - y; i32, i64, u64 => |x, y| x.wrapping_sub(y))
+)
+.with_gradient(|cx, op| partials(cx, op, &|_, _, dz| Ok(dz.clone()), &|_, _, dz| cx.neg(dz)));
+
+pub(super) static MUL: OpDef = binary!(
+    "Mul",
+    DType::NUMBERS,
+    formula!(CHEAP; f32, f64 => |x, y| x * y; i32, i64, u64 => |x, y| x.wrapping_mul(y))
+)
+.with_gradient(|cx, op| partials(cx, op, &|_, y, dz| cx.mul(dz, y), &|x, _, dz| cx.mul(dz, x)));
+
+pub(super) static MUL_NO_NAN: OpDef = binary!(
+    "MulNoNan",
+    DType::FLOATS,
+    formula!(CHEAP; f32, f64 => |x, y| if y == 0.0 { 0.0 } else { x * y })
+)
+.with_gradient(|cx, op| {
+    partials(cx, op, &|_, y, dz| cx.op("MulNoNan", &[dz, y]), &|x, _, dz| cx.op("MulNoNan", &[x, dz]))
+});
+
+pub(super) static SQUARED_DIFFERENCE: OpDef = binary!(
+    "SquaredDifference",
+    DType::SIGNED,
+    formula!(CHEAP; f32, f64 => |x, y| (x - y) * (x - y); i32, i64 => |x, y| x.wrapping_sub(y).wrapping_pow(2))
+)
+.with_gradient(|cx, op| {
+    let slope = |a: &Handle, b: &Handle, dz: &Handle| cx.mul(cx.mul(dz, 2.0)?, cx.sub(a, b)?);
+    partials(cx, op, &slope, &|x, y, dz| slope(y, x, dz))
+});
+
+/// The greater, or NaN if either is.
+#[inline(always)]
+pub(in crate::ops) fn greater<T: Number>(x: T, y: T) -> T {
+    if y > x || is_nan(y) { y } else { x }
+}
+
+/// The lesser, or NaN if either is.
+#[inline(always)]
+pub(in crate::ops) fn lesser<T: Number>(x: T, y: T) -> T {
+    if y < x || is_nan(y) { y } else { x }
+}
+
+#[inline(always)]
+#[allow(clippy::eq_op)] // The one test for NaN that integers have too.
+fn is_nan<T: Number>(x: T) -> bool {
+    x != x
+}
+
+pub(super) const GREATER: KernelFn = formula!(CHEAP; f32, f64, i32, i64, u64 => |x, y| greater(x, y));
+pub(super) const LESSER: KernelFn = formula!(CHEAP; f32, f64, i32, i64, u64 => |x, y| lesser(x, y));
+
+pub(super) static MAXIMUM: OpDef = binary!("Maximum", DType::NUMBERS, GREATER)
+    .with_gradient(|cx, op| to_the_chosen(cx, op, &cx.greater_equal(&op.inputs[0], &op.inputs[1])?));
+pub(super) static MINIMUM: OpDef = binary!("Minimum", DType::NUMBERS, LESSER)
+    .with_gradient(|cx, op| to_the_chosen(cx, op, &cx.less_equal(&op.inputs[0], &op.inputs[1])?));
+
+fn to_the_chosen(cx: &Context, op: &Backward<'_>, is_x: &Handle) -> Gradients {
+    partials(cx, op, &|_, _, dz| only_where(cx, is_x, dz), &|_, _, dz| {
+        only_where(cx, &cx.logical_not(is_x)?, dz)
+    })
+}
+
+pub(super) static POW: OpDef = binary!("Pow", DType::SIGNED, power).with_gradient(|cx, op| {
+    partials(cx, op, &|x, y, dz| cx.mul(cx.mul(dz, y)?, cx.pow(x, cx.sub(y, 1.0)?)?), &|x, _, dz| {
+        // A base that has no logarithm contributes nothing.
+        let base = cx.select(&cx.greater(x, 0.0)?, x, &cx.constant(1.0, x.dtype())?)?;
+        cx.mul(cx.mul(dz, &op.outputs[0])?, cx.log(&base)?)
+    })
+});
+
+fn power(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
+    const POWER: KernelFn = formula!(COSTLY;
+        f32, f64 => |x, y| x.powf(y);
+        i32 => |x, y| x.wrapping_pow(y as u32);
+        i64 => |x, y| x.wrapping_pow(y as u32).wrapping_mul(high_power(x, (y >> 32) as u32));
+    );
+    let exponents = inputs[1];
+    if !exponents.dtype().is_float() && !inputs[0].is_empty() {
+        dispatch!(integer exponents.dtype(), T => match exponents.as_slice::<T>()?.iter().find(|&&y| y < T::default()) {
+            Some(y) => Err(invalid!("an integer cannot be raised to the negative power {y}")),
+            None => Ok(()),
+        })?;
+    }
+    POWER(attrs, inputs)
+}
+
+/// `x` to the power of `high << 32`, which is more than `wrapping_pow` takes.
+fn high_power(x: i64, high: u32) -> i64 {
+    x.wrapping_pow(high).wrapping_pow(1 << 16).wrapping_pow(1 << 16)
+}
+
+pub(super) static ATAN2: OpDef =
+    binary!("Atan2", DType::FLOATS, formula!(COSTLY; f32, f64 => |y, x| y.atan2(x)))
+        .with_inputs(&[Arg::typed("y", "T"), Arg::typed("x", "T")])
+        .with_gradient(|cx, op| {
+            let scaled = cx.div(op.dy()?, cx.add(cx.square(&op.inputs[0])?, cx.square(&op.inputs[1])?)?)?;
+            partials(cx, op, &|_, x, _| cx.mul(x, &scaled), &|y, _, _| cx.mul(cx.neg(y)?, &scaled))
+        });
+
+pub(super) static XLOGY: OpDef = binary!(
+    "Xlogy",
+    DType::FLOATS,
+    formula!(COSTLY; f32, f64 => |x, y| if x == 0.0 { 0.0 } else { x * y.ln() })
+)
+.with_gradient(|cx, op| {
+    partials(cx, op, &|x, y, dz| cx.mul(dz, cx.op("Xlogy", &[&is_nonzero(cx, x)?, y])?), &|x, y, dz| {
+        cx.mul(dz, cx.op("Xdivy", &[x, y])?)
+    })
+});
+
+/// 1 or 0, in the type of `x`.
+pub(super) fn is_nonzero(cx: &Context, x: &Handle) -> Result<Handle> {
+    cx.cast(&cx.not_equal(x, 0.0)?, x.dtype())
+}

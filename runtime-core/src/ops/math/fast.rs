@@ -1,0 +1,113 @@
+//! Functions of `f32` without calls or branches, so that loops over them become vector instructions.
+//!
+//! Each is within a relative error of 5e-7, and passes NaN on. The polynomials are the minimax
+//! ones of the Cephes library.
+
+#![allow(clippy::excessive_precision)] // The coefficients keep their published digits.
+
+use std::f32::consts::LOG2_E;
+
+/// The coefficients run from the highest power down.
+#[inline(always)]
+fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
+    let mut sum = coefficients[0];
+    for coefficient in &coefficients[1..] {
+        sum = sum * x + coefficient;
+    }
+    sum
+}
+
+/// `exp(x) - 1`, for `|x| <= ln(2) / 2`.
+#[inline(always)]
+fn expm1_near_zero(x: f32) -> f32 {
+    let terms = [1.98756915e-4, 1.3981999507e-3, 8.3334519073e-3, 4.1665795894e-2, 1.6666665459e-1, 0.5];
+    polynomial(x, terms) * (x * x) + x
+}
+
+/// Results too small to be normal are 0, as in TensorFlow: subnormal arithmetic is very slow.
+#[inline(always)]
+pub(crate) fn exp(x: f32) -> f32 {
+    const LOWEST: f32 = -87.3365;
+    /// Adding this rounds to an integer, and leaves it in the low bits.
+    const ROUNDER: f32 = 12_582_912.0;
+    let bounded = x.clamp(LOWEST, 89.0);
+    let shifted = bounded * LOG2_E + ROUNDER;
+    let n = shifted - ROUNDER;
+    // ln(2) is split so that the first product is exact.
+    let rest = bounded - n * 0.693359375 + n * 2.12194440e-4;
+    // 2^128 is no `f32`, so the power is applied in two halves.
+    let n = shifted.to_bits().wrapping_sub(ROUNDER.to_bits()) as i32;
+    let y = (expm1_near_zero(rest) + 1.0) * power_of_two(n >> 1) * power_of_two(n.wrapping_sub(n >> 1));
+    if x < LOWEST { 0.0 } else { y }
+}
+
+#[inline(always)]
+fn power_of_two(n: i32) -> f32 {
+    f32::from_bits((n.wrapping_add(127) << 23) as u32)
+}
+
+#[inline(always)]
+pub(crate) fn expm1(x: f32) -> f32 {
+    let (near, far) = (expm1_near_zero(x), exp(x) - 1.0);
+    if x.abs() < 0.3465 { near } else { far }
+}
+
+#[inline(always)]
+pub(crate) fn sigmoid(x: f32) -> f32 {
+    1.0 / (1.0 + exp(-x))
+}
+
+#[inline(always)]
+pub(crate) fn tanh(x: f32) -> f32 {
+    let terms = [-5.70498872745e-3, 2.06390887954e-2, -5.37397155531e-2, 1.33314422036e-1, -3.33332819422e-1];
+    let near = polynomial(x * x, terms) * (x * x) * x + x;
+    let far = 1.0 - 2.0 / (exp(2.0 * x.abs()) + 1.0);
+    if x.abs() < 0.625 { near } else { far }.copysign(x)
+}
+
+#[inline(always)]
+pub(crate) fn erf(x: f32) -> f32 {
+    const NEAR: [f32; 7] = [
+        7.853861353e-5,
+        -8.010193625e-4,
+        5.188327686e-3,
+        -2.685381194e-2,
+        0.1128358515,
+        -0.3761262582,
+        1.1283791657,
+    ];
+    /// Abramowitz and Stegun, formula 7.1.26.
+    const FAR: [f32; 5] = [1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592];
+    let near = x * polynomial(x * x, NEAR);
+    let size = x.abs().clamp(0.0, 5.0);
+    let t = 1.0 / (1.0 + 0.3275911 * size);
+    let far = 1.0 - t * polynomial(t, FAR) * exp(-size * size);
+    if size < 1.0 { near } else { far.copysign(x) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(name: &str, fast: fn(f32) -> f32, exact: fn(f64) -> f64) {
+        let everywhere = (0..=u32::MAX).step_by(40_009).map(f32::from_bits);
+        let closely = (-9000..9000).map(|step| step as f32 / 100.0);
+        for x in everywhere.chain(closely).chain([f32::INFINITY, f32::NEG_INFINITY, f32::NAN]) {
+            let (got, want) = (fast(x), exact(x.into()) as f32);
+            let close = want.is_finite() && (got - want).abs() <= 5e-7 * want.abs() + f32::MIN_POSITIVE;
+            assert!(
+                close || got == want || (got.is_nan() && want.is_nan()),
+                "{name}({x}) = {got}, not {want}"
+            );
+        }
+    }
+
+    #[test]
+    fn each_agrees_with_double_precision() {
+        check("exp", exp, f64::exp);
+        check("expm1", expm1, f64::exp_m1);
+        check("sigmoid", sigmoid, |x| 1.0 / (1.0 + (-x).exp()));
+        check("tanh", tanh, f64::tanh);
+        check("erf", erf, libm::erf);
+    }
+}
