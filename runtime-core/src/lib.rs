@@ -23,23 +23,37 @@
 //! The crate is synchronous. Ops do no I/O; the input pipeline does, through the filesystem's
 //! blocking facade, starting at [`Dataset::files`].
 
+mod api;
+pub mod autodiff;
+pub mod checkpoint;
 mod context;
 pub mod data;
+pub mod device;
 mod error;
 pub mod example;
+pub mod executor;
 mod handle;
+mod kernel;
 mod metrics;
+pub mod npy;
 pub mod op;
 mod ops;
+pub mod optimizer;
+mod proto;
 mod tensor;
 pub mod tfrecord;
+pub mod thread;
+mod variable;
 
 pub use bytes::Bytes;
 pub use half::{bf16, f16};
 pub use tensorweir_filesystem::{Error, ErrorKind, Result};
 
-pub use context::{Context, ContextBuilder};
+pub use api::{Axes, Dims, Operand, Padding, Window};
+pub use context::{Context, ContextBuilder, Scope};
 pub use data::Dataset;
 pub use handle::Handle;
-pub use ops::{Axes, Parsed, Ragged, Schema, Sparse};
-pub use tensor::{DType, Element, PartialShape, Shape, Tensor, set_tensor_size_limit, tensor_size_limit};
+pub use metrics::Step;
+pub use ops::{Generator, Parsed, Ragged, Schema, Sparse};
+pub use tensor::{DType, Element, PartialShape, Resource, Shape, Tensor, set_tensor_size_limit, tensor_size_limit};
+pub use variable::Variable;

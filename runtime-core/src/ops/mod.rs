@@ -1,22 +1,35 @@
-//! The built-in ops. A file holds an op's definition, shape function, kernel, gradient and typed method.
+//! The built-in ops. A file holds an op's definition, shape function, kernel and gradient.
 
+mod array;
 mod cast;
 mod decode_raw;
+mod linalg;
+mod nn;
+mod image;
+pub(crate) mod math;
 mod parse;
+mod random;
 mod reduce;
+pub(crate) mod state;
 
+pub(crate) use array::permuted;
 pub use parse::{Parsed, Ragged, Schema, Sparse};
-pub use reduce::Axes;
+pub use random::Generator;
 
 use crate::op::OpDef;
 
-pub(crate) static BUILTIN: &[&OpDef] = &[
+pub(crate) static FAMILIES: &[&[&OpDef]] = &[
+    array::OPS,
+    random::OPS,
+    BASIC, linalg::OPS, nn::OPS,
+    image::OPS,
+    math::OPS,
+    reduce::OPS, state::OPS,
+];
+
+static BASIC: &[&OpDef] = &[
     &cast::CAST,
     &decode_raw::DECODE_RAW,
     &parse::PARSE_EXAMPLE,
     &parse::PARSE_SEQUENCE_EXAMPLE,
-    &reduce::MAX,
-    &reduce::MEAN,
-    &reduce::MIN,
-    &reduce::SUM,
 ];

@@ -1,0 +1,65 @@
+//! Ops that shape, move and pick elements of any type.
+
+mod backward;
+mod band;
+mod fill;
+mod gather;
+mod identity;
+mod join;
+mod known;
+mod pad;
+mod repeat;
+mod reshape;
+mod search;
+mod slice;
+mod strided;
+mod transpose;
+
+pub(super) use known::shape_in;
+pub(crate) use transpose::permuted;
+
+use crate::op::OpDef;
+
+pub(super) static OPS: &[&OpDef] = &[
+    &identity::CONST,
+    &identity::IDENTITY,
+    &identity::IDENTITY_N,
+    &identity::STOP_GRADIENT,
+    &identity::NO_OP,
+    &identity::SHAPE,
+    &identity::SHAPE_N,
+    &identity::SIZE,
+    &identity::RANK,
+    &reshape::RESHAPE,
+    &reshape::EXPAND_DIMS,
+    &reshape::SQUEEZE,
+    &fill::ZEROS_LIKE,
+    &fill::ONES_LIKE,
+    &fill::FILL,
+    &fill::RANGE,
+    &fill::ONE_HOT,
+    &repeat::BROADCAST_TO,
+    &repeat::BROADCAST_ARGS,
+    &repeat::TILE,
+    &transpose::TRANSPOSE,
+    &transpose::INVERT_PERMUTATION,
+    &transpose::REVERSE_V2,
+    &join::CONCAT_V2,
+    &join::PACK,
+    &join::UNPACK,
+    &join::SPLIT,
+    &join::SPLIT_V,
+    &slice::SLICE,
+    &slice::STRIDED_SLICE,
+    &slice::STRIDED_SLICE_GRAD,
+    &pad::PAD,
+    &pad::PAD_V2,
+    &pad::MIRROR_PAD,
+    &gather::GATHER_V2,
+    &gather::GATHER_ND,
+    &gather::SCATTER_ND,
+    &gather::UNSORTED_SEGMENT_SUM,
+    &search::WHERE,
+    &search::TOP_KV2,
+    &band::MATRIX_BAND_PART,
+];
