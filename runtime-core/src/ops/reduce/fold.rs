@@ -126,7 +126,7 @@ fn of_numbers<T: Number>(fold: Fold, x: &Tensor, reduced: &[bool], output: Shape
         Fold::Min => reduce(input, reduced, &output, T::HIGHEST, lesser),
         Fold::Max => reduce(input, reduced, &output, T::LOWEST, greater),
         Fold::Sum | Fold::Mean => narrowed(reduce(input, reduced, &output, T::Wide::default(), Wide::plus)?),
-        Fold::Prod => narrowed(reduce(input, reduced, &output, T::Wide::from_u64(1), Wide::times)?),
+        Fold::Prod => narrowed(reduce(input, reduced, &output, T::Wide::from_u64(1), super::times)?),
     }?;
     Tensor::new(output, values)
 }
