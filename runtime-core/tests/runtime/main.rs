@@ -2,10 +2,18 @@
 
 #![cfg(test)]
 
+mod array;
+mod autodiff;
+mod checkpoint;
 mod dataset;
+mod images;
+mod npy;
 mod ops;
 mod parse;
 mod records;
+mod stages;
+mod tensorflow;
+mod variables;
 
 use std::path::{Path, PathBuf};
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::backward::{first, like, rank_of, sum_into, whole};
+use super::backward::{first, rank_of, sum_into, whole};
 use super::known::{axis_in, planned, scalar, shape_in, sizes, unranked};
 use crate::error::invalid;
 use crate::kernel::through_f32;
@@ -113,7 +113,8 @@ fn within(index: i64, length: usize) -> Result<usize> {
 fn flatten(indices: &Tensor, shape: &Shape) -> Result<(Vec<usize>, usize)> {
     let (&depth, outer) = indices.shape().dims().split_last().unwrap_or((&0, &[]));
     let count = outer.iter().product::<usize>();
-    allocate::<u64>(&[count].into()).map(drop)?;
+    // Rows of no indices take no room, so their number can be anything.
+    allocate::<u64>(&[count].into())?;
     let values = indices.to_indices()?;
     let position = |row: usize| {
         let index = &values[row * depth..][..depth];
@@ -199,8 +200,9 @@ fn gather_nd(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
 }
 
 fn gather_nd_gradient(cx: &Context, op: &Backward<'_>) -> Result<Vec<Option<Handle>>> {
-    let indices = &op.inputs[1];
-    first(op, |dy| cx.op("ScatterNd", &[indices, dy, &like(cx, &op.inputs[0], indices)?]))
+    // The shape may not fit in the type of the indices.
+    let indices = cx.cast(&op.inputs[1], DType::I64)?;
+    first(op, |dy| cx.op("ScatterNd", &[&indices, dy, &cx.shape(&op.inputs[0])?]))
 }
 
 fn scatter_shape(_: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {

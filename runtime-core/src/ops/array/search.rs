@@ -1,7 +1,5 @@
 //! Finding the elements that are set, or are largest.
 
-use std::cmp::Ordering;
-
 use super::backward::{first, sum_into, whole};
 use super::identity::index_vector;
 use super::known::{planned, scalar, sizes};
@@ -33,6 +31,9 @@ fn where_shape(_: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
 
 fn coordinates(_: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
     let x = inputs[0];
+    if x.shape().rank() == 0 {
+        return Err(invalid!("the input cannot be a scalar"));
+    }
     let set: Result<Vec<bool>> = dispatch!(primitive x.dtype(), T => Ok(x.as_slice::<T>()?.iter().map(|value| value.cast()).collect()));
     let (set, layout) = (set?, Layout::of(x.shape().dims()));
     let found = || (0..set.len()).filter(|&at| set[at]);
@@ -72,7 +73,7 @@ fn largest<T: Number>(x: &Tensor, width: usize, k: usize) -> Result<Vec<usize>> 
     let (mut picks, mut order) = (Vec::new(), Vec::new());
     for row in x.as_slice::<T>()?.chunks_exact(width.max(1)).filter(|_| k > 0) {
         let is_nan = |at: usize| row[at].cast::<f64>().is_nan();
-        let descending = |&a: &usize, &b: &usize| -> Ordering {
+        let descending = |&a: &usize, &b: &usize| {
             row[b].partial_cmp(&row[a]).unwrap_or_else(|| is_nan(b).cmp(&is_nan(a))).then(a.cmp(&b))
         };
         order.clear();

@@ -10,7 +10,7 @@ use crate::{Context, DType, Handle, PartialShape, Result, Shape, Tensor};
 
 const MASKS: [&str; 5] = ["begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"];
 const STRIDED: &[AttrDef] = &[ANY, INDEX, mask(0), mask(1), mask(2), mask(3), mask(4)];
-const INDEX: AttrDef = AttrDef::dtype("Index", DType::INTEGERS);
+const INDEX: AttrDef = AttrDef::dtype("Index", DType::INDICES);
 
 const fn mask(which: usize) -> AttrDef {
     AttrDef::int(MASKS[which]).or(|| 0_i64.into())

@@ -1,0 +1,53 @@
+//! What small fixtures cannot show of the array and random ops: views, threads, limits and messages.
+
+use tensorweir_runtime_core::{DType, Generator, Handle, Tensor};
+
+use crate::{assert_fails, context};
+
+#[test]
+fn adjacent_elements_are_not_copied() {
+    let (cx, x) = (context(), Handle::from(Tensor::vector(0..12).reshape([4, 1, 3]).unwrap()));
+    let start = |view: &Handle| {
+        x.as_slice::<i32>()
+            .unwrap()
+            .iter()
+            .position(|at| std::ptr::eq(at, &view.as_slice::<i32>().unwrap()[0]))
+    };
+    assert_eq!(start(&cx.slice(&x, [2, 0, 1], [1, 1, 2]).unwrap()), Some(7));
+    assert_eq!(start(&cx.transpose(&x, [1, 0, 2]).unwrap()), Some(0));
+    assert_eq!(start(&cx.unstack(&x, 0).unwrap()[3]), Some(9));
+}
+
+#[test]
+fn a_large_transpose_agrees_with_plain_loops() {
+    let (a, b, c) = (67, 131, 71);
+    let x = Tensor::vector(0..a * b * c).reshape([a as usize, b as usize, c as usize]).unwrap();
+    let expected = (0..c).flat_map(|k| (0..a).flat_map(move |i| (0..b).map(move |j| (i * b + j) * c + k)));
+    assert!(
+        context().transpose(&x, [2, 0, 1]).unwrap().as_slice::<i32>().unwrap().iter().copied().eq(expected)
+    );
+}
+
+#[test]
+fn bad_indices_and_sizes_are_named() {
+    let (cx, x, huge) = (context(), Tensor::zeros(DType::F32, [2, 3]).unwrap(), 1_i64 << 25);
+    assert_fails(cx.gather(&x, Tensor::vector([0, 3]), 1), "index 3 is not in [0, 3)");
+    assert_fails(cx.slice(&x, [1, 0], [2, 1]), "size [2, 1] at [1, 0] from [2, 3]");
+    assert_fails(cx.tile(&x, [huge, huge]), "over the tensor size limit");
+    assert_fails(cx.tile(&x, [i64::MAX, 1]), "too many elements");
+    assert_fails(cx.pad(&x, &[[i64::MAX; 2]; 2]), "too many elements");
+    assert_fails(cx.broadcast_to(&x, [huge, huge, 2, 3]), "over the tensor size limit");
+    assert_fails(Generator::new(0).normal(&cx, DType::F32, [huge, huge]), "over the tensor size limit");
+}
+
+#[test]
+fn dropout_keeps_the_mean_and_draws_afresh() {
+    let (cx, random) = (context(), Generator::new(1));
+    let ones = cx.ones(DType::F32, [100_000]).unwrap();
+    let [first, second] = [(); 2].map(|()| random.dropout(&cx, &ones, 0.75).unwrap());
+    let values = first.as_slice::<f32>().unwrap();
+    assert!(values.iter().all(|value| [0.0, 4.0].contains(value)));
+    assert!((values.iter().sum::<f32>() / 1e5 - 1.0).abs() < 0.02);
+    assert_ne!(values, second.as_slice::<f32>().unwrap());
+    assert_fails(random.dropout(&cx, &ones, 1.0), "in [0, 1), not 1");
+}
