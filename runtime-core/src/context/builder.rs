@@ -1,0 +1,130 @@
+//! The settings of a context.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use tensorweir_filesystem::blocking::FileSystem;
+use tensorweir_monitoring::Registry;
+
+use super::{Context, Inner};
+use crate::Result;
+use crate::device::Devices;
+use crate::executor::{Executor, Executors};
+use crate::metrics::Published;
+use crate::op::OpRegistry;
+use crate::tfrecord::DEFAULT_MAX_RECORD_SIZE;
+use crate::thread::ThreadOptions;
+
+/// The settings and collaborators of a [`Context`].
+#[derive(Debug, Default)]
+#[must_use]
+pub struct ContextBuilder {
+    registry: Option<Registry>,
+    filesystem: Option<FileSystem>,
+    ops: Option<OpRegistry>,
+    max_record_size: Option<u64>,
+    cpu_devices: Option<usize>,
+    soft_placement: bool,
+    log_placement: bool,
+    in_flight: Option<usize>,
+    threads: Option<usize>,
+    thread_options: ThreadOptions,
+    uninstrumented: bool,
+}
+
+impl ContextBuilder {
+    /// Where metrics go, in place of the global registry.
+    pub fn registry(mut self, registry: Registry) -> Self {
+        self.registry = Some(registry);
+        self
+    }
+
+    /// What datasets read files through.
+    pub fn filesystem(mut self, filesystem: FileSystem) -> Self {
+        self.filesystem = Some(filesystem);
+        self
+    }
+
+    /// The ops to offer, in place of [`OpRegistry::builtin`].
+    pub fn ops(mut self, ops: OpRegistry) -> Self {
+        self.ops = Some(ops);
+        self
+    }
+
+    /// The largest record that datasets accept, in place of [`DEFAULT_MAX_RECORD_SIZE`].
+    pub fn max_record_size(mut self, bytes: u64) -> Self {
+        self.max_record_size = Some(bytes);
+        self
+    }
+
+    /// The number of CPU devices, from 1, the default, to 1,024.
+    pub fn cpu_devices(mut self, count: usize) -> Self {
+        self.cpu_devices = Some(count);
+        self
+    }
+
+    /// The first value of [`Context::set_soft_placement`]; off by default.
+    pub fn soft_placement(mut self, on: bool) -> Self {
+        self.soft_placement = on;
+        self
+    }
+
+    /// The first value of [`Context::set_log_placement`]; off by default.
+    pub fn log_placement(mut self, on: bool) -> Self {
+        self.log_placement = on;
+        self
+    }
+
+    /// Makes the default executor an [async one](Context::async_executor) with this bound.
+    pub fn asynchronous(mut self, in_flight: usize) -> Self {
+        self.in_flight = Some(in_flight);
+        self
+    }
+
+    /// Gives kernels a pool of their own with this many threads, from 1 to 1,024. By default they share
+    /// the process's global pool, which has one for each core.
+    pub fn threads(mut self, count: usize) -> Self {
+        self.threads = Some(count);
+        self
+    }
+
+    /// The options of every thread that the context starts. Kernels then get a pool of their own.
+    pub fn thread_options(mut self, options: ThreadOptions) -> Self {
+        self.thread_options = options;
+        self
+    }
+
+    /// Whether ops and steps are counted and timed; on by default.
+    pub fn instrumented(mut self, on: bool) -> Self {
+        self.uninstrumented = !on;
+        self
+    }
+
+    /// Fails if a setting is out of range or cannot take effect here, or if something else in the registry
+    /// has taken the name of a runtime metric.
+    pub fn build(self) -> Result<Context> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let published = self.registry.unwrap_or_else(Registry::global).component::<Published>()?;
+        let metrics = Arc::clone(&published.0);
+        let ops = self.ops.unwrap_or_else(OpRegistry::builtin);
+        let options = self.thread_options;
+        let own_pool = self.threads.is_some() || options != ThreadOptions::default();
+        let executor = match self.in_flight {
+            Some(limit) => Executor::start(&options, limit, metrics.queued_ops.clone())?,
+            None => Executor::sync(),
+        };
+        Ok(Context(Arc::new(Inner {
+            id: NEXT_ID.fetch_add(1, Relaxed),
+            op_metrics: ops.iter().map(|_| OnceLock::new()).collect(),
+            ops,
+            instrumented: !self.uninstrumented,
+            metrics,
+            devices: Devices::new(self.cpu_devices.unwrap_or(1), self.soft_placement, self.log_placement)?,
+            executors: Executors::new(executor),
+            pool: own_pool.then(|| options.pool(self.threads).map(Arc::new)).transpose()?,
+            thread_options: options,
+            filesystem: self.filesystem,
+            max_record_size: self.max_record_size.unwrap_or(DEFAULT_MAX_RECORD_SIZE),
+        })))
+    }
+}

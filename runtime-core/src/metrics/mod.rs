@@ -1,0 +1,186 @@
+//! What the runtime counts, and how it appears on a dashboard.
+
+mod op;
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use tensorweir_monitoring::inspect::{OpTime, Registration, RuntimeSnapshot, Snapshot, Source};
+use tensorweir_monitoring::{
+    Buckets, CallbackGauge, Component, Counter, CounterCell, FloatGauge, IntGauge, IntGaugeCell, Registry,
+    Result, Sampler, SamplerCell,
+};
+
+pub(crate) use op::OpMetrics;
+
+use crate::data::PipelineMetrics;
+use crate::tensor::live_bytes;
+
+/// The one runtime source of a registry, which all its contexts feed.
+pub(crate) struct Published(pub(crate) Arc<Metrics>);
+
+impl Component for Published {
+    fn register(registry: &Registry) -> Result<Self> {
+        let metrics = Arc::new(Metrics::new(registry)?);
+        metrics.registration.publish(Arc::<Metrics>::downgrade(&metrics));
+        Ok(Self(metrics))
+    }
+}
+
+pub(crate) struct Metrics {
+    pub(crate) pipeline: PipelineMetrics,
+    pub(crate) records: CounterCell,
+    pub(crate) record_bytes: CounterCell,
+    pub(crate) input_wait_nanos: CounterCell,
+    pub(crate) tape_ops: IntGaugeCell,
+    pub(crate) queued_ops: IntGaugeCell,
+    op_runs: Counter<1>,
+    op_errors: Counter<1>,
+    op_nanos: Counter<1>,
+    op_durations: Sampler<1>,
+    ops: Mutex<BTreeMap<&'static str, Arc<OpMetrics>>>,
+    step_seconds: SamplerCell,
+    step_wait_seconds: SamplerCell,
+    /// `input_wait_nanos` when the last step ended.
+    charged_wait_nanos: AtomicU64,
+    job_gauge: FloatGauge<1>,
+    job_values: Mutex<BTreeMap<String, f64>>,
+    /// A cell alone does not keep its metric exported.
+    _exported: Box<dyn Any + Send + Sync>,
+    registration: Registration,
+}
+
+impl Metrics {
+    fn new(registry: &Registry) -> Result<Self> {
+        let records = Counter::new(registry, "weir_records_total", "Intact TFRecord records read.", [])?;
+        let bytes =
+            Counter::new(registry, "weir_record_bytes_total", "Payload bytes of the records read.", [])?;
+        let help = "Time that consumers waited for the next element of a dataset.";
+        let wait = Counter::scaled(registry, "weir_input_wait_seconds_total", help, [], 1e-9)?;
+        let tape = IntGauge::new(registry, "weir_tape_ops", "Ops that gradient tapes hold.", [])?;
+        let help = "Ops that are queued or running in async executors.";
+        let queued = IntGauge::new(registry, "weir_executor_queued_ops", help, [])?;
+        let live = CallbackGauge::new(registry, "weir_tensor_bytes", "Bytes of the live tensors.", [])?;
+        live.cell([]).set(|| live_bytes() as f64);
+        let buckets = Buckets::exponential(1e-5, 4.0, 12)?;
+        let steps =
+            Sampler::new(registry, "weir_step_duration_seconds", "Time of one step.", [], buckets.clone())?;
+        let help = "Time that one step waited for input.";
+        let step_waits = Sampler::new(registry, "weir_step_input_wait_seconds", help, [], buckets)?;
+        let (help, buckets) =
+            ("Time of one op, for the runs that were timed.", Buckets::exponential(1e-6, 4.0, 12)?);
+        Ok(Self {
+            pipeline: PipelineMetrics::new(registry)?,
+            records: records.cell([]),
+            record_bytes: bytes.cell([]),
+            input_wait_nanos: wait.cell([]),
+            tape_ops: tape.cell([]),
+            queued_ops: queued.cell([]),
+            op_runs: Counter::new(registry, "weir_op_runs_total", "Ops run, failed ones included.", ["op"])?,
+            op_errors: Counter::new(registry, "weir_op_errors_total", "Ops that failed.", ["op"])?,
+            op_nanos: Counter::scaled(registry, "weir_op_seconds_total", "Time in ops.", ["op"], 1e-9)?,
+            op_durations: Sampler::new(registry, "weir_op_duration_seconds", help, ["op"], buckets)?,
+            ops: Mutex::default(),
+            step_seconds: steps.cell([]),
+            step_wait_seconds: step_waits.cell([]),
+            charged_wait_nanos: AtomicU64::new(0),
+            job_gauge: FloatGauge::new(
+                registry,
+                "weir_job_value",
+                "A figure that the job reported.",
+                ["name"],
+            )?,
+            job_values: Mutex::default(),
+            _exported: Box::new((records, bytes, wait, tape, queued, live, steps, step_waits)),
+            registration: registry.register_source("runtime"),
+        })
+    }
+
+    /// The cells of one op, which are exported from this call on.
+    pub(crate) fn op(&self, name: &'static str) -> Arc<OpMetrics> {
+        let create = || {
+            Arc::new(OpMetrics {
+                runs: self.op_runs.cell([name]),
+                errors: self.op_errors.cell([name]),
+                nanos: self.op_nanos.cell([name]),
+                durations: self.op_durations.cell([name]),
+                streak: 0.into(),
+            })
+        };
+        Arc::clone(self.ops.lock().entry(name).or_insert_with(create))
+    }
+
+    pub(crate) fn report(&self, name: &str, value: f64) {
+        self.job_gauge.cell([name]).set(value);
+        let mut values = self.job_values.lock();
+        // The gauge's limits on names bound the map too. JSON has no numbers but the finite ones.
+        if value.is_finite() && self.job_gauge.get([name]).is_some() {
+            values.insert(name.to_owned(), value);
+        } else {
+            values.remove(name);
+        }
+    }
+
+    pub(crate) fn totals(&self) -> RuntimeSnapshot {
+        let mut snapshot = RuntimeSnapshot::default();
+        for (&name, cells) in self.ops.lock().iter() {
+            let mut op = OpTime::default();
+            op.name = name.to_owned();
+            op.count = cells.runs.value();
+            op.errors = cells.errors.value();
+            op.seconds = cells.nanos.value() as f64 / 1e9;
+            snapshot.ops.push(op);
+        }
+        snapshot.ops.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+        self.pipeline.describe(&mut snapshot);
+        snapshot.records = self.records.value();
+        snapshot.record_bytes = self.record_bytes.value();
+        snapshot.input_wait_seconds = self.input_wait_nanos.value() as f64 / 1e9;
+        snapshot.tensor_bytes = live_bytes();
+        snapshot.queued_ops = self.queued_ops.value().try_into().unwrap_or(0);
+        snapshot.tape_ops = self.tape_ops.value().try_into().unwrap_or(0);
+        let steps = self.step_seconds.value();
+        snapshot.steps = steps.count();
+        snapshot.step_seconds = steps.sum();
+        snapshot.step_input_wait_seconds = self.step_wait_seconds.value().sum();
+        snapshot.values = self.job_values.lock().clone();
+        snapshot
+    }
+}
+
+impl Source for Metrics {
+    fn snapshot(&self) -> Snapshot {
+        Snapshot::Runtime(self.totals())
+    }
+}
+
+/// Times one step of a job until it is dropped. See [`Context::step`](crate::Context::step).
+#[must_use = "the step ends when this is dropped"]
+pub struct Step<'a>(Option<(&'a Metrics, Instant)>);
+
+impl<'a> Step<'a> {
+    pub(crate) fn start(metrics: Option<&'a Metrics>) -> Self {
+        Self(metrics.map(|metrics| (metrics, Instant::now())))
+    }
+}
+
+impl Drop for Step<'_> {
+    fn drop(&mut self) {
+        let Some((metrics, started)) = self.0 else { return };
+        metrics.step_seconds.add(started.elapsed().as_secs_f64());
+        let waited = metrics.input_wait_nanos.value();
+        let charged = metrics.charged_wait_nanos.fetch_max(waited, Relaxed);
+        metrics.step_wait_seconds.add(waited.saturating_sub(charged) as f64 / 1e9);
+    }
+}
+
+impl fmt::Debug for Step<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Step").finish_non_exhaustive()
+    }
+}
