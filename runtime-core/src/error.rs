@@ -1,4 +1,4 @@
-//! A shorthand for the error that this crate raises most.
+//! Shorthands for the errors that this crate raises most.
 
 /// An [`ErrorKind::Invalid`](crate::ErrorKind) error with a formatted message.
 macro_rules! invalid {
@@ -7,3 +7,11 @@ macro_rules! invalid {
     };
 }
 pub(crate) use invalid;
+
+/// As [`invalid`], for [`ErrorKind::Corrupt`](crate::ErrorKind).
+macro_rules! corrupt {
+    ($($message:tt)*) => {
+        $crate::Error::new($crate::ErrorKind::Corrupt, format!($($message)*))
+    };
+}
+pub(crate) use corrupt;

@@ -26,9 +26,13 @@ pub use writer::RecordWriter;
 const HEADER: usize = 12;
 const FOOTER: usize = 4;
 
-/// CRC-32C, masked so that checksumming data which itself holds checksums stays reliable.
 fn checksum(bytes: &[u8]) -> [u8; 4] {
-    crc_fast::crc32_iscsi(bytes).rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes()
+    mask(crc_fast::crc32_iscsi(bytes)).to_le_bytes()
+}
+
+/// TensorFlow stores a CRC-32C masked, so that checksumming data which itself holds checksums stays reliable.
+pub(crate) fn mask(crc: u32) -> u32 {
+    crc.rotate_right(15).wrapping_add(0xa282_ead8)
 }
 
 /// The payload length that `bytes` start with, if they start with a whole and intact header.

@@ -6,6 +6,8 @@ mod array;
 mod autodiff;
 mod checkpoint;
 mod dataset;
+mod devices;
+mod executors;
 mod images;
 mod npy;
 mod ops;

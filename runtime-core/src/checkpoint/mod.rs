@@ -1,0 +1,45 @@
+//! Checkpoints in TensorFlow's bundle format, at any URL.
+//!
+//! A bundle is the file `PREFIX.index` and the shards `PREFIX.data-00000-of-0000N`. [`Reader`] and
+//! [`Writer`] deal in the tensors of one bundle, and a [`Manager`] keeps a job's variables in a folder of them.
+//!
+//! ```
+//! use tensorweir_filesystem::{FileSystem, blocking};
+//! use tensorweir_runtime_core::checkpoint::Manager;
+//! use tensorweir_runtime_core::{Context, Tensor};
+//!
+//! let fs = blocking::FileSystem::new(FileSystem::builder().build()?)?;
+//! let cx = Context::builder().filesystem(fs).build()?;
+//! let folder = tempfile::tempdir()?;
+//! let checkpoints = Manager::new(&cx, folder.path().to_string_lossy()).keep(3);
+//!
+//! let weight = cx.variable(Tensor::scalar(1.5_f32))?;
+//! let variables = [("weight", weight.clone())];
+//! checkpoints.save(&variables)?;
+//!
+//! weight.assign(&cx, Tensor::scalar(0_f32))?;
+//! checkpoints.restore(&variables)?;
+//! assert_eq!(weight.read(&cx)?.to_scalar::<f32>()?, 1.5);
+//! # Ok::<(), tensorweir_runtime_core::Error>(())
+//! ```
+
+mod encoding;
+mod manager;
+mod reader;
+mod table;
+mod writer;
+
+pub use manager::Manager;
+pub use reader::Reader;
+pub use writer::Writer;
+
+/// The version of the format.
+const VERSION: i32 = 1;
+
+fn index_url(prefix: &str) -> String {
+    format!("{prefix}.index")
+}
+
+fn shard_url(prefix: &str, shard: u32, shards: u32) -> String {
+    format!("{prefix}.data-{shard:05}-of-{shards:05}")
+}

@@ -1,0 +1,170 @@
+//! Reads one bundle.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Range;
+
+use tensorweir_filesystem::blocking::FileSystem;
+use tensorweir_filesystem::display_url;
+
+use super::{VERSION, encoding, index_url, shard_url, table};
+use crate::error::{corrupt, invalid};
+use crate::proto::{self, BundleEntry, BundleHeader};
+use crate::{Context, DType, Error, ErrorKind, Result, Shape, Tensor, Variable, tensor_size_limit};
+
+/// The tensors of one bundle. Each is fetched through the cache, and checked, when it is asked for.
+///
+/// Damage is [`ErrorKind::Corrupt`], and names the file. A tensor of a type that has no [`DType`], or a
+/// partitioned one, is [`ErrorKind::Unsupported`] and does not keep the others from being read.
+pub struct Reader {
+    cx: Context,
+    prefix: String,
+    shards: u32,
+    entries: BTreeMap<String, BundleEntry>,
+}
+
+impl Reader {
+    /// Reads the index of the bundle at `prefix`, such as `s3://models/mlp/variables/variables`.
+    pub fn open(cx: &Context, prefix: &str) -> Result<Self> {
+        let (fs, url) = (cx.filesystem()?, index_url(prefix));
+        let file = fs.open(&url)?;
+        if file.size() > table::MAX_SIZE {
+            return Err(in_file(corrupt!("it is over the limit of {} bytes", table::MAX_SIZE), &url));
+        }
+        let index = fs.block_on(file.inner().read(0..file.size()))?;
+        let (shards, entries) = decode_index(&index).map_err(|error| in_file(error, &url))?;
+        Ok(Self { cx: cx.clone(), prefix: prefix.to_owned(), shards, entries })
+    }
+
+    /// What it was opened with.
+    pub fn prefix(&self) -> &str {
+        &self.prefix
+    }
+
+    /// The names of the tensors, sorted.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.entries.keys().map(String::as_str)
+    }
+
+    /// Whether there is a tensor called `name`.
+    pub fn contains(&self, name: &str) -> bool {
+        self.entries.contains_key(name)
+    }
+
+    /// A tensor's type and shape, from the index alone.
+    pub fn describe(&self, name: &str) -> Result<(DType, Shape)> {
+        let entry = self.entry(name)?;
+        let described =
+            proto::decode_dtype(entry.dtype).and_then(|dtype| Ok((dtype, entry.shape.to_shape()?)));
+        described.map_err(|error| self.in_index(error, name))
+    }
+
+    /// Fetches a tensor.
+    pub fn read(&self, name: &str) -> Result<Tensor> {
+        let (entry, (dtype, shape)) = (self.entry(name)?, self.describe(name)?);
+        check_readable(entry, dtype, &shape).map_err(|error| self.in_index(error, name))?;
+        let (fs, url) = (self.cx.filesystem()?, shard_url(&self.prefix, entry.shard, self.shards));
+        let in_shard = |error: Error| in_file(error.context(format_args!("tensor {name:?}")), &url);
+        let file = fs.open_at(&url, entry.offset)?;
+        let range = locate(entry, file.size()).map_err(in_shard)?;
+        let bytes = fs.block_on(file.inner().read(range))?;
+        encoding::read(dtype, shape, &bytes, entry.checksum).map_err(in_shard)
+    }
+
+    /// Sets each variable to the tensor of its name.
+    ///
+    /// If one is missing, damaged, or of another type or shape, no variable changes. Other tensors are ignored.
+    pub fn restore(&self, variables: &[(impl AsRef<str>, Variable)]) -> Result<()> {
+        let mut values = Vec::new();
+        for (name, variable) in variables {
+            let name = name.as_ref();
+            let ((dtype, shape), wanted) = (self.describe(name)?, variable.shape());
+            if dtype != variable.dtype() || !wanted.admits(&shape) {
+                let error =
+                    invalid!("it is {dtype} {shape}, but the variable is {} {wanted}", variable.dtype());
+                return Err(self.in_index(error, name));
+            }
+            values.push((variable, self.read(name)?));
+        }
+        values.into_iter().try_for_each(|(variable, value)| variable.assign(&self.cx, value))
+    }
+
+    /// Fails unless every shard that holds a tensor is there, and long enough.
+    pub(super) fn check_shards(&self, fs: &FileSystem) -> Result<()> {
+        let mut sizes = BTreeMap::new();
+        for entry in self.entries.values() {
+            let url = shard_url(&self.prefix, entry.shard, self.shards);
+            let size = match sizes.get(&entry.shard) {
+                Some(&size) => size,
+                None => fs.stat(&url)?.size,
+            };
+            sizes.insert(entry.shard, size);
+            locate(entry, size).map_err(|error| in_file(error, &url))?;
+        }
+        Ok(())
+    }
+
+    fn entry(&self, name: &str) -> Result<&BundleEntry> {
+        let missing = || self.in_index(Error::new(ErrorKind::NotFound, "there is none of that name"), name);
+        self.entries.get(name).ok_or_else(missing)
+    }
+
+    fn in_index(&self, error: Error, name: &str) -> Error {
+        in_file(error.context(format_args!("tensor {name:?}")), &index_url(&self.prefix))
+    }
+}
+
+fn in_file(error: Error, url: &str) -> Error {
+    error.context(display_url(url))
+}
+
+fn decode_index(index: &[u8]) -> Result<(u32, BTreeMap<String, BundleEntry>)> {
+    let mut table = table::decode(index)?.into_iter();
+    let (_, header) =
+        table.next().filter(|(key, _)| key.is_empty()).ok_or_else(|| corrupt!("it has no header"))?;
+    let header: BundleHeader = proto::decode(&header)?;
+    if header.big_endian {
+        return Err(Error::new(ErrorKind::Unsupported, "it was written on a big-endian machine"));
+    }
+    if header.versions.is_some_and(|versions| !versions.admits(VERSION)) {
+        return Err(Error::new(ErrorKind::Unsupported, "it is in a later version of the format"));
+    }
+    let mut entries = BTreeMap::new();
+    // The parts of a partitioned tensor have binary keys, which start with a zero.
+    for (key, value) in table.filter(|(key, _)| !key.starts_with(&[0])) {
+        let name = String::from_utf8(key).map_err(|_| corrupt!("a tensor's name is not UTF-8"))?;
+        let entry: BundleEntry = proto::decode(&value)?;
+        if entry.shard >= header.shards {
+            return Err(corrupt!("tensor {name:?} is in shard {} of {}", entry.shard, header.shards));
+        }
+        entries.insert(name, entry);
+    }
+    Ok((header.shards, entries))
+}
+
+fn check_readable(entry: &BundleEntry, dtype: DType, shape: &Shape) -> Result<()> {
+    if entry.last_slice.is_some() {
+        return Err(Error::new(ErrorKind::Unsupported, "partitioned tensors are not supported"));
+    }
+    encoding::check_size(dtype, shape, entry.size)?;
+    match tensor_size_limit() {
+        limit if entry.size > limit => {
+            Err(invalid!("it needs {} bytes, over the tensor size limit of {limit}", entry.size))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A tensor's place in a shard of `size` bytes.
+fn locate(entry: &BundleEntry, size: u64) -> Result<Range<u64>> {
+    match entry.offset.saturating_add(entry.size) {
+        end if end > size => Err(corrupt!("the shard ends at byte {size}, and should reach {end}")),
+        end => Ok(entry.offset..end),
+    }
+}
+
+impl fmt::Debug for Reader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reader").field("tensors", &self.entries.len()).finish_non_exhaustive()
+    }
+}
