@@ -5,6 +5,7 @@ export const UNKNOWN = "–";
 const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const short = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+const precise = new Intl.NumberFormat("en", { maximumSignificantDigits: 4, notation: "compact" });
 
 /** @param {number} value */
 function brief(value) {
@@ -14,6 +15,11 @@ function brief(value) {
 /** @param {number} value */
 export function count(value) {
   return whole.format(value);
+}
+
+/** @param {number} value A number of any size, with no unit. */
+export function figure(value) {
+  return Number.isFinite(value) ? precise.format(value) : UNKNOWN;
 }
 
 /** @param {number} value */

@@ -14,6 +14,7 @@ const FILES: &[(&str, &str)] = embed![
     "app.js",
     "chart.js",
     "dom.js",
+    "figures.js",
     "format.js",
     "logo.svg",
     "pages/overview.js",

@@ -1,7 +1,8 @@
-//! `demo`, and through it the path from an origin to tensors and metrics.
+//! `demo`, and through it the path from an origin to a trained model and metrics.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
+use tensorweir::runtime::example::ExampleBuilder;
+use tensorweir::runtime::tfrecord::RecordWriter;
 use tensorweir_tests::{Weir, get};
 
 use crate::{Folder, weir};
@@ -21,12 +22,13 @@ fn it_downloads_once_and_shows_what_it_printed_until_it_is_stopped() {
     running.signal("TERM");
     let printed = running.wait().text();
 
-    let shards = (0..8).map(|shard| folder.path(&format!("train-{shard:05}-of-00008.tfrecord")));
-    let size: u64 = shards.map(|path| std::fs::metadata(path).unwrap().len()).sum();
+    let shards = std::fs::read_dir(folder.path("")).unwrap();
+    let size: u64 = shards.map(|shard| shard.unwrap().metadata().unwrap().len()).sum();
     assert!(printed.contains(&format!("Read {} bytes, and downloaded {size} bytes", 3 * size)), "{printed}");
     assert!(printed.contains("Cold epoch"), "{printed}");
     assert_eq!(metrics.metric("weir_origin_bytes_total"), size as f64);
-    assert_eq!(metrics.metric("weir_records_total"), 1800.0);
+    assert_eq!(metrics.metric("weir_records_total"), 2100.0);
+    assert!(metrics.body.contains("weir_job_value{name=\"test_accuracy\"}"));
     let source =
         |kind| snapshots["sources"].as_array().unwrap().iter().find(|one| one["kind"] == kind).unwrap();
     assert_eq!(source("cache")["read_bytes"]["memory"], 2 * size);
@@ -43,28 +45,38 @@ fn ctrl_c_during_the_work_is_a_success() {
 }
 
 #[test]
-fn its_labels_can_be_learned_from_its_images() {
+fn it_learns_the_shards_under_a_url() {
     let folder = Folder::new();
     demo(&["--epochs", "1", "--exit", "--save", &folder.path("")]).run().text();
-    let load = |glob| -> Vec<_> {
-        weir(&["records", &folder.path(glob)]).run().text().lines().map(example).collect()
-    };
-    let (train, test) = (load("train-*"), load("test-*"));
-    assert_eq!((train.len(), test.len(), train[0].0.len()), (600, 100, 784));
-
-    let distance =
-        |a: &[u8], b: &[u8]| a.iter().zip(b).map(|(a, b)| u32::from(a.abs_diff(*b)).pow(2)).sum::<u32>();
-    let nearest = |image| train.iter().min_by_key(|(other, _)| distance(image, other)).unwrap().1;
-    let right = test[..40].iter().filter(|(image, label)| nearest(image) == *label).count();
-    assert!(right >= 24, "the nearest neighbour gets {right} of 40; chance gets 4");
+    let printed = on_data(&folder).run().text();
+    let epochs: Vec<Value> = printed.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let [first, .., last] = &epochs[..] else { panic!("{printed}") };
+    assert_eq!((epochs.len(), &last["records"], &last["origin_bytes"]), (5, &600.into(), &0.into()));
+    assert!(last["loss"].as_f64() < first["loss"].as_f64(), "{printed}");
+    assert!(last["test_accuracy"].as_f64() > Some(0.3), "chance gets 0.1: {printed}");
 }
 
-fn example(line: &str) -> (Vec<u8>, i64) {
-    let example: Value = serde_json::from_str(line).unwrap();
-    (
-        BASE64_STANDARD.decode(example["image"][0]["base64"].as_str().unwrap()).unwrap(),
-        example["label"][0].as_i64().unwrap(),
-    )
+fn on_data(folder: &Folder) -> Weir {
+    weir(&["demo", "--data", &folder.path(""), "--listen=127.0.0.1:0", "--exit", "--json"])
+}
+
+#[test]
+fn data_of_another_layout_is_an_error_that_says_where() {
+    let fails = |folder: &Folder, expected: &[&str]| {
+        let done = on_data(folder).run();
+        assert!(done.code == Some(1) && expected.iter().all(|part| done.stderr.contains(part)), "{done:?}");
+    };
+    let folder = Folder::new();
+    folder.write("train-0", b"");
+    fails(&folder, &["test-*"]);
+    folder.write("test-0", b"");
+    fails(&folder, &["hold no records"]);
+    for (pixels, label, expected) in [(783, 0, "783 bytes"), (784, 10, "label 10")] {
+        let mut shard = RecordWriter::new(Vec::new());
+        let example = ExampleBuilder::new().bytes("image", [vec![0; pixels]]).int64s("label", [label]);
+        shard.write(&example.encode()).unwrap();
+        fails(&folder, &[&folder.write("train-0", &shard.finish().unwrap()), expected]);
+    }
 }
 
 #[test]

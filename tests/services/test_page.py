@@ -1,5 +1,7 @@
 """The dashboard in a real browser."""
 
+import re
+
 from playwright.sync_api import expect
 
 expect.set_options(timeout=30_000)
@@ -15,9 +17,11 @@ def test_the_page_shows_the_job_and_then_that_it_has_gone(weir, chromium):
             page.goto(f"http://{running.address}/")
             expect(page.get_by_role("status")).to_have_text("Live")
             expect(page.locator(".figure").nth(1)).to_have_text("75%")
-            expect(page.locator(".figure").nth(3)).to_have_text("2,400")
+            expect(page.locator(".figure").nth(3)).to_have_text("2,800")
+            expect(page.locator(".latest")).to_have_text([re.compile(r"^\d(\.\d+)?$")] * 2)
+            expect(page.get_by_role("group", name="test_accuracy").locator(".edge")).to_be_attached()
             expect(page.locator(".legend .key")).to_have_text(["origin", "memory"])
-            expect(page.get_by_role("cell", name="ParseExample")).to_be_visible()
+            expect(page.get_by_role("cell", name="MatMul", exact=True)).to_be_visible()
 
             page.get_by_role("group", name="Hit ratio").press("ArrowRight")
             expect(page.locator(".readout")).to_contain_text("hits")

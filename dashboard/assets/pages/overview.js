@@ -1,9 +1,10 @@
-/** @file The first page: throughput by source, hit ratio, cache use and op times. */
+/** @file The first page: throughput by source, hit ratio, the job's own figures, cache use and op times. */
 
 /** @import { CacheSnapshot, OpTime, RuntimeSnapshot, Tier } from "../api.js" */
 /** @import { Page, View } from "../app.js" */
 import { byteCeiling, Chart } from "../chart.js";
 import { fill, html } from "../dom.js";
+import { Figures, JOB_VALUE } from "../figures.js";
 import { bytes, count, duration, elapsed, percent, rate, UNKNOWN } from "../format.js";
 import { rates, sum, thin } from "../series.js";
 import { card, empty, facts, key, meter, table, tile } from "../widgets.js";
@@ -16,7 +17,7 @@ const LISTED_OPS = 10;
 const MAX_STEPS = 64;
 
 /** @type {Page} */
-export const overview = { id: "overview", title: "Overview", metrics: [READ_BYTES], mount };
+export const overview = { id: "overview", title: "Overview", metrics: [READ_BYTES, JOB_VALUE], mount };
 
 /** @param {HTMLElement} root */
 function mount(root) {
@@ -30,7 +31,9 @@ function mount(root) {
   const hitRatio = new Chart({ label: "Hit ratio", emptyText, format: percent, ceiling: () => 1 });
   const tiles = Array.from({ length: 4 }, () => html("section", "card"));
   const [legend, cacheUse, ops] = [html("div", "legend"), html("div"), html("div")];
+  const figures = new Figures();
   const cards = [
+    figures.element,
     card("Throughput by source", "half", legend, throughput.element),
     card("Hit ratio", "half", "Share of bytes that a cache supplied", hitRatio.element),
     card("Cache", "half", "Since the start", cacheUse),
@@ -41,7 +44,8 @@ function mount(root) {
   return (/** @type {View} */ view) => {
     const caches = view.snapshots.sources.filter((source) => source.kind === "cache");
     const runtimes = view.snapshots.sources.filter((source) => source.kind === "runtime");
-    const { times, span, layers, hits } = plotReads(view);
+    const { times, span, layers, hits, shown } = plotReads(view);
+    figures.show(view.history, shown, { times, span });
     throughput.show({ times, span, layers });
     hitRatio.show({ times, span, layers: [{ label: "hits", tone: "accent", values: hits }] });
     fill(legend, ...layers.map(({ label, tone }) => key(label, tone)));
@@ -54,16 +58,20 @@ function mount(root) {
 }
 
 /**
- * The whole run lasts from its first read to its last, so that idle time does not squeeze a finished job.
+ * The whole run lasts from its first read or report to its last, so that idle time does not squeeze a
+ * finished job.
  * @param {View} view
  */
 function plotReads({ snapshots, history, rangeSeconds }) {
   const { times_ms: times } = history;
-  const reading = rates(history, READ_BYTES).map((value) => value > 0);
-  const last = reading.lastIndexOf(true) + 1;
+  const reports = history.series.filter(({ name }) => name === JOB_VALUE);
+  const active = rates(history, READ_BYTES).map(
+    (value, step) => value > 0 || reports.some(({ values }) => values[step] !== values[step + 1]),
+  );
+  const last = active.lastIndexOf(true) + 1;
   const [startMs, endMs] =
     rangeSeconds === Infinity
-      ? [times[Math.max(reading.indexOf(true), 0)], times[last]]
+      ? [times[Math.max(active.indexOf(true), 0)], times[last]]
       : [Math.max(snapshots.time_ms - rangeSeconds * 1000, snapshots.started_ms), snapshots.time_ms];
   const first = times.findLastIndex((ms) => ms <= startMs);
   // A power of two, so that the steps stand still while the run grows.
@@ -80,6 +88,7 @@ function plotReads({ snapshots, history, rangeSeconds }) {
   const totals = rates(shown, READ_BYTES);
   const misses = rates(shown, READ_BYTES, { source: "origin" });
   return {
+    shown,
     times: shown.times_ms.map(clock),
     span: /** @type {[number, number]} */ ([clock(startMs), clock(endMs)]),
     layers: all.filter(({ values }) => values.some((value) => value > 0)),

@@ -1,6 +1,8 @@
-//! `weir demo`: the whole product on a generated dataset and an origin inside the process.
+//! `weir demo`: trains a classifier, by default on a generated dataset and an origin inside the process.
 
 mod dataset;
+mod model;
+mod training;
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -11,37 +13,47 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Context as _;
+use clap::builder::NonEmptyStringValueParser;
 use clap::value_parser;
 use tensorweir::dashboard::Dashboard;
-use tensorweir::filesystem::{Backend, FileSystem, MemoryBackend, format_size, parse_duration, parse_size};
+use tensorweir::filesystem::{
+    Backend, FileSystem, FileSystemBuilder, MemoryBackend, format_size, parse_duration, parse_size,
+};
 use tensorweir::runtime::Context;
 
 use self::dataset::Shard;
+use self::training::Training;
 use crate::exit::note;
 use crate::options::{DashboardOptions, ReadOptions};
-use crate::scan::{self, Epoch};
 use crate::session::Session;
 use crate::signals;
 
-const TRAINING_FILES: &str = "demo://data/digits/train-*";
+const GENERATED: &str = "demo://data/digits";
 const DEFAULT_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 7420);
 /// A warm epoch takes well under the default second.
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(100);
 
-/// Show the cache and the dashboard on generated data, with no account or network
+/// Train a classifier through the cache and watch it on the dashboard, with no account or network
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   weir demo
   weir demo --cache-memory 16MiB --exit    # a cache too small for the data
+  weir demo --data s3://data/fashion --exit --json
 
 Without --listen, the dashboard is at 127.0.0.1:7420, or on a free port if that one is taken.")]
 pub(crate) struct Args {
-    /// How often to read the dataset
+    /// Train on the train-* shards under this URL and test on the test-* shards, in place of generated data.
+    /// Each Example has `image` (784 raw bytes) and `label` (0 to 9)
+    #[arg(long, value_name = "URL", value_parser = NonEmptyStringValueParser::new())]
+    #[arg(conflicts_with_all = ["images", "latency", "bandwidth", "save"])]
+    data: Option<String>,
+
+    /// How often to go through the dataset
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = value_parser!(u32).range(1..))]
     epochs: u32,
 
     /// Training images to generate, of about 0.8 kB each
-    #[arg(long, value_name = "N", default_value_t = 60_000, value_parser = value_parser!(u32).range(1..=2_000_000))]
+    #[arg(long, value_name = "N", default_value_t = 60_000, value_parser = value_parser!(u32).range(6..=2_000_000))]
     images: u32,
 
     /// The origin's delay before each reply
@@ -55,6 +67,10 @@ pub(crate) struct Args {
     /// Also write the dataset into this folder, to try other commands on
     #[arg(long, value_name = "DIR")]
     save: Option<PathBuf>,
+
+    /// Print a line of JSON for each epoch instead of a table
+    #[arg(long)]
+    json: bool,
 
     /// End after the last epoch instead of keeping the dashboard up
     #[arg(long)]
@@ -71,7 +87,10 @@ fn parse_bandwidth(text: &str) -> anyhow::Result<u64> {
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let origin = Arc::new(MemoryBackend::new().with_delay(args.latency, args.bandwidth));
     let backend: Arc<dyn Backend> = origin.clone();
-    let builder = FileSystem::builder().scheme("demo", move |_: &str| Ok(backend.clone()));
+    let builder = match args.data {
+        Some(_) => FileSystemBuilder::from_env()?,
+        None => FileSystem::builder().scheme("demo", move |_: &str| Ok(backend.clone())),
+    };
     let mut session = Session::new(args.options.cache.apply(builder))?;
 
     // The first outcome ends the demo: a signal, a failure, or with `--exit` the end of the work.
@@ -118,6 +137,15 @@ fn start_dashboard(options: &DashboardOptions) -> anyhow::Result<Dashboard> {
 }
 
 fn work(args: &Args, origin: &MemoryBackend, session: &Session, context: &Context) -> anyhow::Result<()> {
+    if args.data.is_none() {
+        fill(origin, args)?;
+    }
+    let training = Training::new(session, context, args.data.as_deref().unwrap_or(GENERATED))?;
+    if args.json { training.run_as_json(args.epochs) } else { training.run_as_table(args.epochs) }
+}
+
+/// Puts generated data into the simulated origin.
+fn fill(origin: &MemoryBackend, args: &Args) -> anyhow::Result<()> {
     let shards = dataset::generate(args.images)?;
     if let Some(folder) = &args.save {
         save(&shards, folder)?;
@@ -125,52 +153,14 @@ fn work(args: &Args, origin: &MemoryBackend, session: &Session, context: &Contex
     for Shard { name, bytes } in shards {
         origin.insert(format!("digits/{name}"), bytes);
     }
-
-    let files = session.fs.expand(TRAINING_FILES)?;
-    let size = format_size(files.iter().map(|file| file.metadata.size).sum());
-    let mut out = io::stdout();
-    writeln!(out, "Dataset: {} labelled images in {} TFRecord shards, {size}", args.images, files.len())?;
-    let bandwidth = format_size(args.bandwidth);
-    writeln!(
-        out,
-        "Origin:  simulated, {:?} to the first byte, then {bandwidth}/s a request\n",
-        args.latency
-    )?;
-
-    writeln!(out, "epoch    records    seconds      throughput    from origin")?;
-    let mut seconds = Vec::new();
-    for number in 1..=args.epochs {
-        let epoch = scan::epoch(session, context, &files, number)?;
-        writeln!(out, "{number:>5}{}", row(&epoch))?;
-        seconds.push(epoch.seconds);
+    if !args.json {
+        let (latency, bandwidth) = (args.latency, format_size(args.bandwidth));
+        writeln!(
+            io::stdout(),
+            "Origin:  simulated, {latency:?} to the first byte, then {bandwidth}/s a request"
+        )?;
     }
-
-    let cache = session.fs.snapshot();
-    writeln!(out)?;
-    if let [cold, later @ ..] = &seconds[..]
-        && !later.is_empty()
-    {
-        let warm = later.iter().sum::<f64>() / later.len() as f64;
-        writeln!(out, "Cold epoch {cold:.2} s, warm epochs {warm:.2} s: {:.1} times as fast.", cold / warm)?;
-    }
-    if cfg!(debug_assertions) {
-        note(format_args!(
-            "This build is not optimized, so parsing hides what the cache gains. Use --release."
-        ));
-    }
-    let (read, downloaded) = (cache.read_bytes.total(), cache.origin_bytes);
-    writeln!(
-        out,
-        "Read {read} bytes, and downloaded {downloaded} bytes in {} requests.",
-        cache.origin_requests
-    )?;
     Ok(())
-}
-
-fn row(epoch: &Epoch) -> String {
-    let throughput = format_size((epoch.bytes as f64 / epoch.seconds) as u64);
-    let origin = format_size(epoch.origin_bytes);
-    format!("{:>11}{:>11.3}{throughput:>14}/s{origin:>15}", epoch.records, epoch.seconds)
 }
 
 /// Never overwrites: real datasets have files of the same names.
