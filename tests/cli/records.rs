@@ -27,6 +27,21 @@ fn records_keeps_every_value() {
 }
 
 #[test]
+fn damage_fails_unless_it_is_skipped_and_reported() {
+    let folder = Folder::new();
+    let path = write(&folder, (0..3).map(|n| ExampleBuilder::new().int64s("n", [n])));
+    let mut bytes = std::fs::read(&path).unwrap();
+    bytes[14] ^= 1;
+    std::fs::write(&path, bytes).unwrap();
+    weir(&["scan", &path]).run().fails(1, "record 1 at offset 0");
+    assert_eq!(weir(&["records", &path, "--count", "--skip-damaged"]).run().text(), "2\n");
+    let lines = weir(&["scan", &path, "--skip-damaged", "--json", "--epochs", "2"]).run().text();
+    let epochs = lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let counts = Value::from_iter(epochs.map(|epoch| json!([epoch["records"], epoch["damaged"]])));
+    assert_eq!(counts, json!([[2, 1], [2, 1]]));
+}
+
+#[test]
 fn scan_finds_features_that_are_rare_ragged_or_in_lists() {
     let (folder, new) = (Folder::new(), ExampleBuilder::new);
     let late = new().floats("late", [1.0, f32::INFINITY, 2.0]).step(new().bytes("words", ["a", "bcd"]));

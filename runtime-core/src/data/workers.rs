@@ -10,6 +10,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::meter::{Meter, waiting};
 use super::{Pass, Stage, within};
+use crate::thread::Thread;
 use crate::{Context, Result};
 
 pub(super) const MAX_THREADS: usize = 1024;
@@ -27,7 +28,7 @@ pub(super) enum Release {
 pub(super) struct Workers<U> {
     queue: Arc<Queue<U>>,
     stop: Arc<AtomicBool>,
-    threads: Vec<std::thread::JoinHandle<()>>,
+    threads: Vec<Thread<()>>,
 }
 
 struct Queue<U> {
@@ -70,7 +71,7 @@ impl<U: Send + 'static> Workers<U> {
             let (queue, shared) = (Arc::clone(&workers.queue), Arc::clone(&shared));
             let (context, name, meter) =
                 (pass.context.clone(), format!("weir-{}", meter.kind), meter.clone());
-            workers.threads.push(std::thread::Builder::new().name(name).spawn(move || {
+            workers.threads.push(pass.context.spawn(name, move || {
                 let (input, work) = &*shared;
                 while let Some((ticket, item)) = queue.admit(input, &meter) {
                     queue.finish(ticket, item.and_then(|item| meter.work(|| work(&context, item))));

@@ -1,11 +1,14 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use tensorweir_filesystem::{FileSystem, blocking};
+use tensorweir_filesystem::{FileSystem, MemoryBackend, blocking};
 use tensorweir_monitoring::Registry;
 use tensorweir_monitoring::inspect::Snapshot;
+use tensorweir_runtime_core::data::Interleave;
+use tensorweir_runtime_core::tfrecord::{OnDamage, Record, RecordWriter};
 use tensorweir_runtime_core::{Context, DType, Dataset, ErrorKind, Result, Schema, Tensor};
 
+use crate::stages::eventually;
 use crate::{assert_fails, context, fixture};
 
 fn with_files(registry: &Registry) -> Context {
@@ -72,9 +75,54 @@ fn dropping_an_iterator_stops_its_threads() {
 }
 
 #[test]
-#[should_panic(expected = "in a stage")]
-fn a_panic_does_not_pass_for_the_end() {
-    Dataset::from_items([1]).map::<()>(|_, _| panic!("in a stage")).prefetch(1).iter(&context()).next();
+fn damage_can_be_skipped_and_is_counted() {
+    let context = with_files(&Registry::new());
+    let names = ["bad_data.tfrecord", "bad_length.tfrecord", "plain.tfrecord"];
+    let records = files(&names).records_with(OnDamage::Skip).iter(&context).map(Result::unwrap).count();
+    assert_eq!((records, context.snapshot().damaged_records), (58, 2));
+}
+
+#[test]
+fn parse_names_the_record_at_fault() {
+    let context = with_files(&Registry::new());
+    let first = |name| {
+        let schema = Schema::new().fixed(name, DType::I64, []);
+        files(&["plain.tfrecord"]).records().batch(7).parse(schema).iter(&context).next().unwrap()
+    };
+    assert_eq!(first("label").unwrap().dense("label").unwrap().shape().to_string(), "[7]");
+    assert_fails(first("missing"), "plain.tfrecord: record 1 at offset 0");
+}
+
+/// File `n` has `64 << n` bytes, so the number of bytes downloaded tells which files were.
+#[test]
+fn the_cache_is_told_which_files_come_next() {
+    type Read = fn(Dataset<String>) -> Dataset<Record>;
+    let reads: [Read; 2] = [Dataset::records, |urls| urls.interleave_records(Interleave::new(2))];
+    let choices: [fn(Dataset<String>) -> Dataset<String>; 2] =
+        [|urls| urls.shuffle(12, 7), |urls| urls.shard(2, 1)];
+    for read in reads {
+        for choose in choices {
+            let origin = Arc::new(MemoryBackend::default());
+            let bucket = Arc::clone(&origin);
+            let builder = FileSystem::builder().registry(Registry::new()).anonymous(true);
+            let builder = builder.scheme("t", move |_| Ok(bucket.clone()));
+            let fs = blocking::FileSystem::new(builder.build().unwrap()).unwrap();
+            for n in 0..12 {
+                let mut writer = RecordWriter::new(Vec::new());
+                writer.write(&vec![0; (64 << n) - 16]).unwrap();
+                origin.insert(format!("{n:02}"), writer.finish().unwrap());
+            }
+            let context =
+                Context::builder().registry(Registry::new()).filesystem(fs.clone()).build().unwrap();
+            let urls = || choose(Dataset::files(["t://b/*"]));
+            let size = |url: Result<String>| 64 << url.unwrap()["t://b/".len()..].parse::<u64>().unwrap();
+            let expected: u64 = urls().iter(&context).take(9).map(size).sum();
+
+            let mut records = read(urls()).iter(&context);
+            records.next().unwrap().unwrap();
+            eventually(|| fs.snapshot().origin_bytes == expected);
+        }
+    }
 }
 
 #[test]

@@ -1,7 +1,7 @@
 use std::{fs, io};
 
 use sha2::{Digest, Sha256};
-use tensorweir_runtime_core::tfrecord::{RecordReader, RecordWriter};
+use tensorweir_runtime_core::tfrecord::{OnDamage, RecordReader, RecordWriter};
 use tensorweir_runtime_core::{Bytes, Error, ErrorKind};
 
 use crate::{assert_fails, fixture, read_json};
@@ -60,6 +60,61 @@ fn every_cut_and_every_flipped_bit_is_found_and_located() {
     }
 }
 
+fn framed<'a>(payloads: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
+    let mut writer = RecordWriter::new(Vec::new());
+    payloads.into_iter().for_each(|payload| writer.write(payload).unwrap());
+    writer.finish().unwrap()
+}
+
+fn skipping(file: &[u8]) -> (Vec<Bytes>, u64) {
+    let mut reader = RecordReader::new(file, "file").unwrap().on_damage(OnDamage::Skip);
+    (reader.by_ref().map(|record| record.unwrap().payload).collect(), reader.damaged())
+}
+
+#[test]
+fn skipping_loses_only_the_record_with_a_flipped_lost_or_added_byte() {
+    let payloads: [&[u8]; 4] = [b"abcd", b"efgh", b"ijkl", b"mnop"];
+    let file = framed(payloads);
+    for at in 0..file.len() {
+        let (mut flipped, mut shorter, mut longer) = (file.clone(), file.clone(), file.clone());
+        flipped[at] ^= 0x40;
+        shorter.remove(at);
+        longer.insert(at, 0xee);
+        let others = Vec::from_iter((0..4).filter(|&index| index != at / 20).map(|index| payloads[index]));
+        let all_but_a_gap = if at % 20 == 0 { &payloads[..] } else { &others };
+        for (bytes, expected) in [(flipped, &others[..]), (shorter, &others), (longer, all_but_a_gap)] {
+            let (found, damaged) = skipping(&bytes);
+            assert!(found == expected && damaged == 1, "at {at}: {found:?}, {damaged} damaged");
+        }
+        let (found, damaged) = skipping(&file[..at]);
+        assert_eq!((found.len(), damaged), (at / 20, u64::from(at % 20 != 0)), "cut at {at}");
+    }
+}
+
+#[test]
+fn skipping_finds_records_behind_a_cut_one_or_a_hole_but_not_inside_a_whole_one() {
+    let (good, long) = (framed([&b"good"[..]]), framed([&[7; 1000][..]]));
+    let mut nesting = framed([&good[..]]);
+    *nesting.last_mut().unwrap() ^= 1;
+    for damage in [&long[..100], &[0; 200_000], &nesting] {
+        assert_eq!(skipping(&[damage, &good].concat()), (vec!["good".into()], 1));
+    }
+    assert_eq!(skipping(&[&nesting[..], &nesting, &good].concat()).1, 2);
+    for name in
+        ["missing_trailer.tfrecord.gz", "truncated_stream.tfrecord.gz", "truncated_stream.tfrecord.zz"]
+    {
+        let file = fs::read(fixture(name)).unwrap();
+        assert_eq!(skipping(&file), (read_all(&file[..]).0, 1), "{name}");
+    }
+}
+
+/// Checksumming what each of these headers claims would take 200 GB of work.
+#[test]
+fn skipping_ends_on_a_file_of_overlapping_headers() {
+    let header = &framed([&vec![0; 1 << 20][..]])[..12];
+    assert_eq!(skipping(&header.repeat(300_000)).0.len(), 0);
+}
+
 #[test]
 fn the_size_limit_can_be_set() {
     let reader =
@@ -82,5 +137,7 @@ fn a_failing_source_is_not_taken_for_damage() {
         let file = fs::read(fixture(name)).unwrap();
         let (_, error) = read_all(io::Read::chain(&file[..2000], Replaced));
         assert_eq!(error.unwrap().kind(), ErrorKind::Changed, "{name}");
+        let reader = RecordReader::new(io::Read::chain(&file[..2000], Replaced), "file").unwrap();
+        assert_fails(reader.on_damage(OnDamage::Skip).last().unwrap(), "replaced");
     }
 }

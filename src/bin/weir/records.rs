@@ -37,7 +37,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     };
     let mut out = BufWriter::with_capacity(256 << 10, io::stdout().lock());
     let mut count = 0;
-    let result = batches(&files).iter(&context).try_for_each(|batch| {
+    let result = batches(&files, args.input.on_damage()).iter(&context).try_for_each(|batch| {
         let batch = batch?;
         count += batch.locations.len();
         progress.set_position(session.fs.snapshot().read_bytes.total());
@@ -49,6 +49,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     }
     // The good records go out before any error is reported.
     let flushed = out.flush();
+    let damaged = context.snapshot().damaged_records;
+    if damaged > 0 {
+        writeln!(io::stderr(), "weir: damaged records skipped: {damaged}")?;
+    }
     result.and(flushed.map_err(Into::into))
 }
 

@@ -11,6 +11,7 @@ use std::time::Instant;
 use serde::Serialize;
 use tensorweir::filesystem::{Entry, format_size};
 use tensorweir::runtime::Context;
+use tensorweir::runtime::tfrecord::OnDamage;
 
 use crate::records::{InputOptions, batches};
 use crate::session::{self, Session};
@@ -37,6 +38,7 @@ pub(crate) struct Epoch {
     pub(crate) epoch: u32,
     pub(crate) files: usize,
     pub(crate) records: u64,
+    pub(crate) damaged: u64,
     /// Bytes of the files as they are stored.
     pub(crate) bytes: u64,
     pub(crate) origin_bytes: u64,
@@ -49,7 +51,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let (session, context, files) = args.input.open()?;
     let mut out = io::stdout();
     for number in 1..=args.epochs {
-        let epoch = epoch(&session, &context, &files, number)?;
+        let epoch = epoch(&session, &context, &files, args.input.on_damage(), number)?;
         if args.json {
             writeln!(out, "{}", serde_json::to_string(&epoch)?)?;
         } else {
@@ -67,13 +69,15 @@ pub(crate) fn epoch(
     session: &Session,
     context: &Context,
     files: &[Entry],
+    on_damage: OnDamage,
     number: u32,
 ) -> anyhow::Result<Epoch> {
     let (started, before) = (Instant::now(), session.fs.snapshot());
+    let damaged_before = context.snapshot().damaged_records;
     let progress =
         session::progress(files.iter().map(|file| file.metadata.size).sum(), format!("epoch {number}"));
     let (mut features, mut records) = (Features::default(), 0);
-    for batch in batches(files).iter(context) {
+    for batch in batches(files, on_damage).iter(context) {
         let batch = batch?;
         features.add(context, &batch)?;
         records += batch.locations.len() as u64;
@@ -84,6 +88,7 @@ pub(crate) fn epoch(
         epoch: number,
         files: files.len(),
         records,
+        damaged: context.snapshot().damaged_records - damaged_before,
         bytes: after.read_bytes.total() - before.read_bytes.total(),
         origin_bytes: after.origin_bytes - before.origin_bytes,
         seconds: started.elapsed().as_secs_f64(),
@@ -99,6 +104,10 @@ impl fmt::Display for Epoch {
         write!(
             f,
             "epoch {epoch}: {records} records, {read} in {seconds:.3} s ({rate}/s), {origin} from the origin"
-        )
+        )?;
+        if self.damaged > 0 {
+            write!(f, "; damaged records skipped: {}", self.damaged)?;
+        }
+        Ok(())
     }
 }
