@@ -49,7 +49,7 @@ fn stretch(byte: u8) -> u16 {
     u16::from(byte) * 0x101
 }
 
-/// A pixel as grey if one channel is wanted, and otherwise as RGBA.
+/// A pixel as grey and alpha if fewer than three channels are wanted, and otherwise as RGBA.
 #[inline]
 fn remix(pixel: &[u8], wide: bool, channels: usize, opaque: u16) -> [u16; 4] {
     let at = |index: usize| match wide {
@@ -71,5 +71,5 @@ fn remix(pixel: &[u8], wide: bool, channels: usize, opaque: u16) -> [u16; 4] {
         true => ((weigh([red, green, blue]) + (1 << 14)) >> 15) as u16,
         false => stretch((weigh([red >> 8, green >> 8, blue >> 8]) >> 15) as u8),
     };
-    [grey; 4]
+    [grey, alpha, 0, 0]
 }
