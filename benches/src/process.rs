@@ -59,12 +59,23 @@ impl Worker {
     /// Returns once the worker is set up.
     pub(crate) fn start(suite: &str, job: &impl Serialize) -> Result<Box<dyn Contender>> {
         let mut command = Command::new(std::env::current_exe()?);
-        command.args([suite, "--job", &serde_json::to_string(job)?]).stdin(Stdio::piped());
-        let (mut process, output) = Process::piped(&mut command)?;
+        let (worker, _) = Self::spawn(command.args([suite, "--job", &serde_json::to_string(job)?]))?;
+        Ok(Box::new(worker))
+    }
+
+    /// Any program as a worker, with the line by which it says that it is set up.
+    pub(crate) fn spawn(command: &mut Command) -> Result<(Self, String)> {
+        let (mut process, output) = Process::piped(command.stdin(Stdio::piped()))?;
         let orders = process.0.as_mut().and_then(|child| child.stdin.take()).context("no pipe")?;
         let mut worker = Self { process, orders, replies: BufReader::new(output).lines() };
-        worker.reply()?;
-        Ok(Box::new(worker))
+        let greeting = worker.reply()?;
+        Ok((worker, greeting))
+    }
+
+    /// Sends a line, and returns the rate that comes back.
+    pub(crate) fn ask(&mut self, order: &str) -> Result<f64> {
+        writeln!(self.orders, "{order}")?;
+        Ok(self.reply()?.parse()?)
     }
 
     /// A new worker for each round.
@@ -82,8 +93,7 @@ impl Worker {
 
 impl Contender for Worker {
     fn round(&mut self) -> Result<f64> {
-        writeln!(self.orders)?;
-        Ok(self.reply()?.parse()?)
+        self.ask("")
     }
 
     fn finish(self: Box<Self>) -> Result<u64> {
