@@ -24,6 +24,7 @@
 mod cancel;
 mod custom;
 mod name;
+mod parallel;
 mod placement;
 
 use std::fmt;
@@ -36,13 +37,11 @@ pub(crate) use cancel::Cancellation;
 pub use cancel::is_cancelled;
 pub use custom::{Call, CustomDevice, CustomTensor};
 pub use name::DeviceName;
+pub use parallel::ParallelDevice;
+pub(crate) use parallel::op;
 
 use crate::error::invalid;
 use crate::{Context, Error, ErrorKind, Result};
-
-pub(crate) fn op(_: &str) -> Option<&'static crate::op::OpDef> {
-    None
-}
 
 const MAX_CPU_DEVICES: usize = 1024;
 
