@@ -46,7 +46,7 @@ pub(super) static LEAKY_RELU: OpDef = activation!("LeakyRelu", DType::FLOATS, le
     ])
     .with_gradient(|cx, op| {
         let alpha = f64::from(op.attrs.float("alpha")?);
-        chain(op, |x, _, dy| cx.select(&cx.greater(x, 0.0)?, dy, &cx.mul(dy, alpha)?))
+        chain(op, |x, _, dy| cx.select(cx.greater(x, 0.0)?, dy, cx.mul(dy, alpha)?))
     });
 
 fn leaky_relu(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
@@ -92,7 +92,7 @@ fn exponential_unit_gradient(
     slope: f64,
     depth: f64,
 ) -> Result<Handle> {
-    cx.mul(dy, cx.select(&cx.less(y, 0.0)?, &cx.add(y, depth)?, &cx.constant(slope, y.dtype())?)?)
+    cx.mul(dy, cx.select(cx.greater_equal(y, 0.0)?, cx.constant(slope, y.dtype())?, cx.add(y, depth)?)?)
 }
 
 pub(super) static SOFTPLUS: OpDef = activation!(
@@ -104,7 +104,7 @@ pub(super) static SOFTPLUS: OpDef = activation!(
 
 pub(super) static SOFTSIGN: OpDef =
     activation!("Softsign", DType::FLOATS, formula!(COSTLY; f32, f64 => |x| x / (1.0 + x.abs())))
-        .with_gradient(|cx, op| chain(op, |x, _, dy| cx.div(dy, cx.square(&cx.add(cx.abs(x)?, 1.0)?)?)));
+        .with_gradient(|cx, op| chain(op, |x, _, dy| cx.div(dy, cx.square(cx.add(cx.abs(x)?, 1.0)?)?)));
 
 const Y_AND_DY: &[Arg] = &[Arg::typed("y", "T"), Arg::typed("dy", "T")];
 

@@ -103,7 +103,7 @@ fn to_the_chosen(cx: &Context, op: &Backward<'_>, is_x: &Handle) -> Gradients {
 pub(super) static POW: OpDef = binary!("Pow", DType::SIGNED, power).with_gradient(|cx, op| {
     partials(cx, op, &|x, y, dz| cx.mul(cx.mul(dz, y)?, cx.pow(x, cx.sub(y, 1.0)?)?), &|x, _, dz| {
         // A base that has no logarithm contributes nothing.
-        let base = cx.select(&cx.greater(x, 0.0)?, x, &cx.constant(1.0, x.dtype())?)?;
+        let base = cx.select(cx.greater(x, 0.0)?, x, cx.constant(1.0, x.dtype())?)?;
         cx.mul(cx.mul(dz, &op.outputs[0])?, cx.log(&base)?)
     })
 });
@@ -143,12 +143,17 @@ pub(super) static XLOGY: OpDef = binary!(
     formula!(COSTLY; f32, f64 => |x, y| if x == 0.0 { 0.0 } else { x * y.ln() })
 )
 .with_gradient(|cx, op| {
-    partials(cx, op, &|x, y, dz| cx.mul(dz, cx.op("Xlogy", &[&is_nonzero(cx, x)?, y])?), &|x, y, dz| {
-        cx.mul(dz, cx.op("Xdivy", &[x, y])?)
-    })
+    partials(cx, op, &|_, y, dz| cx.mul(dz, cx.log(y)?), &|x, y, dz| cx.mul(dz, cx.op("Xdivy", &[x, y])?))
 });
 
-/// 1 or 0, in the type of `x`.
-pub(super) fn is_nonzero(cx: &Context, x: &Handle) -> Result<Handle> {
-    cx.cast(&cx.not_equal(x, 0.0)?, x.dtype())
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_broadcast_that_is_shared_between_cores_reaches_every_element() {
+        let rows = Tensor::vector((0..601).map(|row| row * 997)).reshape([601, 1]).unwrap();
+        let sum = SUM(&Attrs::new(), &[&rows, &Tensor::vector(0..997)]).unwrap();
+        assert!(sum[0].as_slice::<i32>().unwrap().iter().copied().eq(0..601 * 997));
+    }
 }

@@ -1,6 +1,5 @@
 //! Quotients and remainders. Dividing an integer by zero is an error, and `MIN / -1` wraps.
 
-use super::arithmetic::is_nonzero;
 use super::elementwise::{COSTLY, Gradients, binary, formula, partials};
 use crate::error::invalid;
 use crate::op::{Attrs, Backward, KernelFn, OpDef, Outputs};
@@ -52,7 +51,7 @@ pub(super) static XDIVY: OpDef =
             partials(
                 cx,
                 op,
-                &|x, y, dz| cx.mul(dz, cx.op("Xdivy", &[&is_nonzero(cx, x)?, y])?),
+                &|x, y, dz| cx.mul(dz, cx.op("Xdivy", &[&cx.cast(cx.not_equal(x, 0.0)?, x.dtype())?, y])?),
                 &|x, y, dz| cx.mul(dz, cx.op("Xdivy", &[&cx.neg(x)?, &cx.square(y)?])?),
             )
         });
@@ -94,5 +93,21 @@ pub(super) static FLOOR_MOD: OpDef = binary!(
     )
 )
 .with_gradient(|cx, op| {
-    partials(cx, op, &|_, _, dz| Ok(dz.clone()), &|x, y, dz| cx.mul(dz, cx.neg(&cx.floor_div(x, y)?)?))
+    partials(cx, op, &|_, _, dz| Ok(dz.clone()), &|x, y, dz| cx.mul(dz, cx.neg(cx.floor_div(x, y)?)?))
 });
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn integers_that_trap_in_hardware_do_not_panic() {
+        let quotients = [&DIV, &REAL_DIV, &TRUNCATE_DIV, &FLOOR_DIV].map(|op| (op, i64::MIN));
+        for (op, wrapped) in quotients.into_iter().chain([&MOD, &TRUNCATE_MOD, &FLOOR_MOD].map(|op| (op, 0)))
+        {
+            let by = |y: i64| op.compute(&Attrs::new(), &[&Tensor::scalar(i64::MIN), &Tensor::scalar(y)]);
+            assert_eq!(by(-1).unwrap()[0], Tensor::scalar(wrapped), "{}", op.name());
+            assert!(by(0).unwrap_err().to_string().contains("division by zero"));
+        }
+    }
+}

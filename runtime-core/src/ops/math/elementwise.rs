@@ -187,5 +187,5 @@ pub(super) fn partials(cx: &Context, op: &Backward<'_>, dx: Partial<'_>, dy: Par
 
 /// `dy` where `mask` holds and 0 elsewhere, even where `dy` is not finite.
 pub(super) fn only_where(cx: &Context, mask: &Handle, dy: &Handle) -> Result<Handle> {
-    cx.select(mask, dy, &cx.constant(0.0, dy.dtype())?)
+    cx.select(mask, dy, cx.constant(0.0, dy.dtype())?)
 }

@@ -13,8 +13,8 @@ macro_rules! function {
 }
 
 pub(super) static SIN: OpDef = function!("Sin", f32::sin, f64::sin, mul | cx, x | cx.cos(x));
-pub(super) static COS: OpDef = function!("Cos", f32::cos, f64::cos, mul | cx, x | cx.neg(&cx.sin(x)?));
-pub(super) static TAN: OpDef = function!("Tan", f32::tan, f64::tan, div | cx, x | cx.square(&cx.cos(x)?));
+pub(super) static COS: OpDef = function!("Cos", f32::cos, f64::cos, mul | cx, x | cx.neg(cx.sin(x)?));
+pub(super) static TAN: OpDef = function!("Tan", f32::tan, f64::tan, div | cx, x | cx.square(cx.cos(x)?));
 pub(super) static ASIN: OpDef = function!("Asin", f32::asin, f64::asin, div | cx, x | other_leg(cx, x));
 pub(super) static ACOS: OpDef =
     function!("Acos", f32::acos, f64::acos, div | cx, x | cx.neg(&other_leg(cx, x)?));
@@ -42,5 +42,5 @@ fn acoshf(x: f32) -> f32 {
 
 /// The square root of `1 - x²`.
 fn other_leg(cx: &Context, x: &Handle) -> Result<Handle> {
-    cx.sqrt(&cx.sub(1.0, cx.square(x)?)?)
+    cx.sqrt(cx.sub(1.0, cx.square(x)?)?)
 }

@@ -63,7 +63,7 @@ pub(super) static ERFC: OpDef =
         .with_gradient(|cx, op| bell_curve(cx, op, -FRAC_2_SQRT_PI));
 
 fn bell_curve(cx: &Context, op: &Backward<'_>, height: f64) -> Gradients {
-    chain(op, |x, _, dy| cx.mul(cx.mul(dy, height)?, cx.exp(&cx.neg(&cx.square(x)?)?)?))
+    chain(op, |x, _, dy| cx.mul(cx.mul(dy, height)?, cx.exp(cx.neg(cx.square(x)?)?)?))
 }
 
 pub(super) static FLOOR: OpDef = unary!("Floor", DType::FLOATS, formula!(CHEAP; f32, f64 => |x| x.floor()));
