@@ -168,7 +168,7 @@ fn gather_gradient(cx: &Context, op: &Backward<'_>) -> Result<Vec<Option<Handle>
     let (x, attrs) = (&op.inputs[0], Attrs::new().with("batch_dims", op.attrs.int("batch_dims")?));
     first(op, |dy| {
         let at = cx.op("FloorMod", &[&cx.cast(&op.inputs[2], DType::I64)?, &rank_of(cx, x)?])?;
-        let leading = cx.op("Range", &[&whole(0), &cx.add(&at, &whole(1))?, &whole(1)])?;
+        let leading = cx.op("Range", &[&whole(0), &cx.add(&at, whole(1))?, &whole(1)])?;
         let dims = cx.op("GatherV2", &[&cx.shape(x)?, &leading, &whole(0)])?;
         sum_into(cx, x, &dims, dy, |numbers| {
             cx.execute_one("GatherV2", &[numbers, &op.inputs[1], &at], attrs.clone())
@@ -246,7 +246,7 @@ fn segment_gradient(cx: &Context, op: &Backward<'_>) -> Result<Vec<Option<Handle
         // Dropped rows pick a row of zeros, which is put in front.
         let leading = cx.op("OneHot", &[&whole(0), &cx.op("Rank", &[dy])?, &whole(1), &whole(0)])?;
         let padded = cx.op("Pad", &[dy, &cx.stack(&[&leading, &cx.zeros_like(&leading)?], 1)?])?;
-        let rows = cx.maximum(&cx.add(&cx.cast(&op.inputs[1], DType::I64)?, &whole(1))?, &whole(0))?;
+        let rows = cx.maximum(&cx.add(&cx.cast(&op.inputs[1], DType::I64)?, whole(1))?, whole(0))?;
         cx.op("GatherV2", &[&padded, &rows, &whole(0)])
     })
 }
