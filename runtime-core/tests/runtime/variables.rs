@@ -3,6 +3,8 @@
 use std::thread;
 
 use serde_json::Value;
+use tensorweir_monitoring::Registry;
+use tensorweir_runtime_core::device::ParallelDevice;
 use tensorweir_runtime_core::op::Attrs;
 use tensorweir_runtime_core::optimizer::{Adam, Optimizer, Sgd};
 use tensorweir_runtime_core::{Context, DType, ErrorKind, Handle, PartialShape, Result, Tensor, Variable};
@@ -124,8 +126,7 @@ fn fused_updates_match_tensorflow() -> Result<()> {
     for (op, slots, scalars, position) in ops {
         for &nesterov in &[false, true][..=slots.min(1)] {
             for (dtype, copies, tolerance) in runs {
-                let tensor =
-                    |list: &Value| cx.cast(Tensor::vector(floats(list).repeat(copies)), dtype);
+                let tensor = |list: &Value| cx.cast(Tensor::vector(floats(list).repeat(copies)), dtype);
                 let mut state = vec![cx.variable(tensor(&steps["start"])?)?];
                 for _ in 0..slots {
                     state.push(cx.variable(cx.zeros_like(&state[0])?)?);
@@ -196,6 +197,23 @@ fn idle_averages_never_become_denormal() -> Result<()> {
                 assert!(!read(&cx, &slot).into_iter().any(f32::is_subnormal), "{name} at step {step}");
             }
         }
+    }
+    Ok(())
+}
+
+#[test]
+fn adam_keeps_its_slots_on_the_variables_device() -> Result<()> {
+    let cx = Context::builder().registry(Registry::new()).cpu_devices(2).build()?;
+    let both =
+        ParallelDevice::new(&cx, "/job:localhost/replica:0/task:0/device:PARALLEL:0", &["CPU:0", "CPU:1"])?;
+    let steps = read_json("optimizers/steps.json");
+    let start = both.replicate(&cx, Tensor::vector(floats(&steps["start"])))?;
+    let (variables, mut adam) = ([cx.variable(&start)?], Adam::new(0.1));
+    for gradient in steps["gradients"].as_array().unwrap() {
+        adam.minimize(&cx, &variables, || cx.mul(&variables[0], Tensor::vector(floats(gradient))))?;
+    }
+    for copy in both.unpack(&cx, &variables[0].read(&cx)?)? {
+        assert_near(copy.as_slice()?, &floats(&steps["adam"]), 1e-5);
     }
     Ok(())
 }
