@@ -1,6 +1,6 @@
 //! The count and time of one op.
 //!
-//! Two clock reads would add a third to the cost of a scalar op. So once an op has proved brief on small
+//! Two clock reads would be much of the cost of a scalar op. So once an op has proved brief on small
 //! inputs, only a random sample of such runs is timed, each standing for those passed over.
 
 use std::cell::Cell;
@@ -85,5 +85,28 @@ impl Drop for Timing<'_> {
             let streak = if elapsed < BRIEF { STREAK.min(metrics.streak.load(Relaxed) + 1) } else { 0 };
             metrics.streak.store(streak, Relaxed);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tensorweir_monitoring::Registry;
+
+    use super::*;
+    use crate::DType;
+    use crate::metrics::Metrics;
+
+    #[test]
+    fn the_weights_of_a_sample_add_up_to_the_runs_and_large_inputs_are_always_timed() {
+        let op = Metrics::new(&Registry::new()).unwrap().op("Brief");
+        let weight = |input: &Tensor| {
+            op.streak.store(STREAK, Relaxed);
+            op.start(&[input]).map_or(0, |timing| timing.weight)
+        };
+        let (small, large) = (Tensor::scalar(1), Tensor::zeros(DType::F32, [SMALL + 1]).unwrap());
+        let weights: Vec<u32> = (0..100_000).map(|_| weight(&small)).collect();
+        assert!(weights.contains(&0) && weights.iter().sum::<u32>().abs_diff(100_000) < 10_000);
+        assert!((0..100).all(|_| weight(&large) == 1));
+        assert_eq!(op.runs.value(), 100_100);
     }
 }

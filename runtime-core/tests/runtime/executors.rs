@@ -208,6 +208,7 @@ fn ops_steps_and_values_are_counted() {
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod thread_options {
+    use tensorweir_runtime_core::device::ParallelDevice;
     use tensorweir_runtime_core::thread::ThreadOptions;
 
     use super::*;
@@ -252,6 +253,28 @@ mod thread_options {
         assert!(cx.spawn("doomed", || panic!()).unwrap().join().is_err());
         let unguarded = ThreadOptions::new().stack_size(STACK).spawn("plain", stack_and_guard).unwrap();
         assert!(unguarded.join().unwrap().0 >= STACK);
+    }
+
+    #[test]
+    fn executors_and_parallel_devices_get_the_options_too() {
+        // Without inputs it is not handed on to the kernels' pool.
+        static READ_GUARD: OpDef = OpDef::new(
+            "ReadGuard",
+            |_, _| Ok(vec![PartialShape::scalar()]),
+            |_, _| Ok([Tensor::scalar(stack_and_guard().1 as u64)].into()),
+        )
+        .with_outputs(&[Arg::fixed("bytes", DType::U64)]);
+        let mut ops = OpRegistry::builtin();
+        ops.register(&READ_GUARD).unwrap();
+        let cx = builder().ops(ops).thread_options(ThreadOptions::new().guard_size(GUARD)).build().unwrap();
+        let is_guarded = |bytes: &Handle| bytes.to_scalar::<u64>().unwrap() == GUARD as u64;
+        let read = || cx.op("ReadGuard", &[]).unwrap();
+        assert!(!is_guarded(&read()));
+        let _executor = cx.use_executor(&cx.async_executor(1).unwrap());
+        assert!(is_guarded(&read()));
+        let one = ParallelDevice::new(&cx, "/job:j/replica:0/task:0/device:ONE:0", &["CPU:0"]).unwrap();
+        let _device = one.scope(&cx);
+        assert!(is_guarded(&one.unpack(&cx, &read()).unwrap()[0]));
     }
 
     #[test]
