@@ -2,6 +2,7 @@
 
 use crate::Result;
 use crate::error::invalid;
+use crate::kernel::vectorized;
 use crate::tensor::Real;
 
 /// Adds a bias to each channel, and then clamps. Channels are the last axis.
@@ -26,6 +27,14 @@ impl<T: Real> Epilogue<'_, T> {
             }
             _ => Ok(()),
         }
+    }
+
+    /// As [`apply`](Self::apply), for callers that are not [`vectorized`] themselves.
+    pub(crate) fn run(&self, rows: &mut [T]) {
+        vectorized(
+            #[inline(always)]
+            || self.apply(rows),
+        );
     }
 
     /// `rows` are whole rows of as many channels as were [checked](Self::check).

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use gemm::Parallelism;
 
 use super::Epilogue;
-use crate::kernel::{in_parallel, vectorized};
+use crate::kernel::in_parallel;
 use crate::tensor::{Real, allocate};
 use crate::{Result, Shape};
 
@@ -86,10 +86,7 @@ pub(crate) fn product<T: Real>(
     epilogue.check(columns)?;
     if epilogue.is_none() || rows <= columns || rows.saturating_mul(columns) <= TILE {
         let mut out = products(shape, [rows, depth, columns], &|_| (a, b))?;
-        vectorized(
-            #[inline(always)]
-            || epilogue.apply(&mut out),
-        );
+        epilogue.run(&mut out);
         return Ok(out);
     }
     let (mut out, count) = (allocate::<T>(shape)?, shape.elements()?);

@@ -2,8 +2,8 @@
 
 use crate::error::invalid;
 use crate::op::{AttrDef, Attrs};
-use crate::tensor::{Real, allocate};
-use crate::{Context, Handle, PartialShape, Result, Shape, Tensor};
+use crate::tensor::{Primitive, allocate};
+use crate::{PartialShape, Result, Shape, Tensor};
 
 pub(super) const DATA_FORMAT: AttrDef =
     AttrDef::choice("data_format", &["NHWC", "NCHW"]).or(|| "NHWC".into());
@@ -40,15 +40,6 @@ impl Layout {
         if self == Self::ChannelsLast { 1 } else { shape.dims()[2..].iter().product() }
     }
 
-    /// Gives a vector of one value a channel the axes that it needs to broadcast against `like`.
-    pub(super) fn spread(self, cx: &Context, vector: &Handle, like: &Handle) -> Result<Handle> {
-        if self == Self::ChannelsLast {
-            return Ok(vector.clone());
-        }
-        let rank = like.shape().rank().ok_or_else(|| invalid!("channels first needs a known rank"))?;
-        (2..rank).try_fold(vector.clone(), |vector, _| cx.expand_dims(vector, -1))
-    }
-
     /// Reorders one item an axis so that the channels' is last.
     pub(super) fn to_last<D>(self, [a, b, c, d]: [D; 4]) -> [D; 4] {
         if self == Self::ChannelsLast { [a, b, c, d] } else { [a, c, d, b] }
@@ -60,15 +51,29 @@ impl Layout {
     }
 
     /// The images with their channels last.
-    pub(super) fn import<T: Real>(self, images: &Tensor) -> Result<Tensor> {
+    pub(super) fn import<T: Primitive>(self, images: &Tensor) -> Result<Tensor> {
         match (self, images.shape().dims()) {
             (Self::ChannelsFirst, &[n, c, h, w]) => transposed::<T>(images, [c, h * w], [n, h, w, c]),
             _ => Ok(images.clone()),
         }
     }
 
+    /// Checks the shape of images, whose `dims` are given with the channels last.
+    pub(super) fn check(self, images: &Tensor, dims: [usize; 4]) -> Result<()> {
+        match self.restore(dims) {
+            dims if images.shape().dims() == dims => Ok(()),
+            dims => Err(invalid!("expected shape {dims:?}, not {}", images.shape())),
+        }
+    }
+
+    /// As [`import`](Self::import), for a gradient whose shape other inputs decide.
+    pub(super) fn import_gradient<T: Primitive>(self, gradient: &Tensor, dims: [usize; 4]) -> Result<Tensor> {
+        self.check(gradient, dims).map_err(|error| error.context("the gradient"))?;
+        self.import::<T>(gradient)
+    }
+
     /// Images in this layout, from values with their channels last.
-    pub(super) fn export<T: Real>(self, [n, h, w, c]: [usize; 4], values: Vec<T>) -> Result<Tensor> {
+    pub(super) fn export<T: Primitive>(self, [n, h, w, c]: [usize; 4], values: Vec<T>) -> Result<Tensor> {
         let images = Tensor::new([n, h, w, c], values)?;
         if self == Self::ChannelsLast {
             Ok(images)
@@ -79,7 +84,7 @@ impl Layout {
 }
 
 /// Transposes each matrix in a stack.
-fn transposed<T: Real>(stack: &Tensor, [rows, columns]: [usize; 2], dims: [usize; 4]) -> Result<Tensor> {
+fn transposed<T: Primitive>(stack: &Tensor, [rows, columns]: [usize; 2], dims: [usize; 4]) -> Result<Tensor> {
     let mut out = allocate::<T>(&dims.into())?;
     for matrix in stack.as_slice::<T>()?.chunks_exact((rows * columns).max(1)) {
         for column in 0..columns {

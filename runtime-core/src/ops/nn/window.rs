@@ -1,0 +1,238 @@
+//! How a filter or a pool slides over images.
+
+use std::ops::Range;
+
+use super::layout::Layout;
+use crate::error::invalid;
+use crate::op::{AttrDef, Attrs};
+use crate::{PartialShape, Result, Shape};
+
+pub(super) const STRIDES: AttrDef = AttrDef::ints("strides");
+pub(super) const PADDING: AttrDef = AttrDef::choice("padding", &["SAME", "VALID"]);
+pub(super) const ANY_PADDING: AttrDef = AttrDef::choice("padding", &["SAME", "VALID", "EXPLICIT"]);
+pub(super) const EXPLICIT_PADDINGS: AttrDef =
+    AttrDef::ints("explicit_paddings").or(|| Vec::<i64>::new().into());
+
+/// The greatest size, stride, dilation or padding. No product of two overflows.
+const LIMIT: i64 = i32::MAX as i64;
+
+/// The attributes of a sliding window. Pairs are `[height, width]`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Sliding {
+    pub(super) layout: Layout,
+    strides: [usize; 2],
+    dilations: [usize; 2],
+    /// Before and after each axis, or `None` for `SAME`.
+    padding: Option<[[usize; 2]; 2]>,
+}
+
+impl Sliding {
+    pub(crate) fn of(attrs: &Attrs) -> Result<Self> {
+        let explicit =
+            attrs.get("explicit_paddings").map_or(Ok(&[][..]), |_| attrs.ints("explicit_paddings"))?;
+        let layout = Layout::of(attrs)?;
+        let padding = match attrs.string("padding")? {
+            "EXPLICIT" => Some(explicit_padding(explicit, layout)?),
+            other if !explicit.is_empty() => {
+                return Err(invalid!("`explicit_paddings` is {explicit:?}, but `padding` is {other}"));
+            }
+            "VALID" => Some([[0; 2]; 2]),
+            _ => None,
+        };
+        let dilations = attrs.get("dilations").map_or(Ok([1; 2]), |_| spatial(attrs, "dilations"))?;
+        Ok(Self { layout, strides: spatial(attrs, "strides")?, dilations, padding })
+    }
+
+    /// The lengths of images' axes, with the channels last.
+    pub(super) fn dims(&self, images: &PartialShape) -> Result<[Option<usize>; 4]> {
+        Ok(self.layout.to_last(four(images)?))
+    }
+
+    /// The shape of the output, in this layout.
+    pub(super) fn output(
+        &self,
+        images: &PartialShape,
+        size: [Option<usize>; 2],
+        channels: Option<usize>,
+    ) -> Result<PartialShape> {
+        let dims = self.dims(images)?;
+        let length = |axis: usize| {
+            dims[axis + 1].zip(size[axis]).map(|(input, size)| Ok(self.axis(axis, input, size)?.output))
+        };
+        let [height, width]: [Result<_>; 2] = [length(0).transpose(), length(1).transpose()];
+        Ok(PartialShape::new(self.layout.restore([dims[0], height?, width?, channels])))
+    }
+
+    pub(super) fn over(&self, images: &Shape, size: [usize; 2]) -> Result<Geometry> {
+        let &[a, b, c, d] = images.dims() else {
+            return Err(invalid!("expected rank 4, but the shape is {images}"));
+        };
+        let [batch, height, width, channels] = self.layout.to_last([a, b, c, d]);
+        Ok(Geometry {
+            batch,
+            channels,
+            down: self.axis(0, height, size[0])?,
+            across: self.axis(1, width, size[1])?,
+        })
+    }
+
+    fn axis(&self, axis: usize, input: usize, size: usize) -> Result<Axis> {
+        let (stride, dilation) = (self.strides[axis], self.dilations[axis]);
+        if !(1..=LIMIT as usize).contains(&size) || input > usize::MAX / 4 {
+            return Err(invalid!("a window of {size} cannot slide over a length of {input}"));
+        }
+        let span = (size - 1) * dilation + 1;
+        let (output, before) = match self.padding {
+            None => {
+                let output = input.div_ceil(stride);
+                (output, (output.saturating_sub(1) * stride + span).saturating_sub(input) / 2)
+            }
+            Some(padding) => {
+                let [before, after] = padding[axis];
+                let padded = input + before + after;
+                // As in TensorFlow, a window that is too long by less than two strides gives an empty output.
+                if span >= padded + 2 * stride {
+                    return Err(invalid!(
+                        "a window that spans {span} does not fit a padded length of {padded}"
+                    ));
+                }
+                ((padded + stride).saturating_sub(span) / stride, before)
+            }
+        };
+        Ok(Axis { input, output, size, stride, dilation, before })
+    }
+}
+
+pub(super) fn four(shape: &PartialShape) -> Result<[Option<usize>; 4]> {
+    let dims = shape.with_rank(4)?;
+    Ok([dims[0], dims[1], dims[2], dims[3]])
+}
+
+/// The height and width of an attribute that has a value for each axis.
+pub(super) fn spatial(attrs: &Attrs, name: &str) -> Result<[usize; 2]> {
+    let (values, layout) = (attrs.ints(name)?, Layout::of(attrs)?);
+    match <[i64; 4]>::try_from(values).map(|values| layout.to_last(values)) {
+        Ok([1, height @ 1..=LIMIT, width @ 1..=LIMIT, 1]) => Ok([height as usize, width as usize]),
+        _ => Err(invalid!(
+            "`{name}` must be 4 values from 1 to {LIMIT}, with 1 for batch and channels, not {values:?}"
+        )),
+    }
+}
+
+fn explicit_padding(values: &[i64], layout: Layout) -> Result<[[usize; 2]; 2]> {
+    if let (&[a, b, c, d], []) = values.as_chunks::<2>()
+        && let [[0, 0], height, width, [0, 0]] = layout.to_last([a, b, c, d])
+        && values.iter().all(|value| (0..=LIMIT).contains(value))
+    {
+        return Ok([height, width].map(|pair| pair.map(|value| value as usize)));
+    }
+    Err(invalid!(
+        "`explicit_paddings` must be 8 values from 0 to {LIMIT}, with 0 for batch and channels, not {values:?}"
+    ))
+}
+
+/// A window's path along one axis.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Axis {
+    pub(super) input: usize,
+    pub(super) output: usize,
+    pub(super) size: usize,
+    pub(super) dilation: usize,
+    stride: usize,
+    before: usize,
+}
+
+impl Axis {
+    /// The taps that fall inside the input at one step, and where the first of them does.
+    #[inline(always)]
+    fn taps(&self, step: usize) -> (Range<usize>, usize) {
+        let start = step * self.stride;
+        let before = |edge: usize| match edge.saturating_sub(start) {
+            distance if self.dilation == 1 => distance.min(self.size),
+            distance => distance.div_ceil(self.dilation).min(self.size),
+        };
+        let taps = before(self.before)..before(self.before + self.input);
+        let first = (start + taps.start * self.dilation).saturating_sub(self.before);
+        (taps, first)
+    }
+
+    fn is_identity(&self) -> bool {
+        self.size == 1 && self.stride == 1 && self.input == self.output
+    }
+}
+
+/// A window's path over a batch of images with their channels last. Pixels are numbered through the batch.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Geometry {
+    pub(super) batch: usize,
+    pub(super) channels: usize,
+    pub(super) down: Axis,
+    pub(super) across: Axis,
+}
+
+/// The part of the window that lies inside the image, for one pixel of the output.
+#[derive(Clone, Debug)]
+pub(super) struct Patch {
+    /// The input pixel under the first of these taps.
+    pub(super) origin: usize,
+    pub(super) rows: Range<usize>,
+    pub(super) columns: Range<usize>,
+}
+
+impl Patch {
+    pub(super) fn len(&self) -> usize {
+        self.rows.len() * self.columns.len()
+    }
+}
+
+impl Geometry {
+    pub(super) fn input(&self) -> [usize; 4] {
+        [self.batch, self.down.input, self.across.input, self.channels]
+    }
+
+    pub(super) fn output(&self, channels: usize) -> [usize; 4] {
+        [self.batch, self.down.output, self.across.output, channels]
+    }
+
+    /// The size of the window.
+    pub(super) fn area(&self) -> usize {
+        self.down.size * self.across.size
+    }
+
+    /// Whether each output pixel sees just the input pixel of the same number.
+    pub(super) fn is_pointwise(&self) -> bool {
+        self.down.is_identity() && self.across.is_identity()
+    }
+
+    /// The patches of the output's pixels, from `first` on. The caller stops at the last pixel.
+    #[inline(always)]
+    pub(super) fn patches(&self, first: usize) -> impl Iterator<Item = Patch> {
+        let (height, width) = (self.down.output.max(1), self.across.output.max(1));
+        let (mut image, mut y, mut x) = (first / width / height, first / width % height, first % width);
+        std::iter::repeat_with(
+            #[inline(always)]
+            move || {
+                let ((rows, top), (columns, left)) = (self.down.taps(y), self.across.taps(x));
+                // Only a patch with no taps, whose origin nothing reads, can wrap.
+                let origin =
+                    (image * self.down.input + top).wrapping_mul(self.across.input).wrapping_add(left);
+                x += 1;
+                if x == width {
+                    (image, y, x) = if y + 1 == height { (image + 1, 0, 0) } else { (image, y + 1, 0) };
+                }
+                Patch { origin, rows, columns }
+            },
+        )
+    }
+
+    /// Calls `visit` with each tap's number in the window, and the input pixel under it.
+    #[inline(always)]
+    pub(super) fn taps(&self, patch: &Patch, mut visit: impl FnMut(usize, usize)) {
+        for (down, row) in patch.rows.clone().enumerate() {
+            for (across, column) in patch.columns.clone().enumerate() {
+                let offset = down * self.down.dilation * self.across.input + across * self.across.dilation;
+                visit(row * self.across.size + column, patch.origin + offset);
+            }
+        }
+    }
+}
