@@ -78,8 +78,13 @@ impl Reader {
         let mut values = Vec::new();
         for (name, variable) in variables {
             let name = name.as_ref();
-            let ((dtype, shape), wanted) = (self.describe(name)?, variable.shape());
-            if dtype != variable.dtype() || !wanted.admits(&shape) {
+            let (dtype, shape) = self.describe(name)?;
+            let wanted = match variable.shape().to_shape() {
+                Some(known) => known,
+                // It was made from a value that was still being computed.
+                None => variable.read(&self.cx)?.tensor()?.shape().clone(),
+            };
+            if dtype != variable.dtype() || shape != wanted {
                 let error =
                     invalid!("it is {dtype} {shape}, but the variable is {} {wanted}", variable.dtype());
                 return Err(self.in_index(error, name));
