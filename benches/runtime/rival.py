@@ -24,7 +24,7 @@ Work = Callable[[], float]
 
 def add(mode: str) -> Work:
     a, b = tf.constant(1.0), tf.constant(2.0)
-    once = {"`a + b`": lambda: a + b, "`raw_ops`": lambda: tf.raw_ops.AddV2(x=a, y=b)}[mode]
+    once: Callable[[], object] = (lambda: a + b) if mode == "`a + b`" else partial(tf.raw_ops.AddV2, x=a, y=b)
 
     def work() -> float:
         for _ in range(100):
