@@ -77,7 +77,7 @@ fn kernel(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
         statistics.extend(running_moments(attrs, inputs, &moments)?.into_iter().chain(moments));
         Ok([y].into())
     })?;
-    outputs.extend(statistics.into_iter().map(Tensor::vector).chain([Tensor::scalar(0_f32)]));
+    outputs.extend(statistics.into_iter().map(Tensor::vector).chain([Tensor::vector::<f32>([])]));
     Ok(outputs)
 }
 
