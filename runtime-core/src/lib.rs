@@ -55,5 +55,7 @@ pub use data::Dataset;
 pub use handle::Handle;
 pub use metrics::Step;
 pub use ops::{Generator, Parsed, Ragged, Schema, Sparse};
-pub use tensor::{DType, Element, PartialShape, Resource, Shape, Tensor, set_tensor_size_limit, tensor_size_limit};
+pub use tensor::{
+    DType, Element, PartialShape, Resource, Shape, Tensor, set_tensor_size_limit, tensor_size_limit,
+};
 pub use variable::Variable;

@@ -3,10 +3,10 @@
 mod array;
 mod cast;
 mod decode_raw;
-mod linalg;
-mod nn;
 mod image;
+mod linalg;
 pub(crate) mod math;
+mod nn;
 mod parse;
 mod random;
 mod reduce;
@@ -18,18 +18,8 @@ pub use random::Generator;
 
 use crate::op::OpDef;
 
-pub(crate) static FAMILIES: &[&[&OpDef]] = &[
-    array::OPS,
-    random::OPS,
-    BASIC, linalg::OPS, nn::OPS,
-    image::OPS,
-    math::OPS,
-    reduce::OPS, state::OPS,
-];
+pub(crate) static FAMILIES: &[&[&OpDef]] =
+    &[array::OPS, random::OPS, BASIC, linalg::OPS, nn::OPS, image::OPS, math::OPS, reduce::OPS, state::OPS];
 
-static BASIC: &[&OpDef] = &[
-    &cast::CAST,
-    &decode_raw::DECODE_RAW,
-    &parse::PARSE_EXAMPLE,
-    &parse::PARSE_SEQUENCE_EXAMPLE,
-];
+static BASIC: &[&OpDef] =
+    &[&cast::CAST, &decode_raw::DECODE_RAW, &parse::PARSE_EXAMPLE, &parse::PARSE_SEQUENCE_EXAMPLE];

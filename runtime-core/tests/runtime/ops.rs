@@ -114,7 +114,10 @@ fn calls_that_do_not_fit_the_signature_are_named_and_counted() {
     assert_fails(context.execute("Cast", &[&x, &x], to_f32()), "2 inputs do not fit");
     assert_fails(context.execute("Cast", &[&x], Attrs::new()), "`DstT` is missing");
     assert_fails(context.execute("Cast", &[&x], to_f32().with("Truncate", 1_i64)), "must be a bool");
-    assert_fails(context.execute("Cast", &[&x], to_f32().with("SrcT", DType::U8)), "input `x` makes it");
+    assert_fails(
+        context.execute("Cast", &[&x], to_f32().with("SrcT", DType::U8)),
+        "input `x` is int32, but `SrcT` is uint8",
+    );
     assert_fails(context.execute("Cast", &[&x], to_f32().with("fast", true)), "no attribute `fast`");
     assert_eq!(context.execute("Caste", &[], Attrs::new()).unwrap_err().kind(), ErrorKind::NotFound);
     context.cast(&x, DType::F32).unwrap();

@@ -54,8 +54,7 @@ fn schema(specs: &Value) -> Schema {
                 let items = default.as_array().map_or(std::slice::from_ref(default), Vec::as_slice);
                 let doubles =
                     Tensor::new(shape, items.iter().map(|x| x.as_f64().unwrap()).collect()).unwrap();
-                schema
-                    .fixed_or(name, context().cast(&doubles.into(), dtype).unwrap().tensor().unwrap().clone())
+                schema.fixed_or(name, context().cast(&doubles, dtype).unwrap().tensor().unwrap().clone())
             }
         }
     })

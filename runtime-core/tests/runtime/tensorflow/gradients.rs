@@ -114,3 +114,30 @@ fn blocks_all_gradients(op: &str) -> bool {
         own.peek().is_some() && own.all(blocks)
     })
 }
+
+/// Wherever TensorFlow has a second gradient, forward mode must work and agree with the tape.
+#[test]
+fn tangents_agree_with_gradients() {
+    let cx = context();
+    check_all(|case| {
+        if !suits_the_checker(case) || case.gradients.len() < 2 {
+            return Ok(());
+        }
+        let both = || -> Result<[Handle; 2]> {
+            let (inputs, mut expected) = (case.handles(), cx.constant(0, DType::F64)?);
+            let gradients = differentiate(&cx, case, &inputs, 1)?;
+            let forward = cx.accumulator();
+            for ((index, input), gradient) in floats(case).zip(gradients) {
+                let Some(gradient) = gradient else { continue };
+                let tangent = cx.cos(input)?;
+                forward.watch(&inputs[index], &tangent)?;
+                expected = cx.add(expected, cx.cast(cx.sum(cx.mul(gradient, tangent)?, ..)?, DType::F64)?)?;
+            }
+            let got =
+                forward.jvp(target(&cx, case, &inputs)?).map_or_else(|| cx.constant(0, DType::F64), Ok)?;
+            Ok([cx.cast(got, DType::F32)?, cx.cast(expected, DType::F32)?])
+        };
+        let [got, expected] = both().map_err(|error| error.to_string())?;
+        agree(got.tensor().unwrap(), expected.tensor().unwrap(), 100.0)
+    });
+}
