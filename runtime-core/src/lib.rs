@@ -32,6 +32,7 @@ pub mod device;
 mod error;
 pub mod example;
 pub mod executor;
+pub mod graph;
 mod handle;
 mod kernel;
 mod metrics;
@@ -56,6 +57,6 @@ pub use handle::Handle;
 pub use metrics::Step;
 pub use ops::{Generator, Parsed, Ragged, Schema, Sparse};
 pub use tensor::{
-    DType, Element, PartialShape, Resource, Shape, Tensor, set_tensor_size_limit, tensor_size_limit,
+    DType, Element, PartialShape, Resource, Shape, Tensor, Variant, set_tensor_size_limit, tensor_size_limit,
 };
 pub use variable::Variable;

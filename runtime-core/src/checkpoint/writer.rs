@@ -45,7 +45,7 @@ impl Writer {
         if self.entries.contains_key(name) {
             return Err(invalid!("the checkpoint has a tensor {name:?} already"));
         }
-        if tensor.dtype() == DType::Resource {
+        if matches!(tensor.dtype(), DType::Resource | DType::Variant) {
             return Err(invalid!("{name:?} is a resource, which a checkpoint cannot hold"));
         }
         let (dtype, offset) = (proto::encode_dtype(tensor.dtype())?, self.shard.position());

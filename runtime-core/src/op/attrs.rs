@@ -83,7 +83,13 @@ attr_values! {
     Ints(Vec<i64>) "a list of integers", ints(value) -> &[i64] = value;
     Floats(Vec<f32>) "a list of floats", floats(value) -> &[f32] = value;
     Tensor(Box<Tensor>) "a tensor", tensor(value) -> &Tensor = value;
+    Func(FuncName) "a function", func(value) -> &str = &value.0;
+    Funcs(Vec<FuncName>) "a list of functions", funcs(value) -> &[FuncName] = value;
 }
+
+/// The name of a function in a graph's library.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct FuncName(pub String);
 
 impl From<&'static str> for AttrValue {
     fn from(value: &'static str) -> Self {

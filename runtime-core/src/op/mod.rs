@@ -31,7 +31,7 @@ mod def;
 mod registry;
 mod signature;
 
-pub use attrs::{AttrValue, Attrs};
+pub use attrs::{AttrValue, Attrs, FuncName};
 pub use def::{Backward, GradientFn, KernelFn, OpDef, Outputs, ShapeFn, Spec, same_shape};
 pub use registry::OpRegistry;
 pub use signature::{Arg, ArgType, AttrDef, AttrKind};

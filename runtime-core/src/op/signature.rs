@@ -146,6 +146,10 @@ pub enum AttrKind {
     Floats,
     /// A tensor.
     Tensor,
+    /// A function.
+    Func,
+    /// A list of functions.
+    Funcs,
 }
 
 impl AttrDef {
@@ -235,6 +239,8 @@ impl AttrDef {
             AttrKind::Ints => attrs.ints(name).map(drop),
             AttrKind::Floats => attrs.floats(name).map(drop),
             AttrKind::Tensor => attrs.tensor(name).map(drop),
+            AttrKind::Func => attrs.func(name).map(drop),
+            AttrKind::Funcs => attrs.funcs(name).map(drop),
         }
     }
 }

@@ -4,7 +4,7 @@ use crate::error::{corrupt, invalid};
 use crate::{DType, Error, ErrorKind, PartialShape, Result, Shape};
 
 /// The values of the enum `DataType` that have a [`DType`].
-const DTYPES: [(i32, DType); 15] = [
+const DTYPES: [(i32, DType); 16] = [
     (1, DType::F32),
     (2, DType::F64),
     (3, DType::I32),
@@ -18,6 +18,7 @@ const DTYPES: [(i32, DType); 15] = [
     (17, DType::U16),
     (19, DType::F16),
     (20, DType::Resource),
+    (21, DType::Variant),
     (22, DType::U32),
     (23, DType::U64),
 ];
@@ -32,7 +33,6 @@ pub(crate) fn decode_dtype(code: i32) -> Result<DType> {
         let name = match plain {
             8 | 18 => "a complex type",
             11..=13 | 15 | 16 => "a quantized type",
-            21 => "the type variant",
             _ => "an unknown type",
         };
         Error::new(ErrorKind::Unsupported, format!("{name} (DataType {code}) is not supported"))

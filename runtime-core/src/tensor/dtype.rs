@@ -5,8 +5,8 @@ use std::fmt;
 use bytes::Bytes;
 use half::{bf16, f16};
 
-use super::Resource;
 use super::buffer::Buffer;
+use super::{Resource, Variant};
 
 /// A Rust type that a [`Tensor`](crate::Tensor) can hold. There is one for each [`DType`].
 pub trait Element: Stored + Clone + Default + PartialEq + fmt::Debug + Send + Sync + 'static {
@@ -89,6 +89,7 @@ dtypes! {
     Bool(bool) "bool",
     String(Bytes) "string",
     Resource(Resource) "resource",
+    Variant(Variant) "variant",
 }
 
 impl DType {
@@ -132,7 +133,7 @@ impl fmt::Display for DType {
 /// leaves out, this evaluates to an error.
 macro_rules! dispatch {
     (any $dtype:expr, $T:ident => $body:expr) => {
-        $crate::tensor::dispatch!(@numbers $dtype, $T => $body, [Bool bool, String $crate::Bytes, Resource $crate::Resource,])
+        $crate::tensor::dispatch!(@numbers $dtype, $T => $body, [Bool bool, String $crate::Bytes, Resource $crate::Resource, Variant $crate::Variant,])
     };
     (primitive $dtype:expr, $T:ident => $body:expr) => {
         $crate::tensor::dispatch!(@numbers $dtype, $T => $body, [Bool bool,] other)

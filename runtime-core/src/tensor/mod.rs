@@ -18,7 +18,7 @@ use dtype::Data;
 pub(crate) use dtype::dispatch;
 pub use dtype::{DType, Element};
 pub(crate) use number::{Number, Primitive, Real, Wide};
-pub use resource::Resource;
+pub use resource::{Resource, Variant};
 pub use shape::{PartialShape, Shape};
 
 use crate::Result;
