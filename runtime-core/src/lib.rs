@@ -39,6 +39,7 @@ mod metrics;
 pub mod npy;
 pub mod op;
 mod ops;
+pub mod optimize;
 pub mod optimizer;
 mod proto;
 mod tensor;
