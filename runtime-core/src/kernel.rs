@@ -1,6 +1,9 @@
 //! What kernels share: vector instructions, cores, and half precision.
 
-use rayon::prelude::*;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use crate::op::Outputs;
@@ -9,6 +12,9 @@ use crate::{DType, Result, Tensor, bf16, f16};
 
 /// The least work, in simple operations on one element, that pays for waking other threads.
 const PARALLEL_COST: usize = 1 << 18;
+
+/// How long a thread that has run out of parts waits awake for the others. Being woken takes about as long.
+const SPIN: Duration = Duration::from_micros(100);
 
 /// Runs `work` compiled for the widest vectors that this CPU has.
 ///
@@ -46,7 +52,32 @@ fn split<T: Send>(out: &mut [T], unit: usize, cost: usize, work: &(dyn Fn(usize,
     }
     // More parts than threads, so that one which wakes late holds nobody up.
     let length = out.len().div_ceil(parts.min(4 * rayon::current_num_threads())).next_multiple_of(unit);
-    out.par_chunks_mut(length).enumerate().for_each(|(index, part)| work(index * length, part));
+    share(out.chunks_mut(length).enumerate(), |(index, part)| work(index * length, part));
+}
+
+/// Does `work` on each part, with as many threads as there are cores. The caller is one of them, so it starts
+/// at once, and short kernels do not wait for threads to be woken.
+pub(crate) fn share<P>(parts: impl ExactSizeIterator<Item = P> + Send, work: impl Fn(P) + Sync) {
+    let (helpers, parts) =
+        (parts.len().min(rayon::current_num_threads()).saturating_sub(1), Mutex::new(parts));
+    with_helpers(helpers, &|| std::iter::from_fn(|| parts.lock().next()).for_each(&work));
+}
+
+fn with_helpers(helpers: usize, work: &(dyn Fn() + Sync)) {
+    let busy = AtomicUsize::new(helpers);
+    rayon::in_place_scope(|scope| {
+        for _ in 0..helpers {
+            scope.spawn(|_| {
+                work();
+                busy.fetch_sub(1, Relaxed);
+            });
+        }
+        work();
+        let began = Instant::now();
+        while busy.load(Relaxed) > 0 && began.elapsed() < SPIN {
+            std::thread::yield_now();
+        }
+    });
 }
 
 /// Runs a kernel that knows no half types: their inputs are widened to f32, and f32 outputs narrowed back.

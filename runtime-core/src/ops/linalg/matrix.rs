@@ -1,16 +1,20 @@
 //! The safe face of the `gemm` crate.
 
 use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use gemm::Parallelism;
 
 use super::Epilogue;
-use crate::kernel::in_parallel;
+use crate::kernel::{in_parallel, share};
 use crate::tensor::{Real, allocate};
 use crate::{Result, Shape};
 
 /// The fewest multiplications that pay for waking other threads.
 const PARALLEL_PRODUCTS: usize = 1 << 22;
+
+/// The fewest for which `gemm`'s own threading, which shares packed blocks but forks often, is the faster.
+const FORKING_PRODUCTS: usize = 1 << 27;
 
 /// How many results are computed before their epilogue runs. They fit the second-level cache.
 const TILE: usize = 1 << 16;
@@ -126,7 +130,10 @@ pub(super) fn products<'a, T: Real>(
         }
     };
     let is_large = size.saturating_mul(depth) >= PARALLEL_PRODUCTS;
-    if is_large && count / size < 2 * rayon::current_num_threads() {
+    if is_large && count == size && size.saturating_mul(depth) < FORKING_PRODUCTS {
+        let (a, b) = factors(0);
+        initialize_in_strips(room, a, b);
+    } else if is_large && count / size < 2 * rayon::current_num_threads() {
         // `gemm` forks once for each block, which costs far less from inside the pool.
         rayon::scope(|_| compute(0, room, Parallelism::Rayon(0)));
     } else {
@@ -152,9 +159,31 @@ fn initialize<'o, T: Real>(
     }
 }
 
+/// As [`initialize`], with one strip for each core. The longer side is cut, so the larger factor is packed once.
+fn initialize_in_strips<T: Real>(out: &mut [MaybeUninit<T>], a: Matrix<'_, T>, b: Matrix<'_, T>) {
+    let (rows, columns, threads) = (a.dims[0], b.dims[1], rayon::current_num_threads());
+    assert_eq!(Some(out.len()), rows.checked_mul(columns));
+    if rows >= columns {
+        let height = rows.div_ceil(threads);
+        return share(out.chunks_mut(height * columns).enumerate(), |(index, strip)| {
+            initialize(strip, a.rows(index * height, strip.len() / columns), b, Parallelism::None);
+        });
+    }
+    let (width, corner) = (columns.div_ceil(threads).next_multiple_of(16), AtomicPtr::new(out.as_mut_ptr()));
+    share((0..columns).step_by(width), |first| {
+        let strip = b.transposed().rows(first, width.min(columns - first)).transposed();
+        // SAFETY: `out` is the product's size and is borrowed exclusively. `gemm` writes only the strip's own
+        // columns of each row, and strips have no column in common.
+        unsafe {
+            gemm(corner.load(Relaxed).add(first).cast(), columns, Write::Replace, a, strip, Parallelism::None)
+        }
+    });
+}
+
 /// # Safety
 ///
-/// The caller alone may write the product's [`extent`] at `out`, which for [`Write::Add`] is initialized.
+/// The caller alone may write the product's rows, `stride` apart from `out`. For [`Write::Add`] they are
+/// initialized.
 unsafe fn gemm<T: Real>(
     out: *mut T,
     stride: usize,
