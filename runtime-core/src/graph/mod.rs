@@ -1,5 +1,8 @@
 //! Computations as data: nodes that name ops, and a library of functions.
 
+mod check;
+pub(crate) mod decode;
+mod layout;
 mod node;
 
 use std::collections::BTreeMap;

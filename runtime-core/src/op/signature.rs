@@ -57,7 +57,7 @@ impl Arg {
     }
 
     /// The number of tensors, if `attrs` settle it.
-    pub(super) fn count(&self, attrs: &Attrs) -> Option<usize> {
+    pub(crate) fn count(&self, attrs: &Attrs) -> Option<usize> {
         match self.kind {
             ArgType::Fixed(_) | ArgType::Typed(_) => Some(1),
             ArgType::List(attr) => attrs.dtypes(attr).ok().map(<[_]>::len),

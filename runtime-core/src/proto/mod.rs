@@ -1,13 +1,25 @@
 //! The messages of TensorFlow's files, with the fields that we use. Decoding skips the others.
 
+mod attr;
 mod bundle;
+mod graph;
+mod saved_model;
+mod tensor;
+mod text;
 mod types;
 
+pub(crate) use attr::{Attr, AttrValue, ListValue};
 pub(crate) use bundle::{BundleEntry, BundleHeader};
+pub(crate) use graph::*;
+pub(crate) use saved_model::*;
+pub(crate) use tensor::TensorProto;
 pub(crate) use types::{TensorShape, decode_dtype, encode_dtype};
 
-use crate::Result;
-use crate::error::corrupt;
+use crate::error::{corrupt, invalid};
+use crate::{Bytes, Result};
+
+/// The largest message that protocol buffers allow.
+pub(crate) const MAX_MESSAGE: usize = i32::MAX as usize;
 
 /// `VersionDef`: who wrote some data, and which readers may use it.
 #[derive(Clone, PartialEq, prost::Message)]
@@ -28,4 +40,27 @@ impl Versions {
 
 pub(crate) fn decode<M: prost::Message + Default>(bytes: &[u8]) -> Result<M> {
     M::decode(bytes).map_err(|error| corrupt!("{error}"))
+}
+
+/// As [`decode`], but large fields are slices of `bytes`, not copies.
+pub(crate) fn decode_shared<M: prost::Message + Default>(bytes: Bytes) -> Result<M> {
+    M::decode(bytes).map_err(|error| corrupt!("{error}"))
+}
+
+/// `full_name` is `tensorflow.GraphDef` or `tensorflow.SavedModel`.
+pub(crate) fn from_text<M: prost::Message + Default>(full_name: &str, text: impl AsRef<[u8]>) -> Result<M> {
+    decode_shared(text::to_wire(full_name, text.as_ref())?.into())
+}
+
+/// Reads a whole file in either format. See [`from_text`] for `full_name`.
+pub(crate) fn parse<M: prost::Message + Default>(full_name: &str, bytes: Bytes) -> Result<M> {
+    // The tags of the binary format's first fields are control characters.
+    let is_text = || bytes.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace());
+    let message = match bytes.len() {
+        0 => Err(corrupt!("it is empty")),
+        length if length > MAX_MESSAGE => Err(invalid!("it has {length} bytes, and the limit is 2 GiB")),
+        _ if is_text() => from_text(full_name, &bytes),
+        _ => decode_shared(bytes),
+    };
+    message.map_err(|error| error.context(format!("not a valid {full_name}")))
 }

@@ -87,3 +87,11 @@ impl From<&Shape> for TensorShape {
         Self { dims, unknown_rank: false }
     }
 }
+
+impl From<&PartialShape> for TensorShape {
+    fn from(shape: &PartialShape) -> Self {
+        let dim = |size: &Option<usize>| Dim { size: size.map_or(-1, |size| size as i64) };
+        let dims = shape.dims().unwrap_or_default().iter().map(dim).collect();
+        Self { dims, unknown_rank: shape.rank().is_none() }
+    }
+}
