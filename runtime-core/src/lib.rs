@@ -36,15 +36,18 @@ pub mod graph;
 mod handle;
 mod kernel;
 mod metrics;
+pub mod model;
 pub mod npy;
 pub mod op;
 mod ops;
 pub mod optimize;
 pub mod optimizer;
 mod proto;
+pub mod session;
 mod tensor;
 pub mod tfrecord;
 pub mod thread;
+pub mod trace;
 mod variable;
 
 pub use bytes::Bytes;

@@ -2,7 +2,9 @@
 
 mod builder;
 mod execute;
+mod kernels;
 mod scope;
+mod switches;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -19,14 +21,20 @@ use crate::executor::Executors;
 use crate::metrics::{Metrics, OpMetrics, Step};
 use crate::op::OpRegistry;
 use crate::thread::{Thread, ThreadOptions};
+use crate::trace::OpFunctions;
 use crate::{Error, ErrorKind, Result};
 
 /// Runs ops eagerly. Clones share everything, and any thread may use one.
 ///
 /// Every typed method, such as [`cast`](Self::cast), is a call of [`execute`](Self::execute). An op runs
-/// on the calling thread, unless an [executor](crate::executor) or a [device](crate::device) takes it.
+/// on the calling thread, unless an [executor](crate::executor) or a [device](crate::device) takes it,
+/// or a [trace](Self::trace) keeps it for later.
 #[derive(Clone)]
-pub struct Context(Arc<Inner>);
+pub struct Context(
+    Arc<Inner>,
+    /// Apart from the rest, because their sessions hold that.
+    Option<Arc<OpFunctions>>,
+);
 
 struct Inner {
     /// What this thread's scopes know the context by.
@@ -38,6 +46,7 @@ struct Inner {
     metrics: Arc<Metrics>,
     devices: Devices,
     executors: Executors,
+    switches: switches::Switches,
     thread_options: ThreadOptions,
     /// `None` leaves kernels to the process's global pool.
     pool: Option<Arc<rayon::ThreadPool>>,

@@ -109,7 +109,7 @@ impl Devices {
     }
 
     /// The first device that fits, or under soft placement the first of the same task.
-    fn resolve(&self, request: &DeviceName) -> Result<Device> {
+    pub(crate) fn resolve(&self, request: &DeviceName) -> Result<Device> {
         let all = self.all.read();
         let find = |request: &DeviceName| all.iter().find(|device| request.matches(device.name())).cloned();
         let soft = || {

@@ -19,6 +19,7 @@ use tensorweir_monitoring::{
 pub(crate) use op::OpMetrics;
 
 use crate::data::PipelineMetrics;
+use crate::session::SessionMetrics;
 use crate::tensor::live_bytes;
 
 /// The one runtime source of a registry, which all its contexts feed.
@@ -34,11 +35,13 @@ impl Component for Published {
 
 pub(crate) struct Metrics {
     pub(crate) pipeline: PipelineMetrics,
+    pub(crate) sessions: SessionMetrics,
     pub(crate) records: CounterCell,
     pub(crate) record_bytes: CounterCell,
     pub(crate) input_wait_nanos: CounterCell,
     pub(crate) tape_ops: IntGaugeCell,
     pub(crate) queued_ops: IntGaugeCell,
+    pub(crate) pass_nanos: Counter<1>,
     op_runs: Counter<1>,
     op_errors: Counter<1>,
     op_nanos: Counter<1>,
@@ -76,11 +79,19 @@ impl Metrics {
             ("Time of one op, for the runs that were timed.", Buckets::exponential(1e-6, 4.0, 12)?);
         Ok(Self {
             pipeline: PipelineMetrics::new(registry)?,
+            sessions: SessionMetrics::new(registry)?,
             records: records.cell([]),
             record_bytes: bytes.cell([]),
             input_wait_nanos: wait.cell([]),
             tape_ops: tape.cell([]),
             queued_ops: queued.cell([]),
+            pass_nanos: Counter::scaled(
+                registry,
+                "weir_optimizer_pass_seconds_total",
+                "Time in the graph optimizer's passes.",
+                ["pass"],
+                1e-9,
+            )?,
             op_runs: Counter::new(registry, "weir_op_runs_total", "Ops run, failed ones included.", ["op"])?,
             op_errors: Counter::new(registry, "weir_op_errors_total", "Ops that failed.", ["op"])?,
             op_nanos: Counter::scaled(registry, "weir_op_seconds_total", "Time in ops.", ["op"], 1e-9)?,

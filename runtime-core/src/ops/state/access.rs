@@ -10,7 +10,7 @@ use crate::tensor::{Number, Primitive, Wide, dispatch};
 use crate::{DType, PartialShape, Result, Tensor};
 
 /// The `shared_name` with which TensorFlow asks for a variable that is not shared.
-const ANONYMOUS: &str = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
+pub(crate) const ANONYMOUS: &str = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
 
 const fn text(name: &'static str) -> AttrDef {
     AttrDef::new(name, AttrKind::String).or(|| "".into())

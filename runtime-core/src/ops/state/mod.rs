@@ -5,6 +5,7 @@ mod apply;
 mod gather;
 mod storage;
 
+pub(crate) use access::ANONYMOUS;
 pub(crate) use storage::Storage;
 
 use crate::op::{Arg, Attrs, OpDef, Spec};

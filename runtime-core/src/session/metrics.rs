@@ -1,0 +1,42 @@
+//! The count and time of runs, and their time by node.
+
+use std::time::Instant;
+
+use tensorweir_monitoring::{Buckets, Counter, CounterCell, Registry, Sampler};
+
+use crate::Result;
+
+/// Nodes are named by whoever made the model, so their series need a bound.
+const MAX_NODES: usize = 2048;
+
+pub(crate) struct SessionMetrics {
+    runs: Counter<1>,
+    seconds: Sampler<0>,
+    pub(super) plans: Counter<0>,
+    node_nanos: Counter<2>,
+}
+
+impl SessionMetrics {
+    pub(crate) fn new(registry: &Registry) -> tensorweir_monitoring::Result<Self> {
+        let runs = Counter::new(registry, "weir_session_runs_total", "Runs of graphs.", ["outcome"])?;
+        let (help, buckets) = ("Time of one run of a graph.", Buckets::exponential(1e-5, 4.0, 12)?);
+        let seconds = Sampler::new(registry, "weir_session_run_duration_seconds", help, [], buckets)?;
+        let help = "Plans made, for runs and for functions.";
+        let plans = Counter::new(registry, "weir_session_plans_total", help, [])?;
+        let help = "Time in the kernel of each node.";
+        let node_nanos = Counter::scaled(registry, "weir_node_seconds_total", help, ["node", "op"], 1e-9)?;
+        Ok(Self { runs, seconds, plans, node_nanos: node_nanos.with_series_limit(MAX_NODES) })
+    }
+
+    pub(super) fn measure<T>(&self, run: impl FnOnce() -> Result<T>) -> Result<T> {
+        let started = Instant::now();
+        let result = run();
+        self.seconds.cell([]).add(started.elapsed().as_secs_f64());
+        self.runs.cell([if result.is_ok() { "ok" } else { "error" }]).increment();
+        result
+    }
+
+    pub(super) fn node_nanos(&self, node: &str, op: &str) -> CounterCell {
+        self.node_nanos.cell([node, op])
+    }
+}
