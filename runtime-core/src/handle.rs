@@ -8,6 +8,7 @@ use crate::autodiff::Identity;
 use crate::device::{CustomTensor, Device, DeviceName};
 use crate::executor::Promise;
 use crate::op::Spec;
+use crate::trace::Symbol;
 use crate::{DType, Element, Error, ErrorKind, PartialShape, Result, Tensor};
 
 /// An op's input or output. Clones are cheap and are the same value.
@@ -31,6 +32,8 @@ enum State {
     Pending { promise: Arc<Promise>, cpu: u32 },
     /// Held by a custom device, in a form of its own.
     Custom { tensor: Arc<dyn CustomTensor>, device: Device },
+    /// Stands for what a function that is being traced will compute.
+    Symbolic(Arc<Symbol>),
 }
 
 impl Handle {
@@ -48,6 +51,10 @@ impl Handle {
         Self::new(State::Pending { promise, cpu })
     }
 
+    pub(crate) fn symbolic(symbol: Symbol) -> Self {
+        Self::new(State::Symbolic(Arc::new(symbol)))
+    }
+
     /// A value that lives on a [custom device](crate::device::CustomDevice).
     pub fn custom(device: &Device, tensor: impl CustomTensor) -> Self {
         Self::new(State::Custom { tensor: Arc::new(tensor), device: device.clone() })
@@ -60,6 +67,7 @@ impl Handle {
             State::Ready { tensor, .. } => tensor.dtype(),
             State::Pending { promise, .. } => promise.dtype(),
             State::Custom { tensor, .. } => tensor.dtype(),
+            State::Symbolic(symbol) => symbol.spec.dtype,
         }
     }
 
@@ -69,6 +77,7 @@ impl Handle {
             State::Ready { tensor, .. } => tensor.shape().into(),
             State::Pending { promise, .. } => promise.shape(),
             State::Custom { tensor, .. } => tensor.shape(),
+            State::Symbolic(symbol) => symbol.spec.shape.clone(),
         }
     }
 
@@ -77,12 +86,18 @@ impl Handle {
         match &self.0.state {
             State::Ready { cpu, .. } | State::Pending { cpu, .. } => DeviceName::local_cpu(*cpu),
             State::Custom { device, .. } => device.name().clone(),
+            State::Symbolic(_) => DeviceName::local_cpu(0),
         }
     }
 
     /// Whether reading the value would wait for an async executor.
     pub fn is_pending(&self) -> bool {
         matches!(&self.0.state, State::Pending { promise, .. } if promise.peek().is_none())
+    }
+
+    /// Whether it belongs to a [trace](crate::Context::trace), and so has no value to read.
+    pub fn is_symbolic(&self) -> bool {
+        self.as_symbol().is_some()
     }
 
     /// The value in host memory, or the reason why it cannot be had. Waits for a pending value.
@@ -92,6 +107,7 @@ impl Handle {
             State::Ready { tensor, .. } => Ok(tensor),
             State::Pending { promise, .. } => promise.wait(),
             State::Custom { device, .. } => Err(not_on_host(device)),
+            State::Symbolic(symbol) => Err(symbol.unreadable()),
         }
     }
 
@@ -118,6 +134,13 @@ impl Handle {
     pub(crate) fn as_ready(&self) -> Option<&Tensor> {
         match &self.0.state {
             State::Ready { tensor, .. } => Some(tensor),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn as_symbol(&self) -> Option<&Symbol> {
+        match &self.0.state {
+            State::Symbolic(symbol) => Some(symbol),
             _ => None,
         }
     }
@@ -179,6 +202,7 @@ impl fmt::Debug for Handle {
                 None => write!(f, "{dtype} {shape} (pending)"),
             },
             State::Custom { device, .. } => write!(f, "{dtype} {shape} on {}", device.name()),
+            State::Symbolic(symbol) => write!(f, "{dtype} {shape} (symbolic, in `{}`)", symbol.function()),
         }
     }
 }

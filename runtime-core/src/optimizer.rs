@@ -226,6 +226,7 @@ impl Slot {
         Ok(match self.0.entry(variable.handle().identity().id()) {
             Entry::Occupied(slot) => slot.into_mut(),
             Entry::Vacant(slot) => {
+                let _now = cx.untraced();
                 let _scope = cx.place_on(&variable.handle().device().to_string())?;
                 slot.insert(cx.variable(cx.zeros_like(variable)?)?)
             }

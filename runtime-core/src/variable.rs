@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use crate::error::invalid;
 use crate::op::Attrs;
 use crate::{Context, DType, Handle, Operand, PartialShape, Result};
 
@@ -19,7 +20,7 @@ pub struct Variable {
 
 impl Context {
     /// A new variable, with the type, shape and value of `initial`. If that is on a custom device, so is
-    /// the variable.
+    /// the variable. Within a [trace](Self::trace) it is made once, at once, and the function captures it.
     pub fn variable(&self, initial: impl Operand) -> Result<Variable> {
         self.shared_variable("", initial)
     }
@@ -28,6 +29,10 @@ impl Context {
     /// it. If the name is in use, that variable is assigned `initial`.
     pub fn shared_variable(&self, name: &str, initial: impl Operand) -> Result<Variable> {
         let initial = initial.to_handle(self, None)?;
+        if initial.is_symbolic() {
+            return Err(invalid!("a variable's first value cannot be symbolic; make it within `untraced`"));
+        }
+        let _now = self.untraced();
         let (dtype, shape) = (initial.dtype(), initial.shape());
         let _scope =
             initial.custom_device().map(|device| self.place_on(&device.name().to_string())).transpose()?;

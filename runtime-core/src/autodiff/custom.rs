@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::Identity;
 use super::recorder::{Pause, record_rule};
-use super::rule::Rule;
-use crate::op::{Attrs, Backward};
+use super::rule::{CustomFn, Rule};
+use crate::op::{Attrs, Backward, Outputs};
 use crate::{Context, Handle, Result};
 
 impl Context {
@@ -21,10 +21,26 @@ impl Context {
         gradient: impl Fn(&Context, &Backward<'_>) -> Result<Vec<Option<Handle>>> + Send + Sync + 'static,
     ) -> Result<[Handle; N]> {
         let pause = Pause::all();
-        // `forward` may return an input, which must keep its own history.
-        let outputs = forward()?.map(|output| output.alias(Identity::default()));
+        let mut outputs = forward()?;
         drop(pause);
-        record_rule(self, &Rule::Custom(Arc::new(gradient)), &Attrs::new(), inputs, &outputs)?;
+        let attached =
+            self.attach_gradient(inputs, &outputs.each_ref(), &(Arc::new(gradient) as Arc<CustomFn>))?;
+        outputs.clone_from_slice(&attached);
+        Ok(outputs)
+    }
+
+    /// New handles to `outputs`, whose gradients reach `inputs` through `gradient`.
+    pub(crate) fn attach_gradient(
+        &self,
+        inputs: &[&Handle],
+        outputs: &[&Handle],
+        gradient: &Arc<CustomFn>,
+    ) -> Result<Outputs<Handle>> {
+        let traced = self.tracer().map_or(Ok(None), |tracer| tracer.custom(inputs, outputs, gradient))?;
+        // An output may be an input, which must keep its own history.
+        let aliases = || outputs.iter().map(|output| output.alias(Identity::default())).collect();
+        let outputs = traced.unwrap_or_else(aliases);
+        record_rule(self, &Rule::Custom(Arc::clone(gradient)), &Attrs::new(), inputs, &outputs)?;
         Ok(outputs)
     }
 }

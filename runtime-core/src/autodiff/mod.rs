@@ -29,8 +29,9 @@ mod tape;
 
 pub use forward::Accumulator;
 pub(crate) use identity::{Id, Identity};
-pub use numerical::{numerical_gradient, numerical_jacobian};
+pub use numerical::{numerical_gradient, numerical_jacobian, traced_numerical_gradient};
 pub use recorder::Pause;
-pub(crate) use recorder::record;
+pub(crate) use recorder::{is_followed, record};
+pub(crate) use rule::CustomFn;
 pub use source::Source;
 pub use tape::Tape;

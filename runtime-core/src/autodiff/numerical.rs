@@ -4,6 +4,7 @@ use std::iter;
 
 use super::recorder::Pause;
 use crate::error::invalid;
+use crate::op::Spec;
 use crate::tensor::{Primitive, allocate, dispatch, filled};
 use crate::{Context, DType, Handle, Result, Shape, Tensor};
 
@@ -24,6 +25,18 @@ pub fn numerical_gradient(
     let sums = (0..probe.input.len()).map(|element| Ok(probe.slopes(element)?.iter().sum()));
     let sums: Vec<f64> = sums.collect::<Result<_>>()?;
     narrow(probe.input.dtype(), probe.input.shape(), &sums)
+}
+
+/// As [`numerical_gradient`], but `model` is [traced](Context::trace) once, and the function is what runs.
+pub fn traced_numerical_gradient(
+    cx: &Context,
+    model: impl FnOnce(&Context, &[Handle]) -> Result<Handle>,
+    inputs: &[Handle],
+    index: usize,
+) -> Result<Tensor> {
+    let parameters: Vec<_> = inputs.iter().map(|input| Spec::new(input.dtype(), input.shape())).collect();
+    let traced = cx.trace("model", &parameters, |cx, inputs| Ok([model(cx, inputs)?]))?;
+    numerical_gradient(cx, |cx, inputs| Ok(traced.call(cx, inputs)?.swap_remove(0)), inputs, index)
 }
 
 /// As [`numerical_gradient`], for each output element apart. The shape is the output's followed by

@@ -40,6 +40,10 @@ impl Switch {
         Self { id: Id::next(), pauses: Cell::new(0) }
     }
 
+    pub(super) fn is_paused(&self) -> bool {
+        self.pauses.get() > 0
+    }
+
     /// Takes the recorder off its thread for good.
     pub(super) fn stop(&self) {
         // The list is gone only while the thread ends, when there is nothing to remove.
@@ -110,6 +114,17 @@ impl Context {
     }
 }
 
+/// Whether a tape or an accumulator would take note of an op on any of these values.
+pub(crate) fn is_followed<'a>(mut values: impl Iterator<Item = &'a Handle>) -> bool {
+    let recorders = select(|switch| !switch.is_paused());
+    values.any(|value| {
+        recorders.iter().any(|recorder| match recorder {
+            Recorder::Tape(tape) => tape.tracks(value),
+            Recorder::Accumulator(accumulator) => value.identity().tangent(accumulator.switch.id).is_some(),
+        })
+    })
+}
+
 /// Shows an op that was just issued to this thread's tapes and accumulators.
 #[inline]
 pub(crate) fn record(
@@ -137,7 +152,7 @@ pub(super) fn record_rule(
     if outputs.iter().any(|output| output.identity().known_id().is_some()) {
         return Ok(());
     }
-    let recorders = select(|switch| switch.pauses.get() == 0);
+    let recorders = select(|switch| !switch.is_paused());
     let tapes: SmallVec<[&Recording; 4]> = recorders
         .iter()
         .filter_map(|recorder| match recorder {

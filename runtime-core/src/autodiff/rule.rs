@@ -7,7 +7,7 @@ use crate::error::invalid;
 use crate::op::{Backward, OpDef};
 use crate::{Context, DType, Error, ErrorKind, Handle, Result};
 
-pub(super) type CustomFn = dyn Fn(&Context, &Backward<'_>) -> Result<Vec<Option<Handle>>> + Send + Sync;
+pub(crate) type CustomFn = dyn Fn(&Context, &Backward<'_>) -> Result<Vec<Option<Handle>>> + Send + Sync;
 
 /// How something that was recorded is differentiated.
 #[derive(Clone)]

@@ -79,6 +79,10 @@ impl Tape {
         Pause::of(|id| id == self.recording.switch.id)
     }
 
+    pub(crate) fn is_paused(&self) -> bool {
+        self.recording.switch.is_paused()
+    }
+
     /// Ends the recording, and keeps what was recorded.
     pub fn stop(&self) {
         self.recording.switch.stop();

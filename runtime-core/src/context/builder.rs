@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use tensorweir_filesystem::blocking::FileSystem;
 use tensorweir_monitoring::Registry;
 
+use super::switches::Switches;
 use super::{Context, Inner};
 use crate::Result;
 use crate::device::Devices;
@@ -26,6 +27,7 @@ pub struct ContextBuilder {
     cpu_devices: Option<usize>,
     soft_placement: bool,
     log_placement: bool,
+    switches: Switches,
     in_flight: Option<usize>,
     threads: Option<usize>,
     thread_options: ThreadOptions,
@@ -75,6 +77,18 @@ impl ContextBuilder {
         self
     }
 
+    /// The first value of [`Context::set_run_eager_op_as_function`]; off by default.
+    pub fn run_eager_op_as_function(mut self, on: bool) -> Self {
+        self.switches.op_as_function = on.into();
+        self
+    }
+
+    /// The first value of [`Context::set_jit_compile_rewrite`]; off by default.
+    pub fn jit_compile_rewrite(mut self, on: bool) -> Self {
+        self.switches.jit = on.into();
+        self
+    }
+
     /// Makes the default executor an [async one](Context::async_executor) with this bound.
     pub fn asynchronous(mut self, in_flight: usize) -> Self {
         self.in_flight = Some(in_flight);
@@ -113,7 +127,7 @@ impl ContextBuilder {
             Some(limit) => Executor::start(&options, limit, metrics.queued_ops.clone())?,
             None => Executor::sync(),
         };
-        Ok(Context(Arc::new(Inner {
+        let inner = Inner {
             id: NEXT_ID.fetch_add(1, Relaxed),
             op_metrics: ops.iter().map(|_| OnceLock::new()).collect(),
             ops,
@@ -122,9 +136,11 @@ impl ContextBuilder {
             devices: Devices::new(self.cpu_devices.unwrap_or(1), self.soft_placement, self.log_placement)?,
             executors: Executors::new(executor),
             pool: own_pool.then(|| options.pool(self.threads).map(Arc::new)).transpose()?,
+            switches: self.switches,
             thread_options: options,
             filesystem: self.filesystem,
             max_record_size: self.max_record_size.unwrap_or(DEFAULT_MAX_RECORD_SIZE),
-        })))
+        };
+        Ok(Context(Arc::new(inner), Some(Arc::default())))
     }
 }

@@ -50,7 +50,10 @@ impl Context {
     /// Whether an op on ready tensors simply runs here and now, as [`route`](Self::route) would conclude.
     #[inline]
     fn is_plain(&self) -> bool {
-        !scope::any() && !self.0.executors.default().is_async() && !self.0.devices.logs_placement()
+        !scope::any()
+            && !self.0.executors.default().is_async()
+            && !self.0.devices.logs_placement()
+            && !self.runs_eager_op_as_function()
     }
 
     /// Decides where an op goes. Every way of running one, other than at once, branches off here.
@@ -62,6 +65,15 @@ impl Context {
         inputs: &[&Handle],
         metrics: Option<&Arc<OpMetrics>>,
     ) -> Result<Outputs<Handle>> {
+        if let Some(tracer) = self.tracer()
+            && let Some(outputs) = tracer.op(op, attrs, inputs)?
+        {
+            autodiff::record(self, op, attrs, inputs, &outputs)?;
+            return Ok(outputs);
+        }
+        if let Some(symbol) = inputs.iter().find_map(|input| input.as_symbol()) {
+            return Err(symbol.escaped().context(op.name()));
+        }
         let placed = self
             .place(op, attrs, inputs)
             .and_then(|(device, explicit)| Ok((self.admit(op, &device, inputs)?, device, explicit)));
@@ -81,6 +93,10 @@ impl Context {
         let Call { op, attrs, inputs, device, .. } = *call;
         if self.0.devices.logs_placement() {
             tracing::info!("Executing op {} in device {}", op.name(), device.name());
+        }
+        let wraps = self.runs_eager_op_as_function() && !executor.is_async() && !inputs.is_empty();
+        if let (true, Kind::Cpu(cpu), Some(functions)) = (wraps, device.kind(), &self.1) {
+            return functions.run(self, op, attrs, inputs, *cpu);
         }
         match device.kind() {
             Kind::Cpu(cpu) => executor.submit(Task {

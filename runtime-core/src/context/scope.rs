@@ -2,16 +2,20 @@
 
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use super::Context;
 use crate::device::DeviceName;
 use crate::executor::Executor;
+use crate::trace::Tracer;
 
 pub(crate) enum Setting {
     /// `None` lifts the placement of outer scopes.
     Device(Option<Arc<DeviceName>>),
     Executor(Executor),
+    /// `None` lifts the traces of outer scopes.
+    Trace(Option<Rc<Tracer>>),
 }
 
 struct Entry {
@@ -31,7 +35,7 @@ pub(super) fn any() -> bool {
     ANY.get()
 }
 
-/// Keeps a placement or an executor in force on this thread. Scopes nest, and may end in any order.
+/// Keeps a setting, such as a placement or an executor, in force on this thread. Scopes nest, and may end in any order.
 #[derive(Debug)]
 #[must_use = "the scope ends when this is dropped"]
 pub struct Scope {

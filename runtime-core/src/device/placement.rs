@@ -59,7 +59,7 @@ impl Context {
     fn requested(&self) -> Option<Arc<DeviceName>> {
         self.setting(|setting| match setting {
             Setting::Device(name) => Some(name.clone()),
-            Setting::Executor(_) => None,
+            _ => None,
         })?
     }
 

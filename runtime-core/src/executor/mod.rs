@@ -157,7 +157,7 @@ impl Context {
     pub fn executor(&self) -> Executor {
         let installed = self.setting(|setting| match setting {
             Setting::Executor(executor) => Some(executor.clone()),
-            Setting::Device(_) => None,
+            _ => None,
         });
         installed.unwrap_or_else(|| self.executors().default.clone())
     }

@@ -9,12 +9,15 @@ mod dataset;
 mod devices;
 mod executors;
 mod images;
+mod lists;
 mod npy;
+mod op_list;
 mod ops;
 mod parse;
 mod records;
 mod stages;
 mod tensorflow;
+mod trace;
 mod variables;
 
 use std::path::{Path, PathBuf};

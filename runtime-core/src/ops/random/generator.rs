@@ -1,6 +1,7 @@
 //! A source of fresh seeds for the stateless ops.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use crate::error::invalid;
@@ -10,7 +11,8 @@ use crate::{Dims, Operand};
 
 /// Draws random tensors, the same ones for the same seed on any number of threads.
 ///
-/// Draw `n`, counting from 0, is what TensorFlow's stateless op gives for the seed `[seed, n]`.
+/// Draw `n`, counting from 0, is what TensorFlow's stateless op gives for the seed `[seed, n]`. A
+/// [traced](Context::trace) function makes its draws anew in each call.
 ///
 /// ```
 /// use tensorweir_runtime_core::{Context, DType, Generator};
@@ -22,15 +24,28 @@ use crate::{Dims, Operand};
 /// # Ok::<(), tensorweir_runtime_core::Error>(())
 /// ```
 #[derive(Debug)]
-pub struct Generator {
+pub struct Generator(Arc<Seeds>);
+
+/// What a generator shares with the functions that were traced with it.
+#[derive(Debug)]
+pub(crate) struct Seeds {
     seed: i64,
     draws: AtomicI64,
+}
+
+impl Seeds {
+    pub(crate) fn next(self: &Arc<Self>, cx: &Context) -> Result<Handle> {
+        match cx.tracer() {
+            Some(tracer) => tracer.seed(self),
+            None => Ok(Tensor::vector([self.seed, self.draws.fetch_add(1, Ordering::Relaxed)]).into()),
+        }
+    }
 }
 
 impl Generator {
     /// A generator that has made no draws.
     pub fn new(seed: u64) -> Self {
-        Self { seed: seed as i64, draws: AtomicI64::new(0) }
+        Self(Arc::new(Seeds { seed: seed as i64, draws: AtomicI64::new(0) }))
     }
 
     /// Floats in `[0, 1)`.
@@ -41,7 +56,7 @@ impl Generator {
     /// `int64` values in `range`, which must not be empty.
     pub fn integers(&self, cx: &Context, range: Range<i64>, dims: impl Dims) -> Result<Handle> {
         let [low, high] = [range.start, range.end].map(|bound| Handle::from(Tensor::scalar(bound)));
-        cx.op("StatelessRandomUniformInt", &[&dims.to_vector(), &self.next_seed(), &low, &high])
+        cx.op("StatelessRandomUniformInt", &[&dims.to_vector(), &self.0.next(cx)?, &low, &high])
     }
 
     /// Normal floats, with mean 0 and deviation 1.
@@ -69,10 +84,6 @@ impl Generator {
     }
 
     fn floats(&self, cx: &Context, op: &str, dtype: DType, dims: &dyn Dims) -> Result<Handle> {
-        cx.execute_one(op, &[&dims.to_vector(), &self.next_seed()], Attrs::new().with("dtype", dtype))
-    }
-
-    fn next_seed(&self) -> Handle {
-        Tensor::vector([self.seed, self.draws.fetch_add(1, Ordering::Relaxed)]).into()
+        cx.execute_one(op, &[&dims.to_vector(), &self.0.next(cx)?], Attrs::new().with("dtype", dtype))
     }
 }

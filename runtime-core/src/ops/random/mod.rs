@@ -5,6 +5,7 @@ mod philox;
 mod stateless;
 
 pub use generator::Generator;
+pub(crate) use generator::Seeds;
 
 use crate::op::OpDef;
 

@@ -1,22 +1,29 @@
-//! The gradients of reductions. They need the input's rank and the axes, but not the lengths.
+//! The gradients of reductions. What is not known of the shape or the axes is left to ops.
 
 use smallvec::SmallVec;
 
 use super::fold::{reduced_axes, remaining};
-use crate::error::invalid;
 use crate::op::{Attrs, Backward};
 use crate::{Axes, Context, DType, Handle, Result, Shape, Tensor};
 
 type Gradients = Result<Vec<Option<Handle>>>;
 
-fn reduced(op: &Backward<'_>) -> Result<SmallVec<[bool; 8]>> {
-    let rank = op.inputs[0].shape().rank().ok_or_else(|| invalid!("the gradient needs the input's rank"))?;
-    reduced_axes(op.inputs[1].tensor()?, rank)
+/// Whether each axis is reduced, if the rank and the axes are known now.
+fn known_mask(op: &Backward<'_>) -> Result<Option<SmallVec<[bool; 8]>>> {
+    let known = op.inputs[1].as_ready().zip(op.inputs[0].shape().rank());
+    known.map(|(axes, rank)| reduced_axes(axes, rank)).transpose()
 }
 
-/// The reduced axes, in ascending order.
-fn axes(op: &Backward<'_>) -> Result<Vec<i32>> {
-    Ok((0..).zip(reduced(op)?).filter_map(|(axis, reduced)| reduced.then_some(axis)).collect())
+fn listed(mask: &[bool]) -> impl Iterator<Item = i32> {
+    (0..).zip(mask).filter_map(|(axis, reduced)| reduced.then_some(axis))
+}
+
+/// As [`known_mask`], computed by ops.
+fn mask(cx: &Context, op: &Backward<'_>) -> Result<Handle> {
+    let rank = cx.cast(cx.op("Rank", &[&op.inputs[0]])?, DType::I64)?;
+    let axes = cx.floor_mod(cx.cast(cx.reshape(&op.inputs[1], [-1])?, DType::I64)?, cx.maximum(&rank, 1)?)?;
+    let hits = cx.equal(cx.expand_dims(cx.range(0, &rank, 1)?, 1)?, axes)?;
+    cx.op("Any", &[&hits, &Tensor::scalar(1).into()])
 }
 
 /// Makes a value that is shaped like the output broadcast against the input.
@@ -24,9 +31,12 @@ fn with_kept_axes(cx: &Context, op: &Backward<'_>, y: &Handle) -> Result<Handle>
     if op.attrs.bool("keep_dims")? || y.shape().rank() == Some(0) {
         return Ok(y.clone());
     }
-    match op.inputs[0].shape().to_shape() {
-        Some(shape) => cx.reshape(y, remaining(shape.dims(), &reduced(op)?, Some(1)).collect::<Shape>()),
-        None => axes(op)?.into_iter().try_fold(y.clone(), |y, axis| cx.expand_dims(y, axis.into())),
+    match (known_mask(op)?, op.inputs[0].shape().to_shape()) {
+        (Some(mask), Some(shape)) => {
+            cx.reshape(y, remaining(shape.dims(), &mask, Some(1)).collect::<Shape>())
+        }
+        (Some(mask), None) => listed(&mask).try_fold(y.clone(), |y, axis| cx.expand_dims(y, axis.into())),
+        (None, _) => cx.reshape(y, cx.select(mask(cx, op)?, 1, cx.shape(&op.inputs[0])?)?),
     }
 }
 
@@ -69,13 +79,37 @@ pub(super) fn extreme(cx: &Context, op: &Backward<'_>) -> Gradients {
 pub(super) fn product(cx: &Context, op: &Backward<'_>) -> Gradients {
     op.each(|_| {
         let (mut dx, mut rest) = (with_kept_axes(cx, op, op.dy()?)?, op.inputs[0].clone());
-        for axis in axes(op)? {
-            for reverse in [false, true] {
-                let attrs = Attrs::new().with("exclusive", true).with("reverse", reverse);
-                dx = cx.mul(dx, cx.execute_one("Cumprod", &[&rest, &Tensor::scalar(axis).into()], attrs)?)?;
-            }
+        let Some(mask) = known_mask(op)? else {
+            return cx.mul(dx, others_on_any_axes(cx, &rest, &mask(cx, op)?)?).map(Some);
+        };
+        for axis in listed(&mask) {
+            dx = cx.mul(dx, others(cx, &rest, axis)?)?;
             rest = cx.prod(rest, Axes::keep(axis))?;
         }
         Ok(Some(dx))
     })
+}
+
+/// For each element, the product of the others along `axis`.
+fn others(cx: &Context, x: &Handle, axis: i32) -> Result<Handle> {
+    let scan = |reverse: bool| {
+        let attrs = Attrs::new().with("exclusive", true).with("reverse", reverse);
+        cx.execute_one("Cumprod", &[x, &Tensor::scalar(axis).into()], attrs)
+    };
+    cx.mul(scan(false)?, scan(true)?)
+}
+
+/// As [`others`], along all the axes in `mask`, which are moved to the front and made one.
+fn others_on_any_axes(cx: &Context, x: &Handle, mask: &Handle) -> Result<Handle> {
+    let before = |flags: &Handle| {
+        cx.execute_one("Cumsum", &[flags, &Tensor::scalar(0).into()], Attrs::new().with("exclusive", true))
+    };
+    let (reduced, shape) = (cx.cast(mask, DType::I64)?, cx.shape(x)?);
+    let behind = cx.add(before(&cx.sub(1, &reduced)?)?, cx.sum(&reduced, 0)?)?;
+    let places = cx.select(mask, before(&reduced)?, behind)?;
+    let moved = cx.transpose(x, cx.op("InvertPermutation", &[&places])?)?;
+    let (rows, columns) =
+        (cx.prod(cx.select(mask, &shape, 1)?, 0)?, cx.prod(cx.select(mask, 1, &shape)?, 0)?);
+    let matrix = cx.reshape(&moved, cx.stack(&[&rows, &columns], 0)?)?;
+    cx.transpose(cx.reshape_like(others(cx, &matrix, 0)?, &moved)?, places)
 }

@@ -14,10 +14,9 @@ fn weighted_sum(cx: &Context, tensors: Vec<Option<Handle>>) -> Result<Handle> {
     let mut total = cx.constant(0, DType::F64)?;
     for (index, tensor) in tensors.iter().enumerate() {
         let Some(tensor) = tensor.as_ref().filter(|tensor| tensor.dtype().is_float()) else { continue };
-        let shape = tensor.tensor()?.shape().clone();
-        let weights = (0..shape.elements()?).map(|at| ((at + index) as f64).cos()).collect();
-        total =
-            cx.add(total, cx.sum(cx.mul(cx.cast(tensor, DType::F64)?, Tensor::new(shape, weights)?)?, ..)?)?;
+        let positions = cx.cast(cx.range(0_i64, cx.prod(cx.shape(tensor)?, 0)?, 1)?, DType::F64)?;
+        let weights = cx.reshape_like(cx.cos(cx.add(positions, index as f64)?)?, tensor)?;
+        total = cx.add(total, cx.sum(cx.mul(cx.cast(tensor, DType::F64)?, weights)?, ..)?)?;
     }
     Ok(total)
 }
@@ -29,7 +28,12 @@ fn target(cx: &Context, case: &Case, inputs: &[Handle]) -> Result<Handle> {
 }
 
 /// The gradients of the float inputs.
-fn differentiate(cx: &Context, case: &Case, inputs: &[Handle], order: usize) -> Result<Vec<Option<Handle>>> {
+pub(super) fn differentiate(
+    cx: &Context,
+    case: &Case,
+    inputs: &[Handle],
+    order: usize,
+) -> Result<Vec<Option<Handle>>> {
     let sources: Vec<_> = inputs.iter().filter(|input| input.dtype().is_float()).collect();
     let tape = cx.tape();
     sources.iter().for_each(|&source| tape.watch(source));
@@ -41,11 +45,11 @@ fn differentiate(cx: &Context, case: &Case, inputs: &[Handle], order: usize) -> 
 }
 
 /// No gradient and a gradient of zeros say the same.
-fn dense(gradient: Option<&Tensor>, input: &Tensor) -> Tensor {
+pub(super) fn dense(gradient: Option<&Tensor>, input: &Tensor) -> Tensor {
     gradient.cloned().unwrap_or_else(|| Tensor::zeros(input.dtype(), input.shape().clone()).unwrap())
 }
 
-fn floats(case: &Case) -> impl Iterator<Item = (usize, &Tensor)> {
+pub(super) fn floats(case: &Case) -> impl Iterator<Item = (usize, &Tensor)> {
     case.inputs.iter().enumerate().filter(|(_, input)| input.dtype().is_float())
 }
 

@@ -2,6 +2,7 @@
 
 mod case;
 mod gradients;
+mod traced;
 
 use std::collections::BTreeSet;
 
@@ -85,6 +86,10 @@ fn every_op_has_a_case() {
     let tested: BTreeSet<_> = cases().into_iter().map(|case| case.op).collect();
     let untested =
         OpRegistry::builtin().iter().filter(|op| !op.is_stateful()).map(|op| op.name()).collect::<Vec<_>>();
+    // A fixture cannot hold a list either.
+    let untested: Vec<_> = untested.into_iter().filter(|op| !op.contains("TensorList")).collect();
+    // The optimizer's tests compare fused ops with the ops that they replace.
+    let untested: Vec<_> = untested.into_iter().filter(|op| !op.starts_with("_Fused")).collect();
     let untested: Vec<_> =
         untested.iter().filter(|&&op| !tested.contains(op) && !TESTED_ELSEWHERE.contains(&op)).collect();
     assert!(untested.is_empty() || std::env::var_os("FAMILY").is_some(), "{untested:?}");
