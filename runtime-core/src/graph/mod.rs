@@ -2,8 +2,12 @@
 
 mod check;
 pub(crate) mod decode;
+mod encode;
+mod import;
+pub mod infer;
 mod layout;
 mod node;
+mod types;
 
 use std::collections::BTreeMap;
 use std::ops::Index;
@@ -11,6 +15,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
+pub use self::import::{ImportOptions, Imported};
 pub use self::node::{Function, Node, NodeId, Output};
 use crate::error::invalid;
 use crate::proto::Versions;

@@ -267,6 +267,11 @@ impl OpDef {
         Ok(iter::zip(dtypes, shapes).map(|(dtype, shape)| Spec::new(dtype, shape)).collect())
     }
 
+    /// The shape function alone, for an op that is built on this one.
+    pub(crate) fn shapes(&self, attrs: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
+        (self.shape)(attrs, inputs)
+    }
+
     /// `attrs` come from [`bind`](Self::bind) with the types of `inputs`.
     pub(crate) fn compute(&self, attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
         (self.kernel)(attrs, inputs)

@@ -1,6 +1,7 @@
 //! The built-in ops. A file holds an op's definition, shape function, kernel and gradient.
 
 mod array;
+mod bitcast;
 mod cast;
 mod control;
 mod decode_raw;
@@ -22,8 +23,25 @@ pub(crate) use random::Seeds;
 
 use crate::op::OpDef;
 
-pub(crate) static FAMILIES: &[&[&OpDef]] =
-    &[array::OPS, random::OPS, BASIC, linalg::OPS, list::OPS, nn::OPS, fused::OPS, image::OPS, math::OPS, reduce::OPS, state::OPS, control::OPS];
+pub(crate) static FAMILIES: &[&[&OpDef]] = &[
+    array::OPS,
+    random::OPS,
+    BASIC,
+    linalg::OPS,
+    list::OPS,
+    nn::OPS,
+    fused::OPS,
+    image::OPS,
+    math::OPS,
+    reduce::OPS,
+    state::OPS,
+    control::OPS,
+];
 
-static BASIC: &[&OpDef] =
-    &[&cast::CAST, &decode_raw::DECODE_RAW, &parse::PARSE_EXAMPLE, &parse::PARSE_SEQUENCE_EXAMPLE];
+static BASIC: &[&OpDef] = &[
+    &bitcast::BITCAST,
+    &cast::CAST,
+    &decode_raw::DECODE_RAW,
+    &parse::PARSE_EXAMPLE,
+    &parse::PARSE_SEQUENCE_EXAMPLE,
+];

@@ -16,7 +16,8 @@ pub struct Item {
 impl Item {
     /// Looks up the names, as a session's run does.
     pub fn new(graph: Graph, feeds: &[&str], fetches: &[&str], targets: &[&str]) -> crate::Result<Self> {
-        let find = |names: &[&str]| names.iter().map(|name| graph.output(name)).collect::<Result<Vec<_>, _>>();
+        let find =
+            |names: &[&str]| names.iter().map(|name| graph.output(name)).collect::<Result<Vec<_>, _>>();
         let (feeds, fetches) = (find(feeds)?, find(fetches)?);
         let targets = find(targets)?.iter().map(|target| target.node).collect();
         Ok(Self { graph, feeds, fetches, targets })

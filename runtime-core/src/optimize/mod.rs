@@ -1,19 +1,123 @@
 //! Rewrites a graph so that it gives the same results with less work.
+//!
+//! Each [`Pass`] is one sweep over the nodes, inputs first. What a pass cannot prove, it leaves alone, so a
+//! node that would fail is still there to fail when it runs.
 
+mod arithmetic;
+mod batch_norm;
+mod common;
+mod dependencies;
+mod fold;
+mod fuse;
+mod inline;
 mod item;
+mod layer;
+mod options;
+mod pack;
+mod pad;
+mod plugin;
 mod prune;
+mod sweep;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::mem;
+use std::sync::Arc;
+use std::time::Instant;
 
 pub use item::Item;
+pub use options::{Options, Pass};
+pub use plugin::{Plugin, TriState};
 
+use self::sweep::Sweep;
+use crate::graph::{Function, Graph};
+use crate::op::AttrValue;
 use crate::{Context, Result};
 
-/// How to optimize.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Options {}
+/// Optimizes the item's graph and the functions that it calls, and points its feeds, fetches and targets at
+/// the new nodes. Only a plug-in can make this fail.
+pub fn run(cx: &Context, item: &mut Item, options: &Options) -> Result<()> {
+    let options = options.for_graph(&item.graph);
+    rewrite(cx, item, &options);
+    if options.runs(Pass::Inline) {
+        rewrite_functions(cx, &mut item.graph, &options.for_functions());
+    }
+    options.plugins.iter().try_for_each(|plugin| timed(cx, "plugin", || plugin.apply(item)))
+}
 
-/// Optimizes the item's graph, and points its feeds, fetches and targets at the new nodes.
-pub fn run(_: &Context, item: &mut Item, _: &Options) -> Result<()> {
-    prune::run(item);
-    Ok(())
+type Rewrite = fn(&mut Sweep<'_>);
+
+fn timed<T>(cx: &Context, pass: &str, work: impl FnOnce() -> T) -> T {
+    let started = Instant::now();
+    let result = work();
+    cx.metrics().pass_nanos.cell([pass]).increment_by(started.elapsed().as_nanos() as u64);
+    result
+}
+
+fn rewrite(cx: &Context, item: &mut Item, options: &Options) {
+    let prunes = options.runs(Pass::Prune);
+    let is_cut = timed(cx, Pass::Prune.name(), || {
+        let is_cut = prune::cut_at_feeds(cx.ops(), item);
+        prune::run(item, prunes);
+        is_cut
+    });
+    // A fed tensor need not be what its node computes, so nothing may be concluded from that node.
+    if !is_cut {
+        return;
+    }
+    let passes: [(Pass, Rewrite); 10] = [
+        (Pass::Inline, inline::run),
+        (Pass::Dependencies, dependencies::run),
+        (Pass::FoldConstants, fold::constants),
+        (Pass::FoldShapes, fold::shapes),
+        (Pass::Arithmetic, arithmetic::run),
+        (Pass::CommonSubexpressions, common::run),
+        (Pass::PackWeights, pack::run),
+        (Pass::FoldPad, pad::run),
+        (Pass::FoldBatchNorm, batch_norm::run),
+        (Pass::Fuse, fuse::run),
+    ];
+    for (pass, run) in passes.into_iter().filter(|&(pass, _)| options.runs(pass)) {
+        timed(cx, pass.name(), || {
+            let mut sweep = Sweep::new(cx.ops(), options, item);
+            run(&mut sweep);
+            sweep.finish();
+            prune::run(item, prunes);
+        });
+    }
+}
+
+/// The names of the functions that a graph's nodes refer to.
+fn callees(graph: &Graph) -> Vec<String> {
+    let values = graph.nodes.iter().flat_map(|node| node.attrs.iter());
+    let names = values.flat_map(|(_, value)| match value {
+        AttrValue::Func(name) => std::slice::from_ref(name),
+        AttrValue::Funcs(names) => names,
+        _ => &[],
+    });
+    names.map(|name| name.0.clone()).collect()
+}
+
+fn rewrite_functions(cx: &Context, graph: &mut Graph, options: &Options) {
+    let (mut waiting, mut seen) = (callees(graph), BTreeSet::new());
+    while let Some(name) = waiting.pop() {
+        let Some(function) = graph.library.get(&name).filter(|_| seen.insert(name.clone())) else { continue };
+        let Function { name: own_name, body, params, results, control_results } = Function::clone(function);
+        let (labels, fetches): (Vec<_>, _) = results.into_iter().unzip();
+        let feeds = params.iter().map(|param| param.output(0)).collect();
+        let mut item = Item { graph: body, feeds, fetches, targets: control_results };
+        item.graph.library = mem::take(&mut graph.library);
+        rewrite(cx, &mut item, options);
+        graph.library = mem::take(&mut item.graph.library);
+        waiting.extend(callees(&item.graph));
+        let function = Function {
+            name: own_name,
+            body: item.graph,
+            params: item.feeds.iter().map(|feed| feed.node).collect(),
+            results: labels.into_iter().zip(item.fetches).collect(),
+            control_results: item.targets,
+        };
+        graph.library.insert(name, Arc::new(function));
+    }
 }

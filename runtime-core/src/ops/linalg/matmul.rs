@@ -8,7 +8,7 @@ use crate::op::{Arg, AttrDef, Attrs, Backward, OpDef, Outputs};
 use crate::tensor::{Primitive, Real, allocate, dispatch};
 use crate::{Context, DType, Handle, PartialShape, Result, Shape, Tensor};
 
-pub(super) static MAT_MUL: OpDef = OpDef::new(
+pub(crate) static MAT_MUL: OpDef = OpDef::new(
     "MatMul",
     |attrs, inputs| Ok(vec![PLAIN.shape(attrs, &inputs[0].shape, &inputs[1].shape)?]),
     |attrs, inputs| PLAIN.kernel(attrs, inputs),

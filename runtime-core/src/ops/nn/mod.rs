@@ -5,9 +5,16 @@ mod bias;
 mod conv;
 mod layout;
 mod loss;
+mod older_norms;
+mod patches;
 mod pool;
 mod softmax;
+mod squares;
+mod volume;
 mod window;
+
+pub(super) use conv::{CONV, DEPTHWISE, Kind as ConvKind, Plan as ConvPlan};
+pub(super) use window::Sliding;
 
 use crate::op::OpDef;
 
@@ -30,4 +37,12 @@ pub(super) static OPS: &[&OpDef] = &[
     &pool::AVG_POOL,
     &pool::AVG_POOL_GRAD,
     &batch_norm::BATCH_NORM,
+    &older_norms::V1,
+    &older_norms::V2,
+    &patches::PATCHES,
+    &squares::LRN,
+    &squares::L2_LOSS,
+    &volume::CONV_3D,
+    &volume::MAX_POOL_3D,
+    &volume::AVG_POOL_3D,
 ];

@@ -7,7 +7,7 @@ mod dense;
 mod depthwise;
 mod plan;
 
-use plan::{Kind, Plan};
+pub(crate) use plan::{Kind, Plan};
 
 use super::layout::DATA_FORMAT;
 use super::window::{ANY_PADDING, EXPLICIT_PADDINGS, STRIDES, Sliding, four};
@@ -64,7 +64,7 @@ impl Kind {
 
 macro_rules! convolutions {
     ($($op:ident: $kind:ident $role:ident $attrs:expr;)*) => {$(
-        pub(super) static $op: OpDef = OpDef::new(
+        pub(crate) static $op: OpDef = OpDef::new(
             Kind::$kind.names()[Role::$role as usize],
             |attrs, inputs| shape(Kind::$kind, Role::$role, attrs, inputs),
             |attrs, inputs| kernel(Kind::$kind, Role::$role, attrs, inputs),

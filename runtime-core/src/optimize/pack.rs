@@ -1,0 +1,23 @@
+//! Transposes a product's constant weights ahead of time, so that they lie as the fused kernel takes them.
+
+use super::sweep::Sweep;
+use crate::Tensor;
+use crate::op::Attrs;
+
+pub(super) fn run(sweep: &mut Sweep<'_>) {
+    sweep.each(|sweep, id| {
+        let node = sweep.node(id);
+        let ("MatMul", &[_, weights], Ok(true)) = (node.op(), node.inputs(), node.attrs.bool("transpose_b"))
+        else {
+            return None;
+        };
+        // Shared weights would be held twice.
+        let weights = sweep.constant(weights).filter(|_| sweep.facts(weights.node).uses == 1)?;
+        let (transpose, order) = (sweep.ops.get("Transpose").ok()?, Tensor::vector([1_i32, 0]));
+        let attrs = transpose.bind(&[weights.dtype(), order.dtype()], Attrs::new()).ok()?;
+        let packed = transpose.compute(&attrs, &[weights, &order]).ok()?.pop()?;
+        sweep.node_mut(id).inputs[1] = sweep.add_constant(id, "packed", packed)?;
+        sweep.set(id, "transpose_b", false);
+        Some(())
+    });
+}

@@ -1,0 +1,30 @@
+//! Makes zero padding part of the convolution that follows.
+
+use super::sweep::Sweep;
+
+pub(super) fn run(sweep: &mut Sweep<'_>) {
+    sweep.each(|sweep, id| {
+        let node = sweep.node(id);
+        let ("Conv2D" | "DepthwiseConv2dNative", &[padded, filter], Ok("VALID")) =
+            (node.op(), node.inputs(), node.attrs.string("padding"))
+        else {
+            return None;
+        };
+        let pad = sweep.node(padded.node);
+        let ("Pad", &[images, amounts], []) = (pad.op(), pad.inputs(), pad.control()) else { return None };
+        let amounts = sweep.constant(amounts).filter(|amounts| amounts.shape().dims() == [4, 2])?;
+        let amounts = amounts.to_indices().ok()?.to_vec();
+        let channels = if matches!(node.attrs.string("data_format"), Ok("NCHW")) { 2 } else { 6 };
+        let is_spatial = [0, 1, channels, channels + 1].iter().all(|&at| amounts[at] == 0);
+        let is_valid = amounts.iter().all(|amount| (0..=i32::MAX.into()).contains(amount));
+        // A kernel may skip its own padding, where zero times infinity would have made NaN.
+        let is_finite =
+            sweep.constant(filter)?.as_slice::<f32>().ok()?.iter().all(|weight| weight.is_finite());
+        if is_spatial && is_valid && is_finite {
+            sweep.node_mut(id).inputs[0] = images;
+            sweep.set(id, "padding", "EXPLICIT");
+            sweep.set(id, "explicit_paddings", amounts);
+        }
+        Some(())
+    });
+}

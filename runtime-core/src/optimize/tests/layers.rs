@@ -1,0 +1,82 @@
+use super::*;
+
+fn convolve(b: &mut Builder, op: &str, x: Output, filter: [usize; 4]) -> Output {
+    let filter = b.constant(random(&filter, -1.0));
+    b.with(op, &[x, filter], Attrs::new().with("strides", [1, 2, 1, 1]).with("padding", "VALID"))
+}
+
+/// As Keras 3 spells it.
+fn normalize(b: &mut Builder, x: Output, channels: usize) -> Output {
+    let [mean, variance, offset] = [-1.0, 0.0, 4.0].map(|base| {
+        let vector = b.constant(random(&[channels], base));
+        b.by("Reshape", vector, Tensor::vector([1, 1, 1, -1]))
+    });
+    let inverse = b.op("Rsqrt", &[variance]);
+    let shift = b.op("Mul", &[mean, inverse]);
+    let (shift, scaled) = (b.op("Sub", &[offset, shift]), b.op("Mul", &[x, inverse]));
+    b.op("AddV2", &[scaled, shift])
+}
+
+#[test]
+fn a_mobile_block_becomes_two_nodes() {
+    let mut b = Builder::new(&[2, 9, 6, 3]);
+    let x = b.x;
+    let y = convolve(&mut b, "Conv2D", x, [1, 1, 3, 4]);
+    let y = normalize(&mut b, y, 4);
+    let y = b.op("Relu6", &[y]);
+    let y = b.by("Pad", y, Tensor::new([4, 2], vec![0, 0, 0, 1, 2, 1, 0, 0]).unwrap());
+    let y = convolve(&mut b, "DepthwiseConv2dNative", y, [3, 3, 4, 2]);
+    let y = normalize(&mut b, y, 8);
+    let y = b.op("Relu", &[y]);
+    let without = |pass| b.checked(&[y], &Options::default().without(pass));
+    assert_eq!(b.checked(&[y], &Options::default()), "_FusedConv2D _FusedDepthwiseConv2dNative");
+    assert_eq!(without(Pass::FoldPad), "_FusedConv2D Pad _FusedDepthwiseConv2dNative");
+    assert_eq!(without(Pass::Fuse), "_FusedConv2D Relu6 _FusedDepthwiseConv2dNative Relu");
+    assert_eq!(without(Pass::FoldBatchNorm), "Conv2D Mul AddV2 Relu6 DepthwiseConv2dNative Mul AddV2 Relu");
+}
+
+#[test]
+fn batch_norm_folds_unless_it_trains_or_its_moments_are_used() {
+    for is_training in [false, true] {
+        let mut b = Builder::new(&[1, 5, 5, 2]);
+        let x = b.x;
+        let mut inputs = vec![convolve(&mut b, "Conv2D", x, [2, 2, 2, 3])];
+        inputs.extend([1.0, -2.0, -1.0, 0.0].map(|base| b.constant(random(&[3], base))));
+        let attrs = Attrs::new().with("is_training", is_training).with("epsilon", 0.25_f32);
+        let y = b.with("FusedBatchNormV3", &inputs, attrs);
+        let kept = "Conv2D FusedBatchNormV3";
+        assert_eq!(b.checked(&[y], &Options::default()), if is_training { kept } else { "_FusedConv2D" });
+        assert_eq!(b.checked(&[y, y.node.output(1)], &Options::default()), kept);
+    }
+}
+
+#[test]
+fn a_dense_layer_is_packed_and_fused_up_to_what_is_fetched() {
+    let mut b = Builder::new(&[3, 4]);
+    let weights = b.constant(random(&[5, 4], -1.0));
+    let product = b.with("MatMul", &[b.x, weights], Attrs::new().with("transpose_b", true));
+    let biased = b.by("BiasAdd", product, random(&[5], -1.0));
+    let y = b.op("Relu", &[biased]);
+    let all = Options::default();
+    assert_eq!(b.checked(&[y], &all), "_FusedMatMul");
+    assert_eq!(b.checked(&[y], &all.clone().without(Pass::FoldBatchNorm)), "_FusedMatMul");
+    assert_eq!(b.checked(&[y, biased], &all), "_FusedMatMul Relu");
+    assert_eq!(b.checked(&[y, product], &all), "MatMul BiasAdd Relu");
+    assert_eq!(b.checked(&[y], &all.without(Pass::PackWeights)), "MatMul BiasAdd Relu");
+}
+
+#[test]
+fn only_finite_constants_by_channel_fold() {
+    for (op, value, want) in [
+        ("RealDiv", random(&[1, 3], 0.0), "_FusedMatMul"),
+        ("Sub", random(&[], 0.0), "_FusedMatMul"),
+        ("Mul", random(&[3, 1], 0.0), "MatMul Mul"),
+        ("AddV2", random(&[1, 1, 3], 0.0), "MatMul AddV2"),
+        ("Mul", Tensor::scalar(f32::INFINITY), "MatMul Mul"),
+    ] {
+        let mut b = Builder::new(&[3, 4]);
+        let product = b.by("MatMul", b.x, random(&[4, 3], -1.0));
+        let y = b.by(op, product, value);
+        assert_eq!(b.checked(&[y], &Options::default()), want);
+    }
+}
