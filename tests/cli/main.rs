@@ -5,6 +5,7 @@ mod demo;
 mod files;
 mod flags;
 mod metrics;
+mod models;
 mod records;
 mod serve;
 mod tools;

@@ -6,7 +6,7 @@ use tensorweir::runtime::tfrecord::RecordWriter;
 
 use crate::{Folder, weir};
 
-fn write(folder: &Folder, examples: impl IntoIterator<Item = ExampleBuilder>) -> String {
+pub(crate) fn write(folder: &Folder, examples: impl IntoIterator<Item = ExampleBuilder>) -> String {
     let mut writer = RecordWriter::new(Vec::new());
     examples.into_iter().for_each(|example| writer.write(&example.encode()).unwrap());
     folder.write("data.tfrecord", &writer.finish().unwrap())

@@ -5,11 +5,14 @@ mod cat;
 mod cp;
 mod demo;
 mod exit;
+mod inspect;
 mod ls;
 mod metrics;
+mod model;
 mod options;
 mod records;
 mod rm;
+mod run;
 mod scan;
 mod select;
 mod serve;
@@ -55,6 +58,8 @@ enum Command {
   weir records s3://data/train-0.tfrecord | head -n 1
   weir records 's3://data/train-*' --count")]
     Records(records::Args),
+    Run(run::Args),
+    Inspect(inspect::Args),
     Cat(cat::Args),
     Ls(ls::Args),
     Stat(stat::Args),
@@ -75,6 +80,8 @@ fn main() -> ExitCode {
         Command::Serve(args) => serve::run(args),
         Command::Scan(args) => scan::run(args),
         Command::Records(args) => records::run(args),
+        Command::Run(args) => run::run(args),
+        Command::Inspect(args) => inspect::run(args),
         Command::Cat(args) => cat::run(args),
         Command::Ls(args) => ls::run(args),
         Command::Stat(args) => stat::run(args),

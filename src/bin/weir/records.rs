@@ -11,6 +11,7 @@ use tensorweir::runtime::Bytes;
 use tensorweir::runtime::data::RecordBatch;
 
 pub(crate) use input::{InputOptions, batches};
+pub(crate) use json::Item;
 
 /// Print TFRecord files as JSON lines, count their records, or unframe them
 #[derive(Debug, clap::Args)]

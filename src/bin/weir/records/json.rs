@@ -51,7 +51,7 @@ impl Serialize for List<'_> {
 
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Item<'a> {
+pub(crate) enum Item<'a> {
     Number(f32),
     Text(&'a str),
     Binary { base64: String },
@@ -59,7 +59,7 @@ enum Item<'a> {
 
 impl<'a> Item<'a> {
     /// JSON has no number for these, so they take the names of protobuf's JSON mapping.
-    fn float(value: f32) -> Self {
+    pub(crate) fn float(value: f32) -> Self {
         match value {
             f32::INFINITY => Self::Text("Infinity"),
             f32::NEG_INFINITY => Self::Text("-Infinity"),
@@ -69,7 +69,7 @@ impl<'a> Item<'a> {
     }
 
     /// Dark pixels are valid UTF-8, so control characters also mark a string as binary.
-    fn bytes(bytes: &'a [u8]) -> Self {
+    pub(crate) fn bytes(bytes: &'a [u8]) -> Self {
         match str::from_utf8(bytes) {
             Ok(text) if text.chars().all(|c| !c.is_control() || c.is_ascii_whitespace()) => Self::Text(text),
             _ => Self::Binary { base64: BASE64_STANDARD.encode(bytes) },

@@ -1,0 +1,36 @@
+//! How the commands that take a model load it.
+
+use tensorweir::filesystem::parse_size;
+use tensorweir::runtime::model::{LoadOptions, Model};
+use tensorweir::runtime::{Context, ContextBuilder};
+
+use crate::options::ReadOptions;
+use crate::session::Session;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct ModelOptions {
+    /// A SavedModel's folder, or a binary or text GraphDef
+    #[arg(value_name = "MODEL")]
+    model: String,
+
+    /// Which of a SavedModel's graphs, by its tags, with commas [default: the only one, or `serve`]
+    #[arg(long, value_name = "TAGS", value_delimiter = ',')]
+    tags: Vec<String>,
+
+    /// Refuse a graph file larger than this
+    #[arg(long, value_name = "SIZE", default_value = "2GiB", value_parser = parse_size)]
+    max_graph_size: u64,
+
+    #[command(flatten)]
+    read: ReadOptions,
+}
+
+impl ModelOptions {
+    pub(crate) fn load(&self, context: ContextBuilder) -> anyhow::Result<(Session, Context, Model)> {
+        let session = Session::start(&self.read)?;
+        let context = context.filesystem(session.fs.clone()).build()?;
+        let options = LoadOptions::default().tags(&self.tags).max_graph_size(self.max_graph_size);
+        let model = Model::load_with(&context, &self.model, &options)?;
+        Ok((session, context, model))
+    }
+}

@@ -1,0 +1,152 @@
+//! `weir run`: runs a model on arrays, or scores records with it.
+
+mod features;
+mod json;
+mod score;
+
+use std::io::{self, Write};
+use std::num::NonZeroU32;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, bail};
+use tensorweir::filesystem::blocking::FileSystem;
+use tensorweir::filesystem::display_url;
+use tensorweir::runtime::model::Predictor;
+use tensorweir::runtime::session::Config;
+use tensorweir::runtime::{Tensor, npy};
+
+use crate::exit::{Usage, note};
+use crate::model::ModelOptions;
+
+/// Run a TensorFlow model on .npy files, or score TFRecords with it
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  weir run s3://models/mnist --input image=digits.npy --output logits=logits.npy
+  weir run frozen.pb --input x:0=x.npy --repeat 100
+  weir run s3://models/mnist --records 's3://data/test-*' --output probabilities > scores.jsonl")]
+pub(crate) struct Args {
+    /// Feed an input of the signature, or any tensor, from a .npy file; repeat it for each
+    #[arg(long, value_name = "NAME=FILE", value_parser = parse_pair)]
+    input: Vec<(String, String)>,
+
+    /// Write an output or any tensor to a .npy file or, with no file, print it as JSON; repeat it for each
+    /// [default: print every output]
+    #[arg(long, value_name = "NAME[=FILE]")]
+    output: Vec<String>,
+
+    /// Which signature to run [default: serving_default, or the only one]
+    #[arg(long, value_name = "NAME")]
+    signature: Option<String>,
+
+    /// Run the graph as it was saved
+    #[arg(long)]
+    no_optimize: bool,
+
+    /// Run the whole computation this many times, and print the timing
+    #[arg(long, value_name = "N", conflicts_with = "records", value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
+    repeat: Option<u32>,
+
+    #[command(flatten)]
+    scoring: score::ScoreOptions,
+
+    #[command(flatten)]
+    model: ModelOptions,
+}
+
+fn parse_pair(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(name, value)| !name.is_empty() && !value.is_empty());
+    pair.map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("expected two names joined by `=`")
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    let mut outputs: Vec<_> = args
+        .output
+        .iter()
+        .map(|text| text.split_once('=').map_or((text.as_str(), None), |(name, file)| (name, Some(file))))
+        .collect();
+    if args.scoring.is_on() && outputs.iter().any(|(_, file)| file.is_some()) {
+        bail!(Usage("--records prints JSON lines, so --output takes a name and no file".into()));
+    }
+    let (session, context, model) = args.model.load(args.scoring.context())?;
+    let signature = model.signature(args.signature.as_deref())?;
+    if outputs.is_empty() {
+        outputs.extend(signature.outputs.iter().map(|port| (port.name.as_str(), None)));
+    }
+    let names: Vec<_> = outputs.iter().map(|(name, _)| *name).collect();
+    let predictor = model.predictor(signature, Config::default().optimize(!args.no_optimize))?;
+    let inputs = args.input.iter().map(|(name, url)| {
+        Ok((name.as_str(), read(&session.fs, url).with_context(|| format!("input `{name}`"))?))
+    });
+    let inputs = inputs.collect::<anyhow::Result<Vec<_>>>()?;
+    if args.scoring.is_on() {
+        return score::run(&args.scoring, &session.fs, &context, &predictor, &inputs, &names);
+    }
+
+    let runs = args.repeat.and_then(NonZeroU32::new).unwrap_or(NonZeroU32::MIN);
+    let (results, times) = repeat(&predictor, &inputs, &names, runs)?;
+    let (mut files, mut printed) = (Vec::new(), Vec::new());
+    for ((name, file), value) in outputs.into_iter().zip(results) {
+        match file {
+            Some(url) => files.push((name, url, value)),
+            // Whoever only asks for the timing does not want it buried.
+            None if args.repeat.is_some() && args.output.is_empty() => {}
+            None => printed.push((name, value)),
+        }
+    }
+    let line = (!printed.is_empty()).then(|| json::Table::new(&context, printed)).transpose()?;
+    write_all(&session.fs, &files)?;
+    match (&line, args.repeat) {
+        (None, Some(_)) => writeln!(io::stdout(), "{}", timing(times))?,
+        (Some(_), Some(_)) => note(format_args!("{}", timing(times))),
+        _ => {}
+    }
+    line.map_or(Ok(()), |line| line.write(None, &mut io::BufWriter::new(io::stdout().lock())))
+}
+
+fn read(fs: &FileSystem, url: &str) -> anyhow::Result<Tensor> {
+    npy::read(fs.open(url)?).with_context(|| display_url(url).to_string())
+}
+
+/// No file appears until all are ready.
+fn write_all(fs: &FileSystem, files: &[(&str, &str, Tensor)]) -> anyhow::Result<()> {
+    let mut ready = Vec::new();
+    for (name, url, value) in files {
+        let mut writer = fs.create(url)?;
+        npy::write(&mut writer, value).with_context(|| format!("output `{name}`"))?;
+        ready.push(writer);
+    }
+    Ok(ready.into_iter().try_for_each(|writer| writer.finish().map(drop))?)
+}
+
+/// The last run's results, and the time of each.
+fn repeat(
+    predictor: &Predictor,
+    inputs: &[(&str, Tensor)],
+    outputs: &[&str],
+    runs: NonZeroU32,
+) -> anyhow::Result<(Vec<Tensor>, Vec<Duration>)> {
+    let (mut results, mut times) = (Vec::new(), Vec::new());
+    for _ in 0..runs.get() {
+        results.clear();
+        let start = Instant::now();
+        results = predictor.run(inputs, outputs)?;
+        times.push(start.elapsed());
+    }
+    Ok((results, times))
+}
+
+/// The first run also optimizes and plans, so it stands apart.
+fn timing(times: Vec<Duration>) -> String {
+    let mut millis: Vec<_> = times.iter().map(|time| time.as_secs_f64() * 1e3).collect();
+    let runs = millis.len();
+    let Some((first, rest)) = millis.split_first_mut() else { return String::new() };
+    rest.sort_by(f64::total_cmp);
+    match (rest.first(), rest.get(rest.len() / 2), rest.last()) {
+        (Some(min), Some(median), Some(max)) => {
+            format!(
+                "{runs} runs: first {first:.3} ms, then median {median:.3} ms, min {min:.3} ms, max {max:.3} ms"
+            )
+        }
+        _ => format!("1 run: {first:.3} ms"),
+    }
+}
