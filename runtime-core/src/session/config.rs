@@ -35,10 +35,11 @@ impl Config {
 
     /// What `TF_CreateConfig` makes. Unlike it, this changes nothing else in the process.
     pub fn create(jit: bool, allow_gpu_growth: bool, cpu_devices: usize) -> Self {
-        Self::empty().jit(jit).cpu_devices(cpu_devices).change(|proto| {
+        let config = Self::empty().cpu_devices(cpu_devices).change(|proto| {
             proto.gpu_options = Some(GpuOptions { allow_growth: Some(allow_gpu_growth) });
             proto.inter_op_threads = Some(1);
-        })
+        });
+        config.jit(jit)
     }
 
     /// Reads a serialized `ConfigProto`. As in TensorFlow, placement is soft only if it says so.

@@ -173,7 +173,9 @@ impl Program {
         }
         references::lower(&mut item, &order)?;
         if host.config.optimizes {
-            optimize::run(&host.context, &mut item, &host.config.optimizer)?;
+            // Every run checks its feeds.
+            let options = host.config.optimizer.clone().assume_valid_feeds(true);
+            optimize::run(&host.context, &mut item, &options)?;
         }
         let plan = compile::compile(host, &item)?;
         Ok(Plan { library: Library::of(item.graph), ..plan })

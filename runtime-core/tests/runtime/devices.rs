@@ -77,6 +77,13 @@ impl tracing::Subscriber for Log {
     fn exit(&self, _: &span::Id) {}
 }
 
+/// The info lines that `body` logs on this thread.
+pub(crate) fn logged(body: impl FnOnce()) -> Vec<String> {
+    let log = Log::default();
+    tracing::subscriber::with_default(log.clone(), body);
+    log.take()
+}
+
 #[test]
 fn placement_is_logged_while_the_switch_is_on() {
     let (cx, log) = (builder().build().unwrap(), Log::default());
