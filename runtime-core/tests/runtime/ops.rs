@@ -58,8 +58,8 @@ fn reductions_at_the_edges() {
     assert!(float(context.min(&nan, ..)).is_nan() && float(context.max(&nan, 0)).is_nan());
     assert!(float(context.mean(&none, ..)).is_nan());
     assert_eq!(float(context.max(&none, ..)), f32::NEG_INFINITY);
-    assert_eq!(context.sum(&vector([200_u8, 100]), ..).unwrap().to_scalar::<u8>().unwrap(), 44);
-    assert_eq!(context.mean(&vector([200_u8, 100]), ..).unwrap().to_scalar::<u8>().unwrap(), 150);
+    assert_eq!(context.sum(vector([200_u8, 100]), ..).unwrap().to_scalar::<u8>().unwrap(), 44);
+    assert_eq!(context.mean(vector([200_u8, 100]), ..).unwrap().to_scalar::<u8>().unwrap(), 150);
     assert_eq!(context.sum(&nan, Axes::keep(-1)).unwrap().shape(), PartialShape::new([Some(1)]));
     assert_fails(context.sum(&nan, 1), "Sum: axis 1 is out of range for rank 1");
     assert_fails(context.sum(&nan, [0, -1]), "given twice");
@@ -76,7 +76,7 @@ fn casts() {
     let attrs = Attrs::new().with("DstT", DType::BF16).with("Truncate", true);
     let cut = context.execute_one("Cast", &[&vector([1.999_f32])], attrs).unwrap();
     assert_eq!(cut.to_scalar::<bf16>().unwrap().to_f32(), 2.0 - 1.0 / 128.0);
-    assert_fails(context.cast(&vector([Bytes::new()]), DType::F32), "Cast: string is not supported");
+    assert_fails(context.cast(vector([Bytes::new()]), DType::F32), "Cast: string is not supported");
 }
 
 #[test]
