@@ -10,7 +10,8 @@ use crate::op::{Arg, AttrDef, Attrs, Backward, OpDef, Outputs, Spec};
 use crate::tensor::{Number, Primitive, Wide, allocate, axis, dispatch, filled};
 use crate::{Context, DType, Handle, PartialShape, Result, Shape, Tensor};
 
-const POLICY: AttrDef = AttrDef::choice("bad_indices_policy", &["", "DEFAULT", "ERROR"]).or(|| "".into());
+pub(super) const POLICY: AttrDef =
+    AttrDef::choice("bad_indices_policy", &["", "DEFAULT", "ERROR"]).or(|| "".into());
 
 pub(super) static GATHER_V2: OpDef = OpDef::new("GatherV2", gather_shape, gather)
     .with_inputs(&[
@@ -60,7 +61,7 @@ pub(super) static UNSORTED_SEGMENT_SUM: OpDef = OpDef::new("UnsortedSegmentSum",
 /// The slices of `x` at `picks`, which are checked positions in `axes`, flattened.
 ///
 /// Each position in the first `batch` axes has its own equal share of `picks`.
-pub(super) fn take(
+pub(in crate::ops) fn take(
     x: &Tensor,
     axes: Range<usize>,
     batch: usize,
@@ -87,7 +88,7 @@ pub(super) fn take(
 }
 
 /// Zeros, to which each row of `x` is added at its checked position. [`DROPPED`] rows are left out.
-fn add_rows(x: &Tensor, positions: &[usize], shape: &Shape) -> Result<Outputs<Tensor>> {
+pub(super) fn add_rows(x: &Tensor, positions: &[usize], shape: &Shape) -> Result<Outputs<Tensor>> {
     fn add<T: Number>(x: &Tensor, positions: &[usize], shape: &Shape) -> Result<Tensor> {
         let (mut out, width) = (filled(shape, T::default())?, (x.len() / positions.len().max(1)).max(1));
         for (row, &at) in
@@ -102,15 +103,15 @@ fn add_rows(x: &Tensor, positions: &[usize], shape: &Shape) -> Result<Outputs<Te
     through_f32(&[x], |x| Ok([dispatch!(number x[0].dtype(), T => add::<T>(x[0], positions, shape))?].into()))
 }
 
-const DROPPED: usize = usize::MAX;
+pub(super) const DROPPED: usize = usize::MAX;
 
-fn within(index: i64, length: usize) -> Result<usize> {
+pub(super) fn within(index: i64, length: usize) -> Result<usize> {
     let fits = usize::try_from(index).ok().filter(|&index| index < length);
     fits.ok_or_else(|| invalid!("index {index} is not in [0, {length})"))
 }
 
 /// The flat position in the leading axes of `shape` of each innermost row of `indices`, and their number.
-fn flatten(indices: &Tensor, shape: &Shape) -> Result<(Vec<usize>, usize)> {
+pub(super) fn flatten(indices: &Tensor, shape: &Shape) -> Result<(Vec<usize>, usize)> {
     let (&depth, outer) = indices.shape().dims().split_last().unwrap_or((&0, &[]));
     let count = outer.iter().product::<usize>();
     // Rows of no indices take no room, so their number can be anything.
@@ -177,7 +178,7 @@ fn gather_gradient(cx: &Context, op: &Backward<'_>) -> Result<Vec<Option<Handle>
 }
 
 /// The shape of the slices of `whole` that `indices` name.
-fn slices(whole: &PartialShape, indices: &PartialShape) -> Result<PartialShape> {
+pub(super) fn slices(whole: &PartialShape, indices: &PartialShape) -> Result<PartialShape> {
     match (whole.dims(), indices.dims()) {
         (Some(dims), Some([outer @ .., Some(depth)])) if *depth <= dims.len() && !dims.is_empty() => {
             Ok(PartialShape::new([outer, &dims[*depth..]].concat()))
@@ -221,7 +222,7 @@ fn scatter_gradient(cx: &Context, op: &Backward<'_>) -> Result<Vec<Option<Handle
     op.each(|_| cx.op("GatherNd", &[op.dy()?, &op.inputs[0]]).map(Some))
 }
 
-fn segment_shape(_: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
+pub(super) fn segment_shape(_: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
     scalar(&inputs[2], "num_segments")?;
     let count =
         inputs[2].value.as_ref().map(|count| sizes(count, "num_segments")).transpose()?.map(|count| count[0]);

@@ -65,11 +65,11 @@ fn same_shapes(_: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
     Ok(inputs.iter().map(|input| input.shape.clone()).collect())
 }
 
-fn forward(_: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
+pub(super) fn forward(_: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
     Ok(inputs.iter().map(|&input| input.clone()).collect())
 }
 
-fn backward(_: &Context, op: &Backward<'_>) -> Result<Vec<Option<Handle>>> {
+pub(super) fn backward(_: &Context, op: &Backward<'_>) -> Result<Vec<Option<Handle>>> {
     op.each(|input| Ok(op.gradients[input].clone()))
 }
 

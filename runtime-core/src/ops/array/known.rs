@@ -9,13 +9,13 @@ use crate::tensor::axis;
 use crate::{DType, PartialShape, Result, Shape, Tensor};
 
 /// The length of an axis, if it is known.
-pub(super) type Dim = Option<usize>;
+pub(in crate::ops) type Dim = Option<usize>;
 
-pub(super) const ANY: AttrDef = AttrDef::dtype("T", DType::ALL);
-pub(super) const COUNT: AttrDef = AttrDef::int("N");
+pub(in crate::ops) const ANY: AttrDef = AttrDef::dtype("T", DType::ALL);
+pub(in crate::ops) const COUNT: AttrDef = AttrDef::int("N");
 
 /// The shape of output 0. Kernels get it from their shape function, so each check is written once.
-pub(super) fn planned(rule: ShapeFn, attrs: &Attrs, inputs: &[&Tensor]) -> Result<Shape> {
+pub(in crate::ops) fn planned(rule: ShapeFn, attrs: &Attrs, inputs: &[&Tensor]) -> Result<Shape> {
     let specs: SmallVec<[Spec; 4]> = inputs.iter().map(|&input| input.clone().into()).collect();
     let shape = rule(attrs, &specs)?.first().and_then(PartialShape::to_shape);
     let shape = shape.ok_or_else(|| invalid!("the inputs do not settle the output's shape"))?;
@@ -23,12 +23,12 @@ pub(super) fn planned(rule: ShapeFn, attrs: &Attrs, inputs: &[&Tensor]) -> Resul
 }
 
 /// The result of a shape function that cannot tell the rank.
-pub(super) fn unranked() -> Result<Vec<PartialShape>> {
+pub(in crate::ops) fn unranked() -> Result<Vec<PartialShape>> {
     Ok(vec![PartialShape::unknown()])
 }
 
 /// The values of an input that must be a vector.
-pub(super) fn integers(input: &Spec, name: &str) -> Result<Option<SmallVec<[i64; 8]>>> {
+pub(in crate::ops) fn integers(input: &Spec, name: &str) -> Result<Option<SmallVec<[i64; 8]>>> {
     if input.shape.rank().is_some_and(|rank| rank != 1) {
         return Err(invalid!("`{name}` must be a vector, but has shape {}", input.shape));
     }
@@ -36,7 +36,7 @@ pub(super) fn integers(input: &Spec, name: &str) -> Result<Option<SmallVec<[i64;
 }
 
 /// Fails unless the input may be a scalar.
-pub(super) fn scalar(input: &Spec, name: &str) -> Result<()> {
+pub(in crate::ops) fn scalar(input: &Spec, name: &str) -> Result<()> {
     match input.shape.rank() {
         None | Some(0) => Ok(()),
         Some(_) => Err(invalid!("`{name}` must be a scalar, but has shape {}", input.shape)),
@@ -44,12 +44,12 @@ pub(super) fn scalar(input: &Spec, name: &str) -> Result<()> {
 }
 
 /// The axis that an input names.
-pub(super) fn axis_in(input: &Spec, rank: usize) -> Result<Option<usize>> {
+pub(in crate::ops) fn axis_in(input: &Spec, rank: usize) -> Result<Option<usize>> {
     input.value.as_ref().map(|value| axis(value.to_index()?, rank)).transpose()
 }
 
 /// The values of an input that must hold no negative number.
-pub(super) fn sizes(input: &Tensor, name: &str) -> Result<SmallVec<[usize; 8]>> {
+pub(in crate::ops) fn sizes(input: &Tensor, name: &str) -> Result<SmallVec<[usize; 8]>> {
     let values = input.to_indices()?;
     let size =
         |&value| usize::try_from(value).map_err(|_| invalid!("`{name}` cannot be negative: {values:?}"));

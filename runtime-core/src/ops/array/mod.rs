@@ -2,19 +2,25 @@
 
 mod backward;
 mod band;
+mod blocks;
+mod checks;
+mod diagonal;
 mod fill;
 mod gather;
 mod identity;
 mod join;
-mod known;
+pub(super) mod known;
 mod pad;
+mod reorder;
 mod repeat;
 mod reshape;
+mod scatter;
 mod search;
 mod slice;
-mod strided;
+pub(super) mod strided;
 mod transpose;
 
+pub(super) use gather::take;
 pub(super) use known::shape_in;
 pub(crate) use transpose::permuted;
 
@@ -62,4 +68,25 @@ pub(super) static OPS: &[&OpDef] = &[
     &search::WHERE,
     &search::TOP_KV2,
     &band::MATRIX_BAND_PART,
+    &blocks::SPACE_TO_BATCH,
+    &blocks::BATCH_TO_SPACE,
+    &blocks::SPACE_TO_DEPTH,
+    &blocks::DEPTH_TO_SPACE,
+    &checks::ASSERT,
+    &checks::CHECK_NUMERICS,
+    &checks::ENSURE_SHAPE,
+    &checks::PREVENT_GRADIENT,
+    &checks::SNAPSHOT,
+    &scatter::UPDATE,
+    &scatter::ADD,
+    &scatter::SEGMENT_SUM,
+    &scatter::SEGMENT_MAX,
+    &scatter::BINCOUNT,
+    &scatter::DENSE_BINCOUNT,
+    &reorder::GATHER,
+    &reorder::ROLL,
+    &reorder::REVERSE_SEQUENCE,
+    &reorder::UNIQUE,
+    &diagonal::DIAG,
+    &diagonal::DIAG_PART,
 ];

@@ -8,15 +8,15 @@ use crate::{Element, Result, Shape, Tensor};
 
 /// Where the elements of an array lie in a flat buffer. Every one of them must be within it.
 #[derive(Clone, Debug)]
-pub(super) struct Layout {
-    pub(super) offset: usize,
+pub(in crate::ops) struct Layout {
+    pub(in crate::ops) offset: usize,
     /// The length and stride of each axis, outermost first.
-    pub(super) axes: SmallVec<[(usize, isize); 6]>,
+    pub(in crate::ops) axes: SmallVec<[(usize, isize); 6]>,
 }
 
 impl Layout {
     /// Row-major order. The product of `dims` must not overflow.
-    pub(super) fn of(dims: &[usize]) -> Self {
+    pub(in crate::ops) fn of(dims: &[usize]) -> Self {
         let mut axes: SmallVec<_> = dims.iter().map(|&length| (length, 0)).collect();
         let mut next = 1;
         for (length, stride) in axes.iter_mut().rev() {
@@ -27,7 +27,7 @@ impl Layout {
     }
 
     /// Keeps `length` positions of an axis, `step` apart from `start`.
-    pub(super) fn narrow(&mut self, axis: usize, start: usize, length: usize, step: isize) {
+    pub(in crate::ops) fn narrow(&mut self, axis: usize, start: usize, length: usize, step: isize) {
         let stride = self.axes[axis].1;
         if length > 0 {
             self.offset = self.offset.wrapping_add_signed(start as isize * stride);
@@ -77,7 +77,7 @@ impl Layout {
 }
 
 /// The elements of `x` at `layout`, under a shape of that size. It is a view if they are adjacent.
-pub(super) fn read(x: &Tensor, layout: &Layout, shape: Shape) -> Result<Tensor> {
+pub(in crate::ops) fn read(x: &Tensor, layout: &Layout, shape: Shape) -> Result<Tensor> {
     let count = shape.elements()?;
     if count == 0 {
         return Tensor::zeros(x.dtype(), shape);
@@ -130,7 +130,7 @@ fn copy_rows<T: Clone>(
 }
 
 /// Puts the elements of `x` at `layout`, which has as many, in `target`.
-pub(super) fn write(x: &Tensor, target: &mut Tensor, layout: &Layout) -> Result<()> {
+pub(in crate::ops) fn write(x: &Tensor, target: &mut Tensor, layout: &Layout) -> Result<()> {
     if !x.is_empty() {
         dispatch!(any x.dtype(), T => copy_in::<T>(x.as_slice()?, target.make_mut()?, layout.merged()));
     }

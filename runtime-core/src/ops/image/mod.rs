@@ -1,16 +1,18 @@
-//! `DecodePng`, `DecodeJpeg` and `DecodeImage`. They have no gradients.
+//! `DecodePng`, `DecodeJpeg`, `DecodeImage`, and resizing. They have no gradients.
 //!
 //! As in TensorFlow, the content tells the format, whichever of the ops is called.
 
 mod jpeg;
 mod png;
+mod resize;
 
 use crate::error::invalid;
 use crate::op::{Arg, AttrDef, Attrs, OpDef, Outputs, Spec};
 use crate::tensor::{Element, allocate};
 use crate::{Bytes, Context, DType, Error, ErrorKind, Handle, Operand, PartialShape, Result, Tensor};
 
-pub(super) static OPS: &[&OpDef] = &[&DECODE_IMAGE, &DECODE_JPEG, &DECODE_PNG];
+pub(super) static OPS: &[&OpDef] =
+    &[&DECODE_IMAGE, &DECODE_JPEG, &DECODE_PNG, &resize::NEAREST, &resize::BILINEAR, &resize::BICUBIC];
 
 const CONTENTS: &[Arg] = &[Arg::fixed("contents", DType::String)];
 const CHANNELS: AttrDef = AttrDef::int("channels").or(|| 0_i64.into());
