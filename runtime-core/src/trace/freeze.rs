@@ -21,7 +21,7 @@ impl Traced {
 
 fn frozen(cx: &Context, node: &Node, inputs: &[&Handle]) -> Result<Outputs<Handle>> {
     let execute = || cx.execute(node.op(), inputs, node.attrs().clone());
-    if !inputs.iter().any(|input| input.dtype() == DType::Resource && input.as_symbol().is_none()) {
+    if !inputs.iter().any(|input| input.dtype() == DType::Resource && !input.is_symbolic()) {
         return execute();
     }
     match node.op() {

@@ -8,7 +8,7 @@ use super::recent::Recent;
 use crate::context::Setting;
 use crate::error::invalid;
 use crate::graph::Graph;
-use crate::op::Spec;
+use crate::op::{Attrs, Spec};
 use crate::session::{Config, Session};
 use crate::{Context, Handle, PartialShape, Result, Tensor, autodiff};
 
@@ -93,10 +93,12 @@ impl Traced {
         };
         if cx.is_tracing()
             || cx.setting(placement) == Some(true)
-            || values().any(|value| value.as_symbol().is_some() || value.custom_device().is_some())
+            || values().any(|value| value.is_symbolic() || value.custom_device().is_some())
             || autodiff::is_followed(values())
         {
-            return self.body.replay(cx, self.body.arguments(cx, inputs)?);
+            let inputs =
+                iter::zip(inputs, self.parameters()).map(|(input, (_, spec))| ensured(cx, input, spec));
+            return self.body.replay(cx, self.body.arguments(cx, &inputs.collect::<Result<Vec<_>>>()?)?);
         }
         let plan = self.plan_for(cx, shapes)?;
         if plan.body.effect.is_some() {
@@ -118,13 +120,12 @@ impl Traced {
             return Err(invalid!("it takes {} arguments, not {}", self.parameters().len(), inputs.len()));
         }
         let check = |(index, (input, (_, spec))): (usize, (&Handle, &(String, Spec)))| {
-            if input.as_symbol().is_none() && input.custom_device().is_none() {
+            if !input.is_symbolic() && input.custom_device().is_none() {
                 // A pending value's shape is certain only once it is computed.
                 input.tensor()?;
             }
             let (dtype, shape) = (input.dtype(), input.shape());
-            // The trace may have built on any length that it was told, so "might fit" is not enough.
-            if dtype == spec.dtype && spec.shape.merge(&shape).is_ok_and(|merged| merged == shape) {
+            if dtype == spec.dtype && spec.shape.merge(&shape).is_ok() {
                 return Ok(shape);
             }
             Err(invalid!("argument {index} must be {} {}, not {dtype} {shape}", spec.dtype, spec.shape))
@@ -147,6 +148,14 @@ impl Traced {
         let session = Session::new(&cx.without_op_functions(), body.graph.clone(), Config::default())?;
         Ok(Arc::new(Plan { body, session }))
     }
+}
+
+/// The trace may have built on any length that it was told, so an op checks those that are not yet known.
+fn ensured(cx: &Context, input: &Handle, spec: &Spec) -> Result<Handle> {
+    if spec.shape.merge(&input.shape())? == input.shape() {
+        return Ok(input.clone());
+    }
+    cx.execute_one("EnsureShape", &[input], Attrs::new().with("shape", spec.shape.clone()))
 }
 
 impl Plan {

@@ -239,7 +239,7 @@ impl Tracer {
 
 /// Whether the value, or what it refers to, can differ between calls.
 fn varies(value: &Handle) -> bool {
-    value.as_symbol().is_some() || value.dtype() == DType::Resource
+    value.is_symbolic() || value.dtype() == DType::Resource
 }
 
 /// The result of an op that only measures its input, if the shape tells it.

@@ -45,7 +45,9 @@ fn arguments_are_checked() -> Result<()> {
     assert_fails(negate.call(&cx, &[]), "calling `negate`: it takes 1 arguments, not 0");
     assert_fails(negate.call(&cx, &vector([1.0])), "argument 0 must be");
     assert_fails(negate.call(&cx, &[cx.cast(&rows(1)[0], DType::F64)?]), "argument 0 must be");
-    assert_fails(cx.trace("vague", &floats([None, None]), |cx, x| negate.call(cx, x)), "argument 0 must be");
+    let vague = cx.trace("vague", &floats([None, None]), |cx, x| negate.call(cx, x))?;
+    vague.call(&cx, &rows(3))?;
+    assert_fails(vague.call(&cx, &[cx.zeros(DType::F32, [1, 3])?]), "EnsureShape");
     assert_fails(
         cx.trace("bad", &floats([Some(3)]), |cx, x| Ok([cx.add(&x[0], &rows(1)[0])?])),
         "tracing `bad`",
@@ -99,6 +101,20 @@ fn nested_traces_capture_and_calls_are_inlined() -> Result<()> {
     })?;
     assert_eq!(ops(outer.graph()).iter().filter(|&&op| op == "Mul").count(), 2);
     assert_eq!(values(&outer.call(&cx, &vector([2.0, 3.0]))?[0]), [8.0, 27.0]);
+    Ok(())
+}
+
+#[test]
+fn threads_share_a_function_and_its_variable() -> Result<()> {
+    let cx = context();
+    let count = cx.variable(0)?;
+    let increment = cx.trace("increment", &[], |cx, _| count.assign_add(cx, 1).map(|()| []))?;
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| (0..25).for_each(|_| assert!(increment.call(&cx, &[]).unwrap().is_empty())));
+        }
+    });
+    assert_eq!(count.read(&cx)?.to_scalar::<i32>()?, 100);
     Ok(())
 }
 
