@@ -16,7 +16,7 @@ fn shape(attrs: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
     let [from, to] = [inputs[0].dtype, attrs.dtype("type")?].map(|dtype| dtype.size().unwrap_or(1));
     if from > to {
         dims.push(Some(from / to));
-    } else if from < to && !dims.pop().is_some_and(|last| last.is_none_or(|last| last == to / from)) {
+    } else if from < to && dims.pop().is_none_or(|last| last.is_some_and(|last| last != to / from)) {
         return Err(invalid!("the last axis of {} must have length {}", inputs[0].shape, to / from));
     }
     Ok(vec![PartialShape::new(dims)])

@@ -1,8 +1,25 @@
 //! What small fixtures cannot show of the array and random ops: views, threads, limits and messages.
 
+use tensorweir_runtime_core::op::Attrs;
 use tensorweir_runtime_core::{DType, Generator, Handle, Tensor};
 
 use crate::{assert_fails, context};
+
+/// TensorFlow has no CPU kernel for this layout to compare with.
+#[test]
+fn depth_blocks_are_the_same_with_channels_first() {
+    let cx = context();
+    let x = Handle::from(Tensor::new([2, 4, 2, 8], (0..128).collect::<Vec<i32>>()).unwrap());
+    let channels_first = |x: &Handle| cx.transpose(x, [0, 3, 1, 2]).unwrap();
+    for op in ["SpaceToDepth", "DepthToSpace"] {
+        let run = |x: &Handle, format: &'static str| {
+            cx.execute_one(op, &[x], Attrs::new().with("block_size", 2_i64).with("data_format", format))
+                .unwrap()
+        };
+        let (got, want) = (run(&channels_first(&x), "NCHW"), channels_first(&run(&x, "NHWC")));
+        assert_eq!(got.tensor().unwrap(), want.tensor().unwrap());
+    }
+}
 
 #[test]
 fn adjacent_elements_are_not_copied() {

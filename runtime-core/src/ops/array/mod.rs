@@ -17,6 +17,7 @@ mod reshape;
 mod scatter;
 mod search;
 mod slice;
+mod spacing;
 pub(super) mod strided;
 mod transpose;
 
@@ -89,4 +90,6 @@ pub(super) static OPS: &[&OpDef] = &[
     &reorder::UNIQUE,
     &diagonal::DIAG,
     &diagonal::DIAG_PART,
+    &spacing::LIN_SPACE,
+    &spacing::BUCKETIZE,
 ];
