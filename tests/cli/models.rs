@@ -107,9 +107,13 @@ fn damaged_and_foreign_files_are_named() {
 #[test]
 fn a_text_graph_runs_from_its_placeholders_to_its_ends() {
     let folder = Folder::new();
-    let graph = "node { name: 'x' op: 'Placeholder' attr { key: 'dtype' value { type: DT_FLOAT } } }
+    let graph = "node { name: 'x' op: 'Placeholder' attr { key: 'dtype' value { type: DT_FLOAT } }
+                        attr { key: 'shape' value { shape { dim { size: 2 } } } } }
                  node { name: 'y' op: 'Neg' input: 'x' attr { key: 'T' value { type: DT_FLOAT } } }";
     let x = input(&folder, "x:0", &Tensor::vector([1.5, f32::INFINITY]));
     let printed = weir(&["run", &folder.write("graph.pbtxt", graph.as_bytes()), "--input", &x]).run().text();
     assert_eq!(printed, "{\"y\":[-1.5,\"-Infinity\"]}\n");
+    assert!(
+        weir(&["inspect", &folder.path("graph.pbtxt")]).run().text().contains("output  y  float32   [2]\n")
+    );
 }

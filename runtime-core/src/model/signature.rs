@@ -1,6 +1,7 @@
 //! The named inputs and outputs of a model.
 
 use crate::error::invalid;
+use crate::graph::infer::{InferOptions, infer};
 use crate::graph::{Graph, NodeId};
 use crate::op::OpRegistry;
 use crate::{DType, PartialShape, Result, Tensor};
@@ -30,7 +31,7 @@ pub struct Port {
     pub tensor: String,
     /// The element type, if it is known and supported.
     pub dtype: Option<DType>,
-    /// The shape, as far as it is declared.
+    /// The shape, as far as it is known.
     pub shape: PartialShape,
 }
 
@@ -42,12 +43,16 @@ impl Signature {
             let sources = node.inputs.iter().map(|input| input.node).chain(node.control.iter().copied());
             sources.for_each(|source| is_used[source.0] = true);
         }
+        // A graph that cannot be inferred as a whole may still have parts that run.
+        let inferred = infer(graph, ops, &[], InferOptions::default()).ok();
         let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
         for (id, node) in graph.nodes() {
             if node.op == "Placeholder" {
                 inputs.push(Port::of_node(graph, id, ops));
             } else if !is_used[id.0] && ops.get(&node.op).map_or(true, |op| !op.outputs().is_empty()) {
-                outputs.push(Port::of_node(graph, id, ops));
+                let spec = inferred.as_ref().and_then(|inferred| inferred.outputs(id).first());
+                let shape = spec.map_or_else(PartialShape::unknown, |spec| spec.shape.clone());
+                outputs.push(Port { shape, ..Port::of_node(graph, id, ops) });
             }
         }
         Self::new(DEFAULT.to_owned(), inputs, outputs)
