@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::time::Duration;
 
 use tensorweir_tests::get;
 
+use crate::models::MODERN;
 use crate::{Folder, weir};
 
 /// The type and the label names of each metric.
@@ -48,6 +50,17 @@ fn the_page_lists_what_a_running_weir_exports() {
     let endpoint = serve.wait_for("S3 endpoint").rsplit("//").next().unwrap().trim().parse().unwrap();
     assert_eq!(get(endpoint, "/data/a").body, "hello");
     exported.extend(parse(&get(serve.dashboard(), "/metrics").body));
+
+    let mut run =
+        weir(&["run", MODERN, "--signature=count", "--repeat=10000000", "--listen=127.0.0.1:0"]).spawn();
+    let address = run.dashboard();
+    let mut scrapes = (0..1000).map(|_| {
+        std::thread::sleep(Duration::from_millis(20));
+        get(address, "/metrics").body
+    });
+    // A scrape is not a snapshot, so the one that shows the first run may lack some of its series.
+    scrapes.find(|scrape| scrape.contains("weir_session_runs_total")).unwrap();
+    exported.extend(parse(&scrapes.next().unwrap()));
 
     let mut expected = documented();
     expected.retain(|name, _| exported.contains_key(name) || !AFTER_TROUBLE.contains(&name.as_str()));

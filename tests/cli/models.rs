@@ -10,7 +10,7 @@ use tensorweir::runtime::{Tensor, npy};
 use crate::records::write;
 use crate::{Folder, weir};
 
-const MODERN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/models/modern");
+pub(crate) const MODERN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/models/modern");
 const CLASSIC: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/models/classic");
 
 /// The argument of an `--input`.
