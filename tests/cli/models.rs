@@ -1,4 +1,4 @@
-//! `weir run` and `weir inspect`, on the models that `models/make.py` saved.
+//! `weir run` and `weir inspect`, on the models that `models/make_models.py` saved.
 
 use std::fs;
 use std::path::Path;

@@ -41,7 +41,14 @@ pub(super) fn compile(host: &Host, item: &Item) -> Result<Plan> {
     let results: Vec<_> = item.fetches.iter().map(result).collect::<Result<_>>()?;
     let steps = compiler.frames.finish(results.iter().map(|&(_, slot)| slot))?;
     host.metrics().inspect(|metrics| metrics.plans.cell([]).increment());
-    Ok(Plan { steps, slots: compiler.slots.len(), inputs, results, library: Library::default() })
+    Ok(Plan {
+        steps,
+        slots: compiler.slots.len(),
+        inputs,
+        results,
+        library: Library::default(),
+        spares: Default::default(),
+    })
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -79,6 +86,7 @@ impl Compiler<'_> {
         if let Some(&first) = dtypes.first() {
             dtypes.resize(node.inputs.len(), first);
         }
+        node.check_supported(op)?;
         let attrs = op.bind(&dtypes, node.attrs.clone()).map_err(|error| error.context(op.name()))?;
         let dtypes = op.output_types(&attrs)?;
         let frame =

@@ -84,7 +84,8 @@ impl Session {
         let program = self.program();
         program.host.measure(|| {
             let plan = program.plan_for(feeds, fetches, targets)?;
-            Run::new(&program.host, &plan, options).plan(&plan, feeds.iter().map(|(_, value)| value.clone()))
+            let values = feeds.iter().map(|(_, value)| value.clone());
+            plan.spares.reuse_in(|| Run::new(&program.host, &plan, options).plan(&plan, values))
         })
     }
 

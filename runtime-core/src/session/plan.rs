@@ -11,6 +11,7 @@ use super::library::Library;
 use crate::error::invalid;
 use crate::metrics::OpMetrics;
 use crate::op::{Attrs, OpDef};
+use crate::tensor::Spares;
 use crate::{DType, PartialShape, Result, Tensor};
 
 /// How deep calls and loops may nest, together.
@@ -26,6 +27,7 @@ pub(super) struct Plan {
     pub(super) results: Vec<(String, Slot)>,
     /// Empty in a function's plan, whose calls go to the library of the run.
     pub(super) library: Library,
+    pub(super) spares: Spares,
 }
 
 /// A feed or a parameter.

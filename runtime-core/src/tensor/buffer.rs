@@ -4,16 +4,16 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
-use super::{Element, Shape};
+use super::{Element, Shape, spares};
 use crate::error::invalid;
 use crate::{Error, ErrorKind, Result};
 
 /// Elements that clones and slices share.
 #[derive(Clone, Debug)]
-pub struct Buffer<T>(Repr<T>);
+pub struct Buffer<T: 'static>(Repr<T>);
 
 #[derive(Clone, Debug)]
-enum Repr<T> {
+enum Repr<T: 'static> {
     /// Scalars are too common to pay two allocations each.
     One(T),
     Shared(Arc<Counted<T>>, Range<usize>),
@@ -21,7 +21,7 @@ enum Repr<T> {
 
 /// Elements that count in [`live_bytes`].
 #[derive(Debug)]
-struct Counted<T>(Vec<T>);
+struct Counted<T: 'static>(Vec<T>);
 
 static LIVE_BYTES: AtomicU64 = AtomicU64::new(0);
 
@@ -33,6 +33,7 @@ pub(crate) fn live_bytes() -> u64 {
 impl<T> Drop for Counted<T> {
     fn drop(&mut self) {
         LIVE_BYTES.fetch_sub(size_of_val(self.0.as_slice()) as u64, Ordering::Relaxed);
+        spares::offer(&mut self.0);
     }
 }
 
@@ -103,7 +104,7 @@ pub(crate) fn allocate<T: Element>(shape: &Shape) -> Result<Vec<T>> {
     if bytes > u128::from(limit) {
         return Err(invalid!("{dtype} {shape} needs {bytes} bytes, over the tensor size limit of {limit}"));
     }
-    let mut values = Vec::new();
+    let mut values = spares::take(count).unwrap_or_default();
     values.try_reserve_exact(count).map_err(|_| {
         Error::new(ErrorKind::Unavailable, format!("no memory for the {bytes} bytes of {dtype} {shape}"))
     })?;

@@ -15,7 +15,7 @@ pub trait Element: Stored + Clone + Default + PartialEq + fmt::Debug + Send + Sy
 }
 
 /// Moves typed buffers in and out of [`Data`]. It is not exported, which seals [`Element`].
-pub trait Stored: Sized {
+pub trait Stored: Sized + 'static {
     fn erase(buffer: Buffer<Self>) -> Data;
     fn buffer(data: &Data) -> Option<&Buffer<Self>>;
     fn buffer_mut(data: &mut Data) -> Option<&mut Buffer<Self>>;

@@ -6,6 +6,7 @@ mod dtype;
 mod number;
 mod resource;
 mod shape;
+mod spares;
 
 use std::fmt;
 use std::ops::Range;
@@ -20,6 +21,7 @@ pub use dtype::{DType, Element};
 pub(crate) use number::{Number, Primitive, Real, Wide};
 pub use resource::{Resource, Variant};
 pub use shape::{PartialShape, Shape};
+pub(crate) use spares::Spares;
 
 use crate::Result;
 use crate::error::invalid;

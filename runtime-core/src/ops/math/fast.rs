@@ -85,6 +85,26 @@ pub(crate) fn erf(x: f32) -> f32 {
     if size < 1.0 { near } else { far.copysign(x) }
 }
 
+/// With `t = 2 / (2 + |x|)`, `ln(erfc(|x|) / t) + x²` is nearly a polynomial in `t`. Rounding `x²` makes the
+/// relative error grow to 1e-5 far out, where the result is below 1e-30.
+#[inline(always)]
+pub(crate) fn erfc(x: f32) -> f32 {
+    const FIT: [f32; 9] = [
+        0.000_260_180_07,
+        -0.001_847_288_7,
+        0.001_343_975_1,
+        0.008_692_371,
+        -0.009_748_519,
+        -0.046_882_14,
+        0.047_331_717,
+        0.672_642_8,
+        -0.671_793_94,
+    ];
+    let t = 2.0 / (2.0 + x.abs());
+    let tail = t * exp(polynomial(2.0 * t - 1.0, FIT) - x * x);
+    if x < 0.0 { 2.0 - tail } else { tail }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -109,5 +129,14 @@ mod tests {
         check("sigmoid", sigmoid, |x| 1.0 / (1.0 + (-x).exp()));
         check("tanh", tanh, f64::tanh);
         check("erf", erf, libm::erf);
+    }
+
+    #[test]
+    fn erfc_is_close_far_into_its_tail() {
+        for x in (-6000..9000).map(|step| step as f32 / 1000.0) {
+            let error = (f64::from(erfc(x)) / libm::erfc(x.into()) - 1.0).abs();
+            assert!(error < 2e-6 + 2e-7 * f64::from(x * x), "{x}: {error}");
+        }
+        assert!(erfc(f32::NAN).is_nan() && [f32::INFINITY, f32::NEG_INFINITY].map(erfc) == [0.0, 2.0]);
     }
 }

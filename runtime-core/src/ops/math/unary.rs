@@ -59,7 +59,7 @@ pub(super) static ERF: OpDef =
         .with_gradient(|cx, op| bell_curve(cx, op, FRAC_2_SQRT_PI));
 
 pub(super) static ERFC: OpDef =
-    unary!("Erfc", DType::FLOATS, formula!(COSTLY; f32 => |x| libm::erfcf(x); f64 => |x| libm::erfc(x)))
+    unary!("Erfc", DType::FLOATS, formula!(COSTLY; f32 => |x| fast::erfc(x); f64 => |x| libm::erfc(x)))
         .with_gradient(|cx, op| bell_curve(cx, op, -FRAC_2_SQRT_PI));
 
 fn bell_curve(cx: &Context, op: &Backward<'_>, height: f64) -> Gradients {
