@@ -30,6 +30,11 @@ pub(super) static DIAG_PART: OpDef = OpDef::new("MatrixDiagPartV3", part_shape, 
     .with_outputs(&[Arg::typed("diagonal", "T")])
     .with_attrs(ATTRS);
 
+pub(super) static SET_DIAG: OpDef = OpDef::new("MatrixSetDiagV3", set_shape, set_diagonals)
+    .with_inputs(&[Arg::typed("input", "T"), Arg::typed("diagonal", "T"), K])
+    .with_outputs(&[Arg::typed("output", "T")])
+    .with_attrs(ATTRS);
+
 /// The diagonals from `low` to `high`. The main one is 0, and those above it are positive.
 #[derive(Clone, Copy)]
 struct Band {
@@ -101,8 +106,19 @@ fn matrix_shape(_: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
 
 fn part_shape(_: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
     scalar(&inputs[2], "padding_value")?;
-    let (Some(dims), Some(k)) = (inputs[0].shape.dims(), &inputs[1].value) else { return unranked() };
-    let (band, shape) = (Band::of(k)?, &inputs[0].shape);
+    Ok(vec![packed_shape(&inputs[0].shape, &inputs[1])?])
+}
+
+fn set_shape(_: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
+    let (wanted, given) = (packed_shape(&inputs[0].shape, &inputs[2])?, &inputs[1].shape);
+    wanted.merge(given).map_err(|_| invalid!("`diagonal` must have shape {wanted}, not {given}"))?;
+    Ok(vec![inputs[0].shape.clone()])
+}
+
+/// The shape of the diagonals `k` of matrices of `shape`.
+fn packed_shape(shape: &PartialShape, k: &Spec) -> Result<PartialShape> {
+    let (Some(dims), Some(k)) = (shape.dims(), &k.value) else { return Ok(PartialShape::unknown()) };
+    let band = Band::of(k)?;
     let &[ref batch @ .., rows, columns] = dims else {
         return Err(invalid!("shape {shape} is not that of a matrix"));
     };
@@ -111,17 +127,21 @@ fn part_shape(_: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
         return Err(invalid!("the diagonals {k:?} are outside {shape}"));
     }
     let length = rows.zip(columns).map(|(rows, columns)| band.longest([rows, columns]));
-    Ok(vec![PartialShape::new(batch.iter().copied().chain(band.axis()).chain([length]))])
+    Ok(PartialShape::new(batch.iter().copied().chain(band.axis()).chain([length])))
 }
 
-/// The last input's padding, into which the band of each of the first input's matrices is copied.
-fn copy(attrs: &Attrs, inputs: &[&Tensor], shape: &Shape, unpacks: bool) -> Result<Outputs<Tensor>> {
+fn padding(value: &Tensor, shape: &Shape) -> Result<Tensor> {
+    dispatch!(any value.dtype(), T => Tensor::new(shape.clone(), filled(shape, value.to_scalar::<T>()?)?))
+}
+
+/// Copies the band that input 1 names, of each matrix of input 0, into `output`.
+fn copy(attrs: &Attrs, inputs: &[&Tensor], mut output: Tensor, unpacks: bool) -> Result<Outputs<Tensor>> {
     let (x, band, align) = (inputs[0], Band::of(inputs[1])?, attrs.string("align")?);
-    let matrices = if unpacks { shape } else { x.shape() };
+    let matrices = if unpacks { &output } else { x }.shape().clone();
     let (batch, size) = matrices.dims().split_at(matrices.rank() - 2);
     let count = if x.is_empty() { 0 } else { batch.iter().product() };
     dispatch!(any x.dtype(), T => {
-        let mut out = filled(shape, inputs[inputs.len() - 1].to_scalar::<T>()?)?;
+        let out = output.make_mut::<T>()?;
         let (values, width) = (x.as_slice::<T>()?, out.len());
         for matrix in 0..count {
             let (source, target) = (&values[x.len() / count * matrix..], &mut out[width / count * matrix..]);
@@ -129,14 +149,19 @@ fn copy(attrs: &Attrs, inputs: &[&Tensor], shape: &Shape, unpacks: bool) -> Resu
                 target[place[usize::from(unpacks)]].clone_from(&source[place[usize::from(!unpacks)]]);
             }
         }
-        Ok([Tensor::new(shape.clone(), out)?].into())
+        Ok([output].into())
     })
 }
 
 fn to_matrices(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
-    copy(attrs, inputs, &planned(matrix_shape, attrs, inputs)?, true)
+    copy(attrs, inputs, padding(inputs[4], &planned(matrix_shape, attrs, inputs)?)?, true)
 }
 
 fn to_diagonals(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
-    copy(attrs, inputs, &planned(part_shape, attrs, inputs)?, false)
+    copy(attrs, inputs, padding(inputs[2], &planned(part_shape, attrs, inputs)?)?, false)
+}
+
+fn set_diagonals(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
+    planned(set_shape, attrs, inputs)?;
+    copy(attrs, &inputs[1..], inputs[0].clone(), true)
 }

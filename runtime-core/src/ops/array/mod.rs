@@ -11,6 +11,7 @@ mod identity;
 mod join;
 pub(super) mod known;
 mod pad;
+mod ranking;
 mod reorder;
 mod repeat;
 mod reshape;
@@ -80,14 +81,25 @@ pub(super) static OPS: &[&OpDef] = &[
     &checks::SNAPSHOT,
     &scatter::UPDATE,
     &scatter::ADD,
+    &scatter::MAX,
+    &scatter::MIN,
     &scatter::SEGMENT_SUM,
+    &scatter::SEGMENT_MEAN,
     &scatter::SEGMENT_MAX,
+    &scatter::SEGMENT_MIN,
+    &scatter::UNSORTED_MAX,
+    &scatter::UNSORTED_MIN,
     &scatter::BINCOUNT,
     &scatter::DENSE_BINCOUNT,
     &reorder::GATHER,
     &reorder::ROLL,
     &reorder::REVERSE_SEQUENCE,
     &reorder::UNIQUE,
+    &reorder::UNIQUE_WITH_COUNTS,
+    &ranking::LOWER_BOUND,
+    &ranking::UPPER_BOUND,
+    &ranking::IN_TOP_K,
+    &diagonal::SET_DIAG,
     &diagonal::DIAG,
     &diagonal::DIAG_PART,
     &spacing::LIN_SPACE,

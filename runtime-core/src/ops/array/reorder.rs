@@ -60,6 +60,18 @@ pub(super) static UNIQUE: OpDef = OpDef::new(
 .with_outputs(&[Arg::typed("y", "T"), Arg::typed("idx", "out_idx")])
 .with_attrs(&[ANY, AttrDef::index("out_idx")]);
 
+pub(super) static UNIQUE_WITH_COUNTS: OpDef = OpDef::new(
+    "UniqueWithCounts",
+    |_, inputs| {
+        let numbers = PartialShape::new(inputs[0].shape.with_rank(1)?);
+        Ok(vec![PartialShape::of_rank(1), numbers, PartialShape::of_rank(1)])
+    },
+    unique_with_counts,
+)
+.with_inputs(&[Arg::typed("x", "T")])
+.with_outputs(&[Arg::typed("y", "T"), Arg::typed("idx", "out_idx"), Arg::typed("count", "out_idx")])
+.with_attrs(&[ANY, AttrDef::index("out_idx")]);
+
 fn roll(_: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
     let (mut x, shifts, axes) = (inputs[0].clone(), inputs[1], inputs[2]);
     if shifts.shape() != axes.shape() || axes.shape().rank() > 1 {
@@ -130,6 +142,13 @@ fn keys(x: &Tensor) -> Result<Vec<Key<'_>>> {
         };
         Ok(x.as_slice::<T>()?.iter().enumerate().map(key).collect())
     })
+}
+
+fn unique_with_counts(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
+    let found = unique(attrs, inputs)?;
+    let mut counts = vec![0; found[0].len()];
+    found[1].to_indices()?.into_iter().for_each(|number| counts[number as usize] += 1);
+    Ok(found.into_iter().chain([index_vector(&counts, attrs.dtype("out_idx")?)?]).collect())
 }
 
 fn unique(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {

@@ -1,8 +1,11 @@
 //! Writing slices into a tensor, and gathering them into segments or bins.
 
+use std::cmp::Ordering;
+
 use super::gather::{DROPPED, POLICY, add_rows, flatten, segment_shape, slices, within};
 use super::known::{ANY, planned, scalar, sizes, unranked};
 use crate::error::invalid;
+use crate::kernel::through_f32;
 use crate::op::{Arg, AttrDef, Attrs, OpDef, Outputs, Spec};
 use crate::tensor::{Element, Number, Primitive, Wide, dispatch, filled};
 use crate::{DType, PartialShape, Result, Shape, Tensor};
@@ -36,15 +39,49 @@ pub(super) static ADD: OpDef = OpDef::new(
 .with_outputs(OUTPUT)
 .with_attrs(&[NUMBER, INDEX, POLICY]);
 
+pub(super) static MAX: OpDef = OpDef::new("TensorScatterMax", scatter_shape,
+    |attrs, inputs| dispatch!(number inputs[0].dtype(), T => scatter::<T>(attrs, inputs, keep(Ordering::Greater))),
+).with_inputs(SCATTER).with_outputs(OUTPUT).with_attrs(&[NUMBER, INDEX, POLICY]);
+
+pub(super) static MIN: OpDef = OpDef::new("TensorScatterMin", scatter_shape,
+    |attrs, inputs| dispatch!(number inputs[0].dtype(), T => scatter::<T>(attrs, inputs, keep(Ordering::Less))),
+).with_inputs(SCATTER).with_outputs(OUTPUT).with_attrs(&[NUMBER, INDEX, POLICY]);
+
 pub(super) static SEGMENT_SUM: OpDef = OpDef::new("SegmentSum", sorted_shape, segment_sum)
     .with_inputs(SEGMENTS.split_at(2).0)
     .with_outputs(OUTPUT)
     .with_attrs(&[NUMBER, INDEX]);
 
-pub(super) static SEGMENT_MAX: OpDef = OpDef::new("UnsortedSegmentMax", segment_shape, segment_max)
-    .with_inputs(SEGMENTS)
+pub(super) static SEGMENT_MEAN: OpDef = OpDef::new("SegmentMean", sorted_shape, segment_mean)
+    .with_inputs(SEGMENTS.split_at(2).0)
     .with_outputs(OUTPUT)
-    .with_attrs(&[NUMBER, INDEX, AttrDef::index("Tnumsegments")]);
+    .with_attrs(&[AttrDef::dtype("T", DType::FLOATS), INDEX]);
+
+pub(super) static SEGMENT_MAX: OpDef =
+    OpDef::new("SegmentMax", sorted_shape, |attrs, inputs| sorted_extreme(attrs, inputs, Ordering::Greater))
+        .with_inputs(SEGMENTS.split_at(2).0)
+        .with_outputs(OUTPUT)
+        .with_attrs(&[NUMBER, INDEX]);
+
+pub(super) static UNSORTED_MAX: OpDef = OpDef::new("UnsortedSegmentMax", segment_shape, |attrs, inputs| {
+    unsorted_extreme(attrs, inputs, Ordering::Greater)
+})
+.with_inputs(SEGMENTS)
+.with_outputs(OUTPUT)
+.with_attrs(&[NUMBER, INDEX, AttrDef::index("Tnumsegments")]);
+
+pub(super) static SEGMENT_MIN: OpDef =
+    OpDef::new("SegmentMin", sorted_shape, |attrs, inputs| sorted_extreme(attrs, inputs, Ordering::Less))
+        .with_inputs(SEGMENTS.split_at(2).0)
+        .with_outputs(OUTPUT)
+        .with_attrs(&[NUMBER, INDEX]);
+
+pub(super) static UNSORTED_MIN: OpDef = OpDef::new("UnsortedSegmentMin", segment_shape, |attrs, inputs| {
+    unsorted_extreme(attrs, inputs, Ordering::Less)
+})
+.with_inputs(SEGMENTS)
+.with_outputs(OUTPUT)
+.with_attrs(&[NUMBER, INDEX, AttrDef::index("Tnumsegments")]);
 
 pub(super) static BINCOUNT: OpDef = OpDef::new("Bincount", bins_shape, bincount)
     .with_inputs(&[Arg::fixed("arr", DType::I32), Arg::fixed("size", DType::I32), Arg::typed("weights", "T")])
@@ -58,6 +95,15 @@ pub(super) static DENSE_BINCOUNT: OpDef = OpDef::new("DenseBincount", dense_bins
 
 fn add<T: Number>(sum: &mut T, value: &T) {
     *sum = sum.cast::<T::Wide>().plus(value.cast()).cast();
+}
+
+/// A fold that takes each value that compares with the one it holds as `wanted`.
+fn keep<T: Number>(wanted: Ordering) -> impl Fn(&mut T, &T) {
+    move |held, value| {
+        if value.partial_cmp(held) == Some(wanted) {
+            *held = *value
+        }
+    }
 }
 
 /// Folds each row of `rows` into the row of `out` at its checked position.
@@ -109,8 +155,33 @@ fn segment_sum(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
     add_rows(inputs[0], &sizes(inputs[1], "segment_ids")?, &shape)
 }
 
-/// An empty segment gets the least finite value.
-fn segment_max(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
+/// An empty segment gets zero.
+fn segment_mean(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
+    through_f32(inputs, |inputs| {
+        let (mut means, ids) = (segment_sum(attrs, inputs)?[0].clone(), sizes(inputs[1], "segment_ids")?);
+        let width = inputs[0].len() / ids.len().max(1);
+        dispatch!(real means.dtype(), T => {
+            let values = means.make_mut::<T>()?;
+            for run in ids.chunk_by(|a, b| a == b) {
+                values[run[0] * width..][..width].iter_mut().for_each(|sum| *sum /= run.len() as T);
+            }
+            Ok([means].into())
+        })
+    })
+}
+
+/// An empty segment gets zero, and each of the others starts from one of its own rows.
+fn sorted_extreme(attrs: &Attrs, inputs: &[&Tensor], wanted: Ordering) -> Result<Outputs<Tensor>> {
+    let (data, shape) = (inputs[0], planned(sorted_shape, attrs, inputs)?);
+    let (zeros, ids) = (Tensor::zeros(data.dtype(), shape)?, sizes(inputs[1], "segment_ids")?);
+    dispatch!(number data.dtype(), T => {
+        let start = fold_rows::<T>(zeros, data, &ids, T::clone_from)?[0].clone();
+        fold_rows::<T>(start, data, &ids, keep(wanted))
+    })
+}
+
+/// An empty segment gets the finite value that is farthest from the wanted end.
+fn unsorted_extreme(attrs: &Attrs, inputs: &[&Tensor], wanted: Ordering) -> Result<Outputs<Tensor>> {
     let (shape, dtype) = (planned(segment_shape, attrs, inputs)?, inputs[0].dtype());
     let position = |&id: &i64| if id < 0 { Ok(DROPPED) } else { within(id, shape.dims()[0]) };
     let positions = inputs[1].to_indices()?.iter().map(position).collect::<Result<Vec<_>>>()?;
@@ -120,9 +191,10 @@ fn segment_max(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
         DType::F32 => f32::MIN.into(),
         _ => f64::MIN,
     };
+    let start = if wanted.is_gt() { least } else { -least };
     dispatch!(number dtype, T => {
-        let out = Tensor::new(shape.clone(), filled(&shape, T::from_f64(least))?)?;
-        fold_rows::<T>(out, inputs[0], &positions, |most, &value| if value > *most { *most = value })
+        let out = Tensor::new(shape.clone(), filled(&shape, T::from_f64(start))?)?;
+        fold_rows::<T>(out, inputs[0], &positions, keep(wanted))
     })
 }
 
