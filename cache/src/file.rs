@@ -29,6 +29,12 @@ pub trait Fetcher: Send + Sync + 'static {
     fn may_persist(&self) -> bool {
         true
     }
+
+    /// Whether a fetch downloads its own range only. If each starts at the file's first byte instead,
+    /// read-ahead makes few, long ones.
+    fn can_seek(&self) -> bool {
+        true
+    }
 }
 
 /// One version of a file, read through the cache. Clones are cheap.

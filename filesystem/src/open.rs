@@ -139,4 +139,8 @@ impl Fetcher for Pinned {
     fn may_persist(&self) -> bool {
         self.object.origin.may_persist()
     }
+
+    fn can_seek(&self) -> bool {
+        self.object.origin.can_seek()
+    }
 }

@@ -83,6 +83,11 @@ impl Window {
     /// The window and the size of a request, in blocks.
     fn sizes(&self, file: &CachedFile) -> (u64, u64) {
         let block_size = file.engine.block_size;
+        if !file.fetcher.can_seek() {
+            // Half of the share, so that a lack of tickets does not cut the one request into many.
+            let blocks = (file.engine.allowance.share() / 2 / block_size).clamp(1, MAX_BLOCKS);
+            return (blocks, blocks);
+        }
         let window = self.bytes.min(file.engine.allowance.share());
         let blocks = window.div_ceil(block_size).min(MAX_BLOCKS);
         let request = (window / REQUESTS).clamp(MIN_REQUEST, MAX_REQUEST) / block_size;

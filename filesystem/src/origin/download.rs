@@ -36,6 +36,9 @@ impl Download {
         wanted: Range<u64>,
         body: Option<Body>,
     ) -> Self {
+        if let Some(body) = &body {
+            object.origin.note_range(&wanted, &body.left, version.size);
+        }
         Self { pace: object.origin.pace(), object, version, wanted, begun: false, body, rival: None }
     }
 
@@ -73,7 +76,9 @@ impl Download {
                 let (object, version, range) = (&self.object, &self.version, &self.wanted);
                 let (reply, attempt) =
                     origin.raced(Operation::Get, || request(object, version, range.clone())).await?;
-                Body::accept(reply, attempt, version, range.start)?
+                let body = Body::accept(reply, attempt, version, range.start)?;
+                origin.note_range(range, &body.left, version.size);
+                body
             }
         };
         let (wanted, mut asked) = (self.wanted.clone(), Instant::now());

@@ -9,6 +9,7 @@ mod upload;
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -39,6 +40,7 @@ pub(crate) struct Origin {
     patience: Patience,
     metrics: Arc<Metrics>,
     throttle: Throttle,
+    can_seek: AtomicBool,
     /// `None` where requests are never raced.
     hedging: Option<Mutex<Hedging>>,
     /// `None` where listings never stand in for HEADs.
@@ -58,6 +60,7 @@ impl Origin {
         let is_remote = !backend.is_local();
         Self {
             throttle: Throttle::default(),
+            can_seek: AtomicBool::new(true),
             hedging: (is_remote && patience.attempts > 1).then(Mutex::default),
             plan: (is_remote && !is_http(scheme)).then(Mutex::default),
             backend,
@@ -73,6 +76,17 @@ impl Origin {
     /// Whether its blocks may go to a tier that outlives the process.
     pub(crate) fn may_persist(&self) -> bool {
         self.backend.may_persist()
+    }
+
+    /// Whether it honoured the last request for a part of a file.
+    pub(crate) fn can_seek(&self) -> bool {
+        self.can_seek.load(Relaxed)
+    }
+
+    fn note_range(&self, wanted: &Range<u64>, sent: &Range<u64>, size: u64) {
+        if *wanted != (0..size) {
+            self.can_seek.store(*sent != (0..size), Relaxed);
+        }
     }
 
     /// What the URLs of its objects start with.

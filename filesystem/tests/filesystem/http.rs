@@ -49,6 +49,16 @@ async fn every_server_gives_the_right_bytes() {
 }
 
 #[tokio::test]
+async fn a_server_that_ignores_ranges_gets_few_requests() {
+    let data = noise(6 << 20, 1);
+    let whole = reply(200, ETAG, &data);
+    let server = Mock::start(move |_| whole.clone());
+    let fs = builder().block_size(64 << 10).cache_memory(256 << 20).build().unwrap();
+    assert!(cat(&fs, &format!("{}/file", server.url)).await.unwrap() == data);
+    assert_eq!(server.heads().len(), 2, "one request learns the version, and one brings the rest");
+}
+
+#[tokio::test]
 async fn every_server_shows_that_a_file_shrank() {
     let fs = builder().build().unwrap();
     for (name, habit) in HABITS {
