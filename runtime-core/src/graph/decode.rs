@@ -28,7 +28,8 @@ impl Node {
     /// Fails if the file gave one of the op's attributes a value that is not supported, such as a complex
     /// type. Without this check the attribute would seem missing, or take its default.
     pub(crate) fn check_supported(&self, op: &OpDef) -> Result<()> {
-        for (name, encoded) in &self.opaque {
+        // A call's `config_proto` is a binary message, which has no effect here.
+        for (name, encoded) in self.opaque.iter().filter(|(name, _)| name != "config_proto") {
             if let Some(def) = op.attrs().iter().find(|def| def.name == name) {
                 let value = proto::decode::<AttrValue>(encoded)?.into_value(Some(def.kind));
                 value.map_err(|error| error.context(format!("attribute `{name}`")))?;
