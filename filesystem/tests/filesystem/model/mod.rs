@@ -31,6 +31,13 @@ fn run(seed: u64, world: &Arc<World>) -> Tally {
         // A runtime of its own, so that a process's tasks die with it.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
         runtime.unwrap().block_on(async {
+            // The paused clock jumps to the next timer when the runtime looks idle, as it can while a real
+            // thread's wake-up is on its way. This keeps that from being a call's deadline. It wakes no call.
+            tokio::spawn(async {
+                loop {
+                    tokio::time::sleep(std::time::Duration::from_secs(5)).await;
+                }
+            });
             let mut process = Process::start(world, &drive);
             for _ in 0..steps {
                 process.step().await;
