@@ -1,16 +1,21 @@
 //! How components show themselves to a dashboard without either depending on the other.
 //!
 //! A component implements [`Source`] and registers with the [`Registry`] that holds its metrics. The
-//! schemas are `#[non_exhaustive]`: start from `default()` and set fields.
+//! schemas are the dashboard's JSON, and are `#[non_exhaustive]`: start from `default()` and set fields.
 
-mod schema;
+mod cache;
+mod request;
+mod runtime;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
-pub use schema::*;
+pub use cache::*;
+pub use request::*;
+pub use runtime::*;
 
 use crate::{Component, Registry, Result};
 
@@ -30,6 +35,17 @@ pub trait Source: Send + Sync {
         let _ = command;
         Err(Refusal::Unsupported)
     }
+}
+
+/// The state of one source.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Snapshot {
+    /// A cache and the origins behind it.
+    Cache(CacheSnapshot),
+    /// A tensor runtime and its input pipelines.
+    Runtime(RuntimeSnapshot),
 }
 
 /// Why a source did not answer a query or carry out a command.

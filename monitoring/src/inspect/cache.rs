@@ -1,0 +1,102 @@
+//! What a cache reports.
+
+use serde::{Deserialize, Serialize};
+
+/// A cache and the origins behind it. Totals count from the start of the process.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct CacheSnapshot {
+    /// The size of a block in bytes.
+    pub block_size: u64,
+    /// The eviction policy's name.
+    pub eviction: String,
+    /// The memory tier.
+    pub memory: TierUse,
+    /// The memory of the machine, or of the container if that is less. 0 if unknown.
+    pub machine_memory_bytes: u64,
+    /// How long a file's version is trusted, unless that is forever.
+    pub stat_ttl_seconds: Option<f64>,
+    /// The disk tier, if there is one. What other processes keep in its folder counts too.
+    pub disk: Option<TierUse>,
+    /// Bytes handed to readers.
+    pub read_bytes: BySource,
+    /// Bytes downloaded.
+    pub origin_bytes: u64,
+    /// Requests sent to origins, retries included.
+    pub origin_requests: u64,
+    /// Bytes read past the cache because their origin gives no strong validator.
+    pub uncacheable_bytes: u64,
+    /// The bytes that readers got from the origin.
+    pub missed_bytes: ByCause,
+    /// Bytes that were fetched ahead of a reader, and left memory unread.
+    pub wasted_bytes: u64,
+    /// The size of all that has been read, each block counted once: what a cache must hold to miss nothing.
+    pub working_set_bytes: u64,
+    /// What the policy in use would have done with other sizes, by rising size. The last holds all that
+    /// has been read, so nothing larger does better.
+    pub predictions: Vec<Prediction>,
+}
+
+/// How full a tier is.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct TierUse {
+    /// Bytes in use, bookkeeping included.
+    pub used_bytes: u64,
+    /// The budget.
+    pub capacity_bytes: u64,
+}
+
+/// Bytes by the tier that supplied them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct BySource {
+    /// From memory.
+    pub memory: u64,
+    /// From the disk tier.
+    pub disk: u64,
+    /// From the shared tier.
+    pub shared: u64,
+    /// From the origin.
+    pub origin: u64,
+}
+
+impl BySource {
+    /// Bytes from all sources.
+    pub fn total(&self) -> u64 {
+        self.memory + self.disk + self.shared + self.origin
+    }
+}
+
+/// Missed bytes by the reason that no tier had them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ByCause {
+    /// The process had not read them before.
+    pub first_read: u64,
+    /// It had, and could not keep them.
+    pub capacity: u64,
+    /// It had read them of another version.
+    pub changed: u64,
+    /// The stored copy failed its checks.
+    pub damaged: u64,
+    /// Their origin gives no strong validator.
+    pub not_cacheable: u64,
+}
+
+/// What a cache of some size would have done on the reads so far, estimated from a sample of them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Prediction {
+    /// The size.
+    pub capacity_bytes: u64,
+    /// The share of the blocks' bytes that would have hit, from 0 to 1.
+    pub hit_ratio: f64,
+    /// The bytes that would have missed.
+    pub missed_bytes: u64,
+}
