@@ -36,6 +36,29 @@ pub struct CacheSnapshot {
     /// What the policy in use would have done with other sizes, by rising size. The last holds all that
     /// has been read, so nothing larger does better.
     pub predictions: Vec<Prediction>,
+    /// How many files are known: the length of the list that a query pages through.
+    pub files: u64,
+    /// What has been read, sorted: the files, or prefixes in their place where they are many.
+    pub urls: Vec<String>,
+    /// The latest warming that a command started, running or not.
+    pub warming: Option<Warming>,
+}
+
+/// How far the warming of a file, a prefix or a glob has come.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Warming {
+    /// Whether it is still listing or fetching.
+    pub is_running: bool,
+    /// How many files it has found.
+    pub files: u64,
+    /// How much of them it has brought into the cache.
+    pub done_bytes: u64,
+    /// Their size.
+    pub total_bytes: u64,
+    /// The first thing that went wrong.
+    pub error: Option<String>,
 }
 
 /// How full a tier is.

@@ -31,6 +31,8 @@ pub struct Page {
     pub files: Vec<FileRow>,
     /// The `after` of the next page, if there is one.
     pub next: Option<String>,
+    /// How many rows match on all pages together, if that is known.
+    pub total: Option<u64>,
 }
 
 /// A file that a cache knows.
@@ -48,6 +50,23 @@ pub struct FileRow {
     pub age_seconds: f64,
     /// How much of it is in memory.
     pub cached_bytes: u64,
+    /// How much of it is in the disk tier.
+    pub disk_bytes: u64,
+    /// How many blocks it has, cached or not.
+    pub blocks: u64,
+    /// Where it is cached, in at most 64 equal slices from its start to its end.
+    pub map: Vec<Slice>,
+}
+
+/// The shares of a stretch of a file that each tier holds, from 0 to 1.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Slice {
+    /// In memory.
+    pub memory: f64,
+    /// In the disk tier.
+    pub disk: f64,
 }
 
 /// A change asked of a source.
@@ -58,6 +77,11 @@ pub enum Command {
     /// Drops what a cache holds of one file.
     Evict {
         /// The file, as in [`FileRow::url`].
+        url: String,
+    },
+    /// Starts to bring files into a cache, and returns at once. Snapshots show how far it has come.
+    Warm {
+        /// A file, a prefix or a glob.
         url: String,
     },
 }
