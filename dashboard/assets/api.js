@@ -1,69 +1,120 @@
-/** @file The client of the JSON API, and its types. */
+/** @file The client of the JSON API. In a report, it answers from the data in the page. */
 
-/**
- * @typedef {"memory" | "disk" | "shared" | "origin"} Tier
- *
- * @typedef {object} CacheSnapshot
- * @property {"cache"} kind
- * @property {string} name
- * @property {number} block_size
- * @property {string} eviction
- * @property {{used_bytes: number, capacity_bytes: number}} memory
- * @property {Record<Tier, number>} read_bytes
- * @property {number} origin_bytes
- * @property {number} origin_requests
- * @property {number} uncacheable_bytes
- *
- * @typedef {{name: string, count: number, errors: number, seconds: number}} OpTime
- *
- * @typedef {object} RuntimeSnapshot
- * @property {"runtime"} kind
- * @property {string} name
- * @property {OpTime[]} ops
- * @property {number} records
- * @property {number} record_bytes
- * @property {number} input_wait_seconds
- *
- * @typedef {object} Snapshots
- * @property {string} version
- * @property {number} started_ms
- * @property {number} time_ms
- * @property {number} sample_interval_ms
- * @property {(CacheSnapshot | RuntimeSnapshot)[]} sources
- *
- * @typedef {{name: string, labels: Record<string, string>, values: (number | null)[]}} Series
- * @typedef {{times_ms: number[], series: Series[]}} History
- */
+/** @import { Command, Diagnosis, FilePage, History, MetricPage, Report, Snapshots } from "./schema.js" */
+
+/** @typedef {{search: string, after: string, limit: number}} Query */
 
 const TIMEOUT_MS = 5000;
+
+/** @type {Report | null} What a report holds; null on a live page. */
+export const report = JSON.parse(document.getElementById("report")?.textContent ?? "null");
 
 /** The server answered, but not with what was asked for. */
 export class Refused extends Error {}
 
 /**
  * @param {string} path
- * @returns {Promise<unknown>}
+ * @param {RequestInit} options
  */
-async function get(path) {
+async function send(path, options = {}) {
   // Relative, so that it works under a proxy's prefix. `fetch` refuses a base with a password in it.
   const url = new URL(`api/v1/${path}`, location.origin + location.pathname);
-  const reply = await fetch(url, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+  const reply = await fetch(url, { ...options, signal: AbortSignal.timeout(TIMEOUT_MS) });
   if (!reply.ok) {
     const body = await reply.json().catch(() => ({}));
     throw new Refused(body.error ?? `status ${reply.status}`);
   }
-  return reply.json();
+  return reply;
+}
+
+/**
+ * @param {string} path
+ * @param {Record<string, string | number>} parameters
+ */
+async function get(path, parameters = {}) {
+  const query = new URLSearchParams(Object.entries(parameters).map(([name, value]) => [name, `${value}`]));
+  return (await send(query.size ? `${path}?${query}` : path)).json();
 }
 
 /** @returns {Promise<Snapshots>} */
-export function fetchSnapshots() {
-  return /** @type {Promise<Snapshots>} */ (get("snapshots"));
+export async function fetchSnapshots() {
+  return report?.snapshots ?? get("snapshots");
+}
+
+/** @returns {Promise<Diagnosis>} */
+export async function fetchDiagnosis() {
+  return report?.diagnosis ?? get("diagnosis");
 }
 
 /**
  * @param {string[]} metrics
  * @returns {Promise<History>}
  */
-export function fetchHistory(metrics) {
-  return /** @type {Promise<History>} */ (get(`history?${new URLSearchParams({ metrics: metrics.join() })}`));
+export async function fetchHistory(metrics) {
+  if (!report) return get("history", { metrics: metrics.join() });
+  return { ...report.history, series: report.history.series.filter(({ name }) => metrics.includes(name)) };
+}
+
+/**
+ * Those whose name or help holds the search, by name.
+ * @param {Query} query
+ * @returns {Promise<MetricPage>}
+ */
+export async function fetchMetrics(query) {
+  if (!report) return get("metrics", query);
+  const search = query.search.toLowerCase();
+  const found = report.metrics.filter(({ name, help }) => `${name} ${help}`.toLowerCase().includes(search));
+  const [metrics, next] = cut(found, ({ name }) => name, query);
+  return { metrics, next };
+}
+
+/**
+ * @param {string} name
+ */
+export async function fetchMetric(name) {
+  const { metrics } = await fetchMetrics({ search: name, after: name.slice(0, -1), limit: 10 });
+  return metrics.find((metric) => metric.name === name);
+}
+
+/**
+ * @param {string} source
+ * @param {Query} query
+ * @returns {Promise<FilePage>}
+ */
+export async function fetchFiles(source, query) {
+  if (!report) return get(`sources/${encodeURIComponent(source)}/query`, query);
+  const found = (report.files[source]?.files ?? []).filter(({ url }) => url.includes(query.search));
+  const [files, next] = cut(found, ({ url }) => url, query);
+  return { files, next, total: found.length };
+}
+
+/**
+ * @param {string} source
+ * @param {Command} command
+ */
+export async function sendCommand(source, command) {
+  await send(`sources/${encodeURIComponent(source)}/command`, {
+    method: "POST",
+    headers: { "content-type": "application/json" },
+    body: JSON.stringify(command),
+  });
+}
+
+/**
+ * One page of sorted rows, and the `after` of the next.
+ * @template T
+ * @param {T[]} rows
+ * @param {(row: T) => string} keyOf
+ * @param {Query} query
+ * @returns {[T[], string | null]}
+ */
+function cut(rows, keyOf, { after, limit }) {
+  const rest = rows.filter((row) => keyOf(row) > after);
+  return [rest.slice(0, limit), rest.length > limit ? keyOf(rest[limit - 1]) : null];
+}
+
+/** @param {unknown} error */
+export function explain(error) {
+  if (error instanceof Refused) return `The server refused: ${error.message}.`;
+  return "The job does not answer; it may have ended.";
 }

@@ -1,0 +1,131 @@
+/** @file The shapes of the API's replies, which docs/api.md describes. Only the type checker reads this. */
+
+/**
+ * @typedef {{used_bytes: number, capacity_bytes: number}} TierUse
+ * @typedef {{capacity_bytes: number, hit_ratio: number, missed_bytes: number}} Prediction
+ * @typedef {{files: number, done_bytes: number, total_bytes: number, error: string | null}} Warming
+ *
+ * @typedef {object} CacheSnapshot
+ * @property {"cache"} kind
+ * @property {string} name
+ * @property {number} block_size
+ * @property {string} eviction
+ * @property {TierUse} memory
+ * @property {TierUse | null} disk
+ * @property {number | null} stat_ttl_seconds
+ * @property {Record<string, number>} read_bytes
+ * @property {Record<string, number>} missed_bytes
+ * @property {number} origin_bytes
+ * @property {number} origin_requests
+ * @property {number} wasted_bytes
+ * @property {number} working_set_bytes
+ * @property {Prediction[]} predictions
+ * @property {number} files
+ * @property {Warming | null} warming
+ */
+
+/**
+ * @typedef {{name: string, count: number, errors: number, seconds: number}} OpTime
+ * @typedef {{name: string, dtype: string, shape: string}} TensorSpec
+ * @typedef {{name: string, inputs: TensorSpec[], outputs: TensorSpec[]}} Signature
+ *
+ * @typedef {object} Stage
+ * @property {string} pipeline
+ * @property {number} position
+ * @property {string} name
+ * @property {number} parallelism
+ * @property {number} elements
+ * @property {number} busy_seconds
+ * @property {number} waiting_seconds
+ *
+ * @typedef {object} RuntimeSnapshot
+ * @property {"runtime"} kind
+ * @property {string} name
+ * @property {number} cores
+ * @property {OpTime[]} ops
+ * @property {Stage[]} stages
+ * @property {number} records
+ * @property {number} record_bytes
+ * @property {number} damaged_records
+ * @property {number} tensor_bytes
+ * @property {number} tape_ops
+ * @property {{name: string, is_async: boolean, queued_ops: number}[]} executors
+ * @property {{name: string, kind: string}[]} devices
+ * @property {{name: string, signatures: Signature[]}[]} models
+ * @property {{name: string, op: string, seconds: number}[]} nodes
+ *
+ * @typedef {object} Snapshots
+ * @property {string} version
+ * @property {number} started_ms
+ * @property {number} time_ms
+ * @property {number} sample_interval_ms
+ * @property {(CacheSnapshot | RuntimeSnapshot)[]} sources
+ */
+
+/**
+ * @typedef {"too_early" | "healthy" | "compute_bound" | "slow"} State
+ * @typedef {{from_ms: number, to_ms: number, state: State, cause: string | null, wait_share: number}} Phase
+ *
+ * @typedef {object} Finding
+ * @property {string} cause
+ * @property {string} title
+ * @property {number} share
+ * @property {string[]} evidence
+ * @property {string} advice
+ * @property {{flag: string | null} | null} change
+ * @property {number} speedup
+ * @property {number | null} epoch_seconds
+ *
+ * @typedef {object} Diagnosis
+ * @property {State} state
+ * @property {string} verdict
+ * @property {number} from_ms
+ * @property {number} to_ms
+ * @property {boolean} has_steps
+ * @property {number} wait_share
+ * @property {number | null} step_seconds
+ * @property {number | null} epoch_seconds
+ * @property {{cause: string, share: number}[]} waits
+ * @property {Finding[]} findings
+ * @property {{pipeline: string, position: number} | null} bottleneck
+ * @property {Phase[]} phases
+ */
+
+/**
+ * @typedef {{name: string, labels: Record<string, string>, values: (number | null)[]}} Series
+ * @typedef {{times_ms: number[], series: Series[], omitted_series?: number}} History
+ *
+ * @typedef {object} Reading One series of a metric, as it is now.
+ * @property {Record<string, string>} labels
+ * @property {number | null} value
+ * @property {[number | null, number][]} [buckets] Upper bounds, null for the last, and their counts.
+ * @property {[number, number | null][]} [quantiles]
+ * @property {number} [sum]
+ * @property {number} [count]
+ *
+ * @typedef {{name: string, type: string, help: string, series_count: number, series: Reading[]}} Metric
+ * @typedef {{metrics: Metric[], next: string | null}} MetricPage
+ */
+
+/**
+ * @typedef {object} FileRow
+ * @property {string} url
+ * @property {number} size
+ * @property {string | null} signature
+ * @property {number} age_seconds
+ * @property {number} blocks
+ * @property {Record<string, number>[]} map The share of each slice that each tier holds.
+ *
+ * @typedef {{files: FileRow[], next: string | null, total: number | null}} FilePage
+ * @typedef {{command: "warm" | "evict", url: string}} Command
+ *
+ * @typedef {object} Report
+ * @property {Snapshots} snapshots
+ * @property {History} history
+ * @property {Diagnosis} diagnosis
+ * @property {Metric[]} metrics
+ * @property {Record<string, FilePage>} files
+ * @property {string[]} urls
+ */
+
+export {};
