@@ -31,6 +31,7 @@ pub mod history;
 pub mod http;
 #[cfg(feature = "inspect")]
 pub mod inspect;
+mod job;
 mod metric;
 mod name;
 mod registry;
@@ -53,6 +54,7 @@ pub use export::collector::Joined;
 pub use export::process::ProcessMetrics;
 pub use family::{DEFAULT_SERIES_LIMIT, MAX_LABEL_BYTES, OVERFLOW_LABEL};
 pub use histogram::Histogram;
+pub use job::{Job, JobTotals};
 pub use metric::{Cell, Metric};
 pub use prometheus;
 pub use registry::{Component, Registry};

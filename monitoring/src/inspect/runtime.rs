@@ -37,6 +37,14 @@ pub struct RuntimeSnapshot {
     pub step_input_wait_seconds: f64,
     /// The latest of each figure that the job reported, such as its loss, if that is finite.
     pub values: BTreeMap<String, f64>,
+    /// The devices of the live contexts. One that several contexts have stands once.
+    pub devices: Vec<DeviceInfo>,
+    /// The executor that runs ops on the calling thread, if a context is live, and the live async ones.
+    pub executors: Vec<ExecutorInfo>,
+    /// The models that are loaded or have a live session.
+    pub models: Vec<ModelInfo>,
+    /// The 50 nodes of graphs with the most time, slowest first.
+    pub nodes: Vec<NodeTime>,
 }
 
 /// What one stage of an input pipeline has done, in all passes.
@@ -72,5 +80,79 @@ pub struct OpTime {
     /// How often it failed.
     pub errors: u64,
     /// Its total time.
+    pub seconds: f64,
+}
+
+/// A place where ops run.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    /// Its full name.
+    pub name: String,
+    /// `cpu` or `custom`.
+    pub kind: String,
+}
+
+/// What decides when ops run.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ExecutorInfo {
+    /// `sync`, or `async-N` in the order in which they were started.
+    pub name: String,
+    /// Whether it has a thread of its own.
+    pub is_async: bool,
+    /// Ops that are queued or running there.
+    pub queued_ops: u64,
+}
+
+/// A loaded model.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ModelInfo {
+    /// Its URL or path, without secrets.
+    pub name: String,
+    /// The ways to call it.
+    pub signatures: Vec<SignatureInfo>,
+}
+
+/// One way to call a model.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct SignatureInfo {
+    /// Its name, such as `serving_default`.
+    pub name: String,
+    /// What it takes.
+    pub inputs: Vec<PortInfo>,
+    /// What it gives.
+    pub outputs: Vec<PortInfo>,
+}
+
+/// An input or output of a signature.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct PortInfo {
+    /// Its name in the signature.
+    pub name: String,
+    /// The element type, or `?` if that is unknown.
+    pub dtype: String,
+    /// The shape, as far as it is known.
+    pub shape: String,
+}
+
+/// The time spent in one node of a graph.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct NodeTime {
+    /// The node's name.
+    pub name: String,
+    /// Its op.
+    pub op: String,
+    /// The time in its kernel, over all runs.
     pub seconds: f64,
 }

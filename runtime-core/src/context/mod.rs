@@ -10,6 +10,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use tensorweir_filesystem::blocking::FileSystem;
+use tensorweir_monitoring::Job;
 use tensorweir_monitoring::inspect::RuntimeSnapshot;
 
 pub use builder::ContextBuilder;
@@ -81,7 +82,12 @@ impl Context {
 
     /// Publishes one of the job's own figures, such as its loss, as `weir_job_value{name}`.
     pub fn report(&self, name: &str, value: f64) {
-        self.0.metrics.report(name, value);
+        self.job().report(name, value);
+    }
+
+    /// What this context's steps count towards. Mark the end of each epoch with [`Job::epoch`].
+    pub fn job(&self) -> &Job {
+        &self.0.metrics.job
     }
 
     /// Times one step of the job, until the guard is dropped.

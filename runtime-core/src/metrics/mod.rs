@@ -7,13 +7,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tensorweir_monitoring::inspect::{OpTime, Registration, RuntimeSnapshot, Snapshot, Source};
 use tensorweir_monitoring::{
-    Buckets, CallbackGauge, Component, Counter, CounterCell, FloatGauge, IntGauge, IntGaugeCell, Registry,
-    Result, Sampler, SamplerCell,
+    Buckets, CallbackGauge, Component, Counter, CounterCell, IntGauge, IntGaugeCell, Job, Registry, Result,
+    Sampler,
 };
 
 pub(crate) use op::OpMetrics;
@@ -47,12 +47,9 @@ pub(crate) struct Metrics {
     op_nanos: Counter<1>,
     op_durations: Sampler<1>,
     ops: Mutex<BTreeMap<&'static str, Arc<OpMetrics>>>,
-    step_seconds: SamplerCell,
-    step_wait_seconds: SamplerCell,
+    pub(crate) job: Job,
     /// `input_wait_nanos` when the last step ended.
     charged_wait_nanos: AtomicU64,
-    job_gauge: FloatGauge<1>,
-    job_values: Mutex<BTreeMap<String, f64>>,
     /// A cell alone does not keep its metric exported.
     _exported: Box<dyn Any + Send + Sync>,
     registration: Registration,
@@ -70,11 +67,6 @@ impl Metrics {
         let queued = IntGauge::new(registry, "weir_executor_queued_ops", help, [])?;
         let live = CallbackGauge::new(registry, "weir_tensor_bytes", "Bytes of the live tensors.", [])?;
         live.cell([]).set(|| live_bytes() as f64);
-        let buckets = Buckets::exponential(1e-5, 4.0, 12)?;
-        let steps =
-            Sampler::new(registry, "weir_step_duration_seconds", "Time of one step.", [], buckets.clone())?;
-        let help = "Time that one step waited for input.";
-        let step_waits = Sampler::new(registry, "weir_step_input_wait_seconds", help, [], buckets)?;
         let (help, buckets) =
             ("Time of one op, for the runs that were timed.", Buckets::exponential(1e-6, 4.0, 12)?);
         Ok(Self {
@@ -97,17 +89,9 @@ impl Metrics {
             op_nanos: Counter::scaled(registry, "weir_op_seconds_total", "Time in ops.", ["op"], 1e-9)?,
             op_durations: Sampler::new(registry, "weir_op_duration_seconds", help, ["op"], buckets)?,
             ops: Mutex::default(),
-            step_seconds: steps.cell([]),
-            step_wait_seconds: step_waits.cell([]),
+            job: Job::new(registry)?,
             charged_wait_nanos: AtomicU64::new(0),
-            job_gauge: FloatGauge::new(
-                registry,
-                "weir_job_value",
-                "A figure that the job reported.",
-                ["name"],
-            )?,
-            job_values: Mutex::default(),
-            _exported: Box::new((records, bytes, wait, tape, queued, live, steps, step_waits)),
+            _exported: Box::new((records, bytes, wait, tape, queued, live)),
             registration: registry.register_source("runtime"),
         })
     }
@@ -124,17 +108,6 @@ impl Metrics {
             })
         };
         Arc::clone(self.ops.lock().entry(name).or_insert_with(create))
-    }
-
-    pub(crate) fn report(&self, name: &str, value: f64) {
-        self.job_gauge.cell([name]).set(value);
-        let mut values = self.job_values.lock();
-        // The gauge's limits on names bound the map too. JSON has no numbers but the finite ones.
-        if value.is_finite() && self.job_gauge.get([name]).is_some() {
-            values.insert(name.to_owned(), value);
-        } else {
-            values.remove(name);
-        }
     }
 
     pub(crate) fn totals(&self) -> RuntimeSnapshot {
@@ -155,11 +128,11 @@ impl Metrics {
         snapshot.tensor_bytes = live_bytes();
         snapshot.queued_ops = self.queued_ops.value().try_into().unwrap_or(0);
         snapshot.tape_ops = self.tape_ops.value().try_into().unwrap_or(0);
-        let steps = self.step_seconds.value();
-        snapshot.steps = steps.count();
-        snapshot.step_seconds = steps.sum();
-        snapshot.step_input_wait_seconds = self.step_wait_seconds.value().sum();
-        snapshot.values = self.job_values.lock().clone();
+        let job = self.job.totals();
+        snapshot.steps = job.steps;
+        snapshot.step_seconds = job.step_seconds;
+        snapshot.step_input_wait_seconds = job.wait_seconds;
+        snapshot.values = job.values;
         snapshot
     }
 }
@@ -172,21 +145,32 @@ impl Source for Metrics {
 
 /// Times one step of a job until it is dropped. See [`Context::step`](crate::Context::step).
 #[must_use = "the step ends when this is dropped"]
-pub struct Step<'a>(Option<(&'a Metrics, Instant)>);
+pub struct Step<'a>(Option<Started<'a>>);
+
+struct Started<'a> {
+    metrics: &'a Metrics,
+    at: Instant,
+    wait_nanos: u64,
+}
 
 impl<'a> Step<'a> {
     pub(crate) fn start(metrics: Option<&'a Metrics>) -> Self {
-        Self(metrics.map(|metrics| (metrics, Instant::now())))
+        Self(metrics.map(|metrics| Started {
+            metrics,
+            at: Instant::now(),
+            wait_nanos: metrics.input_wait_nanos.value(),
+        }))
     }
 }
 
 impl Drop for Step<'_> {
     fn drop(&mut self) {
-        let Some((metrics, started)) = self.0 else { return };
-        metrics.step_seconds.add(started.elapsed().as_secs_f64());
+        let Some(Started { metrics, at, wait_nanos }) = self.0 else { return };
         let waited = metrics.input_wait_nanos.value();
         let charged = metrics.charged_wait_nanos.fetch_max(waited, Relaxed);
-        metrics.step_wait_seconds.add(waited.saturating_sub(charged) as f64 / 1e9);
+        let uncharged = |nanos: u64| Duration::from_nanos(nanos.saturating_sub(charged));
+        // The wait for a batch that was fetched before the step began is part of the step too.
+        metrics.job.step(at.elapsed() + uncharged(wait_nanos), uncharged(waited));
     }
 }
 
