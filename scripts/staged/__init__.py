@@ -1,0 +1,1 @@
+"""Real jobs that are each slow for one known reason. `scripts/stage-jobs` runs them."""
