@@ -39,7 +39,7 @@ pub struct RuntimeSnapshot {
     pub values: BTreeMap<String, f64>,
     /// The devices of the live contexts. One that several contexts have stands once.
     pub devices: Vec<DeviceInfo>,
-    /// The executor that runs ops on the calling thread, if a context is live, and the live async ones.
+    /// The executor that runs ops on the calling thread, and the live async ones.
     pub executors: Vec<ExecutorInfo>,
     /// The models that are loaded or have a live session.
     pub models: Vec<ModelInfo>,

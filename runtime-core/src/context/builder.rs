@@ -124,16 +124,18 @@ impl ContextBuilder {
         let options = self.thread_options;
         let own_pool = self.threads.is_some() || options != ThreadOptions::default();
         let executor = match self.in_flight {
-            Some(limit) => Executor::start(&options, limit, metrics.queued_ops.clone())?,
+            Some(limit) => Executor::start(&options, limit, &metrics.executors)?,
             None => Executor::sync(),
         };
+        let devices = Devices::new(self.cpu_devices.unwrap_or(1), self.soft_placement, self.log_placement)?;
         let inner = Inner {
             id: NEXT_ID.fetch_add(1, Relaxed),
             op_metrics: ops.iter().map(|_| OnceLock::new()).collect(),
             ops,
             instrumented: !self.uninstrumented,
+            device_list: metrics.devices.add(devices.list()),
             metrics,
-            devices: Devices::new(self.cpu_devices.unwrap_or(1), self.soft_placement, self.log_placement)?,
+            devices,
             executors: Executors::new(executor),
             pool: own_pool.then(|| options.pool(self.threads).map(Arc::new)).transpose()?,
             switches: self.switches,

@@ -17,7 +17,7 @@ pub use builder::ContextBuilder;
 pub use scope::Scope;
 pub(crate) use scope::Setting;
 
-use crate::device::Devices;
+use crate::device::{DeviceList, Devices};
 use crate::executor::Executors;
 use crate::metrics::{Metrics, OpMetrics, Step};
 use crate::op::OpRegistry;
@@ -46,6 +46,7 @@ struct Inner {
     instrumented: bool,
     metrics: Arc<Metrics>,
     devices: Devices,
+    device_list: Arc<DeviceList>,
     executors: Executors,
     switches: switches::Switches,
     thread_options: ThreadOptions,
@@ -109,6 +110,10 @@ impl Context {
 
     pub(crate) fn device_set(&self) -> &Devices {
         &self.0.devices
+    }
+
+    pub(crate) fn device_list(&self) -> &DeviceList {
+        &self.0.device_list
     }
 
     pub(crate) fn thread_options(&self) -> &ThreadOptions {

@@ -31,7 +31,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
+use tensorweir_monitoring::inspect::DeviceInfo;
 
 pub(crate) use cancel::Cancellation;
 pub use cancel::is_cancelled;
@@ -64,6 +65,13 @@ impl Device {
         &self.0.1
     }
 
+    fn describe(&self) -> DeviceInfo {
+        let mut info = DeviceInfo::default();
+        info.name = self.name().to_string();
+        info.kind = self.custom().map_or("cpu", |_| "custom").to_owned();
+        info
+    }
+
     fn custom(&self) -> Option<&dyn CustomDevice> {
         match self.kind() {
             Kind::Cpu(_) => None,
@@ -86,6 +94,9 @@ impl fmt::Debug for Device {
     }
 }
 
+/// What snapshots show of a context's devices. They hold no device, whose drop may run any code.
+pub(crate) type DeviceList = Mutex<Vec<DeviceInfo>>;
+
 /// The devices of one context, and its placement switches.
 pub(crate) struct Devices {
     /// The CPUs come first, and there is at least one.
@@ -101,6 +112,10 @@ impl Devices {
         }
         let cpu = |index| Device(Arc::new((DeviceName::local_cpu(index), Kind::Cpu(index))));
         Ok(Self { all: RwLock::new((0..cpus as u32).map(cpu).collect()), soft: soft.into(), log: log.into() })
+    }
+
+    pub(crate) fn list(&self) -> DeviceList {
+        Mutex::new(self.all.read().iter().map(Device::describe).collect())
     }
 
     #[inline]
@@ -147,6 +162,7 @@ impl Context {
         }
         let device = Device(Arc::new((name, Kind::Custom(Box::new(device)))));
         all.push(device.clone());
+        self.device_list().lock().push(device.describe());
         Ok(device)
     }
 

@@ -11,6 +11,7 @@
 //! # Ok::<(), tensorweir_runtime_core::Error>(())
 //! ```
 
+mod metrics;
 mod queue;
 mod task;
 
@@ -18,8 +19,8 @@ use std::fmt;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use tensorweir_monitoring::IntGaugeCell;
 
+pub(crate) use metrics::ExecutorMetrics;
 use queue::Queue;
 pub(crate) use task::{Promise, Task, run_kernel};
 
@@ -58,13 +59,17 @@ impl Executor {
         Self(None)
     }
 
-    pub(crate) fn start(options: &ThreadOptions, in_flight: usize, depth: IntGaugeCell) -> Result<Self> {
+    pub(crate) fn start(
+        options: &ThreadOptions,
+        in_flight: usize,
+        metrics: &ExecutorMetrics,
+    ) -> Result<Self> {
         let limit = match in_flight {
             0 => MAX_IN_FLIGHT,
             1..=MAX_IN_FLIGHT => in_flight,
             _ => return Err(invalid!("at most {MAX_IN_FLIGHT} ops can be in flight, not {in_flight}")),
         };
-        let queue = Arc::new(Queue::new(limit, depth));
+        let queue = Arc::new(Queue::new(limit, metrics.add()));
         let served = Arc::clone(&queue);
         options.spawn("weir-executor", move || served.serve())?;
         Ok(Self(Some(Arc::new(Owner(queue)))))
@@ -140,7 +145,7 @@ impl Context {
     /// Starts an executor with a thread of its own. A thread that submits an op blocks while `in_flight`
     /// others are queued or running; 0 stands for [`MAX_IN_FLIGHT`].
     pub fn async_executor(&self, in_flight: usize) -> Result<Executor> {
-        Executor::start(self.thread_options(), in_flight, self.metrics().queued_ops.clone())
+        Executor::start(self.thread_options(), in_flight, &self.metrics().executors)
     }
 
     /// Gives this thread's ops to `executor` until the scope is dropped. Other threads are not affected.

@@ -5,8 +5,8 @@ use std::iter;
 use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
-use tensorweir_monitoring::IntGaugeCell;
 
+use super::metrics::Depth;
 use super::{Promise, Task};
 use crate::error::invalid;
 use crate::op::Outputs;
@@ -19,7 +19,7 @@ pub(super) struct Queue {
     /// Wakes those who wait for room or for results.
     progress: Condvar,
     limit: usize,
-    depth: IntGaugeCell,
+    depth: Arc<Depth>,
 }
 
 #[derive(Default)]
@@ -43,7 +43,7 @@ impl State {
 }
 
 impl Queue {
-    pub(super) fn new(limit: usize, depth: IntGaugeCell) -> Self {
+    pub(super) fn new(limit: usize, depth: Arc<Depth>) -> Self {
         Self { state: Mutex::default(), work: Condvar::new(), progress: Condvar::new(), limit, depth }
     }
 

@@ -1,24 +1,28 @@
 //! What the runtime counts, and how it appears on a dashboard.
 
+mod live;
 mod op;
 
 use std::any::Any;
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
+use std::{fmt, thread};
 
 use parking_lot::Mutex;
-use tensorweir_monitoring::inspect::{OpTime, Registration, RuntimeSnapshot, Snapshot, Source};
+use tensorweir_monitoring::inspect::{ModelInfo, OpTime, Registration, RuntimeSnapshot, Snapshot, Source};
 use tensorweir_monitoring::{
     Buckets, CallbackGauge, Component, Counter, CounterCell, IntGauge, IntGaugeCell, Job, Registry, Result,
     Sampler,
 };
 
+pub(crate) use live::Live;
 pub(crate) use op::OpMetrics;
 
 use crate::data::PipelineMetrics;
+use crate::device::DeviceList;
+use crate::executor::ExecutorMetrics;
 use crate::session::SessionMetrics;
 use crate::tensor::live_bytes;
 
@@ -40,7 +44,12 @@ pub(crate) struct Metrics {
     pub(crate) record_bytes: CounterCell,
     pub(crate) input_wait_nanos: CounterCell,
     pub(crate) tape_ops: IntGaugeCell,
-    pub(crate) queued_ops: IntGaugeCell,
+    pub(crate) executors: ExecutorMetrics,
+    /// One list for each context.
+    pub(crate) devices: Live<DeviceList>,
+    pub(crate) models: Live<ModelInfo>,
+    /// Asked once, since finding out reads files.
+    cores: u64,
     pub(crate) pass_nanos: Counter<1>,
     op_runs: Counter<1>,
     op_errors: Counter<1>,
@@ -76,7 +85,10 @@ impl Metrics {
             record_bytes: bytes.cell([]),
             input_wait_nanos: wait.cell([]),
             tape_ops: tape.cell([]),
-            queued_ops: queued.cell([]),
+            executors: ExecutorMetrics::new(queued.cell([])),
+            devices: Live::default(),
+            models: Live::default(),
+            cores: thread::available_parallelism().map_or(1, |cores| cores.get() as u64),
             pass_nanos: Counter::scaled(
                 registry,
                 "weir_optimizer_pass_seconds_total",
@@ -122,11 +134,18 @@ impl Metrics {
         }
         snapshot.ops.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
         self.pipeline.describe(&mut snapshot);
+        self.sessions.describe(&mut snapshot);
+        self.executors.describe(&mut snapshot);
+        let devices = self.devices.all();
+        let devices: BTreeMap<_, _> =
+            devices.iter().flat_map(|list| list.lock().clone()).map(|one| (one.name.clone(), one)).collect();
+        snapshot.devices = devices.into_values().collect();
+        snapshot.models = self.models.all().into_iter().map(Arc::unwrap_or_clone).collect();
+        snapshot.cores = self.cores;
         snapshot.records = self.records.value();
         snapshot.record_bytes = self.record_bytes.value();
         snapshot.input_wait_seconds = self.input_wait_nanos.value() as f64 / 1e9;
         snapshot.tensor_bytes = live_bytes();
-        snapshot.queued_ops = self.queued_ops.value().try_into().unwrap_or(0);
         snapshot.tape_ops = self.tape_ops.value().try_into().unwrap_or(0);
         let job = self.job.totals();
         snapshot.steps = job.steps;

@@ -24,8 +24,10 @@ mod signature;
 mod source;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use tensorweir_filesystem::display_url;
+use tensorweir_monitoring::inspect::ModelInfo;
 
 pub use self::predictor::Predictor;
 pub use self::signature::{Port, Signature};
@@ -76,6 +78,8 @@ pub struct Model {
     /// The saved values of the variables that are written.
     mutable: BTreeMap<NodeId, Tensor>,
     init: Option<String>,
+    /// What snapshots show of it, once it is loaded.
+    info: Option<Arc<ModelInfo>>,
 }
 
 impl Model {
@@ -89,6 +93,8 @@ impl Model {
     /// As [`load`](Self::load), with options.
     pub fn load_with(cx: &Context, url: &str, options: &LoadOptions) -> Result<Self> {
         let fs = cx.filesystem()?;
+        let mut info = ModelInfo::default();
+        info.name = display_url(url).to_string();
         let url = source::locate(fs, url)?;
         let model = match source::read(fs, &url, options.max_graph_size)? {
             Source::SavedModel { bytes, folder } => proto::parse("tensorflow.SavedModel", bytes)
@@ -96,13 +102,23 @@ impl Model {
             Source::GraphDef(bytes) => proto::parse("tensorflow.GraphDef", bytes)
                 .and_then(|def| Ok(Self::of_graph(cx, graph::decode::graph(def, cx.ops())?))),
         };
-        model.map_err(|error| error.context(display_url(&url)))
+        let model = model.map_err(|error| error.context(display_url(&url)))?;
+        info.signatures = model.signatures.iter().map(Signature::describe).collect();
+        Ok(Self { info: Some(cx.metrics().models.add(info)), ..model })
     }
 
     fn of_graph(cx: &Context, mut graph: Graph) -> Self {
         drop_unused_functions(&mut graph);
         let signatures = vec![Signature::of_graph(&graph, cx.ops())];
-        Self { cx: cx.clone(), graph, tags: None, signatures, mutable: BTreeMap::new(), init: None }
+        Self {
+            cx: cx.clone(),
+            graph,
+            tags: None,
+            signatures,
+            mutable: BTreeMap::new(),
+            init: None,
+            info: None,
+        }
     }
 
     /// The graph, not yet optimized.
@@ -170,7 +186,7 @@ impl Model {
             ));
         }
         let setup: Vec<_> = setup.into_iter().map(|id| graph[id].name.clone()).collect();
-        let session = Session::new(&self.cx, graph, config)?;
+        let session = Session::new(&self.cx, graph, config)?.of_model(self.info.clone());
         if !setup.is_empty() {
             session.run(&[], &[], &Vec::from_iter(setup.iter().map(String::as_str)))?;
         }

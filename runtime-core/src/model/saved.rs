@@ -51,6 +51,7 @@ pub(super) fn load(cx: &Context, saved: SavedModel, folder: &str, tags: &[String
         signatures,
         mutable: values,
         init,
+        info: None,
     })
 }
 

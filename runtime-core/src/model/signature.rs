@@ -1,5 +1,7 @@
 //! The named inputs and outputs of a model.
 
+use tensorweir_monitoring::inspect::{PortInfo, SignatureInfo};
+
 use crate::error::invalid;
 use crate::graph::infer::{InferOptions, infer};
 use crate::graph::{Graph, NodeId};
@@ -64,6 +66,14 @@ impl Signature {
         }
         Self { name, inputs, outputs }
     }
+
+    pub(super) fn describe(&self) -> SignatureInfo {
+        let mut info = SignatureInfo::default();
+        info.name.clone_from(&self.name);
+        info.inputs = self.inputs.iter().map(Port::describe).collect();
+        info.outputs = self.outputs.iter().map(Port::describe).collect();
+        info
+    }
 }
 
 impl Port {
@@ -78,6 +88,14 @@ impl Port {
             dtype: dtypes.ok().and_then(|dtypes| dtypes.first().copied()),
             shape: shape.cloned().unwrap_or_else(PartialShape::unknown),
         }
+    }
+
+    fn describe(&self) -> PortInfo {
+        let mut info = PortInfo::default();
+        info.name.clone_from(&self.name);
+        info.dtype = self.dtype.map_or_else(|| "?".to_owned(), |dtype| dtype.to_string());
+        info.shape = self.shape.to_string();
+        info
     }
 
     /// Fails unless this input can take `value`.

@@ -34,6 +34,7 @@ use std::sync::Arc;
 use std::{fmt, iter};
 
 use parking_lot::{Mutex, RwLock};
+use tensorweir_monitoring::inspect::ModelInfo;
 
 pub use self::config::Config;
 pub(crate) use self::metrics::SessionMetrics;
@@ -52,13 +53,19 @@ pub struct Session {
     program: RwLock<Arc<Program>>,
     /// Orders extensions, which must not hold up runs.
     extending: Mutex<()>,
+    /// Keeps the model that it was started from in snapshots.
+    _model: Option<Arc<ModelInfo>>,
 }
 
 impl Session {
     /// A session whose variables have no values yet. Nothing is planned until it is needed.
     pub fn new(context: &Context, graph: Graph, config: Config) -> Result<Self> {
         let program = Program::new(Arc::new(Host::new(context, config)?), graph)?;
-        Ok(Self { program: RwLock::new(Arc::new(program)), extending: Mutex::new(()) })
+        Ok(Self { program: RwLock::new(Arc::new(program)), extending: Mutex::new(()), _model: None })
+    }
+
+    pub(crate) fn of_model(self, model: Option<Arc<ModelInfo>>) -> Self {
+        Self { _model: model, ..self }
     }
 
     /// The graph as it is now.

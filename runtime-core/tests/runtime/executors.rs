@@ -197,6 +197,7 @@ fn ops_steps_and_values_are_counted() {
     let add = &snapshot.ops[0];
     assert_eq!((add.name.as_str(), add.count, add.errors, snapshot.steps), ("AddV2", 1002, 2, 2));
     assert!(add.seconds > 0.0 && snapshot.step_input_wait_seconds >= 0.004 && snapshot.tensor_bytes >= 8000);
+    assert!(snapshot.step_seconds > snapshot.step_input_wait_seconds, "a step includes its wait");
     assert_eq!(snapshot.values, [("loss".to_owned(), 0.25)].into());
     let text = registry.encode_text();
     assert!(text.contains("weir_job_value{name=\"loss\"} 0.25\n"), "{text}");

@@ -18,6 +18,7 @@ mod ops;
 mod parse;
 mod records;
 mod session;
+mod snapshot;
 mod stages;
 mod tensorflow;
 mod trace;
