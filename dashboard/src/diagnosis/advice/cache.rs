@@ -1,0 +1,131 @@
+//! Advice for causes that lie in the cache's tiers.
+
+use super::{Advice, Facts};
+use crate::diagnosis::schema::{Cause, Change, Setting};
+use crate::diagnosis::usage::{Usage, ratio};
+use crate::diagnosis::words::{counted, round_size, size, time};
+
+/// Room for bookkeeping, read-ahead and the error of the working set's estimate.
+const HEADROOM: f64 = 1.15;
+/// Bytes a second from a disk tier that has not been measured.
+const ASSUMED_DISK_RATE: f64 = 500e6;
+
+impl Facts<'_> {
+    pub(super) fn first_reads(&self) -> Advice {
+        let Usage { missed, origin, .. } = self.usage;
+        let evidence = vec![
+            self.bytes_that(missed.first, "had not been read before"),
+            format!(
+                "The origin gave {}/s, with {} in flight.",
+                size(ratio(origin.bytes, origin.active)),
+                counted(origin.in_flight(), "request")
+            ),
+        ];
+        let advice = Advice {
+            because: "the data is being read for the first time".into(),
+            remedy: "Once it is cached,".into(),
+            text: "Later epochs come from the cache. To spare the first one too, keep the data in a \
+                   `--cache-dir`, or run `weir warm` before the job."
+                .into(),
+            evidence,
+            change: None,
+            seconds: self.without(Cause::FirstReads),
+        };
+        if self.working_set() > self.capacity() {
+            self.with_larger_cache(Cause::FirstReads, advice)
+        } else {
+            advice
+        }
+    }
+
+    pub(super) fn small_cache(&self) -> Advice {
+        let Usage { missed, reads, .. } = self.usage;
+        let mut advice = Advice {
+            because: "data that left the cache is being downloaded again".into(),
+            remedy: "Once it is back,".into(),
+            text: "The cache has room for all that has been read, so this should pass.".into(),
+            evidence: vec![self.bytes_that(missed.capacity, "had been downloaded before")],
+            change: None,
+            seconds: self.without(Cause::SmallCache),
+        };
+        if reads.memory_wait > reads.origin_wait {
+            advice.because = "readers wait for room in the cache's memory".into();
+            advice.evidence = vec![format!("Readers waited {} in all for memory.", time(reads.memory_wait))];
+            advice.adopt(sized(Setting::CacheMemory, 4.0 * self.cache.memory.capacity_bytes as f64));
+        } else if self.working_set() * HEADROOM > self.capacity() {
+            let (data, cache) = (size(self.working_set()), size(self.capacity()));
+            advice.because = format!("the dataset ({data}) does not fit the cache ({cache})");
+            advice = self.with_larger_cache(Cause::SmallCache, advice);
+        }
+        advice
+    }
+
+    /// Advises the tier that can hold the working set: memory, if that leaves the job most of the machine's.
+    fn with_larger_cache(&self, cause: Cause, mut advice: Advice) -> Advice {
+        let (data, cache) = (size(self.working_set()), size(self.capacity()));
+        advice.evidence.push(format!("{data} of distinct data have been read, and the cache holds {cache}."));
+        if let Some(change) = self.memory_for_all() {
+            advice.adopt(change);
+            return advice;
+        }
+        let reads = &self.usage.reads;
+        let rate = match ratio(reads.disk_bytes, self.pace.cost(Cause::SlowDisk)) {
+            0.0 => ASSUMED_DISK_RATE,
+            measured => measured,
+        };
+        advice.evidence.push(format!("The prediction takes the disk to read {}/s.", size(rate)));
+        let from_disk = self.usage.missed.total() / rate;
+        advice.seconds = self.pace.total_without(cause, self.pace.cost(cause) - from_disk);
+        let mut change = sized(Setting::CacheDisk, self.working_set() * HEADROOM);
+        if self.cache.disk.is_none() {
+            change.flag = change.flag.map(|flag| format!("--cache-dir DIR {flag}"));
+        }
+        advice.adopt(change);
+        advice
+    }
+
+    pub(super) fn slow_disk(&self) -> Advice {
+        let Usage { reads, missed, .. } = self.usage;
+        let rate = size(ratio(reads.disk_bytes, self.pace.cost(Cause::SlowDisk)));
+        let mut evidence = vec![self.bytes_that(reads.disk_bytes, "came from the disk tier")];
+        let mut because = format!("the disk tier gives only {rate}/s");
+        if missed.damaged > 0.0 {
+            evidence.push(self.bytes_that(missed.damaged, "were damaged there and downloaded again"));
+        }
+        if missed.damaged > reads.disk_bytes {
+            because = "the disk tier damages what it stores".into();
+        }
+        let (remedy, text) = ("On a disk four times as fast,", "Put `--cache-dir` on a faster, local disk.");
+        let mut advice = self.plain(Cause::SlowDisk, &because, remedy, text, evidence);
+        match self.memory_for_all() {
+            Some(change) if change.value > self.cache.memory.capacity_bytes as f64 => {
+                advice.adopt(change);
+                advice.text.push_str(" Or put `--cache-dir` on a faster disk.");
+            }
+            _ => {
+                let saved = 0.75 * self.pace.cost(Cause::SlowDisk);
+                advice.seconds = self.pace.total_without(Cause::SlowDisk, saved);
+            }
+        }
+        advice
+    }
+
+    fn memory_for_all(&self) -> Option<Change> {
+        let change = sized(Setting::CacheMemory, self.working_set() * HEADROOM);
+        (change.value <= self.cache.machine_memory_bytes as f64 / 3.0).then_some(change)
+    }
+
+    fn working_set(&self) -> f64 {
+        self.cache.working_set_bytes as f64
+    }
+
+    fn capacity(&self) -> f64 {
+        self.cache.memory.capacity_bytes.max(self.cache.disk.map_or(0, |disk| disk.capacity_bytes)) as f64
+    }
+}
+
+fn sized(setting: Setting, bytes: f64) -> Change {
+    let (value, typed) = round_size(bytes);
+    let flag = if setting == Setting::CacheDisk { "--cache-disk" } else { "--cache-memory" };
+    Change { setting, value, flag: Some(format!("{flag} {typed}")) }
+}

@@ -1,0 +1,89 @@
+//! For each cause: why it holds, what to change, and how long the stretch would then have taken.
+
+mod cache;
+mod origin;
+mod stage;
+
+use tensorweir_monitoring::inspect::CacheSnapshot;
+
+use super::pace::Pace;
+use super::schema::{Cause, Change};
+use super::usage::{Usage, ratio};
+use super::words::{percent, size};
+
+/// Gains are extrapolated no further than this many times the present readers or threads.
+const MOST_GROWTH: f64 = 16.0;
+
+/// What advice is drawn from.
+pub(super) struct Facts<'a> {
+    pub(super) usage: &'a Usage,
+    pub(super) pace: &'a Pace,
+    /// The cache that has read most.
+    pub(super) cache: &'a CacheSnapshot,
+    pub(super) cores: f64,
+}
+
+pub(super) struct Advice {
+    /// Continues "..., because".
+    pub(super) because: String,
+    /// Begins "... an epoch would take".
+    pub(super) remedy: String,
+    pub(super) text: String,
+    pub(super) evidence: Vec<String>,
+    pub(super) change: Option<Change>,
+    /// The stretch's time, had the advice been taken.
+    pub(super) seconds: f64,
+}
+
+impl Facts<'_> {
+    pub(super) fn advice(&self, cause: Cause) -> Advice {
+        match cause {
+            Cause::FirstReads => self.first_reads(),
+            Cause::SmallCache => self.small_cache(),
+            Cause::OriginLatency => self.origin_latency(),
+            Cause::OriginErrors => self.origin_errors(),
+            Cause::Revalidation => self.revalidation(),
+            Cause::ChangingFiles => self.changing_files(),
+            Cause::Uncacheable => self.uncacheable(),
+            Cause::SlowDisk => self.slow_disk(),
+            Cause::SlowStage => match self.usage.stages.first() {
+                Some(stage) => self.slow_stage(stage),
+                None => self.slow_loader(),
+            },
+        }
+    }
+
+    /// Advice that has no setting, and would end `cause` altogether.
+    fn plain(&self, cause: Cause, because: &str, remedy: &str, text: &str, evidence: Vec<String>) -> Advice {
+        let [because, remedy, text] = [because, remedy, text].map(String::from);
+        Advice { because, remedy, text, evidence, change: None, seconds: self.without(cause) }
+    }
+
+    fn without(&self, cause: Cause) -> f64 {
+        self.pace.total_without(cause, self.pace.cost(cause))
+    }
+
+    fn workers(&self) -> Option<f64> {
+        self.usage.steps.as_ref()?.workers
+    }
+
+    fn bytes_that(&self, bytes: f64, predicate: &str) -> String {
+        let share = percent(ratio(bytes, self.usage.reads.bytes));
+        format!("{} ({share} of the bytes read) {predicate}.", size(bytes))
+    }
+}
+
+impl Advice {
+    /// Makes a flag the remedy.
+    fn adopt(&mut self, change: Change) {
+        let flag = change.flag.as_deref().unwrap_or_default();
+        (self.remedy, self.text) = (format!("With `{flag}`"), format!("Run with `{flag}`."));
+        self.change = Some(change);
+    }
+}
+
+/// By what power of two to multiply the threads that do `work`, so that it fits well within `time`.
+fn growth_to_hide(work: f64, time: f64) -> f64 {
+    let needed = if time > 0.0 { 1.25 * work / time } else { MOST_GROWTH };
+    needed.log2().ceil().exp2().clamp(2.0, MOST_GROWTH)
+}

@@ -1,0 +1,155 @@
+//! A run's history as running totals, and the stretches of it that are judged.
+
+use tensorweir_monitoring::history::{Series, Table};
+
+pub(super) const STEPS: &str = "weir_step_duration_seconds_count";
+pub(super) const READ_BYTES: &str = "weir_read_bytes_total";
+pub(super) const STALLED: &str = "weir_read_stalled_seconds_total";
+pub(super) const INPUT_WAIT: &str = "weir_input_wait_seconds_total";
+pub(super) const EPOCH_STEPS: &str = "weir_epoch_steps";
+
+/// What is judged while the length of an epoch is unknown.
+const DEFAULT_SECONDS: f64 = 60.0;
+/// A job that has only waited for this long is judged by that, however well it ran before.
+const STUCK_SECONDS: f64 = 10.0;
+
+/// The samples of one run.
+pub(super) struct Run<'a> {
+    table: &'a Table,
+    steps: Vec<f64>,
+    bytes: Vec<f64>,
+    /// Seconds up to each sample in which the job did anything. Idle time says nothing of its pace.
+    active: Vec<f64>,
+    working_set: f64,
+}
+
+/// The time between two samples.
+#[derive(Clone, Copy)]
+pub(super) struct Stretch<'a> {
+    table: &'a Table,
+    pub(super) from: usize,
+    to: usize,
+    /// Its seconds in which the job did anything.
+    pub(super) seconds: f64,
+    /// How many epochs it holds, once their length is known.
+    pub(super) epochs: Option<f64>,
+}
+
+impl<'a> Run<'a> {
+    pub(super) fn new(table: &'a Table, working_set: u64) -> Self {
+        let [steps, bytes, stalled, waited] =
+            [STEPS, READ_BYTES, STALLED, INPUT_WAIT].map(|name| totals(table, name));
+        let mut active = vec![0.0; table.times_ms.len()];
+        for (i, times) in table.times_ms.windows(2).enumerate() {
+            let worked = [&steps, &bytes, &stalled, &waited].iter().any(|total| total[i + 1] > total[i]);
+            let seconds = if worked { times[1].saturating_sub(times[0]) as f64 / 1e3 } else { 0.0 };
+            active[i + 1] = active[i] + seconds;
+        }
+        Self { table, steps, bytes, active, working_set: working_set as f64 }
+    }
+
+    pub(super) fn last_sample(&self) -> usize {
+        self.active.len().saturating_sub(1)
+    }
+
+    pub(super) fn active_seconds(&self) -> f64 {
+        self.active.last().copied().unwrap_or(0.0)
+    }
+
+    /// The latest epoch of activity up to sample `limit`, and no less than `least_seconds` if there are as many.
+    ///
+    /// A whole epoch, because a cache that holds part of the data hits in one part of it and misses in another.
+    pub(super) fn stretch_until(&self, limit: usize, least_seconds: f64) -> Option<Stretch<'a>> {
+        let to = (1..=limit).rev().find(|&i| self.active[i] > self.active[i - 1])?;
+        let reach = |total: &[f64], amount: f64| {
+            let enough = (0..to).rev().find(|&i| total[to] - total[i] >= amount);
+            enough.or_else(|| (0..to).rev().find(|&i| self.active[i] == 0.0)).unwrap_or(0)
+        };
+        let stretch = |from: usize, epochs| Stretch {
+            table: self.table,
+            from,
+            to,
+            seconds: self.active[to] - self.active[from],
+            epochs,
+        };
+        let moved = reach(&self.steps, 1.0).max(reach(&self.bytes, 1.0)) + 1;
+        if self.active[to] - self.active[moved] >= STUCK_SECONDS {
+            return Some(stretch(moved, None));
+        }
+        let recently = reach(&self.active, DEFAULT_SECONDS);
+        let epoch_steps = gauge(self.table, EPOCH_STEPS, to).or_else(|| {
+            // The mark of an epoch's end may come a sample after its last step.
+            gauge(self.table, EPOCH_STEPS, self.last_sample())
+        });
+        let epoch = match epoch_steps {
+            Some(steps) if steps > 0.0 && self.steps[to] > self.steps[recently] => Some((&self.steps, steps)),
+            // Without marks, data that is read again shows how long an epoch is.
+            _ if self.working_set > 0.0 && self.bytes[self.last_sample()] > 1.5 * self.working_set => {
+                Some((&self.bytes, self.working_set))
+            }
+            _ => None,
+        };
+        let from = epoch.map_or(recently, |(total, amount)| reach(total, amount));
+        let from = from.min(reach(&self.active, least_seconds));
+        let epochs = epoch.map(|(total, amount)| (total[to] - total[from]) / amount).filter(|&n| n > 0.0);
+        Some(stretch(from, epochs))
+    }
+}
+
+impl<'a> Stretch<'a> {
+    pub(super) fn times_ms(&self) -> (u64, u64) {
+        (self.table.times_ms[self.from], self.table.times_ms[self.to])
+    }
+
+    /// How much the counter `name` grew, in all its series.
+    pub(super) fn growth(&self, name: &str) -> f64 {
+        self.each(name).map(|(_, growth)| growth).sum()
+    }
+
+    /// How much it grew in the series whose `label` is one of `values`.
+    pub(super) fn growth_of(&self, name: &str, label: &str, values: &[&str]) -> f64 {
+        let wanted = |series: &Series| series.labels.get(label).is_some_and(|is| values.contains(&&**is));
+        self.each(name).filter(|(series, _)| wanted(series)).map(|(_, growth)| growth).sum()
+    }
+
+    /// Each series of the counter `name`, with how much it grew.
+    pub(super) fn each(&self, name: &str) -> impl Iterator<Item = (&'a Series, f64)> {
+        let (from, to) = (self.from, self.to);
+        named(self.table, name).map(move |series| {
+            let at = |sample| value(series, sample).unwrap_or(0.0);
+            (series, (at(to) - at(from)).max(0.0))
+        })
+    }
+
+    /// The gauge `name` at the stretch's end.
+    pub(super) fn gauge(&self, name: &str) -> Option<f64> {
+        gauge(self.table, name, self.to)
+    }
+
+    /// The gauge `name` at the stretch's end, in the series that has the labels of `like`.
+    pub(super) fn gauge_like(&self, name: &str, like: &Series) -> Option<f64> {
+        value(named(self.table, name).find(|series| series.labels == like.labels)?, self.to)
+    }
+}
+
+fn named<'a>(table: &'a Table, name: &str) -> impl Iterator<Item = &'a Series> {
+    table.series.iter().filter(move |series| series.name == name)
+}
+
+fn value(series: &Series, sample: usize) -> Option<f64> {
+    series.values.get(sample).copied().flatten().filter(|value| value.is_finite())
+}
+
+fn gauge(table: &Table, name: &str, sample: usize) -> Option<f64> {
+    named(table, name).find_map(|series| value(series, sample))
+}
+
+fn totals(table: &Table, name: &str) -> Vec<f64> {
+    let mut totals = vec![0.0; table.times_ms.len()];
+    for series in named(table, name) {
+        for (sample, total) in totals.iter_mut().enumerate() {
+            *total += value(series, sample).unwrap_or(0.0);
+        }
+    }
+    totals
+}

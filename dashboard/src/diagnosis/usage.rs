@@ -1,0 +1,203 @@
+//! What happened in a stretch, read from the metrics.
+
+use super::run::{INPUT_WAIT, READ_BYTES, STALLED, STEPS, Stretch};
+
+const STEP_SECONDS: &str = "weir_step_duration_seconds_sum";
+const STEP_WAIT: &str = "weir_step_input_wait_seconds_sum";
+const WORKERS: &str = "weir_loader_workers";
+const CPU: &str = "process_cpu_seconds_total";
+const READ_WAIT: &str = "weir_read_wait_seconds_total";
+const MISSED: &str = "weir_cache_missed_bytes_total";
+const CHECKS: &str = "weir_revalidations_total";
+const CHECK_WAIT: &str = "weir_revalidation_wait_seconds_total";
+const REQUESTS: &str = "weir_origin_requests_total";
+const REPLY_SECONDS: &str = "weir_origin_request_duration_seconds_sum";
+const REPLIES: &str = "weir_origin_request_duration_seconds_count";
+const ORIGIN_BYTES: &str = "weir_origin_bytes_total";
+const ORIGIN_BUSY: &str = "weir_origin_busy_seconds_total";
+const ORIGIN_ACTIVE: &str = "weir_origin_active_seconds_total";
+const ORIGIN_RETRY: &str = "weir_origin_retry_seconds_total";
+const STAGE_BUSY: &str = "weir_stage_busy_seconds_total";
+const STAGE_THREADS: &str = "weir_stage_parallelism";
+
+/// Every metric that a diagnosis reads.
+#[rustfmt::skip]
+pub(super) const METRICS: [&str; 22] = [
+    STEPS, STEP_SECONDS, STEP_WAIT, super::run::EPOCH_STEPS, WORKERS, INPUT_WAIT, CPU, READ_BYTES, STALLED,
+    READ_WAIT, MISSED, CHECKS, CHECK_WAIT, REQUESTS, REPLY_SECONDS, REPLIES, ORIGIN_BYTES, ORIGIN_BUSY,
+    ORIGIN_ACTIVE, ORIGIN_RETRY, STAGE_BUSY, STAGE_THREADS,
+];
+
+/// The figures of one stretch. Times are in seconds.
+pub(super) struct Usage {
+    pub(super) seconds: f64,
+    pub(super) cpu_seconds: f64,
+    pub(super) steps: Option<Steps>,
+    /// What the consumers of this process's pipelines waited.
+    pub(super) input_wait: f64,
+    /// The stages that worked, the most loaded first.
+    pub(super) stages: Vec<Stage>,
+    pub(super) reads: Reads,
+    pub(super) missed: Missed,
+    pub(super) origin: Origin,
+}
+
+pub(super) struct Steps {
+    pub(super) count: f64,
+    pub(super) seconds: f64,
+    pub(super) waited: f64,
+    /// The loader's workers, if it said. With 0 the loop reads for itself.
+    pub(super) workers: Option<f64>,
+}
+
+pub(super) struct Stage {
+    pub(super) pipeline: String,
+    pub(super) position: u64,
+    pub(super) name: String,
+    pub(super) threads: f64,
+    /// The time that each of its threads worked.
+    pub(super) load: f64,
+}
+
+/// What readers got and waited for. Waits are summed over readers.
+pub(super) struct Reads {
+    pub(super) bytes: f64,
+    pub(super) disk_bytes: f64,
+    /// The time in which at least one reader waited.
+    pub(super) stalled: f64,
+    pub(super) origin_wait: f64,
+    pub(super) disk_wait: f64,
+    pub(super) memory_wait: f64,
+    pub(super) check_wait: f64,
+    pub(super) unchanged_checks: f64,
+    pub(super) changed_checks: f64,
+}
+
+/// Bytes that came from the origin, by why.
+pub(super) struct Missed {
+    pub(super) first: f64,
+    pub(super) capacity: f64,
+    pub(super) changed: f64,
+    pub(super) damaged: f64,
+    pub(super) uncacheable: f64,
+}
+
+pub(super) struct Origin {
+    pub(super) bytes: f64,
+    pub(super) requests: f64,
+    pub(super) throttled: f64,
+    pub(super) failed: f64,
+    /// The time of requests, summed.
+    pub(super) busy: f64,
+    /// The time in which at least one was under way.
+    pub(super) active: f64,
+    /// The part of `busy` in failed attempts and back-off.
+    pub(super) retrying: f64,
+    /// The part of `busy` before replies began.
+    pub(super) reply_seconds: f64,
+    pub(super) replies: f64,
+}
+
+impl Usage {
+    pub(super) fn of(stretch: &Stretch) -> Self {
+        let waited = |source| stretch.growth_of(READ_WAIT, "source", &[source]);
+        let missed = |cause| stretch.growth_of(MISSED, "cause", &[cause]);
+        let reading = |name| stretch.growth_of(name, "operation", &["get", "head"]);
+        Self {
+            seconds: stretch.seconds,
+            cpu_seconds: stretch.growth(CPU),
+            steps: steps(stretch),
+            input_wait: stretch.growth(INPUT_WAIT),
+            stages: stages(stretch),
+            reads: Reads {
+                bytes: stretch.growth(READ_BYTES),
+                disk_bytes: stretch.growth_of(READ_BYTES, "source", &["disk"]),
+                stalled: stretch.growth(STALLED),
+                origin_wait: waited("origin"),
+                disk_wait: waited("disk"),
+                memory_wait: waited("memory"),
+                check_wait: stretch.growth(CHECK_WAIT),
+                unchanged_checks: stretch.growth_of(CHECKS, "result", &["unchanged"]),
+                changed_checks: stretch.growth_of(CHECKS, "result", &["changed"]),
+            },
+            missed: Missed {
+                first: missed("first_read"),
+                capacity: missed("capacity"),
+                changed: missed("changed"),
+                damaged: missed("damaged"),
+                uncacheable: missed("not_cacheable"),
+            },
+            origin: Origin {
+                bytes: stretch.growth(ORIGIN_BYTES),
+                requests: stretch.growth(REQUESTS),
+                throttled: stretch.growth_of(REQUESTS, "outcome", &["throttled"]),
+                failed: stretch.growth_of(REQUESTS, "outcome", &["unavailable", "error"]),
+                busy: stretch.growth(ORIGIN_BUSY),
+                active: stretch.growth(ORIGIN_ACTIVE),
+                retrying: stretch.growth(ORIGIN_RETRY),
+                reply_seconds: reading(REPLY_SECONDS),
+                replies: reading(REPLIES),
+            },
+        }
+    }
+}
+
+impl Reads {
+    pub(super) fn wait(&self) -> f64 {
+        self.origin_wait + self.disk_wait + self.memory_wait + self.check_wait
+    }
+}
+
+impl Missed {
+    pub(super) fn total(&self) -> f64 {
+        self.first + self.capacity + self.changed + self.damaged + self.uncacheable
+    }
+}
+
+impl Origin {
+    /// The mean number of requests under way, while any was.
+    pub(super) fn in_flight(&self) -> f64 {
+        ratio(self.busy, self.active).max(1.0)
+    }
+
+    /// The share of requests' time that passed before a reply began.
+    pub(super) fn latency_share(&self) -> f64 {
+        ratio(self.reply_seconds, self.busy).min(1.0)
+    }
+
+    /// Whether more requests at once would help: few are in flight, and they mostly wait to begin.
+    pub(super) fn is_latency_bound(&self) -> bool {
+        self.latency_share() > 0.6 && self.in_flight() < 12.0
+    }
+}
+
+/// `part / whole`, or 0 of nothing.
+pub(super) fn ratio(part: f64, whole: f64) -> f64 {
+    if whole > 0.0 { part / whole } else { 0.0 }
+}
+
+/// Steps that cover little of the stretch, as when one is stuck, do not describe it.
+fn steps(stretch: &Stretch) -> Option<Steps> {
+    let (count, seconds) = (stretch.growth(STEPS), stretch.growth(STEP_SECONDS));
+    let waited = stretch.growth(STEP_WAIT).min(seconds);
+    let telling = count >= 1.0 && seconds > 0.0 && seconds >= stretch.seconds / 3.0;
+    telling.then(|| Steps { count, seconds, waited, workers: stretch.gauge(WORKERS) })
+}
+
+fn stages(stretch: &Stretch) -> Vec<Stage> {
+    let working = stretch.each(STAGE_BUSY).filter(|&(_, busy)| busy > 0.0);
+    let mut stages: Vec<_> = working
+        .filter_map(|(series, busy)| {
+            let threads = stretch.gauge_like(STAGE_THREADS, series).unwrap_or(1.0).max(1.0);
+            Some(Stage {
+                pipeline: series.labels.get("pipeline")?.clone(),
+                position: series.labels.get("position")?.parse().ok()?,
+                name: series.labels.get("stage")?.clone(),
+                threads,
+                load: busy / threads,
+            })
+        })
+        .collect();
+    stages.sort_by(|a, b| b.load.total_cmp(&a.load));
+    stages
+}
