@@ -69,6 +69,7 @@ export async function fetchMetrics(query) {
 }
 
 /**
+ * Starting just before the name skips the metrics that only mention it.
  * @param {string} name
  */
 export async function fetchMetric(name) {

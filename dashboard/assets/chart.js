@@ -1,8 +1,9 @@
-/** @file Stacked areas over time, drawn as steps because each value is the mean between two samples. */
+/** @file Stacked areas or lines over time, drawn as steps because each value is the mean between two samples. */
 
-import { html, svg, toned } from "./dom.js";
+import { fill, having, html, svg, toned } from "./dom.js";
 import { elapsed, UNKNOWN } from "./format.js";
 import { sum } from "./series.js";
+import { PLAIN, ROWS } from "./units.js";
 import { empty, key } from "./widgets.js";
 
 /**
@@ -15,37 +16,31 @@ import { empty, key } from "./widgets.js";
  * @property {number[]} times The steps' edges, in seconds on the job's clock.
  * @property {[number, number]} span The times at the left and right border.
  * @property {Layer[]} layers From the bottom up.
+ * @property {boolean} [lines] Draws each layer from zero instead of on top of the one before.
+ * @property {Unit} unit
+ *
+ * @typedef {object} Unit
+ * @property {(value: number) => string} format
+ * @property {(peak: number) => number} ceiling The top of the axis for a given highest value.
  *
  * @typedef {object} Style
  * @property {string} label
  * @property {string} emptyText
- * @property {(value: number) => string} format
- * @property {(peak: number) => number} ceiling The top of the axis for a given highest value.
  */
 
-const HEIGHT = 210;
-const MARGIN = { left: 74, right: 20, top: 10, bottom: 24 };
-const ROWS = 4;
+const HEIGHT = 190;
+const MARGIN = { left: 76, right: 20, top: 10, bottom: 24 };
 const TICK_SECONDS = [0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200];
 const TICK_PIXELS = 80;
-
-/**
- * A top for an axis of bytes at which every rule falls on a round number.
- * @param {number} peak
- */
-export function byteCeiling(peak) {
-  const row = Math.max(peak / ROWS, 1);
-  const unit = 1024 ** Math.floor(Math.log2(row) / 10);
-  const round = [1, 2, 3, 5, 10, 15, 20, 30, 50, 75, 100, 150, 200, 256, 512].find((n) => n * unit >= row);
-  return (round ?? 1024) * unit * ROWS;
-}
 
 /** A chart that follows its element's width, and reads out the step under the pointer or the arrow keys. */
 export class Chart {
   element = html("div", "chart");
+  /** Names the layers; to be put beside the chart. */
+  legend = html("div", "legend");
   #style;
   /** @type {Plot} */
-  #plot = { times: [], span: [0, 1], layers: [] };
+  #plot = { times: [], span: [0, 1], layers: [], unit: PLAIN };
   /** @type {number | undefined} The time that is read out. */
   #cursor;
 
@@ -64,6 +59,7 @@ export class Chart {
   /** @param {Plot} plot */
   show(plot) {
     this.#plot = plot;
+    fill(this.legend, ...plot.layers.map(({ label, tone }) => key(label, tone)));
     this.#draw();
   }
 
@@ -105,38 +101,50 @@ export class Chart {
   }
 
   #draw() {
-    const { times, layers } = this.#plot;
+    const { times, layers, lines, unit } = this.#plot;
     const picture = svg("svg", { height: HEIGHT });
     if (!layers.some(({ values }) => values.some(Number.isFinite))) {
       this.element.replaceChildren(picture, empty(this.#style.emptyText));
       return;
     }
     /** @param {number} depth */
-    const stacked = (depth) =>
-      times.slice(1).map((_, i) => sum(layers.slice(0, depth).map((l) => l.values[i])));
-    const top = this.#style.ceiling(Math.max(0, ...stacked(layers.length).filter(Number.isFinite)));
+    const floor = (depth) =>
+      times.slice(1).map((_, i) => (lines ? 0 : sum(layers.slice(0, depth).map((l) => l.values[i]))));
+    const floors = layers.map((_, depth) => floor(depth));
+    const tops = layers.map(({ values }, depth) => values.map((value, i) => value + floors[depth][i]));
+    const [bottom, top] = extent(tops.flat().filter(Number.isFinite), unit);
     /** @param {number} value */
-    const y = (value) => HEIGHT - MARGIN.bottom - (value / top) * (HEIGHT - MARGIN.top - MARGIN.bottom);
+    const y = (value) =>
+      HEIGHT - MARGIN.bottom - ((value - bottom) / (top - bottom)) * (HEIGHT - MARGIN.top - MARGIN.bottom);
 
-    picture.append(...this.#valueAxis(top, y), ...this.#timeAxis());
+    picture.append(...this.#valueAxis(bottom, top, y), ...this.#timeAxis());
+    const isStack = layers.length > 1 && !lines;
     for (const [depth, layer] of layers.entries()) {
-      // With one layer, zero is a result. In a stack, its edge would hide that of the layer below.
-      const shown = layer.values.map((value) => (layers.length > 1 ? value > 0 : Number.isFinite(value)));
-      picture.append(toned(this.#band(stacked(depth).map(y), stacked(depth + 1).map(y), shown), layer.tone));
+      // Alone, zero is a result. In a stack, its edge would hide that of the layer below.
+      const shown = layer.values.map((value) => (isStack ? value > 0 : Number.isFinite(value)));
+      picture.append(toned(this.#band(floors[depth].map(y), tops[depth].map(y), shown), layer.tone));
     }
+    this.element.classList.toggle("lines", Boolean(lines));
     this.element.replaceChildren(picture);
     if (this.#step >= 0) this.#readOut(picture, this.#step);
   }
 
   /**
+   * @param {number} bottom
    * @param {number} top
    * @param {(value: number) => number} y
    */
-  #valueAxis(top, y) {
-    return Array.from({ length: ROWS + 1 }, (_, row) => (top * row) / ROWS).flatMap((value) => [
-      svg("path", { class: "rule", d: `M${MARGIN.left} ${Math.round(y(value)) + 0.5}h${this.#width}` }),
-      svg("text", { x: MARGIN.left - 8, y: y(value) + 4, "text-anchor": "end" }, this.#style.format(value)),
-    ]);
+  #valueAxis(bottom, top, y) {
+    return Array.from({ length: ROWS + 1 }, (_, row) => bottom + ((top - bottom) * row) / ROWS).flatMap(
+      (value) => [
+        svg("path", { class: "rule", d: `M${MARGIN.left} ${Math.round(y(value)) + 0.5}h${this.#width}` }),
+        svg(
+          "text",
+          { x: MARGIN.left - 8, y: y(value) + 4, "text-anchor": "end" },
+          this.#plot.unit.format(value),
+        ),
+      ],
+    );
   }
 
   #timeAxis() {
@@ -176,12 +184,23 @@ export class Chart {
     const x = (this.#x(times[step]) + this.#x(times[step + 1])) / 2;
     picture.append(svg("path", { class: "cursor", d: `M${x} ${MARGIN.top}V${HEIGHT - MARGIN.bottom}` }));
     const rows = layers.map(({ label, tone, values }) => {
-      const text = Number.isFinite(values[step]) ? this.#style.format(values[step]) : UNKNOWN;
+      const text = Number.isFinite(values[step]) ? this.#plot.unit.format(values[step]) : UNKNOWN;
       return html("div", "pair", key(label, tone), text);
     });
     const readout = html("div", "readout", html("div", "muted", `at ${elapsed(times[step + 1])}`), ...rows);
     const width = this.element.clientWidth;
     Object.assign(readout.style, x < width / 2 ? { left: `${x + 12}px` } : { right: `${width - x + 12}px` });
-    this.element.append(readout);
+    this.element.append(having(readout, { "aria-live": "polite" }));
   }
+}
+
+/**
+ * The ends of an axis that holds these values, with zero on a rule.
+ * @param {number[]} values
+ * @param {Unit} unit
+ */
+function extent(values, { ceiling }) {
+  const [low, high] = [Math.min(0, ...values), Math.max(0, ...values)];
+  const end = ceiling(Math.max(high, -low));
+  return [low < 0 ? -end : 0, low < 0 && high === 0 ? 0 : end];
 }

@@ -17,13 +17,29 @@ export function count(value) {
   return whole.format(value);
 }
 
+/**
+ * @param {number} value
+ * @param {string} noun One that takes an "s".
+ */
+export function counted(value, noun) {
+  return `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+}
+
+/** @param {string} identifier Such as `first_read`. */
+export function words(identifier) {
+  return identifier.charAt(0).toUpperCase() + identifier.slice(1).replaceAll("_", " ");
+}
+
 /** @param {number} value A number of any size, with no unit. */
 export function figure(value) {
-  return Number.isFinite(value) ? precise.format(value) : UNKNOWN;
+  if (!Number.isFinite(value)) return UNKNOWN;
+  const size = Math.abs(value);
+  return size !== 0 && (size < 1e-4 || size >= 1e15) ? value.toExponential(2) : precise.format(value);
 }
 
 /** @param {number} value */
 export function bytes(value) {
+  if (!Number.isFinite(value)) return UNKNOWN;
   const power = Math.min(Math.floor(Math.log2(Math.max(value, 1)) / 10), BYTE_UNITS.length - 1);
   return `${brief(value / 1024 ** power)} ${BYTE_UNITS[power]}`;
 }
@@ -38,10 +54,14 @@ export function percent(ratio) {
   return Number.isFinite(ratio) ? `${Math.round(ratio * 1000) / 10}%` : UNKNOWN;
 }
 
-/** @param {number} seconds */
+/**
+ * @param {number} seconds
+ * @returns {string}
+ */
 export function duration(seconds) {
   if (!Number.isFinite(seconds)) return UNKNOWN;
   if (seconds === 0) return "0 s";
+  if (seconds < 0) return `-${duration(-seconds)}`;
   if (seconds < 1e-3) return `${brief(seconds * 1e6)} µs`;
   if (seconds < 1) return `${brief(seconds * 1e3)} ms`;
   return seconds < 60 ? `${brief(seconds)} s` : elapsed(seconds);

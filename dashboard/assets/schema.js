@@ -3,7 +3,12 @@
 /**
  * @typedef {{used_bytes: number, capacity_bytes: number}} TierUse
  * @typedef {{capacity_bytes: number, hit_ratio: number, missed_bytes: number}} Prediction
- * @typedef {{files: number, done_bytes: number, total_bytes: number, error: string | null}} Warming
+ * @typedef {object} Warming
+ * @property {boolean} is_running
+ * @property {number} files
+ * @property {number} done_bytes
+ * @property {number} total_bytes
+ * @property {string | null} error
  *
  * @typedef {object} CacheSnapshot
  * @property {"cache"} kind

@@ -1,10 +1,56 @@
 /** @file Arithmetic on histories. A history of n samples has n - 1 steps. */
 
-/** @import { History } from "./api.js" */
+/** @import { History } from "./schema.js" */
 
 /** @param {number[]} values */
 export function sum(values) {
   return values.reduce((total, value) => total + value, 0);
+}
+
+/**
+ * The series of one name that have these labels.
+ * @param {History} history
+ * @param {string} name
+ * @param {Record<string, string>} labels
+ */
+export function select({ series }, name, labels = {}) {
+  const wanted = Object.entries(labels);
+  return series.filter((one) => one.name === name && wanted.every(([k, v]) => one.labels[k] === v));
+}
+
+/**
+ * The latest value, summed over the series that have these labels.
+ * @param {History} history
+ * @param {string} name
+ * @param {Record<string, string>} labels
+ */
+export function latest(history, name, labels = {}) {
+  return sum(select(history, name, labels).map(({ values }) => values.at(-1) ?? 0));
+}
+
+/**
+ * The mean of what a histogram observed in each step, or NaN.
+ * @param {History} history
+ * @param {string} name
+ * @param {Record<string, string>} labels
+ */
+export function means(history, name, labels = {}) {
+  const counts = rates(history, `${name}_count`, labels);
+  return rates(history, `${name}_sum`, labels).map((total, step) => total / (counts[step] || Number.NaN));
+}
+
+/**
+ * A counter's rates for each value of one label, as a chart's layers. Those that stood still are left out.
+ * @param {History} history
+ * @param {string} name
+ * @param {string} by
+ * @param {Record<string, string>} labels
+ */
+export function layersBy(history, name, by, labels = {}) {
+  const kinds = new Set(select(history, name, labels).map((one) => one.labels[by]));
+  return [...kinds]
+    .map((kind) => ({ label: kind, tone: kind, values: rates(history, name, { ...labels, [by]: kind }) }))
+    .filter(({ values }) => values.some((value) => value > 0));
 }
 
 /**
@@ -14,9 +60,8 @@ export function sum(values) {
  * @param {Record<string, string>} labels
  * @returns {number[]}
  */
-export function rates({ times_ms: times, series }, name, labels = {}) {
-  const wanted = Object.entries(labels);
-  const chosen = series.filter((one) => one.name === name && wanted.every(([k, v]) => one.labels[k] === v));
+export function rates(history, name, labels = {}) {
+  const [times, chosen] = [history.times_ms, select(history, name, labels)];
   return times.slice(1).map((time, step) => {
     const growth = chosen.map(({ values }) => Math.max((values[step + 1] ?? 0) - (values[step] ?? 0), 0));
     return (sum(growth) * 1000) / (time - times[step]);

@@ -9,29 +9,41 @@ macro_rules! embed {
     ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../assets/", $name)))),*] };
 }
 
-const FILES: &[(&str, &str)] = embed![
+pub(crate) const INDEX: &str = include_str!("../assets/index.html");
+
+pub(crate) const FILES: &[(&str, &str)] = embed![
     "api.js",
     "app.js",
     "chart.js",
+    "curve.js",
     "dom.js",
     "figures.js",
+    "files.js",
     "format.js",
+    "listing.js",
     "logo.svg",
+    "pages/cache.js",
+    "pages/metrics.js",
     "pages/overview.js",
+    "pages/runtime.js",
+    "route.js",
     "series.js",
     "style.css",
     "theme.js",
+    "timeline.js",
+    "units.js",
+    "verdict.js",
     "widgets.js",
 ];
 
 pub(crate) fn router() -> Router {
-    let index = Router::new().route("/", get(Html(include_str!("../assets/index.html"))));
+    let index = Router::new().route("/", get(Html(INDEX)));
     FILES.iter().fold(index, |router, &(name, text)| {
         router.route(&format!("/assets/{name}"), get(([(CONTENT_TYPE, content_type(name))], text)))
     })
 }
 
-fn content_type(name: &str) -> &'static str {
+pub(crate) fn content_type(name: &str) -> &'static str {
     match name.rsplit('.').next() {
         Some("js") => "text/javascript; charset=utf-8",
         Some("css") => "text/css; charset=utf-8",

@@ -1,0 +1,170 @@
+/** @file One cache: its tiers, what another size would do, why it misses, its origin and its files. */
+
+/** @import { Page, View } from "../app.js" */
+/** @import { CacheSnapshot, FilePage, History, Snapshots, TierUse } from "../schema.js" */
+import { fetchFiles } from "../api.js";
+import { Chart } from "../chart.js";
+import { Curve } from "../curve.js";
+import { fill, having, html } from "../dom.js";
+import { Files } from "../files.js";
+import { bytes, count, duration, percent, words } from "../format.js";
+import { listQuery } from "../listing.js";
+import { address, parameter } from "../route.js";
+import { latest, layersBy, means, sum } from "../series.js";
+import { frame } from "../timeline.js";
+import { PER_SECOND, SECONDS } from "../units.js";
+import { card, empty, facts, gauge, given, link, tile } from "../widgets.js";
+
+const REQUESTS = "weir_origin_requests_total";
+const LATENCY = "weir_origin_request_duration_seconds";
+const FILES_A_PAGE = 25;
+/** @type {Record<string, [string, string]>} Each cause's label and tone. */
+const MISSES = {
+  first_read: ["Read for the first time", "first_reads"],
+  capacity: ["Did not fit the cache", "small_cache"],
+  changed: ["The file had changed", "changing_files"],
+  damaged: ["The stored copy was damaged", "danger"],
+  not_cacheable: ["The origin gives no strong validator", "uncacheable"],
+};
+
+/** @type {Page<FilePage | undefined>} */
+export const cache = {
+  id: "cache",
+  title: "Cache",
+  metrics: () => [REQUESTS, `${LATENCY}_sum`, `${LATENCY}_count`],
+  async load(snapshots) {
+    const { chosen } = choose(snapshots);
+    return chosen && fetchFiles(chosen.name, listQuery(FILES_A_PAGE));
+  },
+  mount,
+};
+
+/** @param {Snapshots} snapshots */
+function choose({ sources }) {
+  const all = sources.filter((source) => source.kind === "cache");
+  return { all, chosen: all.find(({ name }) => name === parameter("cache")) ?? all.at(0) };
+}
+
+/** @param {HTMLElement} root */
+function mount(root) {
+  const emptyText = "No requests in this time range.";
+  const latency = new Chart({ label: "Origin latency", emptyText });
+  const requests = new Chart({ label: "Requests to the origin", emptyText });
+  const [curve, files] = [new Curve(), new Files()];
+  const [choice, tiles] = [html("div", "contents"), html("div", "contents")];
+  const [use, misses, settings] = [html("div", "stack"), html("div", "stack"), html("div")];
+  const body = html(
+    "div",
+    "contents",
+    tiles,
+    card("Tiers", "half", "In use, with bookkeeping", use, settings),
+    card("Predicted hit ratio by cache size", "half", "On the reads so far", curve.element),
+    card("Misses by cause", "full", "Bytes that readers got from the origin", misses),
+    card("Origin latency", "half", "Mean time until a reply begins", latency.element),
+    card("Requests to the origin", "half", requests.legend, requests.element),
+    files.element,
+  );
+  misses.classList.add("columns");
+  root.append(choice, body);
+
+  return (/** @type {View<FilePage | undefined>} */ view) => {
+    const { all, chosen } = choose(view.snapshots);
+    body.hidden = !chosen;
+    if (!chosen) return fill(choice, html("section", "card full", empty("This job has no cache.")));
+    const links = all.map((one) =>
+      link(given(one.name), address({ cache: one.name, after: "" }), one === chosen),
+    );
+    const switcher = having(html("nav", "segments full", ...links), { "aria-label": "Caches" });
+    fill(choice, ...(all.length > 1 ? [switcher] : []));
+
+    const tiers = tiersOf(chosen);
+    fill(tiles, ...headlines(chosen, view.history));
+    fill(use, ...tiers.map(([name, tier]) => tierGauge(name, tier)));
+    fill(settings, describe(chosen));
+    fill(misses, ...missGauges(chosen));
+    // A slower tier keeps what the faster ones hold too, so the largest sets the reach.
+    curve.show(chosen.predictions, Math.max(...tiers.map(([, tier]) => tier.capacity_bytes)));
+
+    const [{ shown, axis }, labels] = [frame(view), { cache: chosen.name }];
+    const values = means(shown, LATENCY, labels);
+    latency.show({ ...axis, unit: SECONDS, layers: [{ label: "mean", tone: "origin", values }] });
+    requests.show({ ...axis, unit: PER_SECOND, layers: layersBy(shown, REQUESTS, "outcome", labels) });
+    if (view.extra) files.show(chosen, Object.keys(Object.fromEntries(tiers)), view.extra);
+  };
+}
+
+/**
+ * Every field of the snapshot that has the shape of a tier, so that a new kind needs no code here.
+ * @param {CacheSnapshot} snapshot
+ * @returns {[string, TierUse][]}
+ */
+function tiersOf(snapshot) {
+  const fields = /** @type {[string, any][]} */ (Object.entries(snapshot));
+  const order = Object.keys(snapshot.read_bytes);
+  return fields
+    .filter(([, value]) => value?.used_bytes !== undefined && value.capacity_bytes !== undefined)
+    .sort(([a], [b]) => order.indexOf(a) - order.indexOf(b));
+}
+
+/**
+ * @param {string} name
+ * @param {TierUse} tier
+ */
+function tierGauge(name, { used_bytes: used, capacity_bytes: capacity }) {
+  return gauge(
+    words(name),
+    `${bytes(used)} of ${bytes(capacity)} (${percent(used / capacity)})`,
+    used / capacity,
+    name,
+  );
+}
+
+/**
+ * @param {CacheSnapshot} snapshot
+ * @param {History} history
+ */
+function headlines({ name, read_bytes: read, origin_bytes: fetched, origin_requests: requests }, history) {
+  const [total, labels] = [sum(Object.values(read)), { cache: name }];
+  const hits = total - read.origin;
+  const failed = sum(
+    ["denied", "throttled", "unavailable", "error"].map((outcome) =>
+      latest(history, REQUESTS, { ...labels, outcome }),
+    ),
+  );
+  const mean = latest(history, `${LATENCY}_sum`, labels) / latest(history, `${LATENCY}_count`, labels);
+  return [
+    tile(
+      "Hit ratio",
+      percent(hits / total),
+      total ? `${bytes(hits)} of ${bytes(total)} read` : "Nothing read yet",
+    ),
+    tile("Bytes saved", bytes(Math.max(total - fetched, 0)), `${bytes(fetched)} downloaded`),
+    tile("Origin requests", count(requests), failed ? `${count(failed)} failed` : "None failed"),
+    tile("Mean latency", duration(mean), "Until the origin's reply begins"),
+  ];
+}
+
+/** @param {CacheSnapshot} snapshot */
+function describe(snapshot) {
+  const ttl = snapshot.stat_ttl_seconds;
+  return facts([
+    ["Data read, each block once", bytes(snapshot.working_set_bytes)],
+    ["Read ahead in vain", bytes(snapshot.wasted_bytes)],
+    ["Block size", bytes(snapshot.block_size)],
+    ["Eviction", snapshot.eviction],
+    ["A file's version is trusted", ttl === null ? "forever" : `for ${duration(ttl)}`],
+  ]);
+}
+
+/** @param {CacheSnapshot} snapshot */
+function missGauges({ missed_bytes: missed }) {
+  const total = sum(Object.values(missed));
+  if (!total) return [empty("Nothing has missed.")];
+  return Object.entries(missed)
+    .filter(([, size]) => size > 0)
+    .sort(([, a], [, b]) => b - a)
+    .map(([cause, size]) => {
+      const [label, tone] = MISSES[cause] ?? [words(cause), "muted"];
+      return gauge(label, `${bytes(size)} (${percent(size / total)})`, size / total, tone);
+    });
+}

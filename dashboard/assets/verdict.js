@@ -1,0 +1,178 @@
+/** @file The diagnosis: its verdict, the split of time, the findings and the run's phases. */
+
+/** @import { Diagnosis, Finding, Phase } from "./schema.js" */
+import { report } from "./api.js";
+import { fill, having, html, onPress, toned } from "./dom.js";
+import { duration, elapsed, words } from "./format.js";
+import { badge, button, key, prose } from "./widgets.js";
+
+const STATES = {
+  too_early: { label: "Too early to tell", tone: "muted" },
+  healthy: { label: "Healthy", tone: "accent" },
+  compute_bound: { label: "Compute-bound", tone: "accent" },
+  slow: { label: "Waiting for data", tone: "warning" },
+};
+/** @type {Record<string, string>} Those whose identifier does not say it well. */
+const CAUSES = {
+  small_cache: "Cache too small",
+  origin_errors: "Throttling or errors",
+  uncacheable: "Uncacheable origin",
+  slow_disk: "Slow disk tier",
+  slow_stage: "Slow pipeline stage",
+};
+const COPIED_MS = 1500;
+
+/** @param {string} cause */
+function causeLabel(cause) {
+  return CAUSES[cause] ?? words(cause);
+}
+
+/**
+ * In whole percent, as the verdict has it.
+ * @param {number} ratio
+ */
+function share(ratio) {
+  return ratio > 0 && ratio < 0.005 ? "<1%" : `${Math.round(ratio * 100)}%`;
+}
+
+export class Verdict {
+  element = html("div", "contents");
+
+  constructor() {
+    onPress(this.element, "copy", copy);
+  }
+
+  /**
+   * @param {Diagnosis} diagnosis
+   * @param {number} startedMs
+   */
+  show(diagnosis, startedMs) {
+    /** @param {number} ms */
+    const clock = (ms) => elapsed(Math.max(ms - startedMs, 0) / 1000);
+    const { label, tone } = STATES[diagnosis.state];
+    const isJudged = diagnosis.state !== "too_early";
+    const stretch = isJudged ? `Judged from ${clock(diagnosis.from_ms)} to ${clock(diagnosis.to_ms)}` : "";
+    const hero = html(
+      "section",
+      "card full hero",
+      html("header", "", badge(label, tone), html("span", "muted", stretch)),
+      html("p", "verdict", ...prose(diagnosis.verdict)),
+      html("div", "bars", ...(isJudged ? [split(diagnosis)] : []), ...phases(diagnosis.phases, clock)),
+    );
+    fill(
+      this.element,
+      having(toned(hero, tone), { "aria-label": "Verdict" }),
+      ...diagnosis.findings.map((one) => finding(one, diagnosis)),
+    );
+  }
+}
+
+/**
+ * @param {string} title
+ * @param {string} aside
+ * @param {{size: number, tone: string, text: string}[]} parts
+ * @param {HTMLElement[]} keys
+ */
+function strip(title, aside, parts, keys) {
+  const total = parts.reduce((sum, { size }) => sum + size, 0) || 1;
+  const pieces = parts.map(({ size, tone, text }) => {
+    const piece = having(toned(html("div"), tone), { title: text, role: "listitem", "aria-label": text });
+    piece.style.flexGrow = `${(size / total) * 1000}`;
+    return piece;
+  });
+  return html(
+    "div",
+    "stack",
+    html("div", "pair muted", html("h2", "", title), aside),
+    having(html("div", "strip", ...pieces), { role: "list", "aria-label": title }),
+    html("div", "legend", ...keys),
+  );
+}
+
+/** @param {Diagnosis} diagnosis */
+function split({ has_steps: hasSteps, wait_share: waitShare, waits }) {
+  const parts = [
+    { label: hasSteps ? "Computing" : "Not waiting", tone: "accent", size: 1 - waitShare },
+    ...waits.map(({ cause, share: size }) => ({ label: causeLabel(cause), tone: cause, size })),
+  ]
+    .filter(({ size }) => size > 0)
+    .map((part) => ({ ...part, text: `${part.label} ${share(part.size)}` }));
+  const keys = parts.map(({ text, tone }) => key(text, tone));
+  return strip("Where the time goes", hasSteps ? "" : "The job marks no steps", parts, keys);
+}
+
+/**
+ * @param {Phase[]} all
+ * @param {(ms: number) => string} clock
+ */
+function phases(all, clock) {
+  if (!all.length) return [];
+  const parts = all.map((phase) => {
+    const cause = phase.state === "slow" && phase.cause;
+    const { label, tone } = cause ? { label: causeLabel(cause), tone: cause } : STATES[phase.state];
+    const text = `${clock(phase.from_ms)} to ${clock(phase.to_ms)}: ${label}, waiting ${share(phase.wait_share)}`;
+    return { label, tone, text, size: phase.to_ms - phase.from_ms };
+  });
+  const keys = [...new Map(parts.map(({ label, tone }) => [label, tone]))].map((pair) => key(...pair));
+  return [
+    strip(
+      "Phases of the run",
+      `${clock(all[0].from_ms)} to ${clock(all[all.length - 1].to_ms)}`,
+      parts,
+      keys,
+    ),
+  ];
+}
+
+/**
+ * @param {Finding} one
+ * @param {Diagnosis} diagnosis
+ */
+function finding(one, { epoch_seconds: now }) {
+  const flag = one.change?.flag;
+  const copyable = flag ? [html("code", "", flag), ...(report ? [] : [button("Copy", "copy", flag)])] : [];
+  const epoch = one.epoch_seconds === null ? "" : `An epoch in about ${duration(one.epoch_seconds)}`;
+  const parts = [
+    html(
+      "div",
+      "stack",
+      html("h2", "", key(one.title, one.cause), html("span", "muted", `${share(one.share)} of the time`)),
+      html("ul", "", ...one.evidence.map((line) => html("li", "", ...prose(line)))),
+    ),
+    html(
+      "div",
+      "stack",
+      html("h3", "muted", "What to do"),
+      html("p", "", ...prose(one.advice)),
+      html("p", "flag", ...copyable),
+    ),
+    html(
+      "div",
+      "gain",
+      html("h3", "muted", "Predicted gain"),
+      html(
+        "p",
+        "figure",
+        `${one.speedup.toFixed(one.speedup < 1.1 ? 2 : 1)}×`,
+        html("small", "", " as fast"),
+      ),
+      html("p", "muted", epoch && now !== null ? `${epoch} instead of ${duration(now)}` : epoch),
+    ),
+  ];
+  return having(html("article", "card full finding", ...parts), { "aria-label": one.title });
+}
+
+/**
+ * @param {string} flag
+ * @param {HTMLElement} pressed
+ */
+async function copy(flag, pressed) {
+  try {
+    await navigator.clipboard.writeText(flag);
+    pressed.animate({ color: ["var(--accent)", "var(--accent)"], borderColor: "var(--accent)" }, COPIED_MS);
+    pressed.textContent = "Copied";
+  } catch {
+    // Plain HTTP beyond loopback has no clipboard; the user's own Ctrl-C still works.
+    getSelection()?.selectAllChildren(pressed.previousElementSibling ?? pressed);
+  }
+}
