@@ -9,68 +9,39 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
-use tensorweir_monitoring::Registry;
-use tensorweir_monitoring::inspect::{self, Command, Refusal, Snapshot, Source};
+use tensorweir_monitoring::Job;
+use tensorweir_monitoring::inspect::{self, Command, Refusal, Source};
 
-use crate::recorder::Timeline;
+use crate::steps::Steps;
+use crate::{Recording, metrics};
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 
 type Reply = Result<Response, Failure>;
 
-#[derive(Clone)]
-struct Api {
-    registry: Registry,
-    timeline: Arc<Timeline>,
-}
-
-impl Api {
-    fn source(&self, name: &str) -> Result<Arc<dyn Source>, Failure> {
-        let found = self.registry.sources().into_iter().find(|(other, _)| other == name);
-        let missing = || Failure::new(StatusCode::NOT_FOUND, format!("no source is named {name:?}"));
-        found.map(|(_, source)| source).ok_or_else(missing)
-    }
-}
-
-pub(crate) fn router(registry: Registry, timeline: Arc<Timeline>) -> Router {
+pub(crate) fn router(recording: Recording) -> Router {
     Router::new()
+        .route("/diagnosis", get(diagnosis))
         .route("/snapshots", get(snapshots))
         .route("/history", get(history))
+        .route("/metrics", get(metrics))
+        .route("/steps", post(steps))
         .route("/sources/{name}/query", get(query))
         .route("/sources/{name}/command", post(command))
         .fallback(async || Failure::new(StatusCode::NOT_FOUND, "the API has no such path"))
+        .method_not_allowed_fallback(async || {
+            Failure::new(StatusCode::METHOD_NOT_ALLOWED, "this path takes another method")
+        })
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .with_state(Api { registry, timeline })
+        .with_state(recording)
 }
 
-#[derive(Serialize)]
-struct Snapshots {
-    version: &'static str,
-    started_ms: u64,
-    time_ms: u64,
-    sample_interval_ms: u128,
-    sources: Vec<Named>,
+async fn diagnosis(State(recording): State<Recording>) -> Reply {
+    off_thread(move || Ok(Json(recording.diagnosis()))).await
 }
 
-#[derive(Serialize)]
-struct Named {
-    name: String,
-    #[serde(flatten)]
-    snapshot: Snapshot,
-}
-
-async fn snapshots(State(Api { registry, timeline }): State<Api>) -> Reply {
-    off_thread(move || {
-        let sources = registry.sources().into_iter();
-        Ok(Json(Snapshots {
-            version: env!("CARGO_PKG_VERSION"),
-            started_ms: timeline.started_ms,
-            time_ms: timeline.now_ms(),
-            sample_interval_ms: timeline.interval.as_millis(),
-            sources: sources.map(|(name, source)| Named { name, snapshot: source.snapshot() }).collect(),
-        }))
-    })
-    .await
+async fn snapshots(State(recording): State<Recording>) -> Reply {
+    off_thread(move || Ok(Json(recording.snapshots()))).await
 }
 
 #[derive(Deserialize)]
@@ -81,29 +52,57 @@ struct Selection {
     metrics: Option<String>,
 }
 
-async fn history(State(api): State<Api>, selection: Result<Query<Selection>, QueryRejection>) -> Reply {
+async fn history(
+    State(recording): State<Recording>,
+    selection: Result<Query<Selection>, QueryRejection>,
+) -> Reply {
     let Query(Selection { after_ms, metrics }) = selection?;
     let wanted =
         move |name: &str| metrics.as_ref().is_none_or(|names| names.split(',').any(|one| one == name));
-    off_thread(move || Ok(Json(api.timeline.history.read().select(after_ms, wanted)))).await
+    off_thread(move || Ok(Json(recording.timeline().sampled(after_ms, wanted)))).await
+}
+
+async fn metrics(
+    State(recording): State<Recording>,
+    query: Result<Query<inspect::Query>, QueryRejection>,
+) -> Reply {
+    let Query(query) = query?;
+    off_thread(move || Ok(Json(metrics::Page::new(&recording.registry().gather(), &query)))).await
+}
+
+async fn steps(State(recording): State<Recording>, steps: Result<Json<Steps>, JsonRejection>) -> Reply {
+    let Json(steps) = steps?;
+    off_thread(move || {
+        let job = Job::new(recording.registry());
+        let job = job.map_err(|error| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+        steps.record(&job).map_err(|reason| Failure::new(StatusCode::BAD_REQUEST, reason))?;
+        Ok(StatusCode::NO_CONTENT)
+    })
+    .await
 }
 
 async fn query(
-    State(api): State<Api>,
+    State(recording): State<Recording>,
     name: Result<Path<String>, PathRejection>,
     query: Result<Query<inspect::Query>, QueryRejection>,
 ) -> Reply {
-    let (source, Query(query)) = (api.source(&name?)?, query?);
+    let (source, Query(query)) = (source(&recording, &name?)?, query?);
     off_thread(move || Ok(Json(source.query(&query)?))).await
 }
 
 async fn command(
-    State(api): State<Api>,
+    State(recording): State<Recording>,
     name: Result<Path<String>, PathRejection>,
     command: Result<Json<Command>, JsonRejection>,
 ) -> Reply {
-    let (source, Json(command)) = (api.source(&name?)?, command?);
+    let (source, Json(command)) = (source(&recording, &name?)?, command?);
     off_thread(move || Ok(source.command(&command).map(|()| StatusCode::NO_CONTENT)?)).await
+}
+
+fn source(recording: &Recording, name: &str) -> Result<Arc<dyn Source>, Failure> {
+    let found = recording.registry().sources().into_iter().find(|(other, _)| other == name);
+    let missing = || Failure::new(StatusCode::NOT_FOUND, format!("no source is named {name:?}"));
+    found.map(|(_, source)| source).ok_or_else(missing)
 }
 
 /// Sources take locks and replies can be large; neither may hold up the thread that answers `/healthz`.

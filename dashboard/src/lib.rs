@@ -14,8 +14,15 @@
 
 mod api;
 mod assets;
+pub mod diagnosis;
 mod guard;
+mod metrics;
 mod recorder;
+mod recording;
+mod report;
 mod server;
+mod steps;
 
+pub use recording::Recording;
+pub use report::Report;
 pub use server::{Dashboard, DashboardBuilder};

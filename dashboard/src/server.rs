@@ -16,8 +16,7 @@ use tensorweir_monitoring::http::{
 };
 
 use crate::guard::{self, Guard, Token};
-use crate::recorder::Recorder;
-use crate::{api, assets};
+use crate::{Recording, api, assets};
 
 const MIN_SAMPLE_INTERVAL: Duration = Duration::from_millis(10);
 
@@ -27,7 +26,7 @@ const MIN_SAMPLE_INTERVAL: Duration = Duration::from_millis(10);
 pub struct Dashboard {
     server: Server,
     ready: Arc<AtomicBool>,
-    _recorder: Recorder,
+    recording: Recording,
 }
 
 impl Dashboard {
@@ -60,6 +59,11 @@ impl Dashboard {
             });
         }
         format!("http://{address}/")
+    }
+
+    /// The history that it shows, for a diagnosis or a report.
+    pub fn recording(&self) -> &Recording {
+        &self.recording
     }
 
     /// Makes `/healthz` answer 200 or 503.
@@ -109,6 +113,7 @@ impl DashboardBuilder {
     }
 
     /// How often the metrics are sampled for the charts: 1 s by default, and at most every 10 ms.
+    /// New work is sampled every 100 ms at first, and at this interval after half a minute.
     pub fn sample_interval(self, interval: Duration) -> Self {
         Self { sample_interval: interval.max(MIN_SAMPLE_INTERVAL), ..self }
     }
@@ -119,6 +124,14 @@ impl DashboardBuilder {
         Self { ready, ..self }
     }
 
+    /// Keeps a history without serving it, for a diagnosis or a report.
+    ///
+    /// # Errors
+    /// If a thread cannot be started.
+    pub fn record(self) -> io::Result<Recording> {
+        Recording::start(self.registry, self.sample_interval)
+    }
+
     /// Serves on `address`; port 0 picks a free one. Works with or without a tokio runtime.
     ///
     /// # Errors
@@ -127,7 +140,7 @@ impl DashboardBuilder {
     pub fn start(self, address: SocketAddr) -> io::Result<Dashboard> {
         self.check_access(address).map_err(|reason| io::Error::new(io::ErrorKind::InvalidInput, reason))?;
         let listener = Listener::bind(address)?.limits(self.limits);
-        let recorder = Recorder::start(self.registry.clone(), self.sample_interval)?;
+        let recording = Recording::start(self.registry.clone(), self.sample_interval)?;
         let hosts =
             self.hosts.iter().fold(AllowedHosts::for_address(address.ip()), |all, host| all.allow(host));
         let ready = Arc::new(AtomicBool::new(self.ready));
@@ -135,14 +148,10 @@ impl DashboardBuilder {
         let router = Router::new()
             .merge(assets::router())
             .merge(health_router(ready.clone()))
-            .merge(metrics_router(self.registry.clone()))
-            .nest("/api/v1", api::router(self.registry, recorder.timeline()))
+            .merge(metrics_router(self.registry))
+            .nest("/api/v1", api::router(recording.clone()))
             .layer(from_fn_with_state(Arc::new(Guard { hosts, token: self.token }), guard::enforce));
-        Ok(Dashboard {
-            server: listener.spawn(TowerToHyperService::new(router))?,
-            ready,
-            _recorder: recorder,
-        })
+        Ok(Dashboard { server: listener.spawn(TowerToHyperService::new(router))?, ready, recording })
     }
 
     fn check_access(&self, address: SocketAddr) -> Result<(), String> {
