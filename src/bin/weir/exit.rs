@@ -60,7 +60,8 @@ pub(crate) fn report(outcome: anyhow::Result<()>) -> ExitCode {
     }
 }
 
-fn complain(error: impl fmt::Display) {
+/// Prints a failure as one line on stderr.
+pub(crate) fn complain(error: impl fmt::Display) {
     note(format_args!("weir: {}", one_line(&format!("{error:#}"))));
 }
 

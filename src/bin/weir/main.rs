@@ -11,6 +11,7 @@ mod metrics;
 mod model;
 mod options;
 mod records;
+mod report;
 mod rm;
 mod run;
 mod scan;
@@ -19,6 +20,7 @@ mod serve;
 mod session;
 mod signals;
 mod stat;
+mod status;
 mod variables;
 mod warm;
 
@@ -50,9 +52,11 @@ Every flag is also an environment variable: --cache-memory is WEIR_CACHE_MEMORY.
 enum Command {
     Demo(demo::Args),
     Serve(serve::Args),
+    Status(status::Args),
     #[command(after_help = "Examples:
   weir scan 's3://data/fashion/train-*'
-  weir scan 's3://data/fashion/train-*' --epochs 3 --json --listen 127.0.0.1:7420")]
+  weir scan 's3://data/fashion/train-*' --epochs 3 --json --listen 127.0.0.1:7420
+  weir scan 's3://data/fashion/train-*' --epochs 2 --report scan.html")]
     Scan(scan::Args),
     #[command(after_help = "Examples:
   weir records s3://data/train-0.tfrecord | head -n 1
@@ -71,13 +75,25 @@ enum Command {
 
 fn main() -> ExitCode {
     let mut parser = variables::attach(Cli::command());
-    let cli = Cli::from_arg_matches(&parser.get_matches_mut());
-    let cli = cli.unwrap_or_else(|error| error.format(&mut parser).exit());
+    let matches = parser.get_matches_mut();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.format(&mut parser).exit());
     tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(cli.log).init();
 
-    exit::report(match cli.command {
+    let code = exit::report(report::prepare(&matches).and_then(|()| run(cli.command)));
+    match report::write() {
+        Ok(()) => code,
+        Err(error) => {
+            exit::complain(error);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    match command {
         Command::Demo(args) => demo::run(args),
         Command::Serve(args) => serve::run(args),
+        Command::Status(args) => status::run(args),
         Command::Scan(args) => scan::run(args),
         Command::Records(args) => records::run(args),
         Command::Run(args) => run::run(args),
@@ -89,5 +105,5 @@ fn main() -> ExitCode {
         Command::Rm(args) => rm::run(args),
         Command::Warm(args) => warm::run(args),
         Command::Cache(args) => cache::run(args),
-    })
+    }
 }

@@ -1,10 +1,13 @@
 //! How the commands that take a model load it.
 
+use std::sync::Arc;
+
 use tensorweir::filesystem::parse_size;
 use tensorweir::runtime::model::{LoadOptions, Model};
 use tensorweir::runtime::{Context, ContextBuilder};
 
 use crate::options::ReadOptions;
+use crate::report;
 use crate::session::Session;
 
 #[derive(Debug, clap::Args)]
@@ -26,11 +29,12 @@ pub(crate) struct ModelOptions {
 }
 
 impl ModelOptions {
-    pub(crate) fn load(&self, context: ContextBuilder) -> anyhow::Result<(Session, Context, Model)> {
+    pub(crate) fn load(&self, context: ContextBuilder) -> anyhow::Result<(Session, Context, Arc<Model>)> {
         let session = Session::start(&self.read)?;
         let context = context.filesystem(session.fs.clone()).build()?;
         let options = LoadOptions::default().tags(&self.tags).max_graph_size(self.max_graph_size);
-        let model = Model::load_with(&context, &self.model, &options)?;
+        let model = Arc::new(Model::load_with(&context, &self.model, &options)?);
+        report::keep(model.clone());
         Ok((session, context, model))
     }
 }

@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::bail;
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use tensorweir::dashboard::{Dashboard, DashboardBuilder};
 use tensorweir::filesystem::{Eviction, FileSystemBuilder, parse_duration, parse_size};
 
 use crate::exit::Usage;
+use crate::report::Target;
 
-const TOKEN_VARIABLE: &str = "WEIR_TOKEN";
+pub(crate) const TOKEN_VARIABLE: &str = "WEIR_TOKEN";
 
 // No doc comments on these structs: clap would take them for the description of a command.
 #[derive(Debug, clap::Args)]
@@ -90,6 +92,11 @@ pub(crate) struct DashboardOptions {
     /// Listen beyond loopback without a token or keys, open to all who can reach the address
     #[arg(long, help_heading = "Dashboard")]
     pub(crate) no_auth: bool,
+
+    /// At exit, write the dashboard as one page (FILE.html), or its data (FILE.json)
+    #[arg(long, value_name = "FILE", help_heading = "Dashboard")]
+    #[arg(value_parser = PathBufValueParser::new().try_map(Target::parse))]
+    pub(crate) report: Option<Target>,
 }
 
 impl DashboardOptions {

@@ -13,7 +13,7 @@ use tensorweir::filesystem::blocking::FileSystem;
 use tensorweir::filesystem::display_url;
 use tensorweir::runtime::model::Predictor;
 use tensorweir::runtime::session::Config;
-use tensorweir::runtime::{Tensor, npy};
+use tensorweir::runtime::{Context, Tensor, npy};
 
 use crate::exit::{Usage, note};
 use crate::model::ModelOptions;
@@ -83,7 +83,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     }
 
     let runs = args.repeat.and_then(NonZeroU32::new).unwrap_or(NonZeroU32::MIN);
-    let (results, times) = repeat(&predictor, &inputs, &names, runs)?;
+    let (results, times) = repeat(&context, &predictor, &inputs, &names, runs)?;
     let (mut files, mut printed) = (Vec::new(), Vec::new());
     for ((name, file), value) in outputs.into_iter().zip(results) {
         match file {
@@ -120,6 +120,7 @@ fn write_all(fs: &FileSystem, files: &[(&str, &str, Tensor)]) -> anyhow::Result<
 
 /// The last run's results, and the time of each.
 fn repeat(
+    context: &Context,
     predictor: &Predictor,
     inputs: &[(&str, Tensor)],
     outputs: &[&str],
@@ -128,6 +129,7 @@ fn repeat(
     let (mut results, mut times) = (Vec::new(), Vec::new());
     for _ in 0..runs.get() {
         results.clear();
+        let _step = context.step();
         let start = Instant::now();
         results = predictor.run(inputs, outputs)?;
         times.push(start.elapsed());

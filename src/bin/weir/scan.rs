@@ -76,13 +76,16 @@ pub(crate) fn epoch(
     let damaged_before = context.snapshot().damaged_records;
     let progress =
         session::progress(files.iter().map(|file| file.metadata.size).sum(), format!("epoch {number}"));
-    let (mut features, mut records) = (Features::default(), 0);
+    let (mut features, mut records, mut steps) = (Features::default(), 0, 0);
     for batch in batches(files, on_damage).iter(context) {
         let batch = batch?;
+        let _step = context.step();
+        steps += 1;
         features.add(context, &batch)?;
         records += batch.locations.len() as u64;
         progress.set_position(session.fs.snapshot().read_bytes.total() - before.read_bytes.total());
     }
+    context.job().epoch(steps);
     let after = session.fs.snapshot();
     Ok(Epoch {
         epoch: number,

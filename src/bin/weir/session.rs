@@ -4,10 +4,12 @@ use std::borrow::Cow;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tensorweir::dashboard::Dashboard;
+use tensorweir::dashboard::diagnosis::Diagnosis;
 use tensorweir::filesystem::{FileSystemBuilder, blocking};
 
 use crate::exit::{Usage, note};
 use crate::options::ReadOptions;
+use crate::{metrics, report};
 
 /// Everything reports to the global metrics registry.
 pub(crate) struct Session {
@@ -22,6 +24,9 @@ impl Session {
         let mut session = Self::new(options.cache.apply(FileSystemBuilder::from_env()?))?;
         if let Some(address) = options.dashboard.listen {
             session.show(options.dashboard.builder(address)?.start(address)?);
+        } else if options.dashboard.report.is_some() {
+            metrics::register()?;
+            report::follow(&Dashboard::builder().record()?);
         }
         Ok(session)
     }
@@ -35,7 +40,13 @@ impl Session {
 
     /// Tells the user where `dashboard` is, and keeps it up for as long as the session.
     pub(crate) fn show(&mut self, dashboard: Dashboard) {
+        report::follow(dashboard.recording());
         note(format_args!("Dashboard: {}", self.dashboard.insert(dashboard).url()));
+    }
+
+    /// What the dashboard says at this moment, if there is one.
+    pub(crate) fn diagnosis(&self) -> Option<Diagnosis> {
+        Some(self.dashboard.as_ref()?.recording().diagnosis())
     }
 }
 

@@ -6,6 +6,7 @@ use tensorweir::runtime::tfrecord::OnDamage;
 use tensorweir::runtime::{Context, Dataset};
 
 use crate::options::ReadOptions;
+use crate::report;
 use crate::session::Session;
 
 #[derive(Debug, clap::Args)]
@@ -39,7 +40,9 @@ impl InputOptions {
             files.extend(session.fs.expand(url)?);
         }
         let context = Context::builder().filesystem(session.fs.clone()).max_record_size(self.max_record_size);
-        Ok((session, context.build()?, files))
+        let context = context.build()?;
+        report::keep(context.clone());
+        Ok((session, context, files))
     }
 }
 

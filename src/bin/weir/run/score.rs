@@ -91,10 +91,11 @@ pub(super) fn run(
         files.extend(fs.expand(url)?.into_iter().map(|file| file.url));
     }
     let mut out = BufWriter::with_capacity(256 << 10, io::stdout().lock());
-    let mut takes_payloads = None;
+    let (mut takes_payloads, mut steps) = (None, 0);
     for batch in Dataset::from_items(files).records().batch(size).prefetch(2).iter(context) {
         let batch = batch?;
         let _step = context.step();
+        steps += 1;
         let records = batch.locations.len();
         let rows = fixed_size.unwrap_or(records);
         let is_whole =
@@ -116,6 +117,7 @@ pub(super) fn run(
         let table = Table::new(context, iter::zip(outputs.iter().copied(), results))?;
         (0..records).try_for_each(|row| table.write(Some(row), &mut out))?;
     }
+    context.job().epoch(steps);
     Ok(out.flush()?)
 }
 

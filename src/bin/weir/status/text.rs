@@ -1,0 +1,132 @@
+//! A process's state as lines for a terminal.
+
+use serde::Deserialize;
+use serde_json::Value;
+use tensorweir::dashboard::diagnosis::{Diagnosis, Finding, State};
+use tensorweir::filesystem::format_size;
+use tensorweir::monitoring::inspect::{CacheSnapshot, RuntimeSnapshot, Snapshot, TierUse};
+
+use crate::exit::one_line;
+
+/// The reply of `/api/v1/snapshots`.
+#[derive(Debug, Deserialize)]
+pub(super) struct Process {
+    version: String,
+    started_ms: u64,
+    time_ms: u64,
+    /// Parsed one by one, since a newer server may have kinds that this program does not know.
+    sources: Vec<Value>,
+}
+
+#[derive(Default)]
+struct Lines(Vec<String>);
+
+impl Lines {
+    /// Everything passes through here, so that no text of the server's can steer the terminal.
+    fn add(&mut self, line: &str) {
+        self.0.push(one_line(line));
+    }
+
+    fn heading(&mut self, title: &str) {
+        self.add("");
+        self.add(title);
+    }
+
+    fn row(&mut self, label: &str, figure: &str) {
+        self.add(&format!("  {label:<28} {figure}"));
+    }
+}
+
+pub(super) fn describe(address: &str, process: &Process, diagnosis: &Diagnosis) -> String {
+    let mut lines = Lines::default();
+    let up = duration(process.time_ms.saturating_sub(process.started_ms) as f64 / 1e3);
+    lines.add(&format!("Tensorweir {} at {address}, up {up}", process.version));
+    lines.heading(&diagnosis.verdict);
+    if !matches!(diagnosis.state, State::TooEarly) {
+        split(&mut lines, diagnosis);
+    }
+    for (number, found) in (1..).zip(&diagnosis.findings) {
+        finding(&mut lines, number, found);
+    }
+    for source in &process.sources {
+        match Snapshot::deserialize(source) {
+            Ok(Snapshot::Cache(state)) => {
+                cache(&mut lines, source["name"].as_str().unwrap_or_default(), &state)
+            }
+            Ok(Snapshot::Runtime(state)) => runtime(&mut lines, &state),
+            _ => {}
+        }
+    }
+    lines.0.join("\n")
+}
+
+fn split(lines: &mut Lines, diagnosis: &Diagnosis) {
+    let judged = duration(diagnosis.to_ms.saturating_sub(diagnosis.from_ms) as f64 / 1e3);
+    lines.heading(&format!("Time, over the latest {judged} of activity"));
+    let rest = if diagnosis.has_steps { "Computing" } else { "Not waiting for reads" };
+    lines.row(rest, &percent(1.0 - diagnosis.wait_share));
+    lines.row("Waiting for data", &percent(diagnosis.wait_share));
+    for wait in &diagnosis.waits {
+        lines.row(&format!("  {}", wait.cause.label()), &percent(wait.share));
+    }
+    for (label, seconds) in [("Step", diagnosis.step_seconds), ("Epoch", diagnosis.epoch_seconds)] {
+        if let Some(seconds) = seconds {
+            lines.row(label, &duration(seconds));
+        }
+    }
+}
+
+fn finding(lines: &mut Lines, number: u32, finding: &Finding) {
+    lines.heading(&format!("Finding {number}: {} ({} of the time)", finding.title, percent(finding.share)));
+    for evidence in &finding.evidence {
+        lines.add(&format!("  - {evidence}"));
+    }
+    lines.add(&format!("  Advice: {}", finding.advice));
+    let epoch = finding.epoch_seconds.map(|seconds| format!(", an epoch in about {}", duration(seconds)));
+    lines.add(&format!("  Predicted: {:.2} times as fast{}", finding.speedup, epoch.unwrap_or_default()));
+}
+
+fn cache(lines: &mut Lines, name: &str, cache: &CacheSnapshot) {
+    let tier =
+        |tier: TierUse| format!("{} of {}", format_size(tier.used_bytes), format_size(tier.capacity_bytes));
+    lines.heading(&format!("Cache \"{name}\""));
+    let by = cache.read_bytes;
+    let read = [by.memory, by.disk, by.shared, by.origin].into_iter().fold(0, u64::saturating_add);
+    lines.row("Read", &format_size(read));
+    if read > 0 {
+        lines.row("Hit ratio", &percent(1.0 - by.origin as f64 / read as f64));
+    }
+    lines.row(
+        "Downloaded",
+        &format!("{} in {} requests", format_size(cache.origin_bytes), cache.origin_requests),
+    );
+    lines.row("Working set", &format_size(cache.working_set_bytes));
+    lines.row("Memory", &tier(cache.memory));
+    if let Some(disk) = cache.disk {
+        lines.row("Disk", &tier(disk));
+    }
+}
+
+fn runtime(lines: &mut Lines, runtime: &RuntimeSnapshot) {
+    lines.heading("Runtime");
+    lines.row("Records", &format!("{} ({})", runtime.records, format_size(runtime.record_bytes)));
+    lines.row("Steps", &runtime.steps.to_string());
+    lines.row("Tensors", &format_size(runtime.tensor_bytes));
+    for (name, value) in &runtime.values {
+        lines.row(name, &(*value as f32).to_string());
+    }
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.0}%", share.clamp(0.0, 1.0) * 100.0)
+}
+
+fn duration(seconds: f64) -> String {
+    match seconds {
+        ..0.001 => format!("{:.0} µs", seconds * 1e6),
+        ..1.0 => format!("{:.1} ms", seconds * 1e3),
+        ..120.0 => format!("{seconds:.1} s"),
+        ..7200.0 => format!("{:.1} min", seconds / 60.0),
+        _ => format!("{:.1} h", seconds / 3600.0),
+    }
+}
