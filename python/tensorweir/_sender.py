@@ -60,7 +60,7 @@ class Sender:
     def __init__(self, target: Target) -> None:
         self._target = target
         self._steps: deque[tuple[float, float]] = deque(maxlen=MAX_QUEUED_STEPS)
-        self._values: dict[str, float] = {}
+        self._values: dict[str, float | None] = {}
         self._facts: dict[str, int] = {}
         self._delivered_facts: dict[str, int] = {}
         self._has_warned = False
@@ -70,7 +70,7 @@ class Sender:
     def step(self, waited: float, worked: float) -> None:
         self._steps.append((round(waited, 7), round(worked, 7)))
 
-    def value(self, name: str, value: float) -> None:
+    def value(self, name: str, value: float | None) -> None:
         if len(self._values) < MAX_VALUES or name in self._values:
             self._values[name] = value
 

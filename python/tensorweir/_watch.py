@@ -31,7 +31,7 @@ def watch(
 def report(**values: SupportsFloat) -> None:
     """Shows the latest of each value, such as `loss=0.3`, on the dashboard that `watch` was last given.
 
-    What is not a finite number is left out.
+    What is not a number is left out.
     """
     sender = sender_for(_latest_target or Target.resolve(None, None))
     for name, value in values.items():
@@ -40,8 +40,8 @@ def report(**values: SupportsFloat) -> None:
         except Exception:  # Each tensor library has its own error for "not a scalar".
             LOG.debug("%s is not a number", name)
             continue
-        if math.isfinite(number):
-            sender.value(name, number)
+        # JSON cannot spell NaN, yet a loss that diverged must not go on showing its last good value.
+        sender.value(name, number if math.isfinite(number) else None)
 
 
 class Watched(Generic[T]):

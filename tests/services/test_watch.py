@@ -102,7 +102,7 @@ def test_weir_counts_the_steps_epochs_workers_and_values(weir):
         loader = tensorweir.watch(Loader(range(2500)))
         for epoch in range(2):
             for batch in loader:
-                tensorweir.report(loss=batch, nothing=float("nan"), text="high")
+                tensorweir.report(loss=batch, diverged=float("nan"), text="high")
     """
     with run_weir(weir, WEIR_TOKEN="a-token-of-some-length") as running, run_mock() as proxy:
         everywhere = running.address.replace("127.0.0.1", "0.0.0.0")
@@ -111,7 +111,8 @@ def test_weir_counts_the_steps_epochs_workers_and_values(weir):
         seen = series(running.address, "a-token-of-some-length")
     assert seen["weir_step_duration_seconds_count"] == 5000
     assert (seen["weir_epoch_steps"], seen["weir_loader_workers"]) == (2500, 3)
-    assert {name: seen[name] for name in seen if "job_value" in name} == {'weir_job_value{name="loss"}': 2499}
+    values = {name.split('"')[1]: str(seen[name]) for name in seen if name.startswith("weir_job_value")}
+    assert values == {"loss": "2499.0", "diverged": "nan"}
     assert proxy.bodies == []
 
 
