@@ -105,7 +105,7 @@ impl BlockCacheBuilder {
 }
 
 /// The least of the machine's memory and the limits of the process's control groups, where Linux tells them.
-fn container_memory() -> Option<u64> {
+pub(crate) fn container_memory() -> Option<u64> {
     use std::fs::read_to_string;
     use std::path::Path;
 

@@ -5,12 +5,14 @@ use std::sync::{Arc, Weak};
 
 use tensorweir_monitoring::inspect::{self, CacheSnapshot, Registration};
 
-use crate::disk::DiskTier;
+use crate::builder::container_memory;
+use crate::disk::{self, DiskTier};
 use crate::explain::Cause;
 use crate::memory::Memory;
 use crate::metrics::Metrics;
 use crate::readahead::{Allowance, Streams};
-use crate::{BlockCacheBuilder, CachedFile, Eviction, Fetcher, FileKey, Result};
+use crate::timesheet::Exporter;
+use crate::{BlockCacheBuilder, CachedFile, Eviction, Fetcher, FileKey, Result, Timesheet};
 
 /// A cache of blocks of files. Clones refer to the same cache.
 #[derive(Clone)]
@@ -24,7 +26,9 @@ pub(crate) struct Engine {
     pub(crate) allowance: Arc<Allowance>,
     pub(crate) streams: Streams,
     pub(crate) metrics: Metrics,
+    pub(crate) timesheet: Timesheet,
     eviction: Eviction,
+    machine_memory: u64,
     registration: Registration,
 }
 
@@ -44,6 +48,8 @@ impl BlockCache {
     pub(crate) fn new(settings: BlockCacheBuilder) -> Result<Self> {
         let registration = settings.registry.register_source(&settings.name);
         let metrics = Metrics::new(&settings.registry, registration.name())?;
+        let timesheet = Timesheet::new(settings.clock.clone());
+        settings.registry.component::<Exporter>()?.add(registration.name(), &timesheet);
         let disk =
             settings.dir.as_ref().map(|dir| DiskTier::new(dir, &settings, registration.name(), &metrics));
         Ok(Self(Arc::new(Engine {
@@ -53,6 +59,8 @@ impl BlockCache {
             allowance: Arc::new(Allowance::new(settings.memory, settings.block_size, settings.clock)),
             streams: Streams::default(),
             metrics,
+            timesheet,
+            machine_memory: container_memory().unwrap_or(0),
             eviction: settings.eviction,
             registration,
         })))
@@ -111,6 +119,11 @@ impl BlockCache {
         self.0.metrics.missed(Cause::NotCacheable, bytes);
     }
 
+    /// Where the time of readers and fetchers is counted. The cache enters the waits for its blocks itself.
+    pub fn timesheet(&self) -> &Timesheet {
+        &self.0.timesheet
+    }
+
     /// The cache's state. What only the fetchers know, such as the number of requests, is left at 0.
     pub fn snapshot(&self) -> CacheSnapshot {
         let mut snapshot = CacheSnapshot::default();
@@ -122,6 +135,10 @@ impl BlockCache {
         snapshot.uncacheable_bytes = self.0.metrics.uncacheable_bytes.value();
         snapshot.missed_bytes = self.0.metrics.missed_by_cause();
         snapshot.wasted_bytes = self.0.metrics.wasted_bytes.value();
+        snapshot.machine_memory_bytes = self.0.machine_memory;
+        let working_set = self.0.memory.working_set();
+        snapshot.working_set_bytes = working_set.memory;
+        snapshot.working_set_disk_bytes = disk::budget_for(working_set.disk);
         snapshot.predictions = self.0.memory.predictions();
         snapshot
     }

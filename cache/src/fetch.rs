@@ -5,34 +5,40 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::pin::pin;
 
 use bytes::{Buf, Bytes};
-use futures::StreamExt;
 use futures::channel::oneshot;
+use futures::{FutureExt, StreamExt};
 
 use crate::disk::Lookup;
 use crate::key::BlockKey;
 use crate::memory::{Buffer, Urgency};
 use crate::metrics::Source;
 use crate::readahead::Ticket;
-use crate::{ByteStream, CachedFile, Error, ErrorKind, Result};
+use crate::timesheet::Stage;
+use crate::{Activity, ByteStream, CachedFile, Error, ErrorKind, Result};
 
 /// Neighbouring blocks that this run alone is to fetch. Dropping it frees them for another.
 pub(crate) struct Run {
     file: CachedFile,
     claims: VecDeque<Claim>,
+    /// What the readers of its blocks wait for.
+    wait: Activity,
 }
 
 struct Claim {
     key: BlockKey,
     waiters: oneshot::Sender<Result<()>>,
+    stage: Stage,
     /// The block's share of the memory for read-ahead, unless a reader needs it now.
     ticket: Option<Ticket>,
 }
 
 impl Run {
     pub(crate) fn new(file: &CachedFile) -> Self {
-        Self { file: file.clone(), claims: VecDeque::new() }
+        let wait = if file.disk().is_some() { Activity::DiskWait } else { Activity::OriginWait };
+        Self { file: file.clone(), claims: VecDeque::new(), wait }
     }
 
     pub(crate) fn len(&self) -> u64 {
@@ -43,8 +49,9 @@ impl Run {
     pub(crate) fn claim(&mut self, index: u64, ticket: Option<Ticket>) -> bool {
         debug_assert!(self.claims.back().is_none_or(|last| last.key.index + 1 == index));
         let key = self.file.key.block(index);
-        let Some(waiters) = self.file.engine.memory.claim(&key) else { return false };
-        self.claims.push_back(Claim { key, waiters, ticket });
+        let stage = || Stage::new(&self.file.engine.timesheet, self.wait);
+        let Some((waiters, stage)) = self.file.engine.memory.claim(&key, stage) else { return false };
+        self.claims.push_back(Claim { key, waiters, stage, ticket });
         true
     }
 
@@ -53,7 +60,8 @@ impl Run {
     }
 
     /// Starts with a download that begins at the first block.
-    pub(crate) fn start_with(self, stream: ByteStream) {
+    pub(crate) fn start_with(mut self, stream: ByteStream) {
+        self.wait_for(Activity::OriginWait);
         self.spawn(Some(Body::new(stream)));
     }
 
@@ -78,8 +86,9 @@ impl Run {
         while let Some(next) = self.claims.front() {
             let key = next.key.clone();
             let urgency = if next.ticket.is_some() { Urgency::Ahead } else { Urgency::Demand };
-            let Some(mut buffer) = file.engine.memory.reserve(&key, urgency).await? else { break };
+            let Some(mut buffer) = self.reserve(&key, urgency).await? else { break };
             if let Some(tier) = disk {
+                self.wait_for(Activity::DiskWait);
                 let unused = match tier.read(&key, buffer).await {
                     Lookup::Hit(buffer) => {
                         self.deliver(buffer, Source::Disk);
@@ -98,6 +107,7 @@ impl Run {
                 let Some(unused) = unused else { continue };
                 buffer = unused;
             }
+            self.wait_for(Activity::OriginWait);
             let body = body.get_or_insert_with(|| Body::new(file.fetcher.fetch(self.span())));
             body.fill(&mut buffer).await?;
             // An adopted download may go on into blocks that others have claimed.
@@ -109,20 +119,37 @@ impl Run {
         Ok(())
     }
 
+    async fn reserve(&mut self, key: &BlockKey, urgency: Urgency) -> Result<Option<Buffer>> {
+        let engine = self.file.engine.clone();
+        let mut buffer = pin!(engine.memory.reserve(key, urgency));
+        if let Some(at_once) = buffer.as_mut().now_or_never() {
+            return at_once;
+        }
+        self.wait_for(Activity::MemoryWait);
+        buffer.await
+    }
+
+    fn wait_for(&mut self, wait: Activity) {
+        if std::mem::replace(&mut self.wait, wait) != wait {
+            self.claims.iter().for_each(|claim| claim.stage.set(Some(wait)));
+        }
+    }
+
     /// Publishes the first block, and offers it to the tiers that missed it.
     fn deliver(&mut self, buffer: Buffer, source: Source) {
-        let Some(Claim { key, waiters, ticket }) = self.claims.pop_front() else { return };
+        let Some(Claim { key, waiters, stage, ticket }) = self.claims.pop_front() else { return };
         let block = self.file.engine.memory.publish(key, buffer, source, ticket);
         if let Some(disk) = self.file.disk().filter(|_| source != Source::Disk) {
             disk.offer(&block);
         }
         drop(block);
+        stage.set(None);
         let _ = waiters.send(Ok(()));
     }
 
     /// Keeps the first `count` blocks, and makes a run of the others.
     fn split_off(&mut self, count: u64) -> Self {
-        Self { file: self.file.clone(), claims: self.claims.split_off(count as usize) }
+        Self { file: self.file.clone(), claims: self.claims.split_off(count as usize), wait: self.wait }
     }
 
     /// The bytes of the blocks that are still to come.
@@ -136,6 +163,7 @@ impl Run {
     fn fail(&mut self, error: &Error) {
         for claim in self.claims.drain(..) {
             self.file.engine.memory.unclaim(&claim.key);
+            claim.stage.set(None);
             let _ = claim.waiters.send(Err(error.clone()));
         }
     }
@@ -143,7 +171,10 @@ impl Run {
 
 impl Drop for Run {
     fn drop(&mut self) {
-        self.claims.iter().for_each(|claim| self.file.engine.memory.unclaim(&claim.key));
+        for claim in &self.claims {
+            self.file.engine.memory.unclaim(&claim.key);
+            claim.stage.set(None);
+        }
     }
 }
 

@@ -128,7 +128,7 @@ impl CachedFile {
     /// Brings `range` into the cache whatever the eviction policy would admit, and tells `progress` of each
     /// stretch of bytes. They count as hits when they are read.
     pub async fn warm(&self, range: Range<u64>, mut progress: impl FnMut(u64)) -> Result<()> {
-        let mut cursor = Cursor::new(self, self.clamp(range));
+        let mut cursor = Cursor::unawaited(self, self.clamp(range));
         while !cursor.is_done() {
             let (bytes, block) = poll_fn(|cx| cursor.poll_keep(self, cx)).await?;
             if let Some(block) = block {

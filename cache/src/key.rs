@@ -75,6 +75,11 @@ impl FileKey {
         self.0.digest as u64
     }
 
+    /// A fingerprint that all versions of the file share.
+    pub(crate) fn place(&self) -> u64 {
+        xxh3_64_with_seed(self.name().as_bytes(), xxh3_64(self.namespace().as_bytes()))
+    }
+
     /// The length of the key's texts.
     pub(crate) fn text_len(&self) -> usize {
         self.0.texts().iter().map(|text| text.len()).sum()

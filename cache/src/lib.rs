@@ -46,6 +46,7 @@ mod readahead;
 mod reader;
 #[cfg(test)]
 mod tests;
+mod timesheet;
 
 pub use builder::BlockCacheBuilder;
 pub use cache::BlockCache;
@@ -57,3 +58,4 @@ pub use expiring::ExpiringLru;
 pub use file::{ByteStream, CachedFile, Fetcher};
 pub use key::{FileKey, Signature};
 pub use reader::Reader;
+pub use timesheet::{Activity, Check, Span, Timesheet};

@@ -16,7 +16,8 @@ use crate::fetch::{Run, wrong_length};
 use crate::memory::{Arrival, Block, Sequel, Slot};
 use crate::metrics::Source;
 use crate::readahead::ReadAhead;
-use crate::{ByteStream, CachedFile, Result};
+use crate::timesheet::{Stage, Waiter};
+use crate::{Activity, ByteStream, CachedFile, Result};
 
 /// The size of the pieces that are copied out when blocks cannot be lent. A stalled reader keeps a few.
 const COPY_PIECE: usize = 32 << 10;
@@ -79,12 +80,17 @@ pub(crate) struct Cursor {
     /// How often it has waited since it last moved.
     waits: u8,
     has_moved: bool,
+    /// Whether its waits are a reader's, as those of warming are not.
+    is_awaited: bool,
     ahead: ReadAhead,
 }
 
 enum State {
     Looking,
-    Waiting(Arrival),
+    Waiting {
+        arrival: Arrival,
+        _counted: Option<Waiter>,
+    },
     /// Reading past the cache, up to this offset.
     Direct(ByteStream, u64),
 }
@@ -103,7 +109,13 @@ impl Cursor {
             state: State::Looking,
             waits: 0,
             has_moved: false,
+            is_awaited: true,
         }
+    }
+
+    /// A cursor that no reader waits for.
+    pub(crate) fn unawaited(file: &CachedFile, range: Range<u64>) -> Self {
+        Self { is_awaited: false, ..Self::new(file, range) }
     }
 
     pub(crate) fn is_done(&self) -> bool {
@@ -141,9 +153,12 @@ impl Cursor {
             return 0;
         }
         let out = &mut out[..(span.end - span.start) as usize];
+        let wait = engine.timesheet.begin(Activity::DiskWait);
         if !disk.read_now(&key, out) {
             return 0;
         }
+        drop(wait);
+        engine.memory.note_use(&key);
         if file.fits() {
             engine.memory.note_bypass(&key, out, Source::Disk);
         }
@@ -185,7 +200,7 @@ impl Cursor {
                         return Poll::Ready(Ok(piece));
                     }
                 }
-                State::Waiting(arrival) => {
+                State::Waiting { arrival, .. } => {
                     // A fetch that was given up has no outcome, and the next look starts another.
                     ready!(arrival.poll_unpin(cx)).unwrap_or(Ok(()))?;
                     self.state = State::Looking;
@@ -195,6 +210,8 @@ impl Cursor {
                     if bytes.len() as u64 > *end - self.rest.start {
                         return Poll::Ready(Err(wrong_length()));
                     }
+                    let blocks = file.blocks(self.rest.start..self.rest.start + bytes.len() as u64);
+                    blocks.for_each(|index| file.engine.memory.note_use(&file.key.block(index)));
                     self.rest.start += bytes.len() as u64;
                     if self.rest.start == *end {
                         (self.state, self.waits) = (State::Looking, 0);
@@ -221,16 +238,16 @@ impl Cursor {
             }
             _ if !file.fits() => self.bypass(file, self.rest.end),
             _ if self.waits >= MAX_WAITS => self.bypass(file, end),
-            Some(Slot::Loading(arrival)) => {
+            Some(Slot::Loading(arrival, stage)) => {
                 self.ahead.waited(file, &self.rest);
-                self.wait_for(arrival);
+                self.wait_for(arrival, stage);
             }
             None => {
                 let mut run = Run::new(file);
                 if run.claim(key.index, None)
-                    && let Some(Slot::Loading(arrival)) = engine.memory.get(&key)
+                    && let Some(Slot::Loading(arrival, stage)) = engine.memory.get(&key)
                 {
-                    self.wait_for(arrival);
+                    self.wait_for(arrival, stage);
                     self.ahead.missed(file, &self.rest, run);
                 }
             }
@@ -238,13 +255,15 @@ impl Cursor {
         None
     }
 
-    fn wait_for(&mut self, arrival: Arrival) {
-        self.state = State::Waiting(arrival);
+    fn wait_for(&mut self, arrival: Arrival, stage: Stage) {
+        self.state = State::Waiting { arrival, _counted: self.is_awaited.then(|| stage.join()) };
         self.waits += 1;
     }
 
     fn bypass(&mut self, file: &CachedFile, end: u64) {
-        self.state = State::Direct(file.fetcher.fetch(self.rest.start..end), end);
+        let body = file.fetcher.fetch(self.rest.start..end);
+        let body = if self.is_awaited { file.engine.timesheet.awaited(body) } else { body };
+        self.state = State::Direct(body, end);
     }
 
     fn consume(&mut self, file: &CachedFile, block: &Block, part: Range<usize>) {

@@ -206,7 +206,7 @@ impl FileSystemBuilder {
         }
         let cache = cache.build()?;
         Ok(FileSystem::publish(Shared {
-            metrics: Arc::new(Metrics::new(&registry, cache.name())?),
+            metrics: Arc::new(Metrics::new(&registry, &cache)?),
             versions: Versions::new(
                 self.stat_ttl.unwrap_or(STAT_TTL),
                 self.stat_entries,

@@ -1,5 +1,6 @@
 //! Filling the cache ahead of a job, and finishing its writes to disk.
 
+use crate::background::unawaited;
 use crate::{File, FileSystem, Result};
 
 impl FileSystem {
@@ -9,7 +10,7 @@ impl FileSystem {
     /// This goes at the disk's pace. Like any read it succeeds if the bytes cannot be kept, which
     /// [`File::bytes_on_disk`] tells. A file without a strong validator is not downloaded.
     pub async fn warm(&self, url: &str, progress: impl FnMut(u64)) -> Result<File> {
-        let file = self.open(url).await?;
+        let file = unawaited(self.open(url)).await?;
         file.warm(progress).await?;
         Ok(file)
     }

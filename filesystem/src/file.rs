@@ -54,8 +54,9 @@ impl File {
             Some(cached) => Either::Left(cached.stream(range)),
             None => {
                 let cache = self.fs.shared.cache.clone();
+                let body = cache.timesheet().awaited(self.pinned.fetch(range));
                 let count = move |chunk: &Bytes| cache.count_uncacheable(chunk.len() as u64);
-                Either::Right(self.pinned.fetch(range).inspect_ok(count))
+                Either::Right(body.inspect_ok(count))
             }
         };
         let url = Arc::clone(&self.url);

@@ -108,7 +108,9 @@ impl Shared {
 
     pub(crate) async fn revalidate(&self, object: &Object) -> Result<Metadata> {
         let asked = Instant::now();
+        let wait = self.versions.begin_wait(self.versions.last_known(object));
         let outcome = object.head().await;
+        wait.end(outcome.as_ref().ok());
         match &outcome {
             Ok(metadata) => self.versions.observe(object, metadata.clone(), asked),
             Err(error) if error.kind() == ErrorKind::NotFound => self.versions.evict(object),

@@ -16,6 +16,9 @@ impl Shared {
         let mut snapshot = self.cache.snapshot();
         snapshot.origin_bytes = self.metrics.bytes();
         snapshot.origin_requests = self.metrics.requests();
+        // A century or more stands for `forever`.
+        let ttl = Some(self.versions.ttl()).filter(|ttl| ttl.as_secs() < 100 * 365 * 86_400);
+        snapshot.stat_ttl_seconds = ttl.map(|ttl| ttl.as_secs_f64());
         snapshot
     }
 

@@ -19,6 +19,7 @@
 //! each reply are written once, above it. Blocks, budgets and eviction belong to `tensorweir-cache`.
 
 pub mod backend;
+mod background;
 pub mod blocking;
 mod builder;
 mod confine;

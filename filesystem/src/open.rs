@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 use futures::{StreamExt, TryStreamExt};
 use tensorweir_cache::{CachedFile, Fetcher};
 
+use crate::background::unawaited;
 use crate::filesystem::{Shared, is_a_directory, named};
 use crate::origin::Object;
 use crate::versions::file_key;
@@ -58,7 +59,7 @@ impl FileSystem {
         let Ok(permit) = Arc::clone(&self.shared.announcements).try_acquire_owned() else { return };
         let (fs, url) = (self.clone(), url.to_owned());
         runtime.spawn(async move {
-            if let Ok(file) = fs.open(&url).await {
+            if let Ok(file) = unawaited(fs.open(&url)).await {
                 file.prefetch(0..fs.shared.cache.block_size().saturating_mul(ANNOUNCED_BLOCKS));
             }
             drop(permit);
@@ -85,7 +86,7 @@ impl FileSystem {
     }
 
     /// `offset`, unless a download there would be wasted: on a file that may be cached already, or cannot be.
-    async fn worth_downloading(
+    pub(crate) async fn worth_downloading(
         &self,
         object: &Object,
         previous: Option<Arc<Metadata>>,

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tensorweir_cache::{BlockCache, ExpiringLru, FileKey, SystemClock};
+use tensorweir_cache::{Activity, BlockCache, Check, ExpiringLru, FileKey, Span, SystemClock};
 use tensorweir_monitoring::Registry;
 use tokio::time::Instant;
 
+use crate::background::is_awaited;
 use crate::origin::Object;
 use crate::renewal::{Entries, Finding, Method, Metrics, Renewal};
 use crate::{ErrorKind, Metadata, Result};
@@ -17,6 +18,25 @@ pub(crate) struct Versions {
     renewal: Renewal,
     metrics: Metrics,
     blocks: BlockCache,
+    /// What an open waits for while it finds out whether its file is stored.
+    deciding: Activity,
+}
+
+/// A wait for an origin to tell a version.
+pub(crate) enum Wait {
+    Uncounted,
+    Origin { _span: Span },
+    Check(Check, Arc<Metadata>),
+}
+
+impl Wait {
+    pub(crate) fn end(self, found: Option<&Metadata>) {
+        if let Self::Check(check, known) = self
+            && found.is_some_and(|found| !found.contradicts(&known))
+        {
+            check.confirm();
+        }
+    }
 }
 
 impl Versions {
@@ -26,11 +46,13 @@ impl Versions {
         blocks: BlockCache,
         registry: &Registry,
     ) -> Result<Self> {
-        let usual = (blocks.snapshot().memory.capacity_bytes / 2048).max(1 << 17);
+        let tiers = blocks.snapshot();
+        let deciding = if tiers.disk.is_some() { Activity::DiskWait } else { Activity::OriginWait };
+        let usual = (tiers.memory.capacity_bytes / 2048).max(1 << 17);
         let most = entries.unwrap_or(usual).min(1 << 22) as usize;
         let entries = Arc::new(ExpiringLru::new(ttl, most, Arc::new(SystemClock)));
         let renewal = Renewal { entries: Arc::clone(&entries), ttl, most_rows: most };
-        Ok(Self { entries, renewal, metrics: Metrics::new(registry, blocks.name())?, blocks })
+        Ok(Self { entries, renewal, metrics: Metrics::new(registry, blocks.name())?, blocks, deciding })
     }
 
     /// The version that may still be trusted, or else what `ask` finds when given the last known one.
@@ -64,8 +86,12 @@ impl Versions {
         if let Some(version) = self.entries.get(&object.url).filter(usable) {
             return Ok(version);
         }
-        let (began, previous) = (Instant::now(), self.last_known(object));
+        let previous = self.last_known(object);
+        // Deciding takes time only where it looks at the disk.
+        let deciding = is_awaited().then(|| self.blocks.timesheet().begin(self.deciding));
         let only_checks = Box::pin(only_checks(previous.clone())).await;
+        drop(deciding);
+        let wait = self.begin_wait(previous.clone().filter(|known| only_checks && usable(known)));
         // A listing gives no attributes, and so suffices only if a bare version does.
         let may_list = only_checks && previous.as_ref().map_or_else(|| suffice(&Metadata::default()), usable);
         let listed =
@@ -78,10 +104,23 @@ impl Versions {
             }
             None => self.entries.get_or_compute_if(&object.url, usable, || self.check(object, ask)).await,
         };
-        if only_checks {
-            self.metrics.waited(began.elapsed());
-        }
+        wait.end(outcome.as_deref().ok());
         outcome
+    }
+
+    /// Counts the caller's wait for a version, which is a revalidation if it only confirms the `known` one.
+    pub(crate) fn begin_wait(&self, known: Option<Arc<Metadata>>) -> Wait {
+        let sheet = self.blocks.timesheet();
+        match known {
+            _ if !is_awaited() => Wait::Uncounted,
+            Some(known) if known.strong_etag().is_some() => Wait::Check(sheet.begin_check(), known),
+            _ => Wait::Origin { _span: sheet.begin(Activity::OriginWait) },
+        }
+    }
+
+    /// How long a version is trusted.
+    pub(crate) fn ttl(&self) -> Duration {
+        self.renewal.ttl
     }
 
     async fn check<F>(

@@ -5,7 +5,7 @@
 use bytes::{Buf, BufMut};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
-use crate::key::BlockKey;
+use crate::key::{BlockKey, FileKey};
 
 const MAGIC: [u8; 4] = *b"WEIR";
 const VERSION: u32 = 1;
@@ -89,6 +89,11 @@ impl Entry {
             verdict => verdict,
         }
     }
+}
+
+/// As [`Entry::head_length`] for any block of `file`: three texts behind their lengths, and the size.
+pub(crate) fn head_length(file: &FileKey) -> usize {
+    FIXED + 3 * size_of::<u32>() + file.text_len() + size_of::<u64>()
 }
 
 /// How many bytes follow the first [`FIXED`], if those are whole.

@@ -47,6 +47,20 @@ const READS: u64 = 32;
 /// How many blocks are looked for in one turn.
 const GLANCES: u64 = 256;
 
+/// What a block's name takes in its folder, whose pages are half empty after a split.
+const FOLDER_ENTRY: u64 = 96;
+
+/// The space that a block of `length` bytes takes.
+pub(crate) fn footprint(file: &FileKey, length: u64) -> u64 {
+    (entry::head_length(file) as u64 + length).next_multiple_of(folder::PAGE) + FOLDER_ENTRY
+}
+
+/// The budget that holds blocks whose footprints add up to `space`.
+pub(crate) fn budget_for(space: u64) -> u64 {
+    let folders = space.min(folder::SHARDS as u64 * folder::PAGE);
+    if space == 0 { 0 } else { space.saturating_add(folders + ledger::OVERHEAD) }
+}
+
 pub(crate) struct DiskTier {
     shared: Arc<Shared>,
     queue: Queue,

@@ -27,11 +27,12 @@ use self::budget::Budget;
 pub(crate) use self::budget::Buffer;
 pub(crate) use self::residency::Sequel;
 use self::residency::{Read, Residency};
-use crate::explain::Causes;
+use crate::explain::{Causes, Footprint, WorkingSet};
 use crate::key::BlockKey;
 use crate::metrics::{Metrics, Source};
 use crate::readahead::Ticket;
-use crate::{BlockCacheBuilder, FileKey, Result};
+use crate::timesheet::Stage;
+use crate::{BlockCacheBuilder, FileKey, Result, disk};
 
 /// What a block costs beside its bytes and its key's texts: its entries in the map and the eviction
 /// order at their emptiest, its own and its file's records, its share of the policy's history, and the
@@ -52,7 +53,7 @@ pub(crate) type Arrival = Shared<oneshot::Receiver<Result<()>>>;
 
 #[derive(Clone)]
 pub(crate) enum Slot {
-    Loading(Arrival),
+    Loading(Arrival, Stage),
     Ready(Arc<Block>),
 }
 
@@ -76,6 +77,7 @@ pub(crate) struct Memory {
     /// What `residency` last said, so that it can be read without the lock.
     is_room_precious: AtomicBool,
     causes: Causes,
+    working_set: Mutex<WorkingSet>,
     wasted_bytes: CounterCell,
 }
 
@@ -91,6 +93,7 @@ impl Memory {
             next_id: AtomicU64::new(0),
             is_room_precious: AtomicBool::new(false),
             causes: Causes::new(settings.memory),
+            working_set: Mutex::default(),
             wasted_bytes: metrics.wasted_bytes.clone(),
         }
     }
@@ -112,6 +115,18 @@ impl Memory {
 
     pub(crate) fn predictions(&self) -> Vec<Prediction> {
         self.residency().forecast.predictions()
+    }
+
+    pub(crate) fn working_set(&self) -> Footprint {
+        self.working_set.lock().total()
+    }
+
+    /// Notes that a block is in use. Once for each time that it comes from another tier is enough.
+    pub(crate) fn note_use(&self, key: &BlockKey) {
+        let span = key.span(self.block_size);
+        let size =
+            Footprint { memory: self.charge(key), disk: disk::footprint(&key.file, span.end - span.start) };
+        self.working_set.lock().read(key, key.file.size().div_ceil(self.block_size), size);
     }
 
     /// Notes that a block is about to be fetched because its stored copy is damaged.
@@ -138,11 +153,16 @@ impl Memory {
     }
 
     /// Makes the caller the one who fetches a missing block. It must `publish` or `unclaim` it.
-    pub(crate) fn claim(&self, key: &BlockKey) -> Option<oneshot::Sender<Result<()>>> {
+    pub(crate) fn claim(
+        &self,
+        key: &BlockKey,
+        stage: impl FnOnce() -> Stage,
+    ) -> Option<(oneshot::Sender<Result<()>>, Stage)> {
         let Entry::Vacant(slot) = self.slots.entry(key.clone()) else { return None };
         let (sender, receiver) = oneshot::channel();
-        slot.insert(Slot::Loading(receiver.shared()));
-        Some(sender)
+        let stage = stage();
+        slot.insert(Slot::Loading(receiver.shared(), stage.clone()));
+        Some((sender, stage))
     }
 
     pub(crate) fn unclaim(&self, key: &BlockKey) {
@@ -190,8 +210,12 @@ impl Memory {
     ) -> u64 {
         let mut passes = block.passes.lock();
         let begins = passes.begins(&part, continues, self.next_id.load(Relaxed));
+        let is_first = passes.is_unread();
         let fresh = passes.read(part);
         drop(passes);
+        if is_first {
+            self.note_use(&block.key);
+        }
 
         let pass = begins.then(|| (block.key.fingerprint(), self.charge(&block.key)));
         let read = Read { id: block.id, pass, sequel };
@@ -293,7 +317,7 @@ impl Slot {
     fn ready(&self) -> Option<&Arc<Block>> {
         match self {
             Self::Ready(block) => Some(block),
-            Self::Loading(_) => None,
+            Self::Loading(..) => None,
         }
     }
 }

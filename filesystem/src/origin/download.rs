@@ -55,6 +55,8 @@ impl Download {
             return Ok(None);
         }
         let mut retry = Retry::new(self.object.origin.patience);
+        // For each chunk, so that a reader who pauses does not make the origin look busy.
+        let _busy = self.object.origin.metrics.busy();
         loop {
             match self.advance().await {
                 Ok(chunk) => return Ok(Some(chunk)),
@@ -62,7 +64,10 @@ impl Download {
                 Err(failure) if self.begun && self.version.strong_etag().is_none() => {
                     return Err(failure.error);
                 }
-                Err(failure) => retry.after(failure).await?,
+                Err(failure) => {
+                    let _pause = self.object.origin.metrics.backing_off();
+                    retry.after(failure).await?;
+                }
             }
         }
     }
@@ -91,7 +96,10 @@ impl Download {
             origin.metrics.hedge_won(Phase::Body);
             (body, self.pace, asked) = (successor, origin.pace(), Instant::now());
         };
-        let chunk = chunk.inspect_err(|failure| body.attempt.failed(failure))?;
+        let chunk = chunk.inspect_err(|failure| {
+            body.attempt.failed(failure);
+            origin.metrics.lost(asked.elapsed(), failure);
+        })?;
         self.pace.received(chunk.len(), asked.elapsed());
         self.wanted.start += chunk.len() as u64;
         self.begun = true;

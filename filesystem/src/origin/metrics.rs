@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tensorweir_cache::{Activity, BlockCache, Span, Timesheet};
 use tensorweir_monitoring::{Buckets, Component, Counter, CounterCell, Registry, Sampler, SamplerCell};
 use tokio::time::Instant;
 
@@ -17,6 +18,13 @@ pub(super) enum Operation {
     Put,
     Copy,
     Delete,
+}
+
+impl Operation {
+    /// Whether its time is a part of what reading costs.
+    pub(super) fn is_read(self) -> bool {
+        matches!(self, Self::Get | Self::Head)
+    }
 }
 
 const OPERATIONS: [&str; 6] = ["get", "head", "list", "put", "copy", "delete"];
@@ -114,11 +122,13 @@ pub(crate) struct Metrics {
     seconds: [SamplerCell; OPERATIONS.len()],
     hedges: [CounterCell; PHASES.len()],
     hedge_wins: [CounterCell; PHASES.len()],
+    timesheet: Timesheet,
     _families: Arc<Families>,
 }
 
 impl Metrics {
-    pub(crate) fn new(registry: &Registry, cache: &str) -> Result<Self> {
+    pub(crate) fn new(registry: &Registry, cache: &BlockCache) -> Result<Self> {
+        let (timesheet, cache) = (cache.timesheet().clone(), cache.name());
         let families = registry.component::<Families>()?;
         // The name may have been another cache's, whose totals are not ours.
         families.bytes.remove([cache]);
@@ -142,8 +152,26 @@ impl Metrics {
                 families.seconds.remove([cache, operation]);
                 families.seconds.cell([cache, operation])
             }),
+            timesheet,
             _families: families,
         })
+    }
+
+    /// Counts the origin as busy with a read.
+    pub(super) fn busy(&self) -> Span {
+        self.timesheet.begin(Activity::Request)
+    }
+
+    /// Counts a pause of a read that failures have caused.
+    pub(super) fn backing_off(&self) -> Span {
+        self.timesheet.begin(Activity::Retry)
+    }
+
+    /// Counts the time that a read lost to `failure`, unless that is an answer such as "not found".
+    pub(super) fn lost(&self, time: Duration, failure: &Failure) {
+        if failure.error.kind() == ErrorKind::Unavailable {
+            self.timesheet.add_failure(time);
+        }
     }
 
     pub(super) fn hedged(&self, phase: Phase) {

@@ -119,6 +119,8 @@ impl Origin {
 
     /// A listing that can be done without: one attempt, and no more patience than for a HEAD.
     pub(crate) async fn list_once(&self, request: &ListRequest) -> Result<ListPage> {
+        // It stands in for HEADs.
+        let _busy = self.metrics.busy();
         let page = within(self.patience.idle_timeout, self.backend.list(request));
         Ok(self.attempt(Operation::List, page).await.map_err(|failure| failure.error)?.0)
     }
@@ -128,10 +130,14 @@ impl Origin {
         F: Future<Output = Result<T, Failure>>,
     {
         let mut retry = Retry::new(self.patience);
+        let _busy = operation.is_read().then(|| self.metrics.busy());
         loop {
             match self.raced(operation, &request).await {
                 Ok(answer) => return Ok(answer),
-                Err(failure) => retry.after(failure).await?,
+                Err(failure) => {
+                    let _pause = operation.is_read().then(|| self.metrics.backing_off());
+                    retry.after(failure).await?;
+                }
             }
         }
     }
@@ -141,10 +147,15 @@ impl Origin {
         operation: Operation,
         request: impl Future<Output = Result<T, Failure>>,
     ) -> Result<(T, Attempt), Failure> {
+        let pause = (operation.is_read() && self.is_throttling()).then(|| self.metrics.backing_off());
         self.throttle.wait().await;
+        drop(pause);
         let (sent, mut attempt) = (Instant::now(), Attempt::begin(&self.metrics, operation));
         let outcome = request.await;
         attempt.answered();
+        if let (Err(failure), true) = (&outcome, operation.is_read()) {
+            self.metrics.lost(sent.elapsed(), failure);
+        }
         match &outcome {
             Err(failure) if failure.throttled => self.throttle.refused(sent),
             _ => self.throttle.served(sent),

@@ -1,7 +1,6 @@
-//! What checking expired versions costs, and what it finds.
+//! How versions are checked, and what the checks find.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use tensorweir_monitoring::{Component, Counter, CounterCell, Registry};
 
@@ -30,7 +29,6 @@ const FINDINGS: [&str; 5] = ["unchanged", "changed", "deleted", "new", "error"];
 
 struct Families {
     checks: Counter<3>,
-    waited: Counter<1>,
 }
 
 impl Component for Families {
@@ -42,13 +40,6 @@ impl Component for Families {
                 "Checks of which version a file has.",
                 ["cache", "method", "result"],
             )?,
-            waited: Counter::scaled(
-                registry,
-                "weir_revalidation_wait_seconds_total",
-                "Time that opens waited for a version, with no download under way.",
-                ["cache"],
-                1e-6,
-            )?,
         })
     }
 }
@@ -56,7 +47,6 @@ impl Component for Families {
 /// The cells of one cache.
 pub(crate) struct Metrics {
     checks: [[CounterCell; FINDINGS.len()]; METHODS.len()],
-    waited_microseconds: CounterCell,
     _families: Arc<Families>,
 }
 
@@ -64,21 +54,16 @@ impl Metrics {
     pub(crate) fn new(registry: &Registry, cache: &str) -> Result<Self> {
         let families = registry.component::<Families>()?;
         // The name may have been another cache's, whose totals are not ours.
-        families.waited.remove([cache]);
         let checks = METHODS.map(|method| {
             FINDINGS.map(|finding| {
                 families.checks.remove([cache, method, finding]);
                 families.checks.cell([cache, method, finding])
             })
         });
-        Ok(Self { checks, waited_microseconds: families.waited.cell([cache]), _families: families })
+        Ok(Self { checks, _families: families })
     }
 
     pub(crate) fn checked(&self, method: Method, finding: Finding) {
         self.checks[method as usize][finding as usize].increment();
-    }
-
-    pub(crate) fn waited(&self, time: Duration) {
-        self.waited_microseconds.increment_by(time.as_micros() as u64);
     }
 }

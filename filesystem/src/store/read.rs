@@ -112,7 +112,11 @@ impl<'a> Read<'a> {
 
     async fn version(&self, first_byte: Option<u64>) -> crate::Result<Arc<Metadata>> {
         let ask = |previous| self.fs.learn_version(&self.object, previous, first_byte);
-        self.fs.shared.versions.current(&self.object, ask).await
+        let only_checks = |previous: Option<_>| async move {
+            previous.is_some()
+                && self.fs.worth_downloading(&self.object, previous, first_byte).await.is_none()
+        };
+        self.fs.shared.versions.current_if(&self.object, |_| true, only_checks, ask).await
     }
 }
 

@@ -20,6 +20,7 @@ mod s3;
 mod store;
 mod suite;
 mod unruly;
+mod waits;
 mod writes;
 
 use tensorweir_filesystem::{Entry, File, FileSystem, FileSystemBuilder, Result};

@@ -31,8 +31,11 @@ pub struct CacheSnapshot {
     pub missed_bytes: ByCause,
     /// Bytes that were fetched ahead of a reader, and left memory unread.
     pub wasted_bytes: u64,
-    /// The size of all that has been read, each block counted once: what a cache must hold to miss nothing.
+    /// The size of all that has been read, each block counted once: the memory that a cache needs to miss
+    /// nothing, bookkeeping included.
     pub working_set_bytes: u64,
+    /// The room that the same takes in a disk tier, where each block fills whole pages.
+    pub working_set_disk_bytes: u64,
     /// What the policy in use would have done with other sizes, by rising size. The last holds all that
     /// has been read, so nothing larger does better.
     pub predictions: Vec<Prediction>,
