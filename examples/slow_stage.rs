@@ -20,13 +20,14 @@ use anyhow::bail;
 use serde_json::json;
 use tensorweir::dashboard::Dashboard;
 use tensorweir::filesystem::{FileSystem, blocking};
+use tensorweir::monitoring::{ProcessMetrics, Registry};
 use tensorweir::runtime::tfrecord::{Record, RecordWriter};
 use tensorweir::runtime::{Context, Dataset, Result, Tensor};
 
 const RECORDS: usize = 400;
 const BATCH: usize = 4;
 const SERVICE_CALL: Duration = Duration::from_millis(10);
-const HASH_ROUNDS: u32 = 100_000;
+const HASH_ROUNDS: u32 = 50_000;
 const ACCELERATOR_STEP: Duration = Duration::from_millis(8);
 
 fn main() -> anyhow::Result<()> {
@@ -37,7 +38,8 @@ fn main() -> anyhow::Result<()> {
         _ => bail!("usage: slow_stage THREADS EPOCHS [cpu]"),
     };
 
-    // The dashboard finds the cache, the pipeline and the steps in the global registry.
+    // The dashboard finds the cache, the pipeline, the steps and the CPU time in the global registry.
+    let _cpu_time = Registry::global().component::<ProcessMetrics>()?;
     let dashboard = Dashboard::builder().sample_interval(Duration::from_millis(100));
     let dashboard = dashboard.start("127.0.0.1:0".parse()?)?;
     eprintln!("Dashboard: {}", dashboard.url());

@@ -35,13 +35,45 @@ fn it_downloads_once_and_shows_what_it_printed_until_it_is_stopped() {
     assert!(source("runtime")["ops"][0]["count"].as_u64() > Some(0));
 }
 
+/// So slow an origin that even an unoptimized build on a busy machine waits for it.
+const STARVED: [&str; 3] = ["--latency=100ms", "--block-size=32KiB", "--exit"];
+
+#[test]
+fn it_follows_the_advice_on_a_small_cache_and_reports_the_cure() {
+    let folder = Folder::new();
+    let path = folder.path("report.json");
+    let printed = demo(&[&STARVED[..], &["--first-cache=192KiB", "--report", &path]].concat()).run().text();
+    let [_, found, cured] = printed.split("Verdict:").collect::<Vec<_>>()[..] else { panic!("{printed}") };
+    assert!(found.contains("--cache-memory") && found.contains("Change:"), "{printed}");
+    assert!(!cured.contains("--cache-memory") && cured.contains("predicted"), "{printed}");
+
+    let report: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    let phases = report["diagnosis"]["phases"].as_array().unwrap();
+    assert!(phases.iter().any(|phase| phase["cause"] == "small_cache"), "{phases:?}");
+    assert_ne!(phases.last().unwrap()["cause"], "small_cache", "{printed}");
+    let sources = report["snapshots"]["sources"].as_array().unwrap();
+    let caches = sources.iter().filter(|source| source["kind"] == "cache");
+    assert_eq!(Vec::from_iter(caches.map(|cache| &cache["name"])), ["default"]);
+}
+
+#[test]
+fn a_cache_of_the_users_choice_is_kept() {
+    let printed =
+        demo(&[&STARVED[..], &["--cache-memory=192KiB", "--epochs=4", "--json"]].concat()).run().text();
+    let epochs: Vec<Value> = printed.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(Vec::from_iter(epochs.iter().map(|epoch| &epoch["cache_memory_bytes"])), [192 << 10; 4]);
+    assert!(epochs[3]["origin_bytes"].as_u64() > Some(0), "{printed}");
+}
+
 #[cfg(unix)]
 #[test]
 fn ctrl_c_during_the_work_is_a_success() {
-    let mut running = demo(&["--latency", "1h"]).spawn();
+    let folder = Folder::new();
+    let mut running = demo(&["--latency", "1h", "--report", &folder.path("report.html")]).spawn();
     running.dashboard();
     running.signal("INT");
     assert_eq!(running.wait().code, Some(0));
+    assert!(std::fs::read_to_string(folder.path("report.html")).unwrap().contains("id=\"report\""));
 }
 
 #[test]
