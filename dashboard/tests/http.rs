@@ -7,13 +7,13 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 use tensorweir_dashboard::{Dashboard, DashboardBuilder};
 use tensorweir_monitoring::inspect::{
     CacheSnapshot, Command, FileRow, Page, Query, Refusal, Snapshot, Source,
 };
-use tensorweir_monitoring::{Counter, Registry};
-use tensorweir_tests::{get, request};
+use tensorweir_monitoring::{Buckets, Counter, Registry, Sampler};
+use tensorweir_tests::{Reply, get, request};
 
 const JSON: &str = "Content-Type: application/json";
 
@@ -28,6 +28,7 @@ impl Source for Files {
     fn snapshot(&self) -> Snapshot {
         let mut snapshot = CacheSnapshot::default();
         snapshot.memory.used_bytes = self.0.lock().len() as u64;
+        snapshot.urls = self.0.lock().iter().map(|&url| url.into()).collect();
         Snapshot::Cache(snapshot)
     }
 
@@ -182,8 +183,114 @@ fn every_asset_is_served_under_the_policy() {
             paths.extend(entries.map(|entry| format!("{path}/{}", entry.unwrap().file_name().display())));
             continue;
         }
+        if path == "assets/schema.js" {
+            continue; // Only the type checker reads it.
+        }
         let reply = get(dashboard.address(), &format!("/{}", path.trim_start_matches("assets/index.html")));
         assert_eq!(reply.body, fs::read_to_string(&path).unwrap(), "{path} is not embedded");
         assert!(reply.header("content-security-policy").unwrap().starts_with("default-src 'none'"));
     }
+}
+
+fn post_steps(dashboard: &Dashboard, body: &Value) -> Reply {
+    request(dashboard.address(), "POST /api/v1/steps", &[JSON], &body.to_string())
+}
+
+#[test]
+fn posted_steps_reach_the_metrics_and_the_next_diagnosis() {
+    let dashboard = start(&Registry::new(), |builder| builder);
+    let diagnosis = || get(dashboard.address(), "/api/v1/diagnosis").json();
+    assert_eq!(diagnosis()["state"], "too_early");
+
+    let steps = vec![[0.25, 0.75]; 20];
+    let body =
+        json!({"steps": steps, "epoch_steps": 20, "workers": 4, "values": {"loss": 0.5, "lost": null}});
+    assert_eq!(post_steps(&dashboard, &body).status, 204);
+    let found = diagnosis();
+    assert_eq!((&found["has_steps"], &found["step_seconds"]), (&json!(true), &json!(1.0)));
+    let metrics = get(dashboard.address(), "/metrics");
+    let names = ["weir_step_input_wait_seconds_sum", "weir_epoch_steps", "weir_loader_workers"];
+    assert_eq!(names.map(|name| metrics.metric(name)), [5.0, 20.0, 4.0]);
+    assert!(metrics.body.contains("weir_job_value{name=\"loss\"} 0.5\n"));
+}
+
+#[test]
+fn bad_steps_are_refused_whole() {
+    let dashboard = start(&Registry::new(), |builder| builder);
+    let many: serde_json::Map<_, _> = (0..257).map(|n| (n.to_string(), json!(n))).collect();
+    for (body, status, reason) in [
+        (json!({"steps": [[1, 1], [-1, 1]]}), 400, "steps[1]"),
+        (json!({"steps": [[1, 1e300]]}), 400, "steps[0]"),
+        (json!({"steps": [[1, 1]], "workers": u64::MAX}), 400, "workers"),
+        (json!({"steps": [[1, 1]], "epoch_steps": u64::MAX}), 400, "epoch_steps"),
+        (json!({"steps": [[1, 1]], "values": {"": 1}}), 400, "name"),
+        (json!({"steps": [[1, 1]], "values": many}), 400, "at most 256"),
+        (json!({"steps": [[1]]}), 422, "steps[0]"),
+        (json!({"step": []}), 422, "steps"),
+    ] {
+        let reply = post_steps(&dashboard, &body);
+        assert!(
+            reply.status == status && reply.json()["error"].as_str().unwrap().contains(reason),
+            "{reply:?}"
+        );
+    }
+    let foreign = [JSON, "Origin: http://other.test"];
+    assert_eq!(
+        request(dashboard.address(), "POST /api/v1/steps", &foreign, r#"{"steps": [[1, 1]]}"#).status,
+        403
+    );
+    assert_eq!(get(dashboard.address(), "/metrics").metric("weir_step_duration_seconds_count"), 0.0);
+}
+
+#[test]
+fn metrics_are_searched_paged_and_bounded() {
+    let registry = Registry::new();
+    let wide = Counter::new(&registry, "a_total", "Of the Shop.", ["id"]).unwrap();
+    (0..150).for_each(|id| wide.cell([&id.to_string()]).increment());
+    let other = Counter::new(&registry, "b_total", "Other.", []).unwrap();
+    other.cell([]).increment();
+    let times = Sampler::new(&registry, "shop_seconds", "Time.", [], Buckets::explicit([1.0, 2.0]).unwrap());
+    let times = times.unwrap();
+    [0.5, 1.5, 1.5, 9.0].into_iter().for_each(|seconds| times.add([], seconds));
+
+    let dashboard = start(&registry, |builder| builder);
+    let page = |after| {
+        get(dashboard.address(), &format!("/api/v1/metrics?search=SHOP&limit=1&after={after}")).json()
+    };
+    let first = page("");
+    let metric = &first["metrics"][0];
+    assert_eq!((&first["next"], &metric["series_count"]), (&json!("a_total"), &json!(150)));
+    assert_eq!(metric["series"].as_array().unwrap().len(), 100);
+    assert_eq!(metric["series"][0], json!({"labels": {"id": "0"}, "value": 1.0}));
+
+    let buckets = json!([[1.0, 1], [2.0, 2], [null, 1]]);
+    let series = json!({"labels": {}, "value": null, "buckets": buckets, "sum": 12.5, "count": 4});
+    let metric = json!({"name": "shop_seconds", "type": "histogram", "help": "Time.", "series_count": 1, "series": [series]});
+    assert_eq!(page("a_total"), json!({"metrics": [metric], "next": null}));
+}
+
+#[test]
+fn a_report_keeps_names_as_text_and_drops_secrets() {
+    const AWKWARD: &str = "s3://b/</script></noscript><!--&\"assets/app.js\"";
+    const SIGNED: &str = "https://me:sesame@host/a?sig=sesame";
+    let registry = Registry::new();
+    let source: Arc<dyn Source> = Arc::new(Files(Mutex::new(vec![SIGNED, AWKWARD])));
+    let registration = registry.register_source("cache");
+    registration.publish(Arc::downgrade(&source));
+    let recording = Dashboard::builder().registry(registry.clone()).record().unwrap();
+    let fetches = Counter::new(&registry, "fetches_total", "N.", ["url"]).unwrap();
+    fetches.cell([SIGNED]).increment();
+
+    let report = recording.report();
+    let (html, data) = (report.to_html(), serde_json::from_str::<Value>(&report.to_json()).unwrap());
+    assert_eq!(data["urls"], json!(["https://host/a", AWKWARD]));
+    assert_eq!(data["files"]["cache"]["files"][1]["url"], AWKWARD);
+    assert_eq!(data["history"]["series"][0]["values"].as_array().unwrap().last(), Some(&json!(1.0)));
+    assert!(!html.contains("sesame"));
+
+    let between = |start, end| html.split_once(start).unwrap().1.split_once(end).unwrap().0;
+    assert_eq!(serde_json::from_str::<Value>(between(r#"id="report">"#, "<")).unwrap(), data);
+    let plain = between("<noscript>", "</noscript>");
+    assert!(plain.contains(&recording.diagnosis().verdict), "{plain}");
+    assert!(plain.contains("<li>s3://b/&lt;/script&gt;&lt;/noscript&gt;&lt;!--&amp;\"assets/app.js\"</li>"));
 }

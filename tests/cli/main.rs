@@ -7,7 +7,9 @@ mod flags;
 mod metrics;
 mod models;
 mod records;
+mod report;
 mod serve;
+mod status;
 mod tools;
 
 use tempfile::TempDir;
