@@ -66,6 +66,10 @@ impl BlockCache {
         })))
     }
 
+    pub(crate) fn engine(&self) -> &Engine {
+        &self.0
+    }
+
     /// A handle on one version of a file, whose missing blocks come from `fetcher`. This does no I/O.
     pub fn open(&self, key: FileKey, fetcher: Arc<dyn Fetcher>) -> CachedFile {
         CachedFile { engine: self.0.clone(), key, fetcher }

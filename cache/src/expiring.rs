@@ -1,8 +1,9 @@
 //! An LRU cache whose entries expire, which holds the results of `stat`.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::hash::{BuildHasher, Hash};
+use std::ops::{Bound, ControlFlow};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,13 +12,16 @@ use futures::FutureExt;
 use futures::channel::oneshot;
 use futures::future::Shared;
 use lru::LruCache;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::{Clock, Result};
 
 /// Large caches are split so that threads seldom meet. Small ones keep one exact order.
 const SHARDS: usize = 64;
 const SMALLEST_SHARD: usize = 256;
+
+/// How many keys a walk sees before it lets others have the lock.
+const STRIDE: usize = 128;
 
 /// A bounded map whose values are trusted for a while. A hit renews an entry's recency but not its age.
 ///
@@ -27,6 +31,7 @@ pub struct ExpiringLru<K, V> {
     shards: Box<[Mutex<Shard<K, V>>]>,
     shard_limit: usize,
     hasher: RandomState,
+    is_indexed: fn(&V) -> bool,
     max_age: Duration,
     clock: Arc<dyn Clock>,
 }
@@ -34,6 +39,8 @@ pub struct ExpiringLru<K, V> {
 struct Shard<K, V> {
     /// Each value with the time at which it was known to be true.
     entries: LruCache<K, (V, Instant), RandomState>,
+    /// The keys of those that are indexed.
+    index: BTreeSet<K>,
     /// Computations whose results may still be shared and stored, oldest first.
     running: HashMap<K, Vec<Computation<V>>, RandomState>,
     /// When something was last removed. What was observed before may be what was removed.
@@ -46,7 +53,7 @@ struct Computation<V> {
     outcome: Shared<oneshot::Receiver<Result<V>>>,
 }
 
-impl<K: Hash + Eq + Clone, V: Clone> ExpiringLru<K, V> {
+impl<K: Hash + Ord + Clone, V: Clone> ExpiringLru<K, V> {
     /// A cache that trusts a value up to and including `max_age`, or never if that is 0, and holds at
     /// most `max_entries`, or any number if that is 0.
     pub fn new(max_age: Duration, max_entries: usize, clock: Arc<dyn Clock>) -> Self {
@@ -54,10 +61,50 @@ impl<K: Hash + Eq + Clone, V: Clone> ExpiringLru<K, V> {
         let count = (limit / SMALLEST_SHARD).clamp(1, SHARDS);
         let shard = |_| {
             let entries = LruCache::unbounded_with_hasher(RandomState::default());
-            Mutex::new(Shard { entries, running: HashMap::default(), last_removal: None })
+            Mutex::new(Shard {
+                entries,
+                index: BTreeSet::new(),
+                running: HashMap::default(),
+                last_removal: None,
+            })
         };
         let shards = (0..count).map(shard).collect();
-        Self { shards, shard_limit: limit / count, hasher: RandomState::default(), max_age, clock }
+        Self {
+            shards,
+            shard_limit: limit / count,
+            hasher: RandomState::default(),
+            is_indexed: |_| false,
+            max_age,
+            clock,
+        }
+    }
+
+    /// From now on, keeps the keys of the values that `is_indexed` in order, for [`visit_keys`](Self::visit_keys).
+    #[must_use]
+    pub fn indexing(self, is_indexed: fn(&V) -> bool) -> Self {
+        Self { is_indexed, ..self }
+    }
+
+    /// How many keys are indexed.
+    pub fn indexed_len(&self) -> usize {
+        self.shards.iter().map(|shard| shard.lock().index.len()).sum()
+    }
+
+    /// Shows the indexed keys `after` one, in several runs that each rise. A break skips the rest of its run.
+    ///
+    /// Other callers wait for a few keys at most. `visit` must not call this cache.
+    pub fn visit_keys(&self, after: Option<&K>, mut visit: impl FnMut(&K) -> ControlFlow<()>) {
+        for shard in &self.shards {
+            let mut start = after.cloned().map_or(Bound::Unbounded, Bound::Excluded);
+            loop {
+                let shard = shard.lock();
+                let mut keys = shard.index.range((start, Bound::Unbounded)).take(STRIDE);
+                let last = keys.try_fold(None, |_, key| visit(key).map_continue(|()| Some(key)));
+                let ControlFlow::Continue(Some(last)) = last else { break };
+                start = Bound::Excluded(last.clone());
+                MutexGuard::unlock_fair(shard);
+            }
+        }
     }
 
     /// The value, unless it has expired.
@@ -104,6 +151,7 @@ impl<K: Hash + Eq + Clone, V: Clone> ExpiringLru<K, V> {
         for shard in &self.shards {
             let mut shard = shard.lock();
             shard.entries.clear();
+            shard.index.clear();
             shard.running.clear();
             shard.last_removal = Some(self.clock.now());
         }
@@ -185,33 +233,42 @@ impl<K: Hash + Eq + Clone, V: Clone> ExpiringLru<K, V> {
     }
 
     fn store(&self, shard: &mut Shard<K, V>, key: K, value: V, observed: Instant) {
-        if shard.entries.peek(&key).is_some_and(|(_, known)| *known > observed) {
+        let old = shard.entries.peek(&key);
+        if old.is_some_and(|(_, known)| *known > observed) {
             return;
         }
+        match (old.is_some_and(|(old, _)| (self.is_indexed)(old)), (self.is_indexed)(&value)) {
+            (false, true) => _ = shard.index.insert(key.clone()),
+            (true, false) => _ = shard.index.remove(&key),
+            _ => {}
+        }
         shard.entries.put(key, (value, observed));
-        if shard.entries.len() > self.shard_limit {
-            shard.entries.pop_lru();
+        if shard.entries.len() > self.shard_limit
+            && let Some((oldest, _)) = shard.entries.pop_lru()
+        {
+            shard.index.remove(&oldest);
         }
     }
 }
 
-impl<K: Hash + Eq, V> Shard<K, V> {
+impl<K: Hash + Ord, V> Shard<K, V> {
     fn remove(&mut self, key: &K, now: Instant) -> bool {
         self.running.remove(key);
         self.last_removal = Some(now);
+        self.index.remove(key);
         self.entries.pop(key).is_some()
     }
 }
 
 /// Ends a computation however its caller ends, and stores its value if that is still wanted.
-struct Turn<'a, K: Hash + Eq + Clone, V: Clone> {
+struct Turn<'a, K: Hash + Ord + Clone, V: Clone> {
     cache: &'a ExpiringLru<K, V>,
     key: &'a K,
     mine: Computation<V>,
     value: Option<V>,
 }
 
-impl<K: Hash + Eq + Clone, V: Clone> Drop for Turn<'_, K, V> {
+impl<K: Hash + Ord + Clone, V: Clone> Drop for Turn<'_, K, V> {
     fn drop(&mut self) {
         let mut shard = self.cache.shard(self.key).lock();
         let Some(running) = shard.running.get_mut(self.key) else { return };

@@ -32,6 +32,7 @@
 mod builder;
 mod cache;
 mod clock;
+mod coverage;
 mod disk;
 mod error;
 mod eviction;
@@ -51,6 +52,7 @@ mod timesheet;
 pub use builder::BlockCacheBuilder;
 pub use cache::BlockCache;
 pub use clock::{Clock, SystemClock};
+pub use coverage::Coverage;
 pub use disk::{CacheDir, CacheDirStats, Disk, DiskStat, LockedFile, SystemDisk};
 pub use error::{Error, ErrorKind, Result};
 pub use eviction::Eviction;

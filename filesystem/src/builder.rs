@@ -13,6 +13,7 @@ use tokio::sync::Semaphore;
 
 use crate::environment::{TensorFlow, setting};
 use crate::filesystem::{Factory, Shared};
+use crate::inspect::{ReadUrls, Warmer};
 use crate::location::{LOCAL, is_scheme};
 use crate::origin::{Metrics, Patience};
 use crate::versions::Versions;
@@ -205,22 +206,22 @@ impl FileSystemBuilder {
             cache = cache.disk(disk);
         }
         let cache = cache.build()?;
-        Ok(FileSystem::publish(Shared {
-            metrics: Arc::new(Metrics::new(&registry, &cache)?),
-            versions: Versions::new(
-                self.stat_ttl.unwrap_or(STAT_TTL),
-                self.stat_entries,
-                cache.clone(),
-                &registry,
-            )?,
+        let metrics = Arc::new(Metrics::new(&registry, &cache)?);
+        let ttl = self.stat_ttl.unwrap_or(STAT_TTL);
+        let versions = Versions::new(ttl, self.stat_entries, cache.clone(), &registry)?;
+        Ok(FileSystem::publish(Arc::new_cyclic(|shared| Shared {
             announcements: Arc::new(Semaphore::new(ANNOUNCEMENTS)),
             write_budget: WriteBudget::new(self.write_memory.unwrap_or(WriteBudget::DEFAULT)),
             origins: DashMap::new(),
+            read_urls: ReadUrls::default(),
+            warmer: Warmer::new(shared.clone()),
             patience: self.patience,
+            metrics,
+            versions,
             registry,
             cache,
             schemes,
-        }))
+        })))
     }
 
     fn built_in_schemes(&self) -> BTreeMap<String, Factory> {

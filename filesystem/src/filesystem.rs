@@ -12,6 +12,7 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use crate::backend::ListRequest;
+use crate::inspect::{ReadUrls, Warmer};
 use crate::location::{Location, Shown, as_directory};
 use crate::origin::{Metrics, Object, Origin, Patience};
 use crate::versions::Versions;
@@ -39,6 +40,8 @@ pub(crate) struct Shared {
     /// By scheme and bucket.
     pub(crate) origins: DashMap<(String, String), Arc<Origin>>,
     pub(crate) announcements: Arc<Semaphore>,
+    pub(crate) read_urls: ReadUrls,
+    pub(crate) warmer: Warmer,
 }
 
 impl FileSystem {
@@ -47,8 +50,7 @@ impl FileSystem {
         FileSystemBuilder::default()
     }
 
-    pub(crate) fn publish(shared: Shared) -> Self {
-        let shared = Arc::new(shared);
+    pub(crate) fn publish(shared: Arc<Shared>) -> Self {
         shared.cache.publish(Arc::downgrade(&(Arc::clone(&shared) as Arc<dyn Source>)));
         Self { shared }
     }
@@ -84,6 +86,14 @@ impl Shared {
     pub(crate) fn resolve(&self, url: &str) -> Result<Object> {
         let location = Location::parse(url)?;
         Ok(self.origin(&location)?.object(&location.key))
+    }
+
+    /// The object whose [`Object::url`] is `url`. Unlike a typed URL, that may be of a wrapped store or
+    /// conceal a query, so the object is good for looking into the cache only.
+    pub(crate) fn known_object(&self, url: &Arc<str>) -> Option<Object> {
+        let (scheme, rest) = url.split_once("://")?;
+        let name = (scheme.to_owned(), rest.split_once('/')?.0.to_owned());
+        Some(self.origins.get(&name)?.known_object(url))
     }
 
     pub(crate) fn resolve_file(&self, url: &str) -> Result<Object> {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use futures::{StreamExt, TryStreamExt};
 use tensorweir_cache::{CachedFile, Fetcher};
 
-use crate::background::unawaited;
+use crate::background::{is_awaited, unawaited};
 use crate::filesystem::{Shared, is_a_directory, named};
 use crate::origin::Object;
 use crate::versions::file_key;
@@ -48,6 +48,9 @@ impl FileSystem {
     }
 
     pub(crate) fn open_version(&self, url: &str, object: Object, version: Arc<Metadata>) -> File {
+        if is_awaited() {
+            self.shared.read_urls.note(&object.url);
+        }
         let pinned = self.pin(object, version);
         File::new(url, pinned.cached(&self.shared), pinned, self.clone())
     }
@@ -103,6 +106,13 @@ impl FileSystem {
 
     fn pin(&self, object: Object, version: Arc<Metadata>) -> Pinned {
         Pinned { object, version, shared: Arc::downgrade(&self.shared) }
+    }
+}
+
+impl Shared {
+    /// A handle to look at the blocks of `version` with, if it can be cached.
+    pub(crate) fn cached(&self, object: Object, version: Arc<Metadata>) -> Option<CachedFile> {
+        Pinned { object, version, shared: Weak::new() }.cached(self)
     }
 }
 

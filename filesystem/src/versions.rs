@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tensorweir_cache::{Activity, BlockCache, Check, ExpiringLru, FileKey, Span, SystemClock};
+use parking_lot::Mutex;
+use tensorweir_cache::{Activity, BlockCache, Check, FileKey, Span, SystemClock};
 use tensorweir_monitoring::Registry;
+use tokio::runtime::Handle;
 use tokio::time::Instant;
 
 use crate::background::is_awaited;
@@ -20,6 +22,8 @@ pub(crate) struct Versions {
     blocks: BlockCache,
     /// What an open waits for while it finds out whether its file is stored.
     deciding: Activity,
+    /// Where a version was last asked for.
+    runtime: Mutex<Option<Handle>>,
 }
 
 /// A wait for an origin to tell a version.
@@ -50,9 +54,17 @@ impl Versions {
         let deciding = if tiers.disk.is_some() { Activity::DiskWait } else { Activity::OriginWait };
         let usual = (tiers.memory.capacity_bytes / 2048).max(1 << 17);
         let most = entries.unwrap_or(usual).min(1 << 22) as usize;
-        let entries = Arc::new(ExpiringLru::new(ttl, most, Arc::new(SystemClock)));
+        let entries = Entries::new(ttl, most, Arc::new(SystemClock));
+        let entries = Arc::new(entries.indexing(|version| !version.is_dir));
         let renewal = Renewal { entries: Arc::clone(&entries), ttl, most_rows: most };
-        Ok(Self { entries, renewal, metrics: Metrics::new(registry, blocks.name())?, blocks, deciding })
+        Ok(Self {
+            entries,
+            renewal,
+            metrics: Metrics::new(registry, blocks.name())?,
+            blocks,
+            deciding,
+            runtime: Mutex::default(),
+        })
     }
 
     /// The version that may still be trusted, or else what `ask` finds when given the last known one.
@@ -131,6 +143,9 @@ impl Versions {
     where
         F: Future<Output = Result<Arc<Metadata>>>,
     {
+        if is_awaited() {
+            *self.runtime.lock() = Handle::try_current().ok();
+        }
         let previous = self.last_known(object);
         let outcome = ask(previous.clone()).await;
         let finding = finding(previous.as_deref(), &outcome);
@@ -188,9 +203,14 @@ impl Versions {
         file_key(object, version).map_or(0, |key| self.blocks.cached_bytes(&key))
     }
 
-    /// Shows each URL with its version and that version's age.
-    pub(crate) fn for_each(&self, visit: impl FnMut(&Arc<str>, &Arc<Metadata>, Duration)) {
-        self.entries.for_each(visit);
+    /// The versions by URL, with those of files indexed.
+    pub(crate) fn entries(&self) -> &Entries {
+        &self.entries
+    }
+
+    /// The runtime that readers use, once one has asked an origin.
+    pub(crate) fn runtime(&self) -> Option<Handle> {
+        self.runtime.lock().clone()
     }
 
     fn drop_blocks(&self, object: &Object, version: &Metadata) {

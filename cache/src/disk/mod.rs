@@ -16,9 +16,9 @@ mod writer;
 use std::io;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::time::Duration;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tensorweir_monitoring::inspect::TierUse;
@@ -31,6 +31,7 @@ use self::folder::Folder;
 use self::health::{Access, Health};
 use self::queue::Queue;
 use self::writer::{Claim, USUAL_BUDGET};
+use crate::coverage::{Layout, Shares};
 use crate::eviction::Admission;
 use crate::key::BlockKey;
 use crate::memory::{Block, Buffer};
@@ -46,6 +47,10 @@ const READS: u64 = 32;
 
 /// How many blocks are looked for in one turn.
 const GLANCES: u64 = 256;
+
+/// How long a survey may take, and how many may be under way.
+const SURVEY_TIMEOUT: Duration = Duration::from_secs(1);
+const SURVEYS: usize = 8;
 
 /// What a block's name takes in its folder, whose pages are half empty after a split.
 const FOLDER_ENTRY: u64 = 96;
@@ -66,6 +71,8 @@ pub(crate) struct DiskTier {
     queue: Queue,
     /// A read that hangs keeps its turn, so a dead disk ties up few threads and buffers.
     turns: Arc<Semaphore>,
+    /// Likewise, but apart, so that looking at the cache never holds up a read.
+    surveys: Arc<Semaphore>,
 }
 
 /// What reads and the writer have in common.
@@ -111,7 +118,8 @@ impl DiskTier {
             progress: AtomicU64::new(0),
         });
         let turns = Arc::new(Semaphore::new((memory / 8 / block_size).clamp(1, READS) as usize));
-        Ok(Self { queue: Queue::start(shared.clone(), disk_budget, memory / 4)?, shared, turns })
+        let surveys = Arc::new(Semaphore::new(SURVEYS));
+        Ok(Self { queue: Queue::start(shared.clone(), disk_budget, memory / 4)?, shared, turns, surveys })
     }
 
     pub(crate) fn usage(&self) -> TierUse {
@@ -196,6 +204,26 @@ impl DiskTier {
             total += bytes;
         }
         total
+    }
+
+    /// What is stored of each file, going by the blocks' heads, for as many as the time allows. This blocks.
+    pub(crate) fn survey(&self, files: Vec<Option<Layout>>) -> Vec<Shares> {
+        let turn = Arc::clone(&self.surveys).try_acquire_owned().ok();
+        let Some(turn) = turn.filter(|_| files.iter().any(Option::is_some)) else { return Vec::new() };
+        let (shared, (sender, answers)) = (Arc::clone(&self.shared), mpsc::channel());
+        let look = move || {
+            let _turn = turn;
+            let holds = |key: &BlockKey| {
+                matches!(shared.folder.glance(&Entry::new(key, shared.block_size)), Ok(Some(Verdict::Good)))
+            };
+            let mut shares = files.iter().map(|file| file.as_ref().map(|file| file.shares(holds)));
+            shares.try_for_each(|shares| sender.send(shares.unwrap_or_default()))
+        };
+        // A thread of its own, which a disk that hangs may keep. If none can be had, there are no answers.
+        let _ = std::thread::Builder::new().name("weir-survey".into()).spawn(look);
+        let deadline = Instant::now() + SURVEY_TIMEOUT;
+        std::iter::from_fn(|| answers.recv_timeout(deadline.checked_duration_since(Instant::now())?).ok())
+            .collect()
     }
 
     /// Whether this block of any version of a file is stored.

@@ -18,6 +18,9 @@ use crate::memory::{BOOKKEEPING, Block};
 /// The bytes that one place in the queue stands for. Tiny blocks take a whole one, as each costs a file.
 const PLACE: u64 = 8 << 10;
 
+/// How many removals may wait. They hold no blocks, so they need not compete with those for places.
+const REMOVALS: usize = 1024;
+
 /// How long a flush waits for a writer that gets nowhere.
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -26,6 +29,7 @@ pub(super) struct Queue {
     jobs: Sender<Job>,
     places: Arc<Semaphore>,
     capacity: u64,
+    removals: Arc<Semaphore>,
 }
 
 impl Queue {
@@ -35,7 +39,8 @@ impl Queue {
         let writer = Writer::new(Arc::clone(&shared), budget);
         std::thread::Builder::new().name("weir-disk".into()).spawn(move || writer.run(inbox))?;
         let capacity = (memory / PLACE.min(shared.block_size + BOOKKEEPING)).clamp(1, 1 << 17);
-        Ok(Self { shared, jobs, places: Arc::new(Semaphore::new(capacity as usize)), capacity })
+        let removals = Arc::new(Semaphore::new(REMOVALS));
+        Ok(Self { shared, jobs, places: Arc::new(Semaphore::new(capacity as usize)), capacity, removals })
     }
 
     /// Queues a block, unless there is no room.
@@ -46,7 +51,7 @@ impl Queue {
 
     /// Queues the removal of a version, unless there is no room. Then its blocks leave by age.
     pub(super) fn remove(&self, file: &FileKey) {
-        if let Some(place) = self.place(1) {
+        if let Some(place) = Arc::clone(&self.removals).try_acquire_owned().ok().or_else(|| self.place(1)) {
             let _ = self.jobs.send(Job::Remove(file.clone(), place));
         }
     }

@@ -21,7 +21,7 @@ use crate::metrics::gauge_value;
 /// The budget where none is set and the disk has twice as much free.
 pub(super) const USUAL_BUDGET: u64 = 10 << 30;
 
-/// How many blocks of a file are looked for when it is removed. Any others leave by age.
+/// How many missing blocks in a row end the removal of a file. Any beyond them leave by age.
 const REMOVAL_LIMIT: u64 = 1 << 16;
 
 /// Each permit is the job's place in the queue.
@@ -194,9 +194,14 @@ impl Writer {
     }
 
     fn remove(&mut self, file: &FileKey) {
-        for index in 0..file.size().div_ceil(self.shared.block_size).min(REMOVAL_LIMIT) {
+        let mut end = REMOVAL_LIMIT;
+        for index in 0..file.size().div_ceil(self.shared.block_size) {
+            if index >= end {
+                break;
+            }
             let entry = Entry::new(&file.block(index), self.shared.block_size);
             if self.shared.health.allows(Access::Write) && self.holds(&entry) {
+                end = index + 1 + REMOVAL_LIMIT;
                 self.change(|writer, ledger, _| {
                     writer.shared.folder.find(entry.address)?.map_or(Ok(()), |block| ledger.remove(block))
                 });

@@ -152,6 +152,10 @@ impl Memory {
         self.slots.contains_key(key)
     }
 
+    pub(crate) fn is_ready(&self, key: &BlockKey) -> bool {
+        self.slots.get(key).is_some_and(|slot| slot.ready().is_some())
+    }
+
     /// Makes the caller the one who fetches a missing block. It must `publish` or `unclaim` it.
     pub(crate) fn claim(
         &self,

@@ -105,6 +105,11 @@ impl Origin {
         Object { origin: Arc::clone(self), url, secret_key: concealed.map(|_| key.into()) }
     }
 
+    /// The object that the caches know as `url`, which starts with the root.
+    pub(crate) fn known_object(self: &Arc<Self>, url: &Arc<str>) -> Object {
+        Object { origin: Arc::clone(self), url: Arc::clone(url), secret_key: None }
+    }
+
     pub(crate) async fn list(&self, request: &ListRequest) -> Result<ListPage> {
         let limit = self.patience.idle_timeout.saturating_mul(PAGE_PATIENCE);
         let (mut page, _) =

@@ -51,3 +51,15 @@ fn an_io_error_keeps_its_kind_and_is_not_followed_by_a_false_end() {
         assert_eq!(Error::from(file.read_to_end(&mut Vec::new()).unwrap_err()).kind(), ErrorKind::Changed);
     }
 }
+
+#[test]
+fn a_blocked_thread_is_a_waiting_reader_and_an_announcement_is_none() {
+    let (fs, origin) = start(Duration::MAX, Habits::default());
+    origin.store.insert("a", "hello");
+    origin.store.insert("b", "hello");
+    let fs = blocking::FileSystem::new(fs).unwrap();
+    fs.announce("t://b/b");
+    fs.open("t://b/a").unwrap().read_to_end(&mut Vec::new()).unwrap();
+    assert!(crate::metric(fs.inner(), "weir_read_wait_seconds_total", "origin") >= 0.01);
+    assert_eq!(fs.inner().snapshot().urls, ["t://b/a"]);
+}

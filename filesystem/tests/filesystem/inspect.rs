@@ -1,11 +1,37 @@
 //! What a dashboard sees.
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use tensorweir_monitoring::inspect::{Command, Query};
+use tensorweir_filesystem::{FileSystem, FileSystemBuilder};
+use tensorweir_monitoring::inspect::{Command, Page, Query, Refusal, Warming};
 
-use crate::cat;
-use crate::unruly::{Habits, start};
+use crate::unruly::{Habits, Unruly, start};
+use crate::{BLOCK, builder, cat, metric, noise};
+
+fn over(origin: &Arc<Unruly>, builder: FileSystemBuilder) -> FileSystem {
+    let origin = origin.clone();
+    builder.scheme("t", move |_| Ok(origin.clone())).build().unwrap()
+}
+
+fn query(fs: &FileSystem, search: &str, after: &str) -> Page {
+    let mut query = Query::default();
+    (query.search, query.after) = (search.into(), after.into());
+    fs.registry().sources()[0].1.query(&query).unwrap()
+}
+
+fn command(fs: &FileSystem, command: Command) -> Result<(), Refusal> {
+    fs.registry().sources()[0].1.command(&command)
+}
+
+async fn warm(fs: &FileSystem, url: &str) -> Warming {
+    command(fs, Command::Warm { url: url.into() }).unwrap();
+    assert!(command(fs, Command::Warm { url: url.into() }).is_err(), "one at a time");
+    while fs.snapshot().warming.unwrap().is_running {
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+    fs.snapshot().warming.unwrap()
+}
 
 #[tokio::test(start_paused = true)]
 async fn files_are_searched_paged_and_evicted() {
@@ -32,4 +58,140 @@ async fn files_are_searched_paged_and_evicted() {
     assert_eq!(page("").0, ["t://b/a1 0", "t://b/a3 0"]);
     cat(&fs, "t://b/a2").await.unwrap();
     assert_eq!(fs.snapshot().origin_bytes, 10);
+}
+
+#[tokio::test(start_paused = true)]
+async fn pages_hold_each_match_once_and_in_order() {
+    let (fs, origin) = start(Duration::MAX, Habits::default());
+    let mut urls: Vec<_> = (0..12_000).map(|file| format!("t://b/{file}")).collect();
+    urls.iter().for_each(|url| origin.store.insert(&url[6..], "x"));
+    urls.sort();
+    fs.list("t://b").await.unwrap();
+    assert_eq!(fs.snapshot().files, 12_000);
+    for search in ["", "99", "none"] {
+        let expected: Vec<_> = urls.iter().filter(|url| url.contains(search)).cloned().collect();
+        let (mut found, mut after) = (Vec::new(), Some(String::new()));
+        while let Some(page) = after.map(|after| query(&fs, search, &after)) {
+            assert_eq!(page.total, Some(expected.len() as u64));
+            found.extend(page.files.into_iter().map(|row| row.url));
+            after = page.next;
+        }
+        assert_eq!(found, expected);
+    }
+}
+
+#[tokio::test]
+async fn the_map_shows_both_tiers_until_the_file_is_evicted() {
+    let (dir, origin) = (tempfile::tempdir().unwrap(), Arc::new(Unruly::default()));
+    origin.store.insert("a", noise(3 * BLOCK + 10, 1));
+    let open = async |range| {
+        let fs = over(&origin, builder().cache_dir(dir.path()));
+        fs.open_object("t://b/a", None).await.unwrap().read(range).await.unwrap();
+        fs.flush_disk().await;
+        fs
+    };
+    let held = |fs: &FileSystem| {
+        let row = query(fs, "", "").files.remove(0);
+        let map: Vec<_> = row.map.iter().map(|slice| (slice.memory, slice.disk)).collect();
+        (row.blocks, row.cached_bytes, row.disk_bytes, map)
+    };
+    open(BLOCK..BLOCK + 1).await;
+    let fs = open(3 * BLOCK..3 * BLOCK + 1).await;
+    assert_eq!(held(&fs), (4, 10, BLOCK + 10, vec![(0.0, 0.0), (0.0, 1.0), (0.0, 0.0), (1.0, 1.0)]));
+
+    command(&fs, Command::Evict { url: "t://b/a".into() }).unwrap();
+    fs.flush_disk().await;
+    assert_eq!((fs.snapshot().files, fs.snapshot().urls), (0, vec!["t://b/a".to_owned()]));
+    fs.stat("t://b/a").await.unwrap();
+    assert_eq!(held(&fs), (4, 0, 0, vec![(0.0, 0.0); 4]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn warming_runs_in_the_background_and_says_what_it_could_not_do() {
+    let (_, origin) = start(Duration::MAX, Habits::default());
+    for (key, blocks) in [("d/a", 3), ("d/b", 2), ("d/c", 100)] {
+        origin.store.insert(key, noise(blocks * BLOCK, blocks));
+    }
+    let fs = over(&origin, builder().cache_memory(50 * BLOCK));
+    for (url, blocks, error) in [
+        ("t://b/d/a", 3, None),
+        ("t://b/d/[ab]", 5, None),
+        ("t://b/d", 5, Some("only 2 of 3 files fit in the cache")),
+        ("t://b/x*", 0, Some("no file matches")),
+    ] {
+        let warming = warm(&fs, url).await;
+        assert_eq!((warming.done_bytes, warming.total_bytes), (blocks * BLOCK, blocks * BLOCK), "{url}");
+        assert_eq!(warming.error.is_some(), error.is_some(), "{warming:?}");
+        assert!(warming.error.unwrap_or_default().contains(error.unwrap_or("")), "{url}");
+    }
+    assert_eq!((metric(&fs, "weir_read_stalled_seconds_total", ""), fs.snapshot().urls), (0.0, vec![]));
+    cat(&fs, "t://b/d/b").await.unwrap();
+    assert_eq!(fs.snapshot().read_bytes.memory, 2 * BLOCK);
+    for url in ["", "unknown://b/a"] {
+        assert!(matches!(command(&fs, Command::Warm { url: url.into() }), Err(Refusal::Invalid(_))));
+    }
+}
+
+#[tokio::test]
+async fn a_tenth_more_than_the_working_set_holds_it_in_either_tier() {
+    for (files, size) in [(300, 100), (100, BLOCK), (3, 70 * BLOCK + 1)] {
+        let (dir, origin) = (tempfile::tempdir().unwrap(), Arc::new(Unruly::default()));
+        (0..files).for_each(|file| origin.store.insert(file.to_string(), noise(size, file)));
+        let epoch = async |fs: &FileSystem| {
+            let before = fs.snapshot().origin_bytes;
+            for file in 0..files {
+                cat(fs, &format!("t://b/{file}")).await.unwrap();
+                fs.flush_disk().await;
+            }
+            fs.snapshot().origin_bytes - before
+        };
+        let measure = async |memory| {
+            let fs = over(&origin, builder().cache_memory(memory));
+            epoch(&fs).await;
+            (fs.snapshot().working_set_bytes, fs.snapshot().working_set_disk_bytes)
+        };
+        let (memory, disk) = measure(8 * BLOCK).await;
+        assert_eq!(measure(0).await, (memory, disk));
+
+        let fs = over(&origin, builder().cache_memory(memory + memory / 10));
+        assert_eq!([epoch(&fs).await, epoch(&fs).await], [files * size, 0]);
+        assert_eq!(fs.snapshot().memory.used_bytes, memory);
+
+        let stored = || over(&origin, builder().cache_dir(dir.path()).cache_disk(disk + disk / 10));
+        assert_eq!([epoch(&stored()).await, epoch(&stored()).await], [files * size, 0]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_file_that_changes_is_in_the_working_set_once_at_its_latest_size() {
+    let (fs, origin) = start(Duration::ZERO, Habits::default());
+    for (seed, blocks) in [8, 8, 2].into_iter().enumerate() {
+        origin.store.insert("a", noise(blocks * BLOCK, seed as u64));
+        cat(&fs, "t://b/a").await.unwrap();
+        let snapshot = fs.snapshot();
+        assert_eq!(snapshot.working_set_bytes, snapshot.memory.used_bytes);
+    }
+}
+
+#[tokio::test]
+#[ignore = "prints figures"]
+async fn a_million_files() {
+    let origin = Arc::new(Unruly::default());
+    let fs = over(&origin, builder().cache_memory(4 << 30).stat_ttl(Duration::MAX));
+    for file in 0..1_000_000 {
+        let key = format!("train/{:03}/{file:07}.jpg", file % 1000);
+        origin.store.insert(&key, "x");
+        cat(&fs, &format!("t://b/{key}")).await.unwrap();
+    }
+    let time = |name: &str, work: &dyn Fn()| {
+        let runs = (0..3).map(|_| Instant::now()).map(|began| (work(), began.elapsed()).1);
+        println!("{name}: {:?}", runs.min().unwrap());
+    };
+    time("snapshot", &|| assert_eq!(fs.snapshot().files, 1_000_000));
+    time("first page", &|| assert_eq!(query(&fs, "", "").files.len(), 100));
+    time("late page", &|| assert_eq!(query(&fs, "", "t://b/train/900").files.len(), 100));
+    time("common search", &|| assert_eq!(query(&fs, "7.jpg", "").files.len(), 100));
+    time("search of all", &|| assert_eq!(query(&fs, "0999999", "").total, Some(1)));
+    let snapshot = fs.snapshot();
+    println!("working set: {} of {} bytes", snapshot.working_set_bytes, snapshot.memory.used_bytes);
 }

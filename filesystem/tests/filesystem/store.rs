@@ -256,3 +256,20 @@ async fn stores_share_blocks_only_under_one_namespace() {
     }
     assert_eq!(fs.snapshot().origin_requests, 3);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_wrapped_store_shows_its_waits_and_files() {
+    let (spy, path) =
+        (Spy { store: InMemory::new(), reads: Mutex::default(), twist: |_, reply| Ok(reply) }, "a".into());
+    spy.put(&path, "hello".into()).await.unwrap();
+    let fs = builder().stat_ttl(Duration::ZERO).build().unwrap();
+    let store = CachedStore::sharing(spy, &fs);
+    for _ in 0..3 {
+        store.get_range(&path, 0..5).await.unwrap();
+    }
+    let waits = ["read_wait", "revalidation_wait", "read_stalled", "origin_busy"]
+        .map(|name| crate::metric(&fs, &format!("weir_{name}_seconds_total"), "") / LATENCY.as_secs_f64());
+    assert_eq!(waits, [1.0, 2.0, 3.0, 3.0]);
+    let files = fs.registry().sources()[0].1.query(&Default::default()).unwrap().files;
+    assert_eq!((files[0].cached_bytes, fs.snapshot().urls), (5, vec![files[0].url.clone()]));
+}

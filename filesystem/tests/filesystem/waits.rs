@@ -101,6 +101,19 @@ async fn all_but_the_attempt_that_succeeds_is_retry_time() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_small_budget_is_waited_for_and_none_is_read_past() {
+    for (memory, waits_for_room) in [(BLOCK * 3 / 2, true), (0, false)] {
+        let (_, origin) = start(Duration::MAX, Habits::default());
+        origin.store.insert("a", noise(2 * BLOCK, 1));
+        let fs = builder().cache_memory(memory).scheme("t", move |_| Ok(origin.clone())).build().unwrap();
+        let file = fs.open_object(URL, None).await.unwrap();
+        join_all([BLOCK, 0].map(async |at| file.read(at..at + BLOCK).await.unwrap())).await;
+        assert_eq!(milliseconds(&fs, "read_wait", "origin"), 30);
+        assert_eq!(milliseconds(&fs, "read_wait", "memory") >= 10, waits_for_room);
+    }
+}
+
 #[tokio::test]
 async fn a_warm_disk_is_waited_for_and_counts_in_the_working_set() {
     let (dir, origin) = (tempfile::tempdir().unwrap(), Arc::new(Unruly::default()));

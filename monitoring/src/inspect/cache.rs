@@ -54,7 +54,7 @@ pub struct CacheSnapshot {
 pub struct Warming {
     /// Whether it is still listing or fetching.
     pub is_running: bool,
-    /// How many files it has found.
+    /// How many files it has found and has room for.
     pub files: u64,
     /// How much of them it has brought into the cache.
     pub done_bytes: u64,

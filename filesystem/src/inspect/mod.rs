@@ -1,0 +1,56 @@
+//! What a dashboard sees of a filesystem, and may ask of it.
+
+mod files;
+mod urls;
+mod warming;
+
+use tensorweir_monitoring::inspect::{CacheSnapshot, Command, Page, Query, Refusal, Snapshot, Source};
+
+pub(crate) use self::urls::ReadUrls;
+pub(crate) use self::warming::Warmer;
+use crate::filesystem::Shared;
+
+/// A stat TTL from here on, a century, stands for `forever`.
+const FOREVER_SECONDS: f64 = 100.0 * 365.0 * 86_400.0;
+
+impl Shared {
+    pub(crate) fn cache_snapshot(&self) -> CacheSnapshot {
+        let mut snapshot = self.cache.snapshot();
+        snapshot.origin_bytes = self.metrics.bytes();
+        snapshot.origin_requests = self.metrics.requests();
+        snapshot.stat_ttl_seconds =
+            Some(self.versions.ttl().as_secs_f64()).filter(|&seconds| seconds < FOREVER_SECONDS);
+        snapshot.files = self.versions.entries().indexed_len() as u64;
+        snapshot.urls = self.read_urls.list();
+        snapshot.warming = self.warmer.progress();
+        snapshot
+    }
+}
+
+impl Source for Shared {
+    fn snapshot(&self) -> Snapshot {
+        Snapshot::Cache(self.cache_snapshot())
+    }
+
+    fn query(&self, query: &Query) -> Result<Page, Refusal> {
+        Ok(self.files(query))
+    }
+
+    fn command(&self, command: &Command) -> Result<(), Refusal> {
+        let resolve = |url: &str| match url {
+            "" => Err(Refusal::Invalid("the URL is empty".into())),
+            _ => self.resolve(url).map_err(|error| Refusal::Invalid(error.to_string())),
+        };
+        match command {
+            Command::Evict { url } => {
+                let url = url.as_str().into();
+                let listed = self.versions.entries().peek(&url).and_then(|_| self.known_object(&url));
+                listed.map_or_else(|| resolve(&url), Ok).map(|object| self.versions.evict(&object))
+            }
+            Command::Warm { url } => {
+                resolve(url).and_then(|_| self.warmer.start(url, self.versions.runtime()))
+            }
+            _ => Err(Refusal::Unsupported),
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Warming in the background, one request at a time.
+
+use std::sync::{Arc, Weak};
+
+use futures::{StreamExt, stream};
+use parking_lot::Mutex;
+use tensorweir_monitoring::inspect::{Refusal, Warming};
+use tokio::runtime::Handle;
+
+use crate::background::unawaited;
+use crate::filesystem::Shared;
+use crate::location::Shown;
+use crate::{Entry, FileSystem, format_size};
+
+/// How many files are fetched at once. Readers share the connections and the memory.
+const PARALLEL: usize = 8;
+
+type Progress = Arc<Mutex<Option<Warming>>>;
+
+pub(crate) struct Warmer {
+    fs: Weak<Shared>,
+    progress: Progress,
+}
+
+impl Warmer {
+    pub(crate) fn new(fs: Weak<Shared>) -> Self {
+        Self { fs, progress: Progress::default() }
+    }
+
+    pub(super) fn progress(&self) -> Option<Warming> {
+        self.progress.lock().clone()
+    }
+
+    /// Prefers the runtime of the `readers`, since they may come to wait for its fetches and connections.
+    pub(super) fn start(&self, url: &str, readers: Option<Handle>) -> Result<(), Refusal> {
+        let refusal = |reason: &str| Refusal::Invalid(reason.into());
+        let runtime = readers.or_else(|| Handle::try_current().ok());
+        let runtime = runtime.ok_or_else(|| refusal("warming needs a tokio runtime"))?;
+        let fs = FileSystem { shared: self.fs.upgrade().ok_or(Refusal::Unsupported)? };
+        {
+            let mut progress = self.progress.lock();
+            if progress.as_ref().is_some_and(|warming| warming.is_running) {
+                return Err(refusal("another warming is under way; try again when it has ended"));
+            }
+            progress.insert(Warming::default()).is_running = true;
+        }
+        let job = Job { fs, progress: Arc::clone(&self.progress), is_finished: false };
+        runtime.spawn(unawaited(job.run(url.to_owned())));
+        Ok(())
+    }
+}
+
+struct Job {
+    fs: FileSystem,
+    progress: Progress,
+    is_finished: bool,
+}
+
+impl Job {
+    async fn run(mut self, url: String) {
+        match self.fs.expand(&url).await {
+            Ok(files) => {
+                let files = self.plan(files);
+                stream::iter(files).for_each_concurrent(PARALLEL, |file| self.warm(file.url)).await;
+                self.fs.flush_disk().await;
+            }
+            Err(error) => self.fail(error.to_string()),
+        }
+        self.is_finished = true;
+    }
+
+    /// The first of `files` that fit the larger tier. More would only push those out again.
+    fn plan(&self, mut files: Vec<Entry>) -> Vec<Entry> {
+        let cache = self.fs.shared.cache.snapshot();
+        let room = cache.memory.capacity_bytes.max(cache.disk.unwrap_or_default().capacity_bytes);
+        let sums = files.iter().scan(0, |sum: &mut u64, file| {
+            *sum = sum.saturating_add(file.metadata.size);
+            Some(*sum)
+        });
+        let (fitting, bytes) =
+            sums.take_while(|&sum| sum <= room).fold((0, 0), |(count, _), sum| (count + 1, sum));
+        if fitting < files.len() {
+            let (all, room) = (files.len(), format_size(room));
+            self.fail(format!("only {fitting} of {all} files fit in the cache of {room}"));
+        }
+        files.truncate(fitting);
+        self.update(|warming| (warming.files, warming.total_bytes) = (fitting as u64, bytes));
+        files
+    }
+
+    async fn warm(&self, url: String) {
+        match self.fs.warm(&url, |bytes| self.update(|warming| warming.done_bytes += bytes)).await {
+            Ok(file) if file.metadata().strong_etag().is_none() && file.size() > 0 => {
+                self.fail(format!("{} has no strong ETag, so it cannot be cached", Shown(&url)));
+            }
+            Ok(_) => {}
+            Err(error) => self.fail(error.to_string()),
+        }
+    }
+
+    fn fail(&self, error: String) {
+        self.update(|warming| _ = warming.error.get_or_insert(error));
+    }
+
+    fn update(&self, change: impl FnOnce(&mut Warming)) {
+        if let Some(warming) = &mut *self.progress.lock() {
+            change(warming);
+        }
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        if !self.is_finished {
+            self.fail("the runtime that was warming has shut down".into());
+        }
+        self.update(|warming| warming.is_running = false);
+    }
+}
