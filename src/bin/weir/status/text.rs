@@ -66,7 +66,8 @@ fn split(lines: &mut Lines, diagnosis: &Diagnosis) {
     let rest = if diagnosis.has_steps { "Computing" } else { "Not waiting for reads" };
     lines.row(rest, &percent(1.0 - diagnosis.wait_share));
     lines.row("Waiting for data", &percent(diagnosis.wait_share));
-    for wait in &diagnosis.waits {
+    // Less would be printed as 0%.
+    for wait in diagnosis.waits.iter().filter(|wait| wait.share > 0.005) {
         lines.row(&format!("  {}", wait.cause.label()), &percent(wait.share));
     }
     for (label, seconds) in [("Step", diagnosis.step_seconds), ("Epoch", diagnosis.epoch_seconds)] {
