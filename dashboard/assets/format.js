@@ -78,3 +78,10 @@ export function elapsed(seconds) {
   const rest = Math.floor((seconds % size) / smallSize);
   return `${Math.floor(seconds / size)} ${unit}${rest ? ` ${rest} ${smallUnit}` : ""}`;
 }
+
+/** @param {number} seconds Since the Unix epoch. */
+export function moment(seconds) {
+  const date = new Date(seconds * 1000);
+  if (Number.isNaN(date.getTime())) return UNKNOWN;
+  return date.toLocaleString(undefined, { dateStyle: "short", timeStyle: "short" });
+}

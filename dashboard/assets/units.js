@@ -1,7 +1,7 @@
 /** @file The units of charts: how each is written, and where its axis ends. */
 
 /** @import { Unit } from "./chart.js" */
-import { bytes, duration, figure, percent, rate } from "./format.js";
+import { bytes, duration, figure, moment, percent, rate } from "./format.js";
 
 /** The gaps between an axis's rules. */
 export const ROWS = 4;
@@ -35,6 +35,8 @@ export const BYTES = { format: bytes, ceiling: byteCeiling };
 export const BYTES_PER_SECOND = { format: rate, ceiling: byteCeiling };
 /** @type {Unit} */
 export const SHARE = { format: percent, ceiling: () => 1 };
+/** @type {Unit} Seconds since the Unix epoch. */
+const MOMENT = { format: moment, ceiling: decimalCeiling };
 
 /**
  * The units of a metric's value and of its rate, from the suffix that Prometheus's conventions give it.
@@ -42,9 +44,7 @@ export const SHARE = { format: percent, ceiling: () => 1 };
  */
 export function unitsOf(name) {
   if (/_bytes(_total)?$/.test(name)) return { value: BYTES, rate: BYTES_PER_SECOND };
-  const isMoment = /_time(stamp)?_seconds$/.test(name) && /start|last|timestamp/.test(name);
-  if (isMoment)
-    return { value: { ...PLAIN, format: (/** @type {number} */ at) => `${figure(at)} s` }, rate: PLAIN };
+  if (/_(start_time|timestamp)_seconds$/.test(name)) return { value: MOMENT, rate: SECONDS_PER_SECOND };
   if (/_seconds(_total)?$/.test(name)) return { value: SECONDS, rate: SECONDS_PER_SECOND };
   return { value: PLAIN, rate: PER_SECOND };
 }

@@ -20,7 +20,7 @@ const CAUSES = {
   slow_disk: "Slow disk tier",
   slow_stage: "Slow pipeline stage",
 };
-const COPIED_MS = 1500;
+const COPIED_MS = 600;
 
 /** @param {string} cause */
 function causeLabel(cause) {
@@ -130,8 +130,9 @@ function phases(all, clock) {
  */
 function finding(one, { epoch_seconds: now }) {
   const flag = one.change?.flag;
-  const copyable = flag ? [html("code", "", flag), ...(report ? [] : [button("Copy", "copy", flag)])] : [];
-  const epoch = one.epoch_seconds === null ? "" : `An epoch in about ${duration(one.epoch_seconds)}`;
+  const spelled = flag && !one.advice.includes(`\`${flag}\``) ? [html("code", "", flag)] : [];
+  const copyable = [...spelled, ...(flag && !report ? [button("Copy flag", "copy", flag)] : [])];
+  const epoch = one.epoch_seconds === null ? "" : `${duration(one.epoch_seconds)} an epoch`;
   const parts = [
     html(
       "div",
@@ -156,7 +157,7 @@ function finding(one, { epoch_seconds: now }) {
         `${one.speedup.toFixed(one.speedup < 1.1 ? 2 : 1)}×`,
         html("small", "", " as fast"),
       ),
-      html("p", "muted", epoch && now !== null ? `${epoch} instead of ${duration(now)}` : epoch),
+      html("p", "muted", epoch && now !== null ? `${epoch}, not ${duration(now)}` : epoch),
     ),
   ];
   return having(html("article", "card full finding", ...parts), { "aria-label": one.title });
@@ -169,10 +170,15 @@ function finding(one, { epoch_seconds: now }) {
 async function copy(flag, pressed) {
   try {
     await navigator.clipboard.writeText(flag);
-    pressed.animate({ color: ["var(--accent)", "var(--accent)"], borderColor: "var(--accent)" }, COPIED_MS);
+    // The next refresh puts the title back, perhaps at once; the colour lasts.
     pressed.textContent = "Copied";
+    pressed.animate(
+      { color: ["var(--card)", "var(--card)"], background: ["var(--accent)", "var(--accent)"] },
+      COPIED_MS,
+    );
   } catch {
     // Plain HTTP beyond loopback has no clipboard; the user's own Ctrl-C still works.
-    getSelection()?.selectAllChildren(pressed.previousElementSibling ?? pressed);
+    const codes = [...(pressed.closest("article")?.querySelectorAll("code") ?? [])];
+    getSelection()?.selectAllChildren(codes.find((code) => code.textContent === flag) ?? pressed);
   }
 }

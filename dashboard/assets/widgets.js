@@ -83,7 +83,16 @@ export function given(text) {
  * @param {string} text
  */
 export function prose(text) {
-  return text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? html("code", "", part) : part));
+  return text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? html("code", "", part) : withUnits(part)));
+}
+
+/**
+ * Keeps each number on one line with its unit.
+ * @param {string} text
+ */
+function withUnits(text) {
+  const parts = text.split(/(\d[\d.,]* (?:[KMGTP]iB|B|[mµ]?s|min|h)\b)/);
+  return html("span", "", ...parts.map((part, index) => (index % 2 ? html("span", "unbroken", part) : part)));
 }
 
 /**

@@ -51,9 +51,13 @@ function mount(root) {
     html("div", "full browser", html("section", "card", listing.search, list, listing.pager), detail),
   );
 
+  let isNew = true;
   return (/** @type {View<Extra>} */ view) => {
     const { page, chosen } = view.extra;
     fill(list, ...(page.metrics.length ? page.metrics.map(entry) : [empty("No metric matches.")]));
+    const current = list.querySelector("[aria-current]");
+    if (isNew && current instanceof HTMLElement) list.scrollTop = current.offsetTop - list.clientHeight / 2;
+    isNew = false;
     listing.show(page.metrics.length ? counted(page.metrics.length, "metric") : "", page.next);
     past.hidden = !chosen;
     if (!chosen) {
@@ -65,14 +69,15 @@ function mount(root) {
     fill(heading, title, html("p", "muted", given(chosen.help)));
     const { shown, axis } = frame(view, [0, view.history.times_ms.length - 1]);
     const { meaning, unit, all } = lines(chosen, shown);
-    const layers = all
+    const drawable = all.filter(({ values }) => values.some(Number.isFinite));
+    const layers = drawable
       .toSorted((a, b) => weight(b.values) - weight(a.values))
       .slice(0, LINE_TONES.length)
       .sort((a, b) => a.label.localeCompare(b.label))
       .map((line, index) => ({ ...line, tone: LINE_TONES[index] }));
     fill(
       caption,
-      all.length > layers.length ? `${meaning}, of the largest ${layers.length} series` : meaning,
+      drawable.length > layers.length ? `${meaning}, of the largest ${layers.length} series` : meaning,
     );
     chart.show({ ...axis, unit, lines: true, layers });
     fill(details, ...distribution(chosen), ...seriesTable(chosen));
@@ -149,13 +154,14 @@ function distribution({ name, series }) {
     .sort((a, b) => a.bound - b.bound);
   const most = Math.max(0, ...buckets.map(({ size }) => size));
   if (!most) return [];
+  /** @type {(low: number | undefined, high: number) => string} */
+  const range = (low, high) => {
+    if (low === undefined) return high < Infinity ? `up to ${format(high)}` : "any";
+    return high < Infinity ? `${format(low)} to ${format(high)}` : `over ${format(low)}`;
+  };
   const rows = buckets
     .map(({ bound, size }, index) => [
-      bound < Infinity
-        ? `up to ${format(bound)}`
-        : index
-          ? `over ${format(buckets[index - 1].bound)}`
-          : "any",
+      range(buckets[index - 1]?.bound, bound),
       html("span", "mapped", meter(size / most), count(size)),
     ])
     .slice(

@@ -97,36 +97,64 @@ function headlines({ history }, runtimes) {
  * @param {RuntimeSnapshot[]} runtimes
  * @param {Diagnosis} diagnosis
  */
-function pipelineCards(runtimes, { bottleneck }) {
+function pipelineCards(runtimes, diagnosis) {
   const all = runtimes.flatMap((one) => one.stages);
   if (!all.length)
     return [card("Input pipeline", "full", "", empty("No input pipeline has run in this process."))];
   /** @param {Stage} stage */
   const load = (stage) => stage.busy_seconds / Math.max(stage.parallelism, 1);
   const most = Math.max(...all.map(load));
+  const bottleneck = bottleneckOf(all, diagnosis);
   // The datasets that a stage of `train` opens are `train/2`, and belong on its card.
-  return [...Map.groupBy(all, ({ pipeline }) => pipeline.replace(/(\/\d+)+$/, ""))].map(([name, stages]) => {
-    const rows = stages.map((stage) => {
-      const limits = stage.pipeline === bottleneck?.pipeline && stage.position === bottleneck.position;
-      const place = `${stage.pipeline.slice(name.length + 1)}/${stage.position}`.replace(/^\//, "");
-      const mark = limits ? [badge("Bottleneck", "warning")] : [];
-      return [
-        html("span", "stage", html("span", "muted", place), given(stage.name), ...mark),
-        count(stage.parallelism),
-        count(stage.elements),
-        duration(stage.waiting_seconds),
-        duration(stage.busy_seconds),
-        html(
-          "span",
-          "mapped",
-          meter(load(stage) / most, limits ? "origin" : "accent"),
-          duration(load(stage)),
-        ),
-      ];
+  const pipelines = [...Map.groupBy(all, ({ pipeline }) => pipeline.replace(/(\/\d+)+$/, ""))];
+  /** @param {Stage[]} stages */
+  const size = (stages) => sum(stages.map(({ elements }) => elements));
+  return pipelines
+    .sort(([, a], [, b]) => size(b) - size(a))
+    .map(([name, stages]) => {
+      const rows = stages.map((stage) => {
+        const limits = stage === bottleneck.stage;
+        const place = `${stage.pipeline.slice(name.length + 1)}/${stage.position}`.replace(/^\//, "");
+        const mark = limits ? [badge(bottleneck.label, "warning")] : [];
+        return [
+          html("span", "stage", html("span", "muted", place), given(stage.name), ...mark),
+          count(stage.parallelism),
+          count(stage.elements),
+          duration(stage.waiting_seconds),
+          duration(stage.busy_seconds),
+          html(
+            "span",
+            "mapped",
+            meter(load(stage) / most, limits ? "origin" : "accent"),
+            duration(load(stage)),
+          ),
+        ];
+      });
+      const headings = ["Stage", "Threads", "Elements", "Waiting", "Busy", "Busy for each thread"];
+      return card(
+        `Pipeline ${name}`,
+        "full",
+        "From the source on, since the start",
+        table(headings, rows, "stages"),
+      );
     });
-    const headings = ["Stage", "Threads", "Elements", "Waiting", "Busy", "Busy for each thread"];
-    return card(`Pipeline ${name}`, "full", "From the source on, since the start", table(headings, rows));
-  });
+}
+
+/**
+ * The stage that the diagnosis names or, where it blames the storage, the one that reads from it.
+ * @param {Stage[]} stages
+ * @param {Diagnosis} diagnosis
+ */
+function bottleneckOf(stages, { state, bottleneck, waits }) {
+  if (state === "slow" && waits.length && waits[0].cause !== "slow_stage") {
+    const readers = stages.filter(({ name }) => name === "records");
+    const stage = readers.sort((a, b) => b.waiting_seconds - a.waiting_seconds).at(0);
+    if (stage) return { stage, label: "Bottleneck: storage" };
+  }
+  const stage = stages.find(
+    (one) => one.pipeline === bottleneck?.pipeline && one.position === bottleneck.position,
+  );
+  return { stage, label: "Bottleneck" };
 }
 
 /** @param {RuntimeSnapshot[]} runtimes */
@@ -148,7 +176,7 @@ function opTable(runtimes) {
     duration(op.seconds),
     html("span", "mapped", meter(op.seconds / total), percent(op.seconds / total)),
   ]);
-  return table(["Op", "Calls", "Mean", "Total", "Share"], rows);
+  return table(["Op", "Calls", "Mean", "Total", "Share"], rows, "ops");
 }
 
 /**
