@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::filesystem::Shared;
 use crate::location::{LOCAL, Location, Shown, as_directory};
 use crate::origin::Origin;
 use crate::{Backend, Error, ErrorKind, FileSystem, LocalBackend, Result};
@@ -46,5 +47,16 @@ impl FileSystem {
             })
             .unwrap_or_default();
         Ok(format!("{FOLDER}://{}/", name.1))
+    }
+}
+
+impl Shared {
+    /// The `file://` URL for a `folder://` one, which means nothing outside this filesystem. Others stay.
+    pub(crate) fn unconfined(&self, url: String) -> String {
+        let is_confined = url.split_once("://").is_some_and(|(scheme, _)| scheme == FOLDER);
+        match is_confined.then(|| self.known_object(&url.as_str().into())).flatten() {
+            Some(object) => as_directory(object.namespace()) + object.public_key(),
+            None => url,
+        }
     }
 }

@@ -21,7 +21,8 @@ impl Shared {
         snapshot.stat_ttl_seconds =
             Some(self.versions.ttl().as_secs_f64()).filter(|&seconds| seconds < FOREVER_SECONDS);
         snapshot.files = self.versions.entries().indexed_len() as u64;
-        snapshot.urls = self.read_urls.list();
+        snapshot.urls = self.read_urls.list().into_iter().map(|url| self.unconfined(url)).collect();
+        snapshot.urls.sort_unstable();
         snapshot.warming = self.warmer.progress();
         snapshot
     }

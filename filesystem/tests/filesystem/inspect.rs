@@ -173,6 +173,17 @@ async fn a_file_that_changes_is_in_the_working_set_once_at_its_latest_size() {
     }
 }
 
+#[cfg(unix)]
+#[tokio::test]
+async fn what_was_read_in_a_confined_folder_is_named_by_its_path() {
+    let (dir, fs) = (tempfile::tempdir().unwrap(), builder().build().unwrap());
+    let path = dir.path().canonicalize().unwrap();
+    std::fs::write(path.join("a"), "hello").unwrap();
+    cat(&fs, &(fs.confine(path.to_str().unwrap()).unwrap() + "a")).await.unwrap();
+    assert_eq!(fs.snapshot().urls, [format!("file://{}/a", path.display())]);
+    assert_eq!(query(&fs, "", "").files[0].cached_bytes, 5);
+}
+
 #[tokio::test]
 #[ignore = "prints figures"]
 async fn a_million_files() {
