@@ -36,7 +36,7 @@ fn it_downloads_once_and_shows_what_it_printed_until_it_is_stopped() {
 }
 
 /// So slow an origin that even an unoptimized build on a busy machine waits for it.
-const STARVED: [&str; 3] = ["--latency=100ms", "--block-size=32KiB", "--exit"];
+const STARVED: [&str; 3] = ["--latency=200ms", "--block-size=32KiB", "--exit"];
 
 #[test]
 fn it_follows_the_advice_on_a_small_cache_and_reports_the_cure() {
@@ -53,7 +53,7 @@ fn it_follows_the_advice_on_a_small_cache_and_reports_the_cure() {
     assert_ne!(phases.last().unwrap()["cause"], "small_cache", "{printed}");
     let sources = report["snapshots"]["sources"].as_array().unwrap();
     let caches = sources.iter().filter(|source| source["kind"] == "cache");
-    assert_eq!(Vec::from_iter(caches.map(|cache| &cache["name"])), ["default"]);
+    assert_eq!(Vec::from_iter(caches.map(|cache| &cache["name"])), ["default-2"], "the small one is gone");
 }
 
 #[test]

@@ -197,6 +197,7 @@ fn work(args: &Args, origin: &Arc<MemoryBackend>, host: &Host) -> anyhow::Result
 
     let planned = args.epochs.unwrap_or(USUAL_EPOCHS);
     let (mut epochs, mut cure, mut filled_ms) = (Vec::new(), None::<Cure>, 0);
+    let mut caches = Vec::new();
     for number in 1..=args.epochs.unwrap_or(MOST_EPOCHS_UNASKED) {
         let epoch = training.epoch(&host.fs()?, number, planned)?;
         printer.epoch(&epoch)?;
@@ -219,12 +220,14 @@ fn work(args: &Args, origin: &Arc<MemoryBackend>, host: &Host) -> anyhow::Result
         {
             printer.verdict(&diagnosis)?;
             printer.cure(&advised)?;
+            caches.push(host.fs()?.snapshot());
             host.replace_cache(filesystem(args, origin, Some(advised.cache_memory))?)?;
             cure = Some(advised);
         }
     }
     printer.verdict(&host.diagnosis()?)?;
-    printer.summary(&epochs, cure.as_ref(), &host.fs()?.snapshot())?;
+    caches.push(host.fs()?.snapshot());
+    printer.summary(&epochs, cure.as_ref(), &caches)?;
     Ok(training)
 }
 

@@ -11,8 +11,9 @@ const PIXELS: usize = 28 * 28;
 const HIDDEN: usize = 256;
 const CLASSES: usize = 10;
 const BATCH: usize = 128;
-const SHUFFLED: usize = 8192;
-const PREFETCHED: usize = 4;
+const MOST_SHUFFLED: usize = 8192;
+/// A few blocks' worth, so that training goes on while the next one is fetched.
+const PREFETCHED: usize = 32;
 const LEARNING_RATE: f64 = 2e-3;
 
 /// Images with pixels from 0 to 1, and their labels.
@@ -24,7 +25,10 @@ pub(super) struct Batch {
 
 /// The files' examples, in a new order on each pass.
 pub(super) fn training_batches(files: &[Entry]) -> Dataset<Batch> {
-    let records = urls(files).shuffle(files.len(), 0).records().shuffle(SHUFFLED, 0);
+    // No step runs until the buffer is full, so it holds at most an eighth of the data.
+    let bytes: u64 = files.iter().map(|file| file.metadata.size).sum();
+    let shuffled = (bytes / 8 / PIXELS as u64).clamp(BATCH as u64, MOST_SHUFFLED as u64) as usize;
+    let records = urls(files).shuffle(files.len(), 0).records().shuffle(shuffled, 0);
     decode(records.batch(BATCH)).named("train")
 }
 

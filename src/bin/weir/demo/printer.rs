@@ -62,7 +62,7 @@ impl Printer {
         &self,
         epochs: &[Epoch],
         cure: Option<&Cure>,
-        cache: &CacheSnapshot,
+        caches: &[CacheSnapshot],
     ) -> io::Result<()> {
         let (first, later) = epochs.split_at(cure.map_or(1, |cure| cure.after_epoch as usize));
         if let (Some(cure), Some(slow)) = (cure, first.last()) {
@@ -79,8 +79,10 @@ impl Printer {
                 self.line(&format!("{label:13} {seconds:.2} s, {wait:.2} s of it waiting for input."))?;
             }
         }
-        let (read, downloaded, requests) =
-            (cache.read_bytes.total(), cache.origin_bytes, cache.origin_requests);
+        let total = |figure: fn(&CacheSnapshot) -> u64| caches.iter().map(figure).sum::<u64>();
+        let read = total(|cache| cache.read_bytes.total());
+        let (downloaded, requests) =
+            (total(|cache| cache.origin_bytes), total(|cache| cache.origin_requests));
         self.line(&format!("Read {read} bytes, and downloaded {downloaded} bytes in {requests} requests."))
     }
 
