@@ -12,7 +12,7 @@ const MAX_CHARTS = 8;
 
 /** A card for each figure, which takes no room while there is none. */
 export class Figures {
-  element = html("div", "contents");
+  element = html("div", "contents figures");
   /** @type {Map<string, {chart: Chart, latest: HTMLElement}>} */
   #cards = new Map();
 

@@ -35,7 +35,7 @@ export class Files {
   show(cache, tiers, { files, next, total }) {
     if (cache.name !== this.#cache) fill(this.#outcome);
     this.#cache = cache.name;
-    fill(this.#legend, ...tiers.map((tier) => key(`in ${tier}`, tier)), key("not cached", "line"));
+    fill(this.#legend, ...tiers.map((tier) => key(place(tier), tier)), key("not cached", "line"));
     fill(this.#warming, ...(cache.warming ? progress(cache.warming) : []));
     const isNarrowed = parameter("search") || parameter("after");
     const headings = ["File", "Size", "Signature", "Age", "Cached blocks", ...(report ? [] : ["Actions"])];
@@ -45,7 +45,9 @@ export class Files {
 
     const kept = report?.files[cache.name]?.files.length ?? cache.files;
     const of =
-      total === null ? counted(files.length, "file") : `${files.length} of ${counted(total, "file")}`;
+      total === null || total === files.length
+        ? counted(files.length, "file")
+        : `${files.length} of ${counted(total, "file")}`;
     const cut =
       kept < cache.files ? `. The report holds the first ${count(kept)} of ${count(cache.files)}` : "";
     this.#listing.show(files.length ? `${of}${cut}` : "", next);
@@ -77,11 +79,17 @@ export class Files {
   }
 }
 
+/** @param {string} tier */
+function place(tier) {
+  return { memory: "in memory", disk: "on disk" }[tier] ?? `in the ${tier} tier`;
+}
+
 /** @param {Warming} warming */
 function progress({ is_running: isRunning, files, done_bytes: done, total_bytes: total, error }) {
-  const label = `${isRunning ? "Warming" : error ? "Warming ended after" : "Warmed"} ${counted(files, "file")}`;
+  const label = `${isRunning ? "Warming" : error ? "Tried to warm" : "Warmed"} ${counted(files, "file")}`;
   const bar = gauge(label, `${bytes(done)} of ${bytes(total)}`, done / total, "accent");
-  return error ? [bar, html("p", "error", given(error))] : [bar];
+  if (!error) return [bar];
+  return [...(files ? [bar] : []), html("p", "error", "Warming failed: ", given(error))];
 }
 
 /**
@@ -121,7 +129,7 @@ function blockMap({ map, blocks }, tiers) {
   });
   /** @param {(slice: Record<string, number>) => number} share */
   const mean = (share) => percent(sum(map.map(share)) / map.length);
-  const shares = tiers.map((tier) => `${mean((slice) => slice[tier] ?? 0)} in ${tier}`);
+  const shares = tiers.map((tier) => `${mean((slice) => slice[tier] ?? 0)} ${place(tier)}`);
   const label = `${counted(blocks, "block")}: ${shares.join(", ")}`;
   const picture = having(html("span", "map", ...slices), { role: "img", "aria-label": label, title: label });
   return html(

@@ -3,8 +3,9 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
-from playwright.sync_api import Browser, sync_playwright
+from playwright.sync_api import Browser, Page, sync_playwright
 
 from processes import find
 
@@ -25,3 +26,24 @@ def run_chromium() -> Iterator[Browser]:
             yield browser
         finally:
             browser.close()
+
+
+@contextmanager
+def open_page(
+    browser: Browser,
+    url: str,
+    *,
+    expected: str | None = None,
+    **options: Any,  # noqa: ANN401 (Playwright's own)
+) -> Iterator[Page]:
+    """A page that must log nothing but what holds `expected`, throw nothing and open no dialog."""
+    with browser.new_context(**options) as context:
+        page = context.new_page()
+        problems: list[str] = []
+        page.on("pageerror", lambda error: problems.append(f"{error}"))
+        page.on("console", lambda message: problems.append(message.text))
+        page.on("dialog", lambda dialog: problems.append(f"dialog: {dialog.message}"))
+        page.goto(url)
+        yield page
+        unexpected = [text for text in problems if expected is None or expected not in text]
+        assert not unexpected, unexpected

@@ -70,6 +70,13 @@ function stepLayers(shown) {
   if (!totals.some(Number.isFinite)) return [];
   const counts = rates(shown, `${STEP}_count`);
   const waited = rates(shown, `${STEP_WAIT}_sum`).map((time, i) => Math.min(time / counts[i], totals[i]));
+  // A step is counted when it ends, so a long one leaves the samples that it spanned empty.
+  const { times_ms: times } = shown;
+  let beganMs = Infinity;
+  for (let i = totals.length - 1; i >= 0; i--) {
+    if (counts[i] > 0) beganMs = times[i + 1] - totals[i] * counts[i] * (times[i + 1] - times[i]);
+    else if (times[i + 1] > beganMs) [totals[i], waited[i]] = [totals[i + 1], waited[i + 1]];
+  }
   return [
     { label: "computing", tone: "accent", values: totals.map((total, i) => total - waited[i]) },
     { label: "waiting for data", tone: "origin", values: waited },
