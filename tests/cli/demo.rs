@@ -36,13 +36,16 @@ fn it_downloads_once_and_shows_what_it_printed_until_it_is_stopped() {
 }
 
 /// So slow an origin that even an unoptimized build on a busy machine waits for it.
-const STARVED: [&str; 3] = ["--latency=200ms", "--block-size=32KiB", "--exit"];
+fn starved(flags: &[&str]) -> String {
+    let origin = ["demo", "--listen=127.0.0.1:0", "--latency=120ms", "--block-size=32KiB", "--exit"];
+    weir(&[&origin, flags].concat()).run().text()
+}
 
 #[test]
 fn it_follows_the_advice_on_a_small_cache_and_reports_the_cure() {
     let folder = Folder::new();
     let path = folder.path("report.json");
-    let printed = demo(&[&STARVED[..], &["--first-cache=192KiB", "--report", &path]].concat()).run().text();
+    let printed = starved(&["--images=1800", "--first-cache=256KiB", "--report", &path]);
     let [_, found, cured] = printed.split("Verdict:").collect::<Vec<_>>()[..] else { panic!("{printed}") };
     assert!(found.contains("--cache-memory") && found.contains("Change:"), "{printed}");
     assert!(!cured.contains("--cache-memory") && cured.contains("predicted"), "{printed}");
@@ -58,8 +61,7 @@ fn it_follows_the_advice_on_a_small_cache_and_reports_the_cure() {
 
 #[test]
 fn a_cache_of_the_users_choice_is_kept() {
-    let printed =
-        demo(&[&STARVED[..], &["--cache-memory=192KiB", "--epochs=4", "--json"]].concat()).run().text();
+    let printed = starved(&["--images=600", "--cache-memory=192KiB", "--epochs=4", "--json"]);
     let epochs: Vec<Value> = printed.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(Vec::from_iter(epochs.iter().map(|epoch| &epoch["cache_memory_bytes"])), [192 << 10; 4]);
     assert!(epochs[3]["origin_bytes"].as_u64() > Some(0), "{printed}");
