@@ -1,6 +1,6 @@
 """Retakes docs/images/dashboard.png from `weir demo` with a cache that is too small.
 
-Unknown flags are passed to the demo in place of that setting.
+Unknown flags are passed to the demo in place of its own.
 
 . scripts/tools/env.sh
 WEIR=target/release/weir PYTHONPATH=tests/services python scripts/screenshot.py
@@ -14,7 +14,13 @@ from browser import open_page, run_chromium
 from product import ROOT, Weir
 
 # A size that is given is never changed, so the finding still stands at the end.
-SMALL_CACHE = ["--cache-memory=16MiB", "--latency=80ms", "--epochs=4"]
+SMALL_CACHE = [
+    "--images=12000",
+    "--cache-memory=4MiB",
+    "--block-size=256KiB",
+    "--latency=400ms",
+    "--epochs=4",
+]
 
 
 def main() -> None:
