@@ -20,7 +20,6 @@ use anyhow::bail;
 use serde_json::json;
 use tensorweir::dashboard::Dashboard;
 use tensorweir::filesystem::{FileSystem, blocking};
-use tensorweir::monitoring::{ProcessMetrics, Registry};
 use tensorweir::runtime::tfrecord::{Record, RecordWriter};
 use tensorweir::runtime::{Context, Dataset, Result, Tensor};
 
@@ -38,8 +37,6 @@ fn main() -> anyhow::Result<()> {
         _ => bail!("usage: slow_stage THREADS EPOCHS [cpu]"),
     };
 
-    // The dashboard finds the cache, the pipeline, the steps and the CPU time in the global registry.
-    let _cpu_time = Registry::global().component::<ProcessMetrics>()?;
     let dashboard = Dashboard::builder().sample_interval(Duration::from_millis(100));
     let dashboard = dashboard.start("127.0.0.1:0".parse()?)?;
     eprintln!("Dashboard: {}", dashboard.url());

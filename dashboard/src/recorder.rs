@@ -8,9 +8,9 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::RwLock;
-use tensorweir_monitoring::Registry;
 use tensorweir_monitoring::history::{History, Series, Table};
 use tensorweir_monitoring::prometheus::proto::MetricFamily;
+use tensorweir_monitoring::{ProcessMetrics, Registry};
 
 /// Work is sampled this often when it starts, so that a job of a second or two still has a shape.
 const FIRST_INTERVAL: Duration = Duration::from_millis(100);
@@ -74,6 +74,8 @@ pub(crate) struct Recorder {
 
 impl Recorder {
     pub(crate) fn start(registry: Registry, interval: Duration) -> io::Result<Self> {
+        // The diagnosis needs the CPU time. If the program exports these names itself, they serve as well.
+        let _ = registry.component::<ProcessMetrics>();
         let started_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
         let (started, samples) = (Instant::now(), RwLock::default());
         let timeline = Arc::new(Timeline { registry, started_ms, interval, started, samples });

@@ -42,14 +42,17 @@ impl Pace {
         let supply = if overlaps { total } else { waited };
 
         let mut costs = read_costs(usage, reading);
-        // What reads do not explain is the work of the stages, or of a loader that we cannot see into.
-        costs.insert(Cause::SlowStage, staged.max(supply - costs.values().sum::<f64>()));
+        // Of a loader that we cannot see into, what reads do not explain is its own work.
+        let own = if staged > 0.0 { staged } else { supply - costs.values().sum::<f64>() };
+        costs.insert(Cause::SlowStage, own.max(0.0));
+        let dust = costs.values().sum::<f64>() * 1e-4;
+        costs.retain(|_, cost| *cost > dust);
         Self { total, waited, overlaps, costs }
     }
 
     pub(super) fn state(&self, usage: &Usage) -> State {
         match &usage.steps {
-            _ if usage.seconds < LEAST_SECONDS => State::TooEarly,
+            _ if usage.seconds < LEAST_SECONDS && !usage.has_epoch => State::TooEarly,
             _ if self.wait_share() >= SLOW_SHARE => State::Slow,
             Some(_) => State::ComputeBound,
             None => State::Healthy,

@@ -91,6 +91,15 @@ impl<'a> Run<'a> {
         };
         let from = epoch.map_or(recently, |(total, amount)| reach(total, amount));
         let from = from.min(reach(&self.active, least_seconds));
+        // A step is counted at its end, so the reads of one that spans samples come before its count.
+        let from = match epoch {
+            Some((total, _)) => (0..from)
+                .rev()
+                .take_while(|&i| total[i] == total[from] && self.active[i] < self.active[i + 1])
+                .last()
+                .unwrap_or(from),
+            None => from,
+        };
         let epochs = epoch.map(|(total, amount)| (total[to] - total[from]) / amount).filter(|&n| n > 0.0);
         Some(stretch(from, epochs))
     }
@@ -115,10 +124,7 @@ impl<'a> Stretch<'a> {
     /// Each series of the counter `name`, with how much it grew.
     pub(super) fn each(&self, name: &str) -> impl Iterator<Item = (&'a Series, f64)> {
         let (from, to) = (self.from, self.to);
-        named(self.table, name).map(move |series| {
-            let at = |sample| value(series, sample).unwrap_or(0.0);
-            (series, (at(to) - at(from)).max(0.0))
-        })
+        named(self.table, name).map(move |series| (series, (from + 1..=to).map(|i| rise(series, i)).sum()))
     }
 
     /// The gauge `name` at the stretch's end.
@@ -144,12 +150,18 @@ fn gauge(table: &Table, name: &str, sample: usize) -> Option<f64> {
     named(table, name).find_map(|series| value(series, sample))
 }
 
+/// How much a counter grew up to `sample` from the one before. One that fell has started again from 0.
+fn rise(series: &Series, sample: usize) -> f64 {
+    let [before, now] = [sample - 1, sample].map(|sample| value(series, sample).unwrap_or(0.0));
+    // Sums of floats may round differently from one sample to the next.
+    if now < before * (1.0 - 1e-9) { now.max(0.0) } else { (now - before).max(0.0) }
+}
+
 fn totals(table: &Table, name: &str) -> Vec<f64> {
+    let series: Vec<_> = named(table, name).collect();
     let mut totals = vec![0.0; table.times_ms.len()];
-    for series in named(table, name) {
-        for (sample, total) in totals.iter_mut().enumerate() {
-            *total += value(series, sample).unwrap_or(0.0);
-        }
+    for sample in 1..totals.len() {
+        totals[sample] = totals[sample - 1] + series.iter().map(|series| rise(series, sample)).sum::<f64>();
     }
     totals
 }

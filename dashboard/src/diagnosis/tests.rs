@@ -184,6 +184,31 @@ fn a_job_that_is_stuck_is_not_judged_by_its_last_steps() {
 }
 
 #[test]
+fn a_counter_that_starts_again_loses_nothing() {
+    let mut job = marked(0.6, downloads(0.6, AGAIN, 0.1));
+    let whole = job.diagnose(100.0 * MIB, 20.0 * MIB).verdict;
+    for values in job.series.iter_mut().filter(|(name, _)| name.contains("_total")).map(|(_, values)| values)
+    {
+        let lost = values[25];
+        values[26..].iter_mut().for_each(|value| *value -= lost);
+    }
+    assert_eq!(job.diagnose(100.0 * MIB, 20.0 * MIB).verdict, whole);
+}
+
+#[test]
+fn the_reads_of_a_long_step_count_with_it() {
+    let mut job = Job::default();
+    let reading = downloads(0.9, AGAIN, 0.1);
+    let mut end: Vec<_> = steps(0.9, 0.0)[1..3].iter().map(|&(name, rate)| (name, rate * 10.0)).collect();
+    end.extend([("step_duration_seconds_count", 1.0), ("=epoch_steps", 2.0), ("=loader_workers", 0.0)]);
+    for _ in 0..4 {
+        job = job.run(9, &reading).run(1, &[&reading[..], &end].concat());
+    }
+    let diagnosis = job.diagnose(200.0 * MIB, 20.0 * MIB);
+    assert_eq!((diagnosis.from_ms, diagnosis.waits.len()), (20_000, 1));
+}
+
+#[test]
 fn nothing_is_said_of_nothing() {
     for job in [Job::default(), Job::default().run(10, &[("read_bytes_total source=memory", 0.0)])] {
         let diagnosis = job.diagnose(0.0, 0.0);

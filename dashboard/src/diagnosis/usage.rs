@@ -31,6 +31,7 @@ pub(super) const METRICS: [&str; 22] = [
 /// The figures of one stretch. Times are in seconds.
 pub(super) struct Usage {
     pub(super) seconds: f64,
+    pub(super) has_epoch: bool,
     pub(super) cpu_seconds: f64,
     pub(super) steps: Option<Steps>,
     /// What the consumers of this process's pipelines waited.
@@ -105,6 +106,7 @@ impl Usage {
         let reading = |name| stretch.growth_of(name, "operation", &["get", "head"]);
         Self {
             seconds: stretch.seconds,
+            has_epoch: stretch.epochs.is_some(),
             cpu_seconds: stretch.growth(CPU),
             steps: steps(stretch),
             input_wait: stretch.growth(INPUT_WAIT),
@@ -197,6 +199,8 @@ fn stages(stretch: &Stretch) -> Vec<Stage> {
                 load: busy / threads,
             })
         })
+        // It only hands elements over, so its time is that of waking threads.
+        .filter(|stage| stage.name != "prefetch")
         .collect();
     stages.sort_by(|a, b| b.load.total_cmp(&a.load));
     stages

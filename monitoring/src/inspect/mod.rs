@@ -19,7 +19,8 @@ pub use runtime::*;
 
 use crate::{Component, Registry, Result};
 
-/// Something that a dashboard can look into. Calls must be quick and must not wait for I/O.
+/// Something that a dashboard can look into. A snapshot must be quick and must not wait for I/O. A query or a
+/// command may block for a second or so.
 pub trait Source: Send + Sync {
     /// The state now, of a size that does not grow with the data.
     fn snapshot(&self) -> Snapshot;

@@ -76,7 +76,8 @@ impl Facts<'_> {
         advice.evidence.push(format!("The prediction takes the disk to read {}/s.", size(rate)));
         let from_disk = self.usage.missed.total() / rate;
         advice.seconds = self.pace.total_without(cause, self.pace.cost(cause) - from_disk);
-        let mut change = sized(Setting::CacheDisk, self.working_set() * HEADROOM);
+        let on_disk = self.working_set().max(self.cache.working_set_disk_bytes as f64);
+        let mut change = sized(Setting::CacheDisk, on_disk * HEADROOM);
         if self.cache.disk.is_none() {
             change.flag = change.flag.map(|flag| format!("--cache-dir DIR {flag}"));
         }
@@ -120,7 +121,10 @@ impl Facts<'_> {
     }
 
     fn capacity(&self) -> f64 {
-        self.cache.memory.capacity_bytes.max(self.cache.disk.map_or(0, |disk| disk.capacity_bytes)) as f64
+        // Small files take more room on disk than in memory.
+        let density = self.working_set() / (self.cache.working_set_disk_bytes as f64).max(self.working_set());
+        let disk = self.cache.disk.map_or(0.0, |disk| disk.capacity_bytes as f64 * density);
+        (self.cache.memory.capacity_bytes as f64).max(disk)
     }
 }
 
