@@ -185,10 +185,14 @@ function seriesTable(metric) {
     format(added / size),
     ...(values ?? []).map(([, value]) => format(value ?? Number.NaN)),
   ];
-  const rows = series.map((one) => [
-    given(labelText(one.labels)),
-    ...(isDistribution(metric) ? spread(one) : [valueText(metric, one)]),
-  ]);
+  /** @param {Reading} one */
+  const isIdle = (one) => Number(!(one.count ?? one.value));
+  const rows = series
+    .toSorted((a, b) => isIdle(a) - isIdle(b))
+    .map((one) => [
+      given(labelText(one.labels)),
+      ...(isDistribution(metric) ? spread(one) : [valueText(metric, one)]),
+    ]);
   const headings = isDistribution(metric) ? ["Observations", "Mean", ...quantiles] : ["Latest"];
   const title = total > series.length ? `The first ${series.length} of ${count(total)} series` : "Series";
   return [html("h3", "", title), table(["Labels", ...headings], rows)];

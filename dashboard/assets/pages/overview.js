@@ -2,7 +2,7 @@
 
 /** @import { Page, View } from "../app.js" */
 /** @import { Layer } from "../chart.js" */
-/** @import { CacheSnapshot, History } from "../schema.js" */
+/** @import { History } from "../schema.js" */
 import { Chart } from "../chart.js";
 import { fill, html } from "../dom.js";
 import { bytes, counted, duration, elapsed, percent, rate, UNKNOWN } from "../format.js";
@@ -45,10 +45,9 @@ function mount(root) {
   );
 
   return (/** @type {View<void>} */ view) => {
-    const caches = view.snapshots.sources.filter((source) => source.kind === "cache");
     const { shown, axis } = frame(view);
     verdict.show(view.diagnosis, view.snapshots.started_ms);
-    fill(tiles, stepTile(view), epochTile(view), throughputTile(view), hitTile(caches));
+    fill(tiles, stepTile(view), epochTile(view), throughputTile(view), hitTile(view));
 
     steps.show({ ...axis, unit: SECONDS, layers: stepLayers(shown) });
     throughput.show({ ...axis, unit: BYTES_PER_SECOND, layers: layersBy(shown, READ_BYTES, "source") });
@@ -111,10 +110,13 @@ function throughputTile(view) {
     : tile("Throughput", rate(speeds[last]), `Peak ${peak}`);
 }
 
-/** @param {CacheSnapshot[]} caches */
-function hitTile(caches) {
-  const total = sum(caches.flatMap((cache) => Object.values(cache.read_bytes)));
-  const hits = total - sum(caches.map((cache) => cache.read_bytes.origin));
+/**
+ * From history, which remembers the caches that are gone.
+ * @param {View<void>} view
+ */
+function hitTile({ history }) {
+  const total = latest(history, READ_BYTES);
+  const hits = total - latest(history, READ_BYTES, { source: "origin" });
   const detail = total ? `${bytes(hits)} of ${bytes(total)} read` : "Nothing read yet";
   return tile("Hit ratio", percent(hits / total), detail);
 }

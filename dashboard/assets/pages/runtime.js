@@ -230,5 +230,10 @@ function signatureTable({ name, inputs, outputs }) {
   /** @type {(role: string) => (spec: TensorSpec) => (Node | string)[]} */
   const row = (role) => (spec) => [given(spec.name), role, spec.dtype, spec.shape];
   const rows = [...inputs.map(row("input")), ...outputs.map(row("output"))];
-  return html("div", "", html("h3", "", given(name)), table(["Tensor", "Role", "Type", "Shape"], rows));
+  return html(
+    "div",
+    "",
+    html("h3", "", given(name)),
+    table(["Tensor", "Role", "Type", "Shape"], rows, "tensors"),
+  );
 }
