@@ -19,6 +19,8 @@ pub struct CacheSnapshot {
     pub stat_ttl_seconds: Option<f64>,
     /// The disk tier, if there is one. What other processes keep in its folder counts too.
     pub disk: Option<TierUse>,
+    /// The tier that machines share, if there is one.
+    pub shared: Option<SharedTier>,
     /// Bytes handed to readers.
     pub read_bytes: BySource,
     /// Bytes downloaded.
@@ -72,6 +74,25 @@ pub struct TierUse {
     /// Bytes in use, bookkeeping included.
     pub used_bytes: u64,
     /// The budget.
+    pub capacity_bytes: u64,
+}
+
+/// The state of the servers that machines share as a tier.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct SharedTier {
+    /// Their URL, without user or password.
+    pub address: String,
+    /// Whether they have turned out to be a cluster.
+    pub cluster: bool,
+    /// Whether reads use them.
+    pub up: bool,
+    /// Why not.
+    pub error: Option<String>,
+    /// The memory that they use, for whatever they hold.
+    pub used_bytes: u64,
+    /// The memory that they may use. 0 if there is no limit.
     pub capacity_bytes: u64,
 }
 
