@@ -94,7 +94,7 @@ tests:
           - exp_labels: { instance: damaged, severity: warning }
             exp_annotations:
               summary: Stored blocks on damaged failed their checks.
-              description: They were fetched again. Unless the machine has just crashed, check its disk.
+              description: They were fetched again. Unless the machine has just crashed, check its disk and its shared tier.
       - { eval_time: 30m, alertname: WeirDamagedBlocks, exp_alerts: [] }
 
   - name: a disk that stays off alerts, but a blip does not
@@ -116,3 +116,21 @@ tests:
               summary: The disk tier on full is failing.
               description: Reads go on without it. Check the folder's free space, permissions and disk.
       - { eval_time: 15m, alertname: WeirDiskTierOff, exp_alerts: [] }
+
+  - name: a shared tier that stays down alerts, but a restart does not
+    interval: 1m
+    input_series:
+      - series: weir_cache_shared_up{instance="cut-off"}
+        values: 1 1 0+0x10 1+0x7
+      - series: weir_cache_shared_up{instance="restart"}
+        values: 1+0x7 0 0 0 1+0x9
+    alert_rule_test:
+      - { eval_time: 5m, alertname: WeirSharedTierDown, exp_alerts: [] }
+      - eval_time: 10m
+        alertname: WeirSharedTierDown
+        exp_alerts:
+          - exp_labels: { instance: cut-off, severity: warning }
+            exp_annotations:
+              summary: The shared tier is down for cut-off.
+              description: Reads go to the origin until it is back. The dashboard's Cache page gives the error.
+      - { eval_time: 15m, alertname: WeirSharedTierDown, exp_alerts: [] }

@@ -60,7 +60,7 @@ groups:
           severity: warning
         annotations:
           summary: Stored blocks on {{ $labels.instance }} failed their checks.
-          description: They were fetched again. Unless the machine has just crashed, check its disk.
+          description: They were fetched again. Unless the machine has just crashed, check its disk and its shared tier.
 
       - alert: WeirDiskTierOff
         expr: min without (operation) (weir_cache_disk_up) == 0
@@ -70,3 +70,12 @@ groups:
         annotations:
           summary: The disk tier on {{ $labels.instance }} is failing.
           description: Reads go on without it. Check the folder's free space, permissions and disk.
+
+      - alert: WeirSharedTierDown
+        expr: weir_cache_shared_up == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The shared tier is down for {{ $labels.instance }}.
+          description: Reads go to the origin until it is back. The dashboard's Cache page gives the error.

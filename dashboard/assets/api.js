@@ -1,10 +1,16 @@
 /** @file The client of the JSON API. In a report, it answers from the data in the page. */
 
 /** @import { Command, Diagnosis, FilePage, History, MetricPage, Report, Snapshots } from "./schema.js" */
+import { join } from "./series.js";
 
 /** @typedef {{search: string, after: string, limit: number}} Query */
 
 const TIMEOUT_MS = 5000;
+/** The server thins old samples, so a history that only grew would outgrow the server's. */
+const WHOLE_HISTORY_EVERY_MS = 60_000;
+
+/** @type {{metrics: string, history: History, wholeAt: number} | undefined} What `fetchHistory` last gave. */
+let held;
 
 /** @type {Report | null} What a report holds; null on a live page. */
 export const report = JSON.parse(document.getElementById("report")?.textContent ?? "null");
@@ -47,12 +53,26 @@ export async function fetchDiagnosis() {
 }
 
 /**
- * @param {string[]} metrics
+ * Asks only for the samples that the last call did not get, where it can.
+ * @param {string[]} names
  * @returns {Promise<History>}
  */
-export async function fetchHistory(metrics) {
-  if (!report) return get("history", { metrics: metrics.join() });
-  return { ...report.history, series: report.history.series.filter(({ name }) => metrics.includes(name)) };
+export async function fetchHistory(names) {
+  if (report) {
+    return { ...report.history, series: report.history.series.filter(({ name }) => names.includes(name)) };
+  }
+  const [metrics, now, before] = [names.join(), performance.now(), held];
+  const lastMs = before?.history.times_ms.at(-1);
+  if (lastMs && before?.metrics === metrics && now - before.wholeAt < WHOLE_HISTORY_EVERY_MS) {
+    const history = join(before.history, await get("history", { metrics, after_ms: lastMs - 1 }));
+    if (history) {
+      held = { ...before, history };
+      return history;
+    }
+  }
+  const history = await get("history", { metrics });
+  held = { metrics, history, wholeAt: now };
+  return history;
 }
 
 /**

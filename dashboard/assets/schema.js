@@ -10,6 +10,14 @@
  * @property {number} total_bytes
  * @property {string | null} error
  *
+ * @typedef {object} SharedTier
+ * @property {string} address
+ * @property {boolean} cluster
+ * @property {boolean} up
+ * @property {string | null} error
+ * @property {number} used_bytes
+ * @property {number} capacity_bytes 0 if there is no limit.
+ *
  * @typedef {object} CacheSnapshot
  * @property {"cache"} kind
  * @property {string} name
@@ -17,6 +25,7 @@
  * @property {string} eviction
  * @property {TierUse} memory
  * @property {TierUse | null} disk
+ * @property {SharedTier | null} shared
  * @property {number | null} stat_ttl_seconds
  * @property {Record<string, number>} read_bytes
  * @property {Record<string, number>} missed_bytes

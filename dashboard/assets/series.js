@@ -1,6 +1,6 @@
 /** @file Arithmetic on histories. A history of n samples has n - 1 steps. */
 
-/** @import { History } from "./schema.js" */
+/** @import { History, Series } from "./schema.js" */
 
 /** @param {number[]} values */
 export function sum(values) {
@@ -88,4 +88,25 @@ export function thin({ times_ms: times, series }, first, last, stepMs) {
     times_ms: kept.map((index) => times[index]),
     series: series.map((one) => ({ ...one, values: kept.map((index) => one.values[index]) })),
   };
+}
+
+/**
+ * Continues `earlier` with `later`, which must begin with its last sample. If it does not, the server has been
+ * started again or has thinned that sample away, and there is no result.
+ * @param {History} earlier
+ * @param {History} later
+ * @returns {History | undefined}
+ */
+export function join(earlier, later) {
+  if (later.times_ms[0] !== earlier.times_ms.at(-1)) return undefined;
+  const keyOf = (/** @type {Series} */ { name, labels }) => JSON.stringify([name, labels]);
+  const [past, present] = [earlier, later].map(
+    ({ series }) => new Map(series.map((one) => [keyOf(one), one])),
+  );
+  const [noPast, noPresent] = [earlier, later].map(({ times_ms: times }) => times.map(() => null));
+  const series = [...new Map([...past, ...present])].map(([key, one]) => ({
+    ...one,
+    values: [...(past.get(key)?.values ?? noPast), ...(present.get(key)?.values ?? noPresent).slice(1)],
+  }));
+  return { ...later, times_ms: [...earlier.times_ms, ...later.times_ms.slice(1)], series };
 }

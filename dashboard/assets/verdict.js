@@ -18,6 +18,7 @@ const CAUSES = {
   origin_errors: "Throttling or errors",
   uncacheable: "Uncacheable origin",
   slow_disk: "Slow disk tier",
+  slow_shared: "Slow shared tier",
   slow_stage: "Slow pipeline stage",
 };
 const COPIED_MS = 600;

@@ -1,6 +1,7 @@
 """The jobs. Computing is a sleep, as it is for a host whose accelerator does the work."""
 
 import json
+import tempfile
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -8,9 +9,11 @@ from pathlib import Path
 
 import tensorweir
 from product import BINARY
+from relay import run_relay
 from staged.origin import Script
 from staged.rig import Json, Loader, Outcome, Rig, StagingError, output_of, run_rig
 from staged.slow_disk import mount_slow_disk
+from valkey_servers import run_valkey
 
 KIB, MIB = 1 << 10, 1 << 20
 
@@ -28,10 +31,20 @@ class Loop:
     has_steps: bool = True
     is_overwritten: bool = False
     disk_bytes_per_second: int | None = None
+    shared_bytes_per_second: int | None = None
 
     def run(self) -> Outcome:
         # Unless a job is about revalidation, its verdict should not hang on how long it has run.
         flags = [f"{name}={value}" for name, value in ({"--stat-ttl": "1h"} | self.flags).items()]
+        if self.shared_bytes_per_second is not None:
+            with (
+                tempfile.TemporaryDirectory() as folder,
+                run_valkey(Path(folder)) as valkey,
+                run_relay(valkey.port) as link,
+                run_rig(self.script, [*flags, f"--shared-cache=redis://{link.address}"]) as rig,
+            ):
+                link.bytes_per_second = self.shared_bytes_per_second
+                return self._train(rig, lambda: None)
         if self.disk_bytes_per_second is None:
             with run_rig(self.script, flags) as rig:
                 return self._train(rig, rig.origin.overwrite_all if self.is_overwritten else lambda: None)
@@ -121,6 +134,7 @@ def all_jobs() -> list[Job]:
     unsigned = replace(small, has_validators=False)
     changing = Loop(medium, 40, 4, 0.01, {"--stat-ttl": "500ms"}, is_overwritten=True)
     on_disk = Loop(Script(MIB), 64, 3, 0.01, {"--cache-memory": "16MiB"}, disk_bytes_per_second=20 * MIB)
+    in_fleet = replace(on_disk, disk_bytes_per_second=None, shared_bytes_per_second=20 * MIB)
     return [
         Job("first_reads", "first_reads", Loop(large, 12, 1, 0.1)),
         Job("small_cache", "small_cache", small_cache, follows_advice=True),
@@ -131,6 +145,7 @@ def all_jobs() -> list[Job]:
         Job("changing_files", "changing_files", changing),
         Job("uncacheable", "uncacheable", Loop(unsigned, 30, 3, 0.01)),
         Job("slow_disk", "slow_disk", on_disk),
+        Job("slow_shared", "slow_shared", in_fleet),
         Job("slow_stage", "slow_stage", Pipeline(threads=1, epochs=3), follows_advice=True),
         Job("healthy", "healthy", Loop(near, 50, 10, 0.01, has_steps=False)),
         Job("compute_bound", "compute_bound", Loop(near, 50, 3, 0.03, workers=2)),

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from browser import open_page
-from processes import fetch, free_address, serve
+from processes import eventually, fetch, free_address, serve
 from product import BINARY
 
 expect.set_options(timeout=30_000)
@@ -42,6 +42,31 @@ def warm(page, url):
 
 def file_names(page):
     return page.locator(".files td:first-child")
+
+
+def test_history_comes_in_pieces_that_add_up_to_the_whole(gateway, bucket, chromium):
+    bucket.put("a", b"hello")
+    fetch_history = (
+        "import('./assets/api.js').then((api) => api.fetchHistory(['weir_origin_requests_total']))"
+    )
+    # A page of the dashboard would poll by itself.
+    with gateway() as (_, url, data), open_page(chromium, f"{url}healthz", expected="404") as page:
+        asked = []
+        page.on("request", lambda request: asked.append(request.url))
+
+        def history_after(time_ms):
+            history = page.evaluate(fetch_history)
+            return history if len([time for time in history["times_ms"] if time > time_ms]) > 1 else None
+
+        first = eventually(lambda: history_after(0), "two samples")
+        fetch(f"{data}a")
+        joined = eventually(lambda: history_after(first["times_ms"][-1]), "two more")
+        assert "after_ms=" in asked[-1]
+        whole = page.request.get(f"{url}api/v1/history?metrics=weir_origin_requests_total").json()
+    count = len(joined["times_ms"])
+    assert joined["times_ms"] == whole["times_ms"][:count]
+    assert all(one | {"values": one["values"][:count]} in joined["series"] for one in whole["series"])
+    assert any(one["values"][-1] for one in joined["series"])
 
 
 def test_files_are_warmed_searched_paged_and_evicted(gateway, bucket, chromium):

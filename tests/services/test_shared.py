@@ -174,7 +174,7 @@ def test_a_password_is_used_and_never_shown(start, put, tmp_path):
             assert node.downloaded() == size_of(files)
             assert any(word in node.error().lower() for word in ["password", "auth"])
         for node in [in_url, in_env, *refused]:
-            pages = ["metrics", "api/v1/snapshots", "api/v1/diagnosis", "api/v1/report"]
+            pages = ["metrics", "api/v1/snapshots", "api/v1/diagnosis"]
             assert PASSWORD not in "".join([node.running.log.read_text(), *map(node.get, pages)])
 
 

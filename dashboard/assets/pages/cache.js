@@ -1,7 +1,7 @@
 /** @file One cache: its tiers, what another size would do, why it misses, its origin and its files. */
 
 /** @import { Page, View } from "../app.js" */
-/** @import { CacheSnapshot, FilePage, History, Snapshots, TierUse } from "../schema.js" */
+/** @import { CacheSnapshot, FilePage, History, SharedTier, Snapshots, TierUse } from "../schema.js" */
 import { fetchFiles } from "../api.js";
 import { Chart } from "../chart.js";
 import { Curve } from "../curve.js";
@@ -17,6 +17,9 @@ import { card, empty, facts, gauge, given, link, tile } from "../widgets.js";
 
 const REQUESTS = "weir_origin_requests_total";
 const LATENCY = "weir_origin_request_duration_seconds";
+const SHARED_WRITES = "weir_cache_shared_written_bytes_total";
+const SHARED_REQUESTS = "weir_cache_shared_requests_total";
+const LEASE_WAITS = "weir_cache_shared_lease_waits_total";
 const FILES_A_PAGE = 25;
 /** @type {Record<string, [string, string]>} Each cause's label and tone. */
 const MISSES = {
@@ -31,7 +34,14 @@ const MISSES = {
 export const cache = {
   id: "cache",
   title: "Cache",
-  metrics: () => [REQUESTS, `${LATENCY}_sum`, `${LATENCY}_count`],
+  metrics: () => [
+    REQUESTS,
+    `${LATENCY}_sum`,
+    `${LATENCY}_count`,
+    SHARED_WRITES,
+    SHARED_REQUESTS,
+    LEASE_WAITS,
+  ],
   async load(snapshots) {
     const { chosen } = choose(snapshots);
     return chosen && fetchFiles(chosen.name, listQuery(FILES_A_PAGE));
@@ -53,12 +63,15 @@ function mount(root) {
   const [curve, files] = [new Curve(), new Files()];
   const [choice, tiles] = [html("div", "contents"), html("div", "contents")];
   const [use, misses, settings] = [html("div", "stack"), html("div", "stack"), html("div")];
+  const [sharedState, sharedFacts] = [having(html("span"), { role: "status" }), html("div", "stack")];
+  const shared = card("Shared tier", "full", sharedState, sharedFacts);
   const body = html(
     "div",
     "contents",
     tiles,
     card("Tiers", "half", "In use, with bookkeeping", use, settings),
     card("Predicted hit ratio by cache size", "half", "On the reads so far", curve.element),
+    shared,
     card("Misses by cause", "full", "Bytes that readers got from the origin", misses),
     card("Origin latency", "half", "Mean time until a reply begins", latency.element),
     card("Requests to the origin", "half", requests.legend, requests.element),
@@ -82,14 +95,22 @@ function mount(root) {
     fill(use, ...tiers.map(([name, tier]) => tierGauge(name, tier)));
     fill(settings, describe(chosen));
     fill(misses, ...missGauges(chosen));
+    shared.hidden = !chosen.shared;
+    if (chosen.shared) {
+      fill(sharedState, chosen.shared.up ? "Up" : "Down: reads go to the origin until it is back");
+      fill(sharedFacts, ...describeShared(chosen, chosen.shared, view.history));
+    }
     // A slower tier keeps what the faster ones hold too, so the largest sets the reach.
-    curve.show(chosen.predictions, Math.max(...tiers.map(([, tier]) => tier.capacity_bytes)));
+    const working = tiers.filter(([name]) => name !== "shared" || chosen.shared?.up);
+    curve.show(chosen.predictions, Math.max(...working.map(([, tier]) => tier.capacity_bytes)));
 
     const [{ shown, axis }, labels] = [frame(view), { cache: chosen.name }];
     const values = means(shown, LATENCY, labels);
     latency.show({ ...axis, unit: SECONDS, layers: [{ label: "mean", tone: "origin", values }] });
     requests.show({ ...axis, unit: PER_SECOND, layers: layersBy(shown, REQUESTS, "outcome", labels) });
-    if (view.extra) files.show(chosen, Object.keys(Object.fromEntries(tiers)), view.extra);
+    // Only the servers know which blocks the shared tier holds.
+    const mapped = tiers.map(([name]) => name).filter((name) => name !== "shared");
+    if (view.extra) files.show(chosen, mapped, view.extra);
   };
 }
 
@@ -111,6 +132,7 @@ function tiersOf(snapshot) {
  * @param {TierUse} tier
  */
 function tierGauge(name, { used_bytes: used, capacity_bytes: capacity }) {
+  if (!capacity) return gauge(words(name), used ? `${bytes(used)}, with no limit` : "Not known", 0, name);
   return gauge(
     words(name),
     `${bytes(used)} of ${bytes(capacity)} (${percent(used / capacity)})`,
@@ -154,6 +176,25 @@ function describe(snapshot) {
     ["Eviction", snapshot.eviction],
     ["A file's version is trusted", ttl === null ? "forever" : `for ${duration(ttl)}`],
   ]);
+}
+
+/**
+ * @param {CacheSnapshot} snapshot
+ * @param {SharedTier} tier
+ * @param {History} history
+ */
+function describeShared({ name: cache, read_bytes: read }, tier, history) {
+  const requests = (/** @type {string} */ outcome) => latest(history, SHARED_REQUESTS, { cache, outcome });
+  const share = read.shared ? ` (${percent(read.shared / sum(Object.values(read)))} of all reads)` : "";
+  const figures = facts([
+    [tier.cluster ? "Cluster" : "Server", given(tier.address)],
+    ["Read from it", bytes(read.shared) + share],
+    ["Written to it", bytes(latest(history, SHARED_WRITES, { cache }))],
+    ["Waits for another node's download", count(latest(history, LEASE_WAITS, { cache }))],
+    ["Requests that it refused", count(requests("refused"))],
+    ["Requests that failed or timed out", count(requests("error") + requests("timeout"))],
+  ]);
+  return tier.error ? [html("p", "error", given(tier.error)), figures] : [figures];
 }
 
 /** @param {CacheSnapshot} snapshot */

@@ -108,14 +108,17 @@ fn read_costs(usage: &Usage, seconds: f64) -> BTreeMap<Cause, f64> {
     let downloading = reads.origin_wait * (1.0 - retrying);
     let for_bytes = |bytes| downloading * ratio(bytes, missed.total());
     let first = if missed.total() > 0.0 { for_bytes(missed.first) } else { downloading };
+    // To wait for another node's download is to wait for a first read, however fast the tier is.
+    let leased = reads.shared_wait * usage.shared.leased_share();
     let waits = [
-        (if origin.is_latency_bound() { Cause::OriginLatency } else { Cause::FirstReads }, first),
+        (if origin.is_latency_bound() { Cause::OriginLatency } else { Cause::FirstReads }, first + leased),
         (Cause::SmallCache, for_bytes(missed.capacity) + reads.memory_wait),
         (Cause::ChangingFiles, for_bytes(missed.changed)),
         (Cause::Uncacheable, for_bytes(missed.uncacheable)),
         (Cause::OriginErrors, (reads.origin_wait + reads.check_wait) * retrying),
         (Cause::Revalidation, reads.check_wait * (1.0 - retrying)),
-        (Cause::SlowDisk, reads.disk_wait + for_bytes(missed.damaged)),
+        (Cause::SlowDisk, reads.disk_wait + for_bytes(usage.damaged_on_disk())),
+        (Cause::SlowShared, reads.shared_wait - leased + for_bytes(usage.damaged_in_shared())),
     ];
     waits.into_iter().map(|(cause, wait)| (cause, seconds * ratio(wait, reads.wait()))).collect()
 }

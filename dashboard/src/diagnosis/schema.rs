@@ -70,6 +70,8 @@ pub enum Cause {
     Uncacheable,
     /// Reads wait for the disk tier.
     SlowDisk,
+    /// Reads wait for the shared tier.
+    SlowShared,
     /// A stage of the input pipeline, or the loader's own work, is slow.
     SlowStage,
 }
@@ -86,6 +88,7 @@ impl Cause {
             Self::ChangingFiles => "Files keep changing",
             Self::Uncacheable => "Origin cannot be cached",
             Self::SlowDisk => "Slow disk tier",
+            Self::SlowShared => "Slow shared tier",
             Self::SlowStage => "Slow pipeline stage",
         }
     }

@@ -13,6 +13,8 @@ const MIB: f64 = 1048576.0;
 struct Job {
     seconds: usize,
     series: BTreeMap<String, Vec<f64>>,
+    /// The shared tier, as a snapshot has it.
+    shared: Value,
 }
 
 impl Job {
@@ -44,7 +46,7 @@ impl Job {
         let table = json!({"times_ms": times, "series": series.collect::<Value>(), "omitted_series": 0});
         let snapshots = json!([
             {"kind": "cache", "working_set_bytes": working_set as u64, "machine_memory_bytes": 16u64 << 30,
-             "memory": {"capacity_bytes": memory as u64}, "stat_ttl_seconds": 0.0},
+             "memory": {"capacity_bytes": memory as u64}, "stat_ttl_seconds": 0.0, "shared": self.shared},
             {"kind": "runtime", "cores": 4},
         ]);
         let snapshots: Vec<Snapshot> = serde_json::from_value(snapshots).unwrap();
@@ -113,6 +115,7 @@ fn each_cause_of_waiting_for_reads_is_told_from_the_others() {
         (Cause::Uncacheable, downloads(0.8, "cache_missed_bytes_total cause=not_cacheable", 0.1)),
         (Cause::Revalidation, waiting("revalidation_wait_seconds_total")),
         (Cause::SlowDisk, waiting("read_wait_seconds_total source=disk")),
+        (Cause::SlowShared, waiting("read_wait_seconds_total source=shared")),
     ] {
         let unmarked = Job::default().run(30, &rates).diagnose(300.0 * MIB, 1024.0 * MIB);
         let marked = marked(0.8, rates).diagnose(300.0 * MIB, 1024.0 * MIB);
@@ -152,6 +155,7 @@ fn threads_for_a_stage_are_limited_by_the_cores() {
     };
     assert_eq!(judge(0.1).bottleneck, Some(Bottleneck { pipeline: "train".into(), position: 2 }));
     let gain = |cpu| judge(cpu).findings.remove(0);
+    assert!(gain(0.1).evidence[0].contains("the stage `map` (position 2 of `train`)"));
     let [blocking, computing] =
         [0.1, 1.0].map(|cpu| (gain(cpu).change.unwrap().value, gain(cpu).speedup.round()));
     assert_eq!((blocking, computing), ((16.0, 10.0), (4.0, 4.0)));
@@ -214,4 +218,82 @@ fn nothing_is_said_of_nothing() {
         let diagnosis = job.diagnose(0.0, 0.0);
         assert_eq!((diagnosis.state, diagnosis.findings.len()), (State::TooEarly, 0));
     }
+}
+
+/// A job whose shared tier holds `capacity` MiB, or is down without one.
+fn in_a_fleet(mut rates: Vec<(&'static str, f64)>, capacity: Option<u64>) -> Job {
+    let up = capacity.is_some();
+    rates.push(("=cache_shared_up", f64::from(up)));
+    let shared = json!({"address": "redis://tier:6379", "up": up, "error": (!up).then_some("refused"),
+                        "capacity_bytes": capacity.unwrap_or(0) << 20});
+    Job { shared, ..marked(0.6, rates) }
+}
+
+fn shared_reads(more: &[(&'static str, f64)]) -> Job {
+    let rates = [
+        ("read_bytes_total source=shared", 12.0 * MIB),
+        ("cache_shared_requests_total operation=get outcome=hit", 12.0),
+        ("read_wait_seconds_total source=shared", 0.6),
+        ("read_stalled_seconds_total", 0.6),
+    ];
+    in_a_fleet([&rates, more].concat(), Some(0))
+}
+
+#[test]
+fn a_slow_shared_tier_is_named_with_its_cure() {
+    assert_eq!(
+        shared_reads(&[]).diagnose(100.0 * MIB, 20.0 * MIB).verdict,
+        "Steps wait for data 60% of the time, because the shared tier gives only 20 MiB/s. \
+         With `--cache-memory 120MiB` an epoch would take about 4 s instead of 10 s."
+    );
+    let large = shared_reads(&[]).diagnose(1e12, 20.0 * MIB).verdict;
+    assert!(
+        large.ends_with("four times as fast, an epoch would take about 5.5 s instead of 10 s."),
+        "{large}"
+    );
+    for (fault, because) in [
+        ("cache_shared_requests_total operation=get outcome=timeout", "requests to the shared tier fail"),
+        ("cache_shared_lease_waits_total outcome=expired", "never reach the shared tier"),
+    ] {
+        assert!(shared_reads(&[(fault, 20.0)]).diagnose(1e12, 20.0 * MIB).verdict.contains(because));
+    }
+}
+
+#[test]
+fn waits_for_the_downloads_of_other_nodes_are_first_reads() {
+    let job = shared_reads(&[("cache_shared_lease_waits_total outcome=filled", 12.0)]);
+    let findings = job.diagnose(1e12, 20.0 * MIB).findings;
+    assert_eq!((findings.len(), findings[0].cause, &findings[0].change), (1, Cause::FirstReads, &None));
+    assert!(findings[0].evidence.iter().any(|line| line.ends_with("other nodes to download 120 blocks.")));
+}
+
+#[test]
+fn a_shared_tier_that_is_down_is_named_with_the_misses() {
+    for (missed, latency_share) in [(FIRST, 0.1), (FIRST, 0.95), (AGAIN, 0.1)] {
+        let judge = |capacity| {
+            in_a_fleet(downloads(0.6, missed, latency_share), capacity).diagnose(100.0 * MIB, 20.0 * MIB)
+        };
+        let down = judge(None);
+        assert!(down.verdict.contains(", and the shared tier is down. "), "{}", down.verdict);
+        assert_eq!(down.findings[0].evidence[0], "The shared tier at redis://tier:6379 is down: refused.");
+        assert!(down.findings[0].advice.starts_with("Bring the shared tier back"));
+        assert!(!format!("{:?}", judge(Some(0))).contains("is down"));
+    }
+}
+
+#[test]
+fn the_shared_tier_counts_as_room_while_it_is_up() {
+    let judge = |capacity| in_a_fleet(downloads(0.6, AGAIN, 0.1), capacity).diagnose(100.0 * MIB, 20.0 * MIB);
+    assert!(judge(None).verdict.contains("does not fit the cache (20 MiB)"));
+    assert!(judge(Some(50)).verdict.contains("does not fit the cache (50 MiB)"));
+    assert!(judge(Some(50)).findings[0].advice.ends_with("the shared tier's servers 115 MiB in all."));
+    assert_eq!(judge(Some(0)).findings[0].change, None);
+}
+
+#[test]
+fn damage_is_blamed_on_the_tier_that_had_it() {
+    let damaged = downloads(0.6, "cache_missed_bytes_total cause=damaged", 0.1);
+    let cause = |job: Job| job.diagnose(100.0 * MIB, 20.0 * MIB).findings[0].cause;
+    assert_eq!(cause(marked(0.6, damaged.clone())), Cause::SlowDisk);
+    assert_eq!(cause(in_a_fleet(damaged.clone(), Some(0))), Cause::SlowShared);
 }

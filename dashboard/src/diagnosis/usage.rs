@@ -17,15 +17,19 @@ const ORIGIN_BYTES: &str = "weir_origin_bytes_total";
 const ORIGIN_BUSY: &str = "weir_origin_busy_seconds_total";
 const ORIGIN_ACTIVE: &str = "weir_origin_active_seconds_total";
 const ORIGIN_RETRY: &str = "weir_origin_retry_seconds_total";
+const DISK_UP: &str = "weir_cache_disk_up";
+const SHARED_UP: &str = "weir_cache_shared_up";
+const SHARED_REQUESTS: &str = "weir_cache_shared_requests_total";
+const LEASE_WAITS: &str = "weir_cache_shared_lease_waits_total";
 const STAGE_BUSY: &str = "weir_stage_busy_seconds_total";
 const STAGE_THREADS: &str = "weir_stage_parallelism";
 
 /// Every metric that a diagnosis reads.
 #[rustfmt::skip]
-pub(super) const METRICS: [&str; 22] = [
+pub(super) const METRICS: [&str; 26] = [
     STEPS, STEP_SECONDS, STEP_WAIT, super::run::EPOCH_STEPS, WORKERS, INPUT_WAIT, CPU, READ_BYTES, STALLED,
     READ_WAIT, MISSED, CHECKS, CHECK_WAIT, REQUESTS, REPLY_SECONDS, REPLIES, ORIGIN_BYTES, ORIGIN_BUSY,
-    ORIGIN_ACTIVE, ORIGIN_RETRY, STAGE_BUSY, STAGE_THREADS,
+    ORIGIN_ACTIVE, ORIGIN_RETRY, DISK_UP, SHARED_UP, SHARED_REQUESTS, LEASE_WAITS, STAGE_BUSY, STAGE_THREADS,
 ];
 
 /// The figures of one stretch. Times are in seconds.
@@ -41,6 +45,8 @@ pub(super) struct Usage {
     pub(super) reads: Reads,
     pub(super) missed: Missed,
     pub(super) origin: Origin,
+    pub(super) has_disk: bool,
+    pub(super) shared: Shared,
 }
 
 pub(super) struct Steps {
@@ -64,10 +70,12 @@ pub(super) struct Stage {
 pub(super) struct Reads {
     pub(super) bytes: f64,
     pub(super) disk_bytes: f64,
+    pub(super) shared_bytes: f64,
     /// The time in which at least one reader waited.
     pub(super) stalled: f64,
     pub(super) origin_wait: f64,
     pub(super) disk_wait: f64,
+    pub(super) shared_wait: f64,
     pub(super) memory_wait: f64,
     pub(super) check_wait: f64,
     pub(super) unchanged_checks: f64,
@@ -99,6 +107,16 @@ pub(super) struct Origin {
     pub(super) replies: f64,
 }
 
+/// Requests to the shared tier, and waits for other nodes' downloads.
+pub(super) struct Shared {
+    /// Its state at the stretch's end, if there is such a tier.
+    pub(super) up: Option<bool>,
+    pub(super) hits: f64,
+    pub(super) failed: f64,
+    pub(super) filled_leases: f64,
+    pub(super) expired_leases: f64,
+}
+
 impl Usage {
     pub(super) fn of(stretch: &Stretch) -> Self {
         let waited = |source| stretch.growth_of(READ_WAIT, "source", &[source]);
@@ -114,9 +132,11 @@ impl Usage {
             reads: Reads {
                 bytes: stretch.growth(READ_BYTES),
                 disk_bytes: stretch.growth_of(READ_BYTES, "source", &["disk"]),
+                shared_bytes: stretch.growth_of(READ_BYTES, "source", &["shared"]),
                 stalled: stretch.growth(STALLED),
                 origin_wait: waited("origin"),
                 disk_wait: waited("disk"),
+                shared_wait: waited("shared"),
                 memory_wait: waited("memory"),
                 check_wait: stretch.growth(CHECK_WAIT),
                 unchanged_checks: stretch.growth_of(CHECKS, "result", &["unchanged"]),
@@ -140,13 +160,42 @@ impl Usage {
                 reply_seconds: reading(REPLY_SECONDS),
                 replies: reading(REPLIES),
             },
+            has_disk: stretch.gauge(DISK_UP).is_some(),
+            shared: Shared {
+                up: stretch.gauge(SHARED_UP).map(|up| up > 0.0),
+                hits: stretch.growth_of(SHARED_REQUESTS, "outcome", &["hit"]),
+                failed: stretch.growth_of(SHARED_REQUESTS, "outcome", &["error", "timeout"]),
+                filled_leases: stretch.growth_of(LEASE_WAITS, "outcome", &["filled"]),
+                expired_leases: stretch.growth_of(LEASE_WAITS, "outcome", &["expired"]),
+            },
         }
+    }
+
+    /// Damage is counted for both tiers together, so between two it is divided as their bytes are.
+    pub(super) fn damaged_in_shared(&self) -> f64 {
+        let Reads { disk_bytes, shared_bytes, .. } = self.reads;
+        match self.shared.up {
+            None => 0.0,
+            Some(_) if self.has_disk => self.missed.damaged * ratio(shared_bytes, shared_bytes + disk_bytes),
+            Some(_) => self.missed.damaged,
+        }
+    }
+
+    pub(super) fn damaged_on_disk(&self) -> f64 {
+        self.missed.damaged - self.damaged_in_shared()
+    }
+}
+
+impl Shared {
+    /// The share of the tier's blocks that came only once another node had downloaded them.
+    pub(super) fn leased_share(&self) -> f64 {
+        ratio(self.filled_leases, self.hits.max(self.filled_leases))
     }
 }
 
 impl Reads {
     pub(super) fn wait(&self) -> f64 {
-        self.origin_wait + self.disk_wait + self.memory_wait + self.check_wait
+        self.origin_wait + self.disk_wait + self.shared_wait + self.memory_wait + self.check_wait
     }
 }
 

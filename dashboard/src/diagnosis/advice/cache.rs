@@ -12,8 +12,8 @@ const ASSUMED_DISK_RATE: f64 = 500e6;
 
 impl Facts<'_> {
     pub(super) fn first_reads(&self) -> Advice {
-        let Usage { missed, origin, .. } = self.usage;
-        let evidence = vec![
+        let Usage { missed, origin, shared, .. } = self.usage;
+        let mut evidence = vec![
             self.bytes_that(missed.first, "had not been read before"),
             format!(
                 "The origin gave {}/s, with {} in flight.",
@@ -21,6 +21,10 @@ impl Facts<'_> {
                 counted(origin.in_flight(), "request")
             ),
         ];
+        if shared.filled_leases > 0.0 {
+            let blocks = counted(shared.filled_leases, "block");
+            evidence.push(format!("Readers also waited for other nodes to download {blocks}."));
+        }
         let advice = Advice {
             because: "the data is being read for the first time".into(),
             remedy: "Once it is cached,".into(),
@@ -56,6 +60,10 @@ impl Facts<'_> {
             let (data, cache) = (size(self.working_set()), size(self.capacity()));
             advice.because = format!("the dataset ({data}) does not fit the cache ({cache})");
             advice = self.with_larger_cache(Cause::SmallCache, advice);
+            if self.shared_capacity() > 0.0 {
+                let needed = size(self.working_set() * HEADROOM);
+                advice.text += &format!(" Or give the shared tier's servers {needed} in all.");
+            }
         }
         advice
     }
@@ -86,27 +94,29 @@ impl Facts<'_> {
     }
 
     pub(super) fn slow_disk(&self) -> Advice {
-        let Usage { reads, missed, .. } = self.usage;
+        let (reads, damaged) = (&self.usage.reads, self.usage.damaged_on_disk());
         let rate = size(ratio(reads.disk_bytes, self.pace.cost(Cause::SlowDisk)));
         let mut evidence = vec![self.bytes_that(reads.disk_bytes, "came from the disk tier")];
         let mut because = format!("the disk tier gives only {rate}/s");
-        if missed.damaged > 0.0 {
-            evidence.push(self.bytes_that(missed.damaged, "were damaged there and downloaded again"));
+        if damaged > 0.0 {
+            evidence.push(self.bytes_that(damaged, "were damaged there and downloaded again"));
         }
-        if missed.damaged > reads.disk_bytes {
+        if damaged > reads.disk_bytes {
             because = "the disk tier damages what it stores".into();
         }
         let (remedy, text) = ("On a disk four times as fast,", "Put `--cache-dir` on a faster, local disk.");
-        let mut advice = self.plain(Cause::SlowDisk, &because, remedy, text, evidence);
+        let advice = self.plain(Cause::SlowDisk, &because, remedy, text, evidence);
+        self.in_memory_or_faster(Cause::SlowDisk, advice, "Or put `--cache-dir` on a faster disk.")
+    }
+
+    /// For a slow tier: advises memory that holds everything, or else predicts a tier four times as fast.
+    pub(super) fn in_memory_or_faster(&self, cause: Cause, mut advice: Advice, alternative: &str) -> Advice {
         match self.memory_for_all() {
             Some(change) if change.value > self.cache.memory.capacity_bytes as f64 => {
                 advice.adopt(change);
-                advice.text.push_str(" Or put `--cache-dir` on a faster disk.");
+                advice.text = format!("{} {alternative}", advice.text);
             }
-            _ => {
-                let saved = 0.75 * self.pace.cost(Cause::SlowDisk);
-                advice.seconds = self.pace.total_without(Cause::SlowDisk, saved);
-            }
+            _ => advice.seconds = self.pace.total_without(cause, 0.75 * self.pace.cost(cause)),
         }
         advice
     }
@@ -124,7 +134,7 @@ impl Facts<'_> {
         // Small files take more room on disk than in memory.
         let density = self.working_set() / (self.cache.working_set_disk_bytes as f64).max(self.working_set());
         let disk = self.cache.disk.map_or(0.0, |disk| disk.capacity_bytes as f64 * density);
-        (self.cache.memory.capacity_bytes as f64).max(disk)
+        (self.cache.memory.capacity_bytes as f64).max(disk).max(self.shared_capacity())
     }
 }
 

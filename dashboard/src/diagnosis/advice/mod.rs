@@ -2,6 +2,7 @@
 
 mod cache;
 mod origin;
+mod shared;
 mod stage;
 
 use tensorweir_monitoring::inspect::CacheSnapshot;
@@ -38,14 +39,15 @@ pub(super) struct Advice {
 impl Facts<'_> {
     pub(super) fn advice(&self, cause: Cause) -> Advice {
         match cause {
-            Cause::FirstReads => self.first_reads(),
-            Cause::SmallCache => self.small_cache(),
-            Cause::OriginLatency => self.origin_latency(),
+            Cause::FirstReads => self.with_outage(self.first_reads()),
+            Cause::SmallCache => self.with_outage(self.small_cache()),
+            Cause::OriginLatency => self.with_outage(self.origin_latency()),
             Cause::OriginErrors => self.origin_errors(),
             Cause::Revalidation => self.revalidation(),
             Cause::ChangingFiles => self.changing_files(),
             Cause::Uncacheable => self.uncacheable(),
             Cause::SlowDisk => self.slow_disk(),
+            Cause::SlowShared => self.with_outage(self.slow_shared()),
             Cause::SlowStage => match self.usage.stages.first() {
                 Some(stage) => self.slow_stage(stage),
                 None => self.slow_loader(),

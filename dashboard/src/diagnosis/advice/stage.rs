@@ -11,13 +11,14 @@ impl Facts<'_> {
         let (threads, busy) =
             (counted(stage.threads, "thread"), percent(ratio(stage.load, pace.total).min(1.0)));
         let cores_used = ratio(self.usage.cpu_seconds, self.usage.seconds);
+        let stage_name = format!("the stage `{name}` (position {position} of `{pipeline}`)");
         let mut advice = Advice {
-            because: format!("the stage `{name}` (position {position} of `{pipeline}`) is slow"),
+            because: format!("{stage_name} is slow"),
             remedy: "If it took half as long,".into(),
             text: "Make the stage's work cheaper, do it once ahead of time, or give the job more cores."
                 .into(),
             evidence: vec![
-                format!("With {threads}, it worked {busy} of the time."),
+                format!("With {threads}, {stage_name} worked {busy} of the time."),
                 format!("The process used {} of {}.", counted(cores_used, "core"), self.cores),
             ],
             change: None,
