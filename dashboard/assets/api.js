@@ -62,9 +62,10 @@ export async function fetchHistory(names) {
     return { ...report.history, series: report.history.series.filter(({ name }) => names.includes(name)) };
   }
   const [metrics, now, before] = [names.join(), performance.now(), held];
-  const lastMs = before?.history.times_ms.at(-1);
-  if (lastMs && before?.metrics === metrics && now - before.wholeAt < WHOLE_HISTORY_EVERY_MS) {
-    const history = join(before.history, await get("history", { metrics, after_ms: lastMs - 1 }));
+  // The last sample is not final: while the job is idle, each new one replaces it.
+  const fromMs = before?.history.times_ms.at(-2);
+  if (fromMs && before?.metrics === metrics && now - before.wholeAt < WHOLE_HISTORY_EVERY_MS) {
+    const history = join(before.history, await get("history", { metrics, after_ms: fromMs - 1 }));
     if (history) {
       held = { ...before, history };
       return history;

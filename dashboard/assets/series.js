@@ -91,14 +91,15 @@ export function thin({ times_ms: times, series }, first, last, stepMs) {
 }
 
 /**
- * Continues `earlier` with `later`, which must begin with its last sample. If it does not, the server has been
+ * Continues `earlier` with `later`, which must begin with one of its samples. If it does not, the server has been
  * started again or has thinned that sample away, and there is no result.
  * @param {History} earlier
  * @param {History} later
  * @returns {History | undefined}
  */
 export function join(earlier, later) {
-  if (later.times_ms[0] !== earlier.times_ms.at(-1)) return undefined;
+  const seam = earlier.times_ms.lastIndexOf(later.times_ms[0]);
+  if (seam < 0) return undefined;
   const keyOf = (/** @type {Series} */ { name, labels }) => JSON.stringify([name, labels]);
   const [past, present] = [earlier, later].map(
     ({ series }) => new Map(series.map((one) => [keyOf(one), one])),
@@ -106,7 +107,7 @@ export function join(earlier, later) {
   const [noPast, noPresent] = [earlier, later].map(({ times_ms: times }) => times.map(() => null));
   const series = [...new Map([...past, ...present])].map(([key, one]) => ({
     ...one,
-    values: [...(past.get(key)?.values ?? noPast), ...(present.get(key)?.values ?? noPresent).slice(1)],
+    values: [...(past.get(key)?.values ?? noPast).slice(0, seam), ...(present.get(key)?.values ?? noPresent)],
   }));
-  return { ...later, times_ms: [...earlier.times_ms, ...later.times_ms.slice(1)], series };
+  return { ...later, times_ms: [...earlier.times_ms.slice(0, seam), ...later.times_ms], series };
 }

@@ -61,11 +61,17 @@ def test_history_comes_in_pieces_that_add_up_to_the_whole(gateway, bucket, chrom
         first = eventually(lambda: history_after(0), "two samples")
         fetch(f"{data}a")
         joined = eventually(lambda: history_after(first["times_ms"][-1]), "two more")
+        eventually(lambda: history_after(0)["times_ms"] != joined["times_ms"], "an idle sample")
         assert "after_ms=" in asked[-1]
         whole = page.request.get(f"{url}api/v1/history?metrics=weir_origin_requests_total").json()
-    count = len(joined["times_ms"])
-    assert joined["times_ms"] == whole["times_ms"][:count]
-    assert all(one | {"values": one["values"][:count]} in joined["series"] for one in whole["series"])
+    # The last sample may have been replaced since.
+    count = len(joined["times_ms"]) - 1
+
+    def settled(history):
+        return [one | {"values": one["values"][:count]} for one in history["series"]]
+
+    assert joined["times_ms"][:count] == whole["times_ms"][:count]
+    assert all(one in settled(joined) for one in settled(whole))
     assert any(one["values"][-1] for one in joined["series"])
 
 
