@@ -1,11 +1,13 @@
 //! Measures Tensorweir beside its rivals, and prints the tables of `docs/performance.md`.
 //!
-//! A suite is a module with a `run` that returns its tables, and a `work` for what it measures in
-//! processes of their own. One line in [`SUITES`] adds it.
+//! A suite is a module with a `run` that returns its tables, and perhaps a `work` for what it measures in
+//! copies of this program. One line in [`SUITES`] adds it.
 
 mod cache;
+mod fleet;
 mod measure;
 mod minio;
+mod mount;
 mod origin;
 mod process;
 mod report;
@@ -17,14 +19,20 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
 
+type Work = fn(&str) -> Result<()>;
+
 struct Suite {
     name: &'static str,
     run: fn() -> Result<String>,
     /// Does the job of a [`process::Worker`], given as JSON.
-    work: fn(&str) -> Result<()>,
+    work: Option<Work>,
 }
 
-const SUITES: &[Suite] = &[Suite { name: cache::NAME, run: cache::run, work: cache::work }];
+const SUITES: &[Suite] = &[
+    Suite { name: cache::NAME, run: cache::run, work: Some(cache::work) },
+    Suite { name: mount::NAME, run: mount::run, work: None },
+    Suite { name: fleet::NAME, run: fleet::run, work: None },
+];
 
 /// Measure Tensorweir beside its rivals
 #[derive(Parser)]
@@ -48,7 +56,7 @@ fn main() -> Result<()> {
     let is_wanted = |suite: &&Suite| args.suites.is_empty() || args.suites.iter().any(|s| s == suite.name);
     for suite in SUITES.iter().filter(is_wanted) {
         if let Some(job) = &args.job {
-            return (suite.work)(job);
+            return suite.work.context("this suite has no jobs")?(job);
         }
         let started = Instant::now();
         let tables = (suite.run)().with_context(|| format!("the suite `{}` failed", suite.name))?;

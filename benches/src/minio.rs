@@ -3,12 +3,11 @@
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use crate::origin::{ACCESS_KEY, BUCKET, SECRET_KEY};
-use crate::process::Process;
+use crate::process::{Process, wait_until};
 
 pub(crate) struct Minio {
     pub(crate) endpoint: String,
@@ -26,11 +25,7 @@ impl Minio {
         command.envs([("MINIO_ROOT_USER", ACCESS_KEY), ("MINIO_ROOT_PASSWORD", SECRET_KEY)]);
         command.envs(["MINIO_BROWSER", "MINIO_CALLHOME_ENABLE", "MINIO_UPDATE"].map(|name| (name, "off")));
         let process = Process::start(&mut command).context("scripts/install-tools provides MinIO")?;
-        let started = Instant::now();
-        while TcpStream::connect(address).is_err() {
-            ensure!(started.elapsed() < Duration::from_secs(30), "MinIO did not start");
-            std::thread::sleep(Duration::from_millis(50));
-        }
+        wait_until("MinIO", || TcpStream::connect(address).is_ok())?;
         Ok(Self { endpoint: format!("http://{address}"), _process: process })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Lines, Write};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
@@ -22,6 +23,10 @@ impl Process {
         let mut process = Self::start(command.stdout(Stdio::piped()))?;
         let output = process.0.as_mut().and_then(|child| child.stdout.take()).context("no pipe")?;
         Ok((process, output))
+    }
+
+    pub(crate) fn id(&self) -> Result<u32> {
+        Ok(self.0.as_ref().context("the process has ended")?.id())
     }
 
     /// Waits for a successful end, and returns the peak of resident memory in bytes.
@@ -46,6 +51,16 @@ impl Drop for Process {
             let _ = child.kill().and_then(|()| child.wait());
         }
     }
+}
+
+/// Waits for a server that is starting.
+pub(crate) fn wait_until(what: &str, is_ready: impl Fn() -> bool) -> Result<()> {
+    let started = Instant::now();
+    while !is_ready() {
+        ensure!(started.elapsed() < Duration::from_secs(30), "{what} did not start");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    Ok(())
 }
 
 /// This program again, doing one job of a suite. It sets up once, then answers each line with a rate.

@@ -41,6 +41,22 @@ pub(crate) fn grouped(number: u64) -> String {
     }
 }
 
+pub(crate) fn megabytes(bytes_per_second: f64) -> String {
+    format!("{} MB/s", grouped((bytes_per_second / 1e6).round() as u64))
+}
+
+pub(crate) fn file_rate(files_per_second: f64) -> String {
+    format!("{} files/s", grouped(files_per_second.round() as u64))
+}
+
+pub(crate) fn mebibytes(bytes: u64) -> String {
+    format!("{} MiB", grouped(bytes.div_ceil(1 << 20)))
+}
+
+pub(crate) fn times(ratio: f64) -> String {
+    format!("{ratio:.*}x", if ratio < 3.0 { 2 } else { 1 })
+}
+
 pub(crate) fn machine() -> Result<String> {
     let field = |file, name| -> Result<String> {
         let text = fs::read_to_string(file)?;

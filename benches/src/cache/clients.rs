@@ -1,12 +1,10 @@
-//! Our client and the bare one, set up alike, and the check of what they read.
+//! Our client and the bare one, set up alike.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use object_store::aws::{AmazonS3, AmazonS3Builder};
 use tensorweir::filesystem::{FileSystem, FileSystemBuilder, S3Config};
 
-use crate::origin::{ACCESS_KEY, BUCKET, SECRET_KEY, content};
-
-pub(super) const REGION: &str = "us-east-1";
+use crate::origin::{ACCESS_KEY, BUCKET, REGION, SECRET_KEY};
 
 pub(super) fn ours(endpoint: &str, budget: u64) -> FileSystemBuilder {
     let s3 = S3Config::default().endpoint(endpoint).region(REGION).keys(ACCESS_KEY, SECRET_KEY);
@@ -20,19 +18,4 @@ pub(super) fn bare(endpoint: &str) -> Result<AmazonS3> {
         .with_secret_access_key(SECRET_KEY)
         .with_bucket_name(BUCKET)
         .build()?)
-}
-
-pub(super) fn url(key: &str) -> String {
-    format!("s3://{BUCKET}/{key}")
-}
-
-/// Checks both ends of a piece that was read at `offset`, and returns where the next one starts.
-/// That catches a misplaced or unfilled piece at no measurable cost.
-pub(super) fn check(offset: u64, piece: &[u8]) -> Result<u64> {
-    let (end, sample) = (offset + piece.len() as u64, piece.len().min(16) as u64);
-    ensure!(
-        piece.starts_with(content(offset..offset + sample)) && piece.ends_with(content(end - sample..end)),
-        "wrong bytes at offset {offset}"
-    );
-    Ok(end)
 }

@@ -3,7 +3,6 @@
 use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
-use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
@@ -13,11 +12,11 @@ use object_store::{GetOptions, ObjectStore, ObjectStoreExt, WriteMultipart};
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Runtime;
 
-use super::clients::{self, REGION, check, url};
+use super::clients;
 use super::{DEFAULT_BUDGET, MIB, NAME, Row, SMALL_BUDGET, Unit};
 use crate::measure::{Contender, Score, afresh, race};
 use crate::minio::Minio;
-use crate::origin::{ACCESS_KEY, LARGE, LARGE_SIZE, Origin, SECRET_KEY, pieces};
+use crate::origin::{LARGE, LARGE_SIZE, Origin, check, pieces, url, weir};
 use crate::process::{Process, Worker, serve};
 
 const MINIO_SIZE: u64 = 512 * MIB;
@@ -69,9 +68,7 @@ pub(super) fn from_minio(scratch: &Path) -> Result<Vec<Row>> {
 fn cat(endpoint: &str, budget: Option<u64>, length: u64) -> Box<dyn Contender> {
     let endpoint = endpoint.to_owned();
     afresh(move || {
-        let mut command = Command::new(std::env::current_exe()?.with_file_name("weir"));
-        command.env_clear().envs([("AWS_ENDPOINT_URL", endpoint.as_str()), ("AWS_REGION", REGION)]);
-        command.envs([("AWS_ACCESS_KEY_ID", ACCESS_KEY), ("AWS_SECRET_ACCESS_KEY", SECRET_KEY)]);
+        let mut command = weir(&endpoint)?;
         command.args(["cat", &url(LARGE)]).args(budget.map(|bytes| format!("--cache-memory={bytes}")));
         command.args((length < LARGE_SIZE).then(|| format!("--length={length}")));
         let (mut buffer, mut offset, started) = (vec![0; 128 << 10], 0, Instant::now());

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::measure::Score;
 use crate::origin::Origin;
-use crate::report::{Table, grouped, target};
+use crate::report::{Table, file_rate, mebibytes, megabytes, target, times};
 
 pub(crate) const NAME: &str = "cache";
 
@@ -75,20 +75,19 @@ impl Row {
 
     fn cells(self) -> [String; 8] {
         let rate = |score: Score| match self.unit {
-            Unit::Bytes => format!("{} MB/s", grouped((score.rate / 1e6).round() as u64)),
-            Unit::Files => format!("{} files/s", grouped(score.rate.round() as u64)),
+            Unit::Bytes => megabytes(score.rate),
+            Unit::Files => file_rate(score.rate),
         };
-        let size = |bytes: u64| format!("{} MiB", grouped(bytes.div_ceil(MIB)));
         let (ratio, limit) = (self.ratio(), self.budget + self.budget / 4 + 64 * MIB);
         [
             self.work.clone(),
             rate(self.ours),
             format!("{}: {}", self.rival.0, rate(self.rival.1)),
-            format!("{ratio:.*}x", if ratio < 3.0 { 2 } else { 1 }),
+            times(ratio),
             self.target.map(|least| target(format!("{least}x"), ratio >= least)).unwrap_or_default(),
-            size(self.budget),
-            size(self.ours.peak_bytes),
-            target(size(limit), self.ours.peak_bytes <= limit),
+            mebibytes(self.budget),
+            mebibytes(self.ours.peak_bytes),
+            target(mebibytes(limit), self.ours.peak_bytes <= limit),
         ]
     }
 }

@@ -10,10 +10,10 @@ use tensorweir::filesystem::FileSystem;
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 
-use super::clients::{self, check, url};
+use super::clients;
 use super::{MIB, NAME, Row, Unit};
 use crate::measure::race;
-use crate::origin::{Origin, SMALL_FILES, SMALL_SIZE, small_key};
+use crate::origin::{Origin, SMALL_FILES, SMALL_SIZE, check, small_key, url};
 use crate::process::{Worker, serve};
 
 const BUDGET: u64 = 192 * MIB;

@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
 use tensorweir::filesystem::FileSystem;
 use tokio::runtime::Runtime;
 
-use super::clients::{self, check, url};
+use super::clients;
 use super::{MIB, NAME, Row, SMALL_BUDGET, Unit};
 use crate::measure::{Contender, race};
-use crate::origin::{LARGE, LARGE_SIZE, MEDIUM, MEDIUM_SIZE, Origin, pieces};
+use crate::origin::{LARGE, LARGE_SIZE, MEDIUM, MEDIUM_SIZE, Origin, check, pieces, url};
 use crate::process::{Worker, serve};
 
 const MEMORY_BUDGET: u64 = 320 * MIB;
