@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tensorweir_monitoring::Registry;
 
+use crate::shared::Servers;
 use crate::{BlockCache, Clock, Disk, Error, ErrorKind, Eviction, Result, SystemClock, SystemDisk};
 
 const MAX_BLOCK_SIZE: u64 = 1 << 30;
@@ -22,6 +23,8 @@ pub struct BlockCacheBuilder {
     pub(crate) dir: Option<PathBuf>,
     pub(crate) disk_budget: Option<u64>,
     pub(crate) disk: Arc<dyn Disk>,
+    /// Settings that are wrong are reported by `build`.
+    pub(crate) shared: Option<Result<Servers>>,
 }
 
 impl Default for BlockCacheBuilder {
@@ -36,6 +39,7 @@ impl Default for BlockCacheBuilder {
             dir: None,
             disk_budget: None,
             disk: Arc::new(SystemDisk),
+            shared: None,
         }
     }
 }
@@ -91,7 +95,13 @@ impl BlockCacheBuilder {
         Self { disk, ..self }
     }
 
-    /// Makes the cache. This needs no runtime, waits for no disk, and allocates nothing for blocks yet.
+    /// Adds a tier that machines share, between the disk and the origin.
+    #[cfg(feature = "shared")]
+    pub fn shared(self, servers: &crate::SharedCache) -> Self {
+        Self { shared: Some(servers.servers()), ..self }
+    }
+
+    /// Makes the cache. This needs no runtime, waits for no disk or server, and allocates nothing for blocks yet.
     pub fn build(self) -> Result<BlockCache> {
         if !(1..=MAX_BLOCK_SIZE).contains(&self.block_size) {
             let message = format!("the block size must be from 1 byte to 1 GiB, not {}", self.block_size);

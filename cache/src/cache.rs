@@ -11,6 +11,7 @@ use crate::explain::Cause;
 use crate::memory::Memory;
 use crate::metrics::Metrics;
 use crate::readahead::{Allowance, Streams};
+use crate::shared::SharedTier;
 use crate::timesheet::Exporter;
 use crate::{BlockCacheBuilder, CachedFile, Eviction, Fetcher, FileKey, Result, Timesheet};
 
@@ -23,6 +24,7 @@ pub(crate) struct Engine {
     pub(crate) block_size: u64,
     pub(crate) memory: Memory,
     pub(crate) disk: Option<DiskTier>,
+    pub(crate) shared: Option<Arc<SharedTier>>,
     pub(crate) allowance: Arc<Allowance>,
     pub(crate) streams: Streams,
     pub(crate) metrics: Metrics,
@@ -46,14 +48,17 @@ impl BlockCache {
     }
 
     pub(crate) fn new(settings: BlockCacheBuilder) -> Result<Self> {
+        let servers = settings.shared.clone().transpose()?;
         let registration = settings.registry.register_source(&settings.name);
         let metrics = Metrics::new(&settings.registry, registration.name())?;
         let timesheet = Timesheet::new(settings.clock.clone());
         settings.registry.component::<Exporter>()?.add(registration.name(), &timesheet);
         let disk =
             settings.dir.as_ref().map(|dir| DiskTier::new(dir, &settings, registration.name(), &metrics));
+        let shared = servers.map(|servers| SharedTier::new(&servers, &settings, registration.name()));
         Ok(Self(Arc::new(Engine {
             disk: disk.transpose()?,
+            shared: shared.transpose()?,
             block_size: settings.block_size,
             memory: Memory::new(&settings, &metrics),
             allowance: Arc::new(Allowance::new(settings.memory, settings.block_size, settings.clock)),
@@ -97,8 +102,24 @@ impl BlockCache {
         disk.may_hold(namespace, name, offset / self.0.block_size).await
     }
 
-    /// Waits until the blocks that are queued for the disk are written, or the disk gets nowhere for 10 s.
+    /// Whether there is a shared tier, in use or not.
+    pub fn has_shared_tier(&self) -> bool {
+        self.0.shared.is_some()
+    }
+
+    /// Whether a shared tier is in use. If so, it pays to learn a signature without a download: another node
+    /// may have made that, or be about to.
+    pub async fn is_sharing(&self) -> bool {
+        let Some(shared) = &self.0.shared else { return false };
+        shared.is_up().await
+    }
+
+    /// Waits until queued blocks are written. It gives up on the shared tier after 5 s, and on a disk that
+    /// gets nowhere for 10 s.
     pub async fn flush(&self) {
+        if let Some(shared) = &self.0.shared {
+            shared.flush().await;
+        }
         if let Some(disk) = &self.0.disk {
             disk.flush().await;
         }
@@ -135,6 +156,7 @@ impl BlockCache {
         snapshot.eviction = self.0.eviction.to_string();
         snapshot.memory = self.0.memory.usage();
         snapshot.disk = self.0.disk.as_ref().map(DiskTier::usage);
+        snapshot.shared = self.0.shared.as_deref().map(SharedTier::snapshot);
         snapshot.read_bytes = self.0.metrics.read_by_source();
         snapshot.uncacheable_bytes = self.0.metrics.uncacheable_bytes.value();
         snapshot.missed_bytes = self.0.metrics.missed_by_cause();

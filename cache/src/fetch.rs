@@ -1,4 +1,4 @@
-//! Fetching neighbouring blocks: from the disk where it has them, and each gap with one request.
+//! Fetching neighbouring blocks: from the disk or the shared tier where they have them, and each gap with one request.
 //!
 //! A run is a task of its own, so it ends whatever its readers do. It holds memory for one block at a
 //! time and publishes each as it arrives, so runs cannot deadlock over the budget.
@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::pin::pin;
+use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 use futures::channel::oneshot;
@@ -16,8 +17,12 @@ use crate::key::BlockKey;
 use crate::memory::{Buffer, Urgency};
 use crate::metrics::Source;
 use crate::readahead::Ticket;
+use crate::shared::{Found, Lease, Place, Progress, SharedTier, Turn};
 use crate::timesheet::Stage;
 use crate::{Activity, ByteStream, CachedFile, Error, ErrorKind, Result};
+
+/// How often a block is said to be in the shared tier and then is not, before it is downloaded.
+const MAX_LOOKS: u8 = 3;
 
 /// Neighbouring blocks that this run alone is to fetch. Dropping it frees them for another.
 pub(crate) struct Run {
@@ -33,11 +38,18 @@ struct Claim {
     stage: Stage,
     /// The block's share of the memory for read-ahead, unless a reader needs it now.
     ticket: Option<Ticket>,
+    /// Keeps other nodes from downloading the block too.
+    lease: Option<Lease>,
+    looks: u8,
 }
 
 impl Run {
     pub(crate) fn new(file: &CachedFile) -> Self {
-        let wait = if file.disk().is_some() { Activity::DiskWait } else { Activity::OriginWait };
+        let wait = match (file.disk(), file.shared()) {
+            (Some(_), _) => Activity::DiskWait,
+            (None, Some(_)) => Activity::SharedWait,
+            (None, None) => Activity::OriginWait,
+        };
         Self { file: file.clone(), claims: VecDeque::new(), wait }
     }
 
@@ -51,7 +63,7 @@ impl Run {
         let key = self.file.key.block(index);
         let stage = || Stage::new(&self.file.engine.timesheet, self.wait);
         let Some((waiters, stage)) = self.file.engine.memory.claim(&key, stage) else { return false };
-        self.claims.push_back(Claim { key, waiters, stage, ticket });
+        self.claims.push_back(Claim { key, waiters, stage, ticket, lease: None, looks: 0 });
         true
     }
 
@@ -83,6 +95,8 @@ impl Run {
         let (adopted, file) = (body.is_some(), self.file.clone());
         // Until a download begins, which then brings all the blocks that are left.
         let mut disk = file.disk().filter(|_| !adopted);
+        let mut shared = file.shared().filter(|_| !adopted);
+        let progress = file.shared().map(|_| Progress::new());
         while let Some(next) = self.claims.front() {
             let key = next.key.clone();
             let urgency = if next.ticket.is_some() { Urgency::Ahead } else { Urgency::Demand };
@@ -91,13 +105,12 @@ impl Run {
                 self.wait_for(Activity::DiskWait);
                 let unused = match tier.read(&key, buffer).await {
                     Lookup::Hit(buffer) => {
-                        self.deliver(buffer, Source::Disk);
+                        self.deliver(buffer, Source::Disk, None);
                         continue;
                     }
                     Lookup::Miss(buffer) => buffer,
                     Lookup::Damaged(buffer) => {
-                        file.engine.metrics.corrupt_blocks.increment();
-                        file.engine.memory.note_damage(&key);
+                        self.note_damage(&key);
                         Some(buffer)
                     }
                 };
@@ -107,16 +120,72 @@ impl Run {
                 let Some(unused) = unused else { continue };
                 buffer = unused;
             }
+            if let (Some(tier), Some(progress)) = (shared, &progress) {
+                if self.consult(tier, &key, buffer, progress).await {
+                    shared = None;
+                }
+                continue;
+            }
             self.wait_for(Activity::OriginWait);
             let body = body.get_or_insert_with(|| Body::new(file.fetcher.fetch(self.span())));
-            body.fill(&mut buffer).await?;
+            body.fill(&mut buffer, progress.as_ref()).await?;
             // An adopted download may go on into blocks that others have claimed.
             if self.claims.len() == 1 && !(adopted && key.span(file.engine.block_size).end < file.size()) {
                 body.finish().await?;
             }
-            self.deliver(buffer, Source::Origin);
+            let place = match file.shared() {
+                Some(tier) => {
+                    self.wait_for(Activity::SharedWait);
+                    tier.place(buffer.bytes().len()).await
+                }
+                None => None,
+            };
+            self.deliver(buffer, Source::Origin, place);
         }
         Ok(())
+    }
+
+    /// Delivers the first block from the shared tier, or waits until it is there. Otherwise this returns true,
+    /// and has cut the run down to the blocks that no other node has or is downloading.
+    async fn consult(
+        &mut self,
+        tier: &Arc<SharedTier>,
+        key: &BlockKey,
+        mut buffer: Buffer,
+        progress: &Progress,
+    ) -> bool {
+        self.wait_for(Activity::SharedWait);
+        match tier.read(key, &mut buffer).await {
+            Found::Block => {
+                self.deliver(buffer, Source::Shared, None);
+                return false;
+            }
+            Found::Damage => self.note_damage(key),
+            Found::Nothing => {}
+        }
+        // A download that other nodes wait for may need the memory.
+        drop(buffer);
+        let turn = match tier.bid(key, progress).await {
+            Some(turn) => turn,
+            None => tier.wait(key, progress).await,
+        };
+        let Some(first) = self.claims.front_mut() else { return false };
+        first.looks += 1;
+        match turn {
+            Turn::Look if first.looks < MAX_LOOKS => return false,
+            Turn::Look | Turn::Download(None) => return true,
+            Turn::Download(lease) => first.lease = lease,
+        }
+        let others: Vec<_> = self.claims.iter().skip(1).map(|claim| claim.key.clone()).collect();
+        let leases = tier.extend(&others, progress).await;
+        self.split_off(1 + leases.len() as u64).start();
+        self.claims.iter_mut().skip(1).zip(leases).for_each(|(claim, lease)| claim.lease = lease);
+        true
+    }
+
+    fn note_damage(&self, key: &BlockKey) {
+        self.file.engine.metrics.corrupt_blocks.increment();
+        self.file.engine.memory.note_damage(key);
     }
 
     async fn reserve(&mut self, key: &BlockKey, urgency: Urgency) -> Result<Option<Buffer>> {
@@ -136,11 +205,14 @@ impl Run {
     }
 
     /// Publishes the first block, and offers it to the tiers that missed it.
-    fn deliver(&mut self, buffer: Buffer, source: Source) {
-        let Some(Claim { key, waiters, stage, ticket }) = self.claims.pop_front() else { return };
+    fn deliver(&mut self, buffer: Buffer, source: Source, place: Option<Place>) {
+        let Some(Claim { key, waiters, stage, ticket, lease, .. }) = self.claims.pop_front() else { return };
         let block = self.file.engine.memory.publish(key, buffer, source, ticket);
         if let Some(disk) = self.file.disk().filter(|_| source != Source::Disk) {
             disk.offer(&block);
+        }
+        if let (Some(shared), Some(place)) = (self.file.shared(), place) {
+            shared.offer(block.clone(), place, lease);
         }
         drop(block);
         stage.set(None);
@@ -162,6 +234,7 @@ impl Run {
     /// Tells those who wait now. The failure is not remembered, so the next reader tries again.
     fn fail(&mut self, error: &Error) {
         for claim in self.claims.drain(..) {
+            drop(claim.lease);
             self.file.engine.memory.unclaim(&claim.key);
             claim.stage.set(None);
             let _ = claim.waiters.send(Err(error.clone()));
@@ -189,7 +262,7 @@ impl Body {
         Self { stream, unused: Bytes::new() }
     }
 
-    async fn fill(&mut self, buffer: &mut Buffer) -> Result<()> {
+    async fn fill(&mut self, buffer: &mut Buffer, progress: Option<&Progress>) -> Result<()> {
         loop {
             let taken = buffer.append(&self.unused);
             self.unused.advance(taken);
@@ -199,6 +272,9 @@ impl Body {
             // Dropped first, so that the connection can reuse its buffer.
             self.unused = Bytes::new();
             self.unused = self.stream.next().await.ok_or_else(wrong_length)??;
+            if let Some(progress) = progress {
+                progress.note();
+            }
         }
     }
 

@@ -13,6 +13,7 @@ use crate::disk::DiskTier;
 use crate::fetch::Run;
 use crate::memory::Block;
 use crate::reader::Cursor;
+use crate::shared::SharedTier;
 use crate::{Error, ErrorKind, FileKey, Reader, Result, readahead};
 
 /// Bytes as they arrive.
@@ -28,6 +29,12 @@ pub trait Fetcher: Send + Sync + 'static {
     /// Whether the file's key means the same bytes in every process, as it must for blocks on disk.
     fn may_persist(&self) -> bool {
         true
+    }
+
+    /// Whether the key means the same bytes on every machine, and the origin has shown that this process may
+    /// read them. Only then are blocks taken from a shared tier, or given to it.
+    fn may_share(&self) -> bool {
+        self.may_persist()
     }
 
     /// Whether a fetch downloads its own range only. If each starts at the file's first byte instead,
@@ -154,6 +161,11 @@ impl CachedFile {
     /// The disk tier, if there is one and this file may use it.
     pub(crate) fn disk(&self) -> Option<&DiskTier> {
         self.engine.disk.as_ref().filter(|_| self.fetcher.may_persist())
+    }
+
+    /// The shared tier, if there is one and this file may use it.
+    pub(crate) fn shared(&self) -> Option<&Arc<SharedTier>> {
+        self.engine.shared.as_ref().filter(|_| self.fetcher.may_share())
     }
 
     /// Whether the budget can hold a block of this file.

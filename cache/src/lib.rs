@@ -45,6 +45,8 @@ mod memory;
 mod metrics;
 mod readahead;
 mod reader;
+#[cfg_attr(not(feature = "shared"), allow(dead_code, reason = "there is no client to use it"))]
+mod shared;
 #[cfg(test)]
 mod tests;
 mod timesheet;
@@ -60,4 +62,6 @@ pub use expiring::ExpiringLru;
 pub use file::{ByteStream, CachedFile, Fetcher};
 pub use key::{FileKey, Signature};
 pub use reader::Reader;
+#[cfg(feature = "shared")]
+pub use shared::valkey::SharedCache;
 pub use timesheet::{Activity, Check, Span, Timesheet};

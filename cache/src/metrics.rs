@@ -93,21 +93,25 @@ pub(crate) struct TierGauges {
     pub(crate) capacity: IntGaugeCell,
 }
 
+impl TierGauges {
+    pub(crate) fn new(registry: &Registry, cache: &str, tier: &str) -> Result<Self> {
+        let families = registry.component::<Families>()?;
+        let labels = [cache, tier];
+        Ok(Self { used: families.used_bytes.cell(labels), capacity: families.capacity_bytes.cell(labels) })
+    }
+}
+
 impl Metrics {
     pub(crate) fn new(registry: &Registry, cache: &str) -> Result<Self> {
         let families = registry.component::<Families>()?;
-        let tier = |tier| TierGauges {
-            used: families.used_bytes.cell([cache, tier]),
-            capacity: families.capacity_bytes.cell([cache, tier]),
-        };
         Ok(Self {
             read_bytes: SOURCES.map(|source| from_zero(&families.read_bytes, [cache, source])),
             missed_bytes: CAUSES.map(|cause| from_zero(&families.missed_bytes, [cache, cause])),
             wasted_bytes: from_zero(&families.wasted_bytes, [cache]),
             uncacheable_bytes: from_zero(&families.uncacheable_bytes, [cache]),
             corrupt_blocks: from_zero(&families.corrupt_blocks, [cache]),
-            memory: tier("memory"),
-            disk: tier("disk"),
+            memory: TierGauges::new(registry, cache, "memory")?,
+            disk: TierGauges::new(registry, cache, "disk")?,
         })
     }
 

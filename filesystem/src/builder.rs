@@ -35,6 +35,8 @@ pub struct FileSystemBuilder {
     cache_dir: Option<PathBuf>,
     cache_disk: Option<u64>,
     disk: Option<Arc<dyn Disk>>,
+    #[cfg(feature = "shared")]
+    shared_cache: Option<crate::SharedCache>,
     write_memory: Option<u64>,
     block_size: Option<u64>,
     eviction: Eviction,
@@ -55,7 +57,7 @@ pub struct FileSystemBuilder {
 
 impl FileSystemBuilder {
     /// Starts from the clouds' variables, and `WEIR_CACHE_MEMORY`, `WEIR_CACHE_DIR`, `WEIR_CACHE_DISK`,
-    /// `WEIR_BLOCK_SIZE`, `WEIR_STAT_TTL` and `WEIR_EVICTION`.
+    /// `WEIR_BLOCK_SIZE`, `WEIR_STAT_TTL`, `WEIR_EVICTION` and `WEIR_SHARED_CACHE` with its `_PASSWORD` and `_CA`.
     /// TensorFlow's `GCS_READ_CACHE_*` and `GCS_STAT_CACHE_*` stand in for those that are unset.
     pub fn from_env() -> Result<Self> {
         let eviction = |text: &str| {
@@ -70,6 +72,8 @@ impl FileSystemBuilder {
             stat_ttl: setting("WEIR_STAT_TTL", parse_duration)?.or(tensorflow.stat_ttl),
             stat_entries: tensorflow.stat_entries,
             eviction: setting("WEIR_EVICTION", eviction)?.unwrap_or_default(),
+            #[cfg(feature = "shared")]
+            shared_cache: crate::environment::shared_cache()?,
             #[cfg(feature = "aws")]
             s3: crate::S3Config::from_env()?,
             #[cfg(feature = "gcp")]
@@ -103,6 +107,12 @@ impl FileSystemBuilder {
     /// What does the file operations in the [`cache_dir`](Self::cache_dir).
     pub fn disk(self, disk: Arc<dyn Disk>) -> Self {
         Self { disk: Some(disk), ..self }
+    }
+
+    /// Shares blocks with other machines through these servers. Local files stay out of them.
+    #[cfg(feature = "shared")]
+    pub fn shared_cache(self, servers: crate::SharedCache) -> Self {
+        Self { shared_cache: Some(servers), ..self }
     }
 
     /// The memory that all writes share, by default 128 MiB. What does not fit waits in temporary files.
@@ -177,7 +187,7 @@ impl FileSystemBuilder {
         self
     }
 
-    /// Checks the settings. This needs no runtime and makes no request.
+    /// Checks the settings. This needs no runtime and waits for no server.
     pub fn build(self) -> Result<FileSystem> {
         if self.patience.attempts == 0 || self.patience.idle_timeout.is_zero() {
             return Err(Error::new(ErrorKind::Invalid, "max_attempts and idle_timeout must be above zero"));
@@ -204,6 +214,10 @@ impl FileSystemBuilder {
         }
         if let Some(disk) = self.disk {
             cache = cache.disk(disk);
+        }
+        #[cfg(feature = "shared")]
+        if let Some(servers) = &self.shared_cache {
+            cache = cache.shared(servers);
         }
         let cache = cache.build()?;
         let metrics = Arc::new(Metrics::new(&registry, &cache)?);

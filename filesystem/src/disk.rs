@@ -15,8 +15,8 @@ impl FileSystem {
         Ok(file)
     }
 
-    /// Waits until the blocks that are queued for the disk are written, as a program should before it exits.
-    /// It gives up on a disk that gets nowhere for 10 s.
+    /// Waits until the blocks that are queued for the disk and the shared tier are written, as a program
+    /// should before it exits. It gives up on the shared tier after 5 s, and on a disk that gets nowhere for 10 s.
     pub async fn flush_disk(&self) {
         self.shared.cache.flush().await;
     }

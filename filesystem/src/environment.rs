@@ -17,6 +17,20 @@ pub(crate) fn setting<T>(name: &str, parse: impl Fn(&str) -> Result<T>) -> Resul
     variable(name)?.map(|text| parse(&text).map_err(|error| error.context(name))).transpose()
 }
 
+#[cfg(feature = "shared")]
+pub(crate) fn shared_cache() -> Result<Option<crate::SharedCache>> {
+    let Some(mut servers) = variable("WEIR_SHARED_CACHE")?.map(crate::SharedCache::new) else {
+        return Ok(None);
+    };
+    if let Some(password) = variable("WEIR_SHARED_CACHE_PASSWORD")? {
+        servers = servers.password(password);
+    }
+    if let Some(file) = env::var_os("WEIR_SHARED_CACHE_CA").filter(|file| !file.is_empty()) {
+        servers = servers.ca(file);
+    }
+    Ok(Some(servers))
+}
+
 /// What TensorFlow's variables ask for.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct TensorFlow {

@@ -56,6 +56,8 @@ pub use location::display_url;
 pub use metadata::{Attributes, Entry, Metadata};
 pub use object_store;
 pub use store::CachedStore;
+#[cfg(feature = "shared")]
+pub use tensorweir_cache::SharedCache;
 pub use tensorweir_cache::{
     ByteStream, Disk, DiskStat, Error, ErrorKind, Eviction, LockedFile, Result, SystemDisk,
 };

@@ -35,6 +35,9 @@ impl FileSystem {
 
     async fn open_with(&self, url: &str, offset: Option<u64>, needs_attributes: bool) -> Result<File> {
         let object = self.shared.resolve_file(url)?;
+        // Credentials that may list a file need not be allowed to read it, and a shared tier would not ask.
+        let needs_attributes =
+            needs_attributes || (self.shared.cache.has_shared_tier() && object.origin.may_share());
         // Boxed, so that the future of a warm open stays small.
         let ask = |previous| Box::pin(self.learn_version(&object, previous, offset));
         let suffice = |version: &Metadata| !needs_attributes || version.attributes.is_some();
@@ -99,6 +102,9 @@ impl FileSystem {
         let is_wasted =
             |old: Arc<Metadata>| old.strong_etag().is_none() || versions.cached_bytes(object, &old) > 0;
         let offset = offset.filter(|_| !previous.is_some_and(is_wasted))?;
+        if object.origin.may_share() && cache.is_sharing().await {
+            return None;
+        }
         let may_be_stored = object.origin.may_persist()
             && cache.may_hold(object.namespace(), object.public_key(), offset).await;
         (!may_be_stored).then_some(offset)
@@ -149,6 +155,12 @@ impl Fetcher for Pinned {
 
     fn may_persist(&self) -> bool {
         self.object.origin.may_persist()
+    }
+
+    fn may_share(&self) -> bool {
+        // These come only with the answer to a request for the object itself, never from a listing.
+        let was_read = self.version.attributes.is_some() || self.version.description.is_some();
+        was_read && self.object.origin.may_share()
     }
 
     fn can_seek(&self) -> bool {

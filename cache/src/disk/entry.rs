@@ -60,6 +60,11 @@ impl Entry {
         Self { address: Address::new(namespace, name, block_size, block.index), fields, key }
     }
 
+    /// Stands for the whole key and the format, so that versions of either never meet under one name.
+    pub(crate) fn digest(&self) -> u128 {
+        xxh3_128(&self.head(&[]))
+    }
+
     pub(crate) fn head_length(&self) -> usize {
         FIXED + self.key.len()
     }

@@ -78,6 +78,11 @@ impl Origin {
         self.backend.may_persist()
     }
 
+    /// Whether its keys mean the same bytes on other machines.
+    pub(crate) fn may_share(&self) -> bool {
+        self.backend.may_persist() && !self.backend.is_local()
+    }
+
     /// Whether it honoured the last request for a part of a file.
     pub(crate) fn can_seek(&self) -> bool {
         self.can_seek.load(Relaxed)

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::bail;
-use clap::builder::{PathBufValueParser, TypedValueParser};
+use clap::builder::{PathBufValueParser, StringValueParser, TypedValueParser};
 use tensorweir::dashboard::{Dashboard, DashboardBuilder};
-use tensorweir::filesystem::{Eviction, FileSystemBuilder, parse_duration, parse_size};
+use tensorweir::filesystem::{Eviction, FileSystemBuilder, SharedCache, parse_duration, parse_size};
 
 use crate::exit::Usage;
 use crate::report::Target;
@@ -39,6 +39,18 @@ pub(crate) struct CacheOptions {
     #[arg(long, value_name = "SIZE", value_parser = parse_size, requires = "cache_dir", help_heading = "Reading")]
     cache_disk: Option<u64>,
 
+    /// Share blocks with other machines through Valkey or Redis: redis://[user:password@]host:port[/db], or
+    /// rediss:// for TLS. Separate a cluster's hosts with commas. WEIR_SHARED_CACHE_PASSWORD keeps the
+    /// password out of the arguments
+    // Checked when the cache is built, since clap's errors repeat the value.
+    #[arg(long, value_name = "URL", help_heading = "Reading")]
+    #[arg(value_parser = StringValueParser::new().map(SharedCache::new))]
+    shared_cache: Option<SharedCache>,
+
+    /// Trust the certificates in this PEM file for --shared-cache, in place of the system's
+    #[arg(long, value_name = "FILE", requires = "shared_cache", help_heading = "Reading")]
+    shared_cache_ca: Option<PathBuf>,
+
     /// The unit of caching [default: 1MiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Reading")]
     block_size: Option<u64>,
@@ -68,6 +80,15 @@ impl CacheOptions {
         }
         if let Some(bytes) = self.cache_disk {
             builder = builder.cache_disk(bytes);
+        }
+        if let Some(mut servers) = self.shared_cache.clone() {
+            if let Some(password) = secret("WEIR_SHARED_CACHE_PASSWORD") {
+                servers = servers.password(password);
+            }
+            if let Some(file) = &self.shared_cache_ca {
+                servers = servers.ca(file);
+            }
+            builder = builder.shared_cache(servers);
         }
         if let Some(bytes) = self.block_size {
             builder = builder.block_size(bytes);

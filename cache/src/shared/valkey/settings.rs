@@ -1,0 +1,163 @@
+//! Where the servers are, and how to be let in.
+
+use std::fmt;
+use std::net::Ipv6Addr;
+use std::path::PathBuf;
+
+use percent_encoding::percent_decode_str;
+
+use crate::{Error, ErrorKind, Result};
+
+const DEFAULT_PORT: u16 = 6379;
+
+/// The Valkey or Redis servers that machines share as a tier. It is checked when the cache is built, and
+/// never shows its password.
+#[derive(Clone)]
+#[must_use]
+pub struct SharedCache {
+    url: String,
+    password: Option<String>,
+    ca: Option<PathBuf>,
+}
+
+impl SharedCache {
+    /// The servers at `redis://[user:password@]host[:port][,host[:port]...][/db]`, or `rediss://` for TLS.
+    /// `valkey://` and `valkeys://` mean the same. Whether they are a cluster is found out.
+    pub fn new(url: impl Into<String>) -> Self {
+        Self { url: url.into(), password: None, ca: None }
+    }
+
+    /// The password, unless the URL has one.
+    pub fn password(self, password: impl Into<String>) -> Self {
+        Self { password: Some(password.into()), ..self }
+    }
+
+    /// Trusts the certificates in this PEM file, in place of the system's.
+    pub fn ca(self, file: impl Into<PathBuf>) -> Self {
+        Self { ca: Some(file.into()), ..self }
+    }
+
+    pub(super) fn resolve(&self) -> Result<Target> {
+        let mut target = Target::parse(&self.url).map_err(|flaw| {
+            // No part of the URL is repeated: in one that is malformed, any may be the password.
+            invalid(format!("the shared cache's URL {flaw}; expected redis://[user:password@]host:port[/db]"))
+        })?;
+        target.password = target.password.or_else(|| self.password.clone()).filter(|text| !text.is_empty());
+        if target.user.is_some() && target.password.is_none() {
+            return Err(invalid("the shared cache's URL names a user, but there is no password".into()));
+        }
+        if let Some(file) = &self.ca {
+            let unusable = |why: &dyn fmt::Display| invalid(format!("the shared cache's CA {file:?}: {why}"));
+            if !target.is_tls {
+                return Err(unusable(&"it needs a URL that begins with rediss://"));
+            }
+            let pem = std::fs::read_to_string(file).map_err(|error| unusable(&error))?;
+            if !pem.contains("-----BEGIN CERTIFICATE-----") {
+                return Err(unusable(&"it holds no certificate in PEM format"));
+            }
+            target.ca = Some(pem.into());
+        }
+        Ok(target)
+    }
+}
+
+impl fmt::Debug for SharedCache {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let address = Target::parse(&self.url).ok().map(|target| target.address);
+        f.debug_struct("SharedCache").field("address", &address).field("ca", &self.ca).finish_non_exhaustive()
+    }
+}
+
+pub(super) type Host = (String, u16);
+
+/// Settings that have been checked.
+pub(super) struct Target {
+    /// The URL without user and password.
+    pub(super) address: String,
+    pub(super) hosts: Vec<Host>,
+    pub(super) is_tls: bool,
+    pub(super) db: u16,
+    pub(super) user: Option<String>,
+    pub(super) password: Option<String>,
+    pub(super) ca: Option<Vec<u8>>,
+}
+
+impl Target {
+    /// By hand, since several hosts make no URL that a parser of those would take.
+    fn parse(url: &str) -> Result<Self, &'static str> {
+        let (scheme, rest) = url.split_once("://").ok_or("has no scheme")?;
+        let is_tls = match scheme.to_ascii_lowercase().as_str() {
+            "redis" | "valkey" => false,
+            "rediss" | "valkeys" => true,
+            _ => return Err("has an unknown scheme"),
+        };
+        let (credentials, place) = rest.rsplit_once('@').unwrap_or(("", rest));
+        let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
+        let decode = |text| match percent_decode_str(text).decode_utf8() {
+            Ok(text) => Ok(Some(text.into_owned()).filter(|text| !text.is_empty())),
+            Err(_) => Err("has a user or password that is not UTF-8"),
+        };
+        let (hosts, db) = place.split_once('/').unwrap_or((place, ""));
+        Ok(Self {
+            address: format!("{scheme}://{place}"),
+            hosts: hosts.split(',').map(parse_host).collect::<Option<_>>().ok_or("has a bad host or port")?,
+            is_tls,
+            db: if db.is_empty() { 0 } else { db.parse().map_err(|_| "has a database that is no number")? },
+            user: decode(user)?,
+            password: decode(password)?,
+            ca: None,
+        })
+    }
+}
+
+fn parse_host(text: &str) -> Option<Host> {
+    let (host, port) = match text.rsplit_once(':') {
+        Some((host, port)) if !text.ends_with(']') => (host, port.parse().ok().filter(|&port| port > 0)?),
+        _ => (text, DEFAULT_PORT),
+    };
+    if let Some(address) = host.strip_prefix('[') {
+        return Some((address.strip_suffix(']')?.parse::<Ipv6Addr>().ok()?.to_string(), port));
+    }
+    let is_name = !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
+    is_name.then(|| (host.into(), port))
+}
+
+fn invalid(message: String) -> Error {
+    Error::new(ErrorKind::Invalid, message)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_gives_hosts_credentials_and_a_database() {
+        let settings = SharedCache::new("valkeys://me:p%40s/s@,@a.test,[::1]:7000/3").password("other");
+        let target = settings.resolve().unwrap();
+        assert_eq!(target.hosts, [("a.test".into(), 6379), ("::1".into(), 7000)]);
+        assert_eq!((target.user.as_deref(), target.password.as_deref()), (Some("me"), Some("p@s/s@,")));
+        assert_eq!((target.is_tls, target.db, &*target.address), (true, 3, "valkeys://a.test,[::1]:7000/3"));
+    }
+
+    #[test]
+    fn neither_errors_nor_debug_show_a_password() {
+        for url in [
+            "sesame",
+            "http://:sesame@host",
+            "redis://:sesame",
+            "redis://me:sesame",
+            "redis://sesame@host",
+            "redis://:sesame@host:99999",
+            "redis://:sesame@host,",
+            "redis://host?password=sesame",
+            "redis://host/0?password=sesame",
+        ] {
+            let settings = SharedCache::new(url);
+            let shown = format!("{} {settings:?}", settings.resolve().err().unwrap());
+            assert!(!shown.contains("sesame"), "{shown}");
+        }
+        assert!(
+            !format!("{:?}", SharedCache::new("redis://:sesame@a").password("sesame")).contains("sesame")
+        );
+    }
+}
