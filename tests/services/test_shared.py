@@ -328,12 +328,19 @@ def put_another_block(server, key, other):
     server.call("COPY", other, key, "REPLACE")
 
 
+def raise_the_format(server, key, _):
+    assert server.call("GETRANGE", key, 0, 7) == b"WEIR\1\0\0\0"
+    server.call("SETRANGE", key, 4, b"\2")
+
+
 def put_a_list(server, key, _):
     server.call("DEL", key)
     server.call("RPUSH", key, "item")
 
 
-@pytest.mark.parametrize("damage", [flip_a_byte, truncate, empty, put_another_block, put_a_list])
+@pytest.mark.parametrize(
+    "damage", [flip_a_byte, truncate, empty, put_another_block, raise_the_format, put_a_list]
+)
 def test_a_damaged_entry_is_downloaded_again_and_mended(start, valkey, put, damage):
     files = put(2, 4 * BLOCK)
     fill(start(valkey.url), [valkey], files)

@@ -191,7 +191,10 @@ function describeShared({ name: cache, read_bytes: read }, tier, history) {
     ["Read from it", bytes(read.shared) + share],
     ["Written to it", bytes(latest(history, SHARED_WRITES, { cache }))],
     ["Waits for another node's download", count(latest(history, LEASE_WAITS, { cache }))],
-    ["Requests that it refused", count(requests("refused"))],
+    [
+      "Writes that it refused",
+      count(latest(history, SHARED_REQUESTS, { cache, operation: "put", outcome: "refused" })),
+    ],
     ["Requests that failed or timed out", count(requests("error") + requests("timeout"))],
   ]);
   return tier.error ? [html("p", "error", given(tier.error)), figures] : [figures];
