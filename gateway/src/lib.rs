@@ -1,4 +1,5 @@
-//! The cache for programs that are not changed: an S3 endpoint in front of any URL.
+//! The cache for programs that are not changed: an S3 endpoint in front of any URL and, on Linux with
+//! the `fuse` feature, a `Mount` that shows one as a folder.
 //!
 //! ```
 //! use tensorweir_filesystem::FileSystem;
@@ -17,6 +18,10 @@
 //!
 //! This crate only translates. Versions, caching and retries belong to `tensorweir-filesystem`.
 
+#[cfg(all(feature = "fuse", target_os = "linux"))]
+mod mount;
 mod s3;
 
+#[cfg(all(feature = "fuse", target_os = "linux"))]
+pub use mount::{Mount, MountBuilder};
 pub use s3::{S3Endpoint, S3EndpointBuilder};

@@ -9,6 +9,7 @@ mod inspect;
 mod ls;
 mod metrics;
 mod model;
+mod mount;
 mod options;
 mod records;
 mod report;
@@ -52,6 +53,7 @@ Every flag is also an environment variable: --cache-memory is WEIR_CACHE_MEMORY.
 enum Command {
     Demo(demo::Args),
     Serve(serve::Args),
+    Mount(mount::Args),
     Status(status::Args),
     #[command(after_help = "Examples:
   weir scan 's3://data/fashion/train-*'
@@ -93,6 +95,7 @@ fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Demo(args) => demo::run(args),
         Command::Serve(args) => serve::run(args),
+        Command::Mount(args) => mount::run(args),
         Command::Status(args) => status::run(args),
         Command::Scan(args) => scan::run(args),
         Command::Records(args) => records::run(args),

@@ -1,0 +1,191 @@
+//! The FUSE protocol: taking the kernel's requests, and replying without ever waiting.
+//!
+//! The mount is read-only, so the kernel itself refuses every write.
+
+use std::ffi::OsStr;
+use std::io::{self, IoSlice};
+use std::sync::Arc;
+use std::task::{Context, Waker};
+use std::time::Duration;
+
+use fuser::{
+    FileHandle, Filesystem, FopenFlags, Generation, INodeNo, InitFlags, KernelConfig, LockOwner, OpenFlags,
+    ReplyAttr, ReplyData, ReplyDirectory, ReplyDirectoryPlus, ReplyEmpty, ReplyEntry, ReplyOpen, ReplyStatfs,
+    Request,
+};
+use tokio::runtime::Handle;
+use tokio::sync::Mutex;
+
+use super::listing::Listing;
+use super::metrics::Operation;
+use super::source::LONGEST_NAME;
+use super::tree::{BLOCK, FOREVER, Row, Tree};
+
+/// The most that the kernel asks for at once, unless an administrator allows more.
+pub(super) const LONGEST_READ: u32 = 1 << 20;
+/// How many reads the kernel may have under way. With few, those that wait for an origin hold up the rest.
+const BACKGROUND_READS: u16 = 1024;
+/// Numbers are never used again for something else while the kernel holds them.
+const GENERATION: Generation = Generation(0);
+
+pub(super) struct Driver {
+    tree: Arc<Tree>,
+    runtime: Handle,
+}
+
+impl Driver {
+    pub(super) fn new(tree: Arc<Tree>, runtime: Handle) -> Self {
+        Self { tree, runtime }
+    }
+
+    /// Runs `work` here if it needs no waiting, as with a hit in memory, and otherwise hands it to the runtime.
+    fn answer<F: Future<Output = ()> + Send + 'static>(&self, work: impl FnOnce(Arc<Tree>) -> F) {
+        let _inside = self.runtime.enter();
+        let mut work = Box::pin(work(Arc::clone(&self.tree)));
+        if work.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
+            self.runtime.spawn(work);
+        }
+    }
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        self.tree.inodes.close();
+    }
+}
+
+impl Filesystem for Driver {
+    fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
+        // Each only saves time or adds a rare use, so a kernel may refuse any.
+        for wish in [
+            InitFlags::FUSE_DO_READDIRPLUS,
+            // Then a program that only wants names makes no inodes.
+            InitFlags::FUSE_READDIRPLUS_AUTO,
+            InitFlags::FUSE_PARALLEL_DIROPS,
+            InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP,
+        ] {
+            _ = config.add_capabilities(wish);
+        }
+        // This limits reads too.
+        _ = config.set_max_write(LONGEST_READ);
+        _ = config.set_max_background(BACKGROUND_READS);
+        Ok(())
+    }
+
+    fn lookup(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
+        let name = name.to_owned();
+        self.answer(|tree| async move {
+            match tree.metrics.record(Operation::Lookup, tree.look_up(parent, &name).await) {
+                Ok((attributes, ttl)) => reply.entry_with_ttls(&FOREVER, &ttl, &attributes, GENERATION),
+                Err(errno) => reply.error(errno),
+            }
+        });
+    }
+
+    fn forget(&self, _: &Request, number: INodeNo, times: u64) {
+        self.tree.inodes.forget(number, times);
+    }
+
+    fn getattr(&self, _: &Request, number: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
+        // A stat of the root is how scripts find out that a mount is dead.
+        let ttl = if number == INodeNo::ROOT { Duration::ZERO } else { FOREVER };
+        match self.tree.stat(number) {
+            Ok(attributes) => reply.attr(&ttl, &attributes),
+            Err(errno) => reply.error(errno),
+        }
+    }
+
+    fn open(&self, _: &Request, number: INodeNo, _: OpenFlags, _: bool, reply: ReplyOpen) {
+        self.answer(|tree| async move {
+            match tree.metrics.record(Operation::Open, tree.open(number).await) {
+                Ok((handle, flags)) => reply.opened(handle, flags),
+                Err(errno) => reply.error(errno),
+            }
+        });
+    }
+
+    fn read(
+        &self,
+        _: &Request,
+        _: INodeNo,
+        handle: FileHandle,
+        offset: u64,
+        size: u32,
+        _: OpenFlags,
+        _: Option<LockOwner>,
+        reply: ReplyData,
+    ) {
+        self.answer(|tree| async move {
+            match tree.metrics.record(Operation::Read, tree.read(handle, offset, size).await) {
+                Ok(pieces) => {
+                    reply.data_vectored(&pieces.iter().map(|piece| IoSlice::new(piece)).collect::<Vec<_>>())
+                }
+                Err(errno) => reply.error(errno),
+            }
+        });
+    }
+
+    fn release(
+        &self,
+        _: &Request,
+        _: INodeNo,
+        handle: FileHandle,
+        _: OpenFlags,
+        _: Option<LockOwner>,
+        _: bool,
+        reply: ReplyEmpty,
+    ) {
+        let _inside = self.runtime.enter();
+        self.tree.files.remove(handle);
+        reply.ok();
+    }
+
+    fn opendir(&self, _: &Request, _: INodeNo, _: OpenFlags, reply: ReplyOpen) {
+        reply.opened(self.tree.folders.insert(Mutex::new(Listing::new())), FopenFlags::empty());
+    }
+
+    fn readdir(
+        &self,
+        _: &Request,
+        number: INodeNo,
+        handle: FileHandle,
+        offset: u64,
+        mut reply: ReplyDirectory,
+    ) {
+        self.answer(|tree| async move {
+            let add = |row: Row<'_>| reply.add(row.attributes.ino, row.next, row.attributes.kind, row.name);
+            match tree.metrics.record(Operation::List, tree.list(number, handle, offset, false, add).await) {
+                Ok(()) => reply.ok(),
+                Err(errno) => reply.error(errno),
+            }
+        });
+    }
+
+    fn readdirplus(
+        &self,
+        _: &Request,
+        number: INodeNo,
+        handle: FileHandle,
+        offset: u64,
+        mut reply: ReplyDirectoryPlus,
+    ) {
+        self.answer(|tree| async move {
+            let add = |Row { name, next, attributes, ttl }: Row<'_>| {
+                reply.add_with_ttls(attributes.ino, next, name, &FOREVER, &ttl, &attributes, GENERATION)
+            };
+            match tree.metrics.record(Operation::List, tree.list(number, handle, offset, true, add).await) {
+                Ok(()) => reply.ok(),
+                Err(errno) => reply.error(errno),
+            }
+        });
+    }
+
+    fn releasedir(&self, _: &Request, _: INodeNo, handle: FileHandle, _: OpenFlags, reply: ReplyEmpty) {
+        self.tree.folders.remove(handle);
+        reply.ok();
+    }
+
+    fn statfs(&self, _: &Request, _: INodeNo, reply: ReplyStatfs) {
+        reply.statfs(0, 0, 0, 0, 0, BLOCK, LONGEST_NAME as u32, BLOCK);
+    }
+}

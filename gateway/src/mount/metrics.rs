@@ -1,0 +1,61 @@
+//! What the kernel asks of a mount, and what it holds.
+
+use fuser::Errno;
+use tensorweir_monitoring::{Component, Counter, IntGauge, IntGaugeCell, Registry, Result};
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Operation {
+    Lookup,
+    Open,
+    Read,
+    List,
+}
+
+#[derive(Debug)]
+pub(super) struct Metrics {
+    operations: Counter<2>,
+    inodes: IntGauge<1>,
+}
+
+impl Component for Metrics {
+    fn register(registry: &Registry) -> Result<Self> {
+        Ok(Self {
+            operations: Counter::new(
+                registry,
+                "weir_mount_operations_total",
+                "Requests of the kernel that a mount has answered.",
+                ["operation", "outcome"],
+            )?,
+            inodes: IntGauge::new(
+                registry,
+                "weir_mount_inodes",
+                "Files and folders of a mount that the kernel remembers.",
+                ["folder"],
+            )?,
+        })
+    }
+}
+
+impl Metrics {
+    pub(super) fn inodes(&self, folder: &str) -> IntGaugeCell {
+        self.inodes.cell([folder])
+    }
+
+    pub(super) fn record<T>(&self, operation: Operation, outcome: Result<T, Errno>) -> Result<T, Errno> {
+        let operation = match operation {
+            Operation::Lookup => "lookup",
+            Operation::Open => "open",
+            Operation::Read => "read",
+            Operation::List => "list",
+        };
+        let label = match outcome.as_ref().map_err(|errno| errno.code()) {
+            Ok(_) => "ok",
+            Err(libc::ENOENT) => "not_found",
+            Err(libc::ESTALE) => "stale",
+            Err(libc::EACCES) => "denied",
+            Err(_) => "error",
+        };
+        self.operations.increment_by([operation, label], 1);
+        outcome
+    }
+}

@@ -1,0 +1,213 @@
+//! What each request of the kernel means in terms of the cached filesystem.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+use bytes::Bytes;
+use fuser::{Errno, FileAttr, FileHandle, FileType, FopenFlags, INodeNo};
+use tensorweir_filesystem::{Error, ErrorKind, Result};
+use tokio::sync::Mutex;
+
+use super::handles::{Handles, OpenFile};
+use super::inodes::{Inodes, Node, Version};
+use super::listing::Listing;
+use super::metrics::Metrics;
+use super::source::{LONGEST_NAME, Source, is_name};
+
+/// As good as forever, and safe for the kernel to add to its clock.
+pub(super) const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
+/// The size of read that programs are advised to make.
+pub(super) const BLOCK: u32 = 128 << 10;
+/// The kernel rounds a timeout up to its clock's tick, which is at most this long.
+const TICK: Duration = Duration::from_millis(10);
+/// How many entries stand before a folder's own: `.` and `..`.
+const DOTS: u64 = 2;
+
+pub(super) struct Tree {
+    source: Source,
+    pub(super) inodes: Inodes,
+    pub(super) files: Handles<OpenFile>,
+    pub(super) folders: Handles<Mutex<Listing>>,
+    pub(super) metrics: Arc<Metrics>,
+    stat_ttl: Duration,
+    /// The user and the group.
+    owner: (u32, u32),
+    mounted: SystemTime,
+}
+
+/// An entry of a folder on its way to the kernel.
+pub(super) struct Row<'a> {
+    pub(super) name: &'a str,
+    /// The offset of the entry after it.
+    pub(super) next: u64,
+    pub(super) attributes: FileAttr,
+    /// How long the name may be taken for this inode.
+    pub(super) ttl: Duration,
+}
+
+impl Tree {
+    pub(super) fn new(source: Source, folder: &Path, max_inodes: usize) -> Result<Self> {
+        let metrics = source.fs.registry().component::<Metrics>();
+        let metrics = metrics.map_err(|error| Error::new(ErrorKind::Invalid, error.to_string()))?;
+        let stat_ttl =
+            source.fs.snapshot().stat_ttl_seconds.and_then(|ttl| Duration::try_from_secs_f64(ttl).ok());
+        Ok(Self {
+            inodes: Inodes::new(max_inodes, metrics.inodes(&folder.to_string_lossy())),
+            files: Handles::new(),
+            folders: Handles::new(),
+            stat_ttl: stat_ttl.map_or(FOREVER, |ttl| ttl.min(FOREVER)),
+            // SAFETY: these calls take no arguments and cannot fail.
+            owner: unsafe { (libc::geteuid(), libc::getegid()) },
+            mounted: SystemTime::now(),
+            source,
+            metrics,
+        })
+    }
+
+    pub(super) fn stat(&self, number: INodeNo) -> Result<FileAttr, Errno> {
+        Ok(self.attributes(number, &*self.node(number)?))
+    }
+
+    /// What `name` is now, and how long the kernel may go on thinking so.
+    pub(super) async fn look_up(&self, parent: INodeNo, name: &OsStr) -> Result<(FileAttr, Duration), Errno> {
+        if name.len() > LONGEST_NAME {
+            return Err(Errno::ENAMETOOLONG);
+        }
+        let name = name.to_str().filter(|name| is_name(name)).ok_or(Errno::ENOENT)?;
+        let (folder, asked) = (self.node(parent)?, Instant::now());
+        let found = self.source.fs.stat(&self.source.url(&[&*folder.path, name].concat())).await;
+        // A name that the origin cannot express is one that it does not have.
+        let found =
+            found.map_err(|e| if e.kind() == ErrorKind::Invalid { Errno::ENOENT } else { errno(&e) })?;
+        // A file's version may come from the stat cache with its time nearly up, and a timeout would add to that.
+        let ttl =
+            if found.is_dir || self.stat_ttl == FOREVER { self.time_left(asked) } else { Duration::ZERO };
+        let version = (!found.is_dir).then(|| Version::of(&found));
+        let (number, node) = self.inodes.remember(folder.child(parent, name, version));
+        Ok((self.attributes(number, &node), ttl))
+    }
+
+    /// `ESTALE` for an inode whose version is gone makes the kernel look the name up again and open what it finds.
+    pub(super) async fn open(&self, number: INodeNo) -> Result<(FileHandle, FopenFlags), Errno> {
+        let node = self.node(number)?;
+        let version = node.version.as_ref().ok_or(Errno::EISDIR)?;
+        let file =
+            self.source.fs.open(&self.source.url(&node.path)).await.map_err(|error| stale_if_gone(&error))?;
+        if Version::of(file.metadata()).identity() != version.identity() {
+            return Err(Errno::ESTALE);
+        }
+        let caching =
+            if version.etag.is_some() { FopenFlags::FOPEN_KEEP_CACHE } else { FopenFlags::FOPEN_DIRECT_IO };
+        Ok((self.files.insert(OpenFile::new(file)), caching | FopenFlags::FOPEN_NOFLUSH))
+    }
+
+    pub(super) async fn read(&self, handle: FileHandle, offset: u64, size: u32) -> Result<Vec<Bytes>, Errno> {
+        let range = offset..offset.saturating_add(size.into());
+        self.files.get(handle)?.read(range).await.map_err(|error| stale_if_gone(&error))
+    }
+
+    /// Offers entries from `offset` on until `is_full` refuses one. With `links`, the kernel keeps their inodes.
+    pub(super) async fn list(
+        &self,
+        number: INodeNo,
+        handle: FileHandle,
+        offset: u64,
+        links: bool,
+        mut is_full: impl FnMut(Row<'_>) -> bool,
+    ) -> Result<(), Errno> {
+        let (folder, listing) = (self.node(number)?, self.folders.get(handle)?);
+        let mut listing = listing.lock().await;
+        if offset == 0 {
+            *listing = Listing::new();
+        }
+        let first = offset.max(DOTS);
+        let (entries, asked) =
+            listing.at(&self.source, &folder.path, first - DOTS).await.map_err(|error| errno(&error))?;
+
+        let ttl = self.time_left(asked);
+        for (next, name, number) in [(1, ".", number), (2, "..", folder.parent)] {
+            if offset < next && is_full(Row { name, next, attributes: self.attributes(number, &folder), ttl })
+            {
+                return Ok(());
+            }
+        }
+        // Trimming needs the folder's lock, which is free only between two requests.
+        let most = if links && self.inodes.is_crowded() { 1 } else { entries.len() };
+        for (entry, position) in entries.iter().take(most).zip(first..) {
+            let node = folder.child(number, &entry.name, entry.version.clone());
+            let attributes = if links {
+                let (number, node) = self.inodes.remember(node);
+                self.attributes(number, &node)
+            } else {
+                self.attributes(self.inodes.number(&node), &node)
+            };
+            if is_full(Row { name: &entry.name, next: position + 1, attributes, ttl }) {
+                if links {
+                    self.inodes.forget(attributes.ino, 1);
+                }
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn node(&self, number: INodeNo) -> Result<Arc<Node>, Errno> {
+        self.inodes.get(number).ok_or(Errno::ESTALE)
+    }
+
+    /// How much longer an answer to a request that was sent at `asked` may be trusted.
+    fn time_left(&self, asked: Instant) -> Duration {
+        self.stat_ttl.saturating_sub(asked.elapsed() + TICK)
+    }
+
+    fn attributes(&self, ino: INodeNo, node: &Node) -> FileAttr {
+        let version = node.version.as_ref();
+        let size = version.map_or(0, |version| version.size);
+        let time = version
+            .and_then(|version| UNIX_EPOCH.checked_add(Duration::from_secs(version.modified?)))
+            .unwrap_or(self.mounted);
+        let (kind, perm) =
+            if version.is_some() { (FileType::RegularFile, 0o644) } else { (FileType::Directory, 0o755) };
+        FileAttr {
+            ino,
+            size,
+            blocks: size.div_ceil(512),
+            atime: time,
+            mtime: time,
+            ctime: time,
+            crtime: time,
+            kind,
+            perm,
+            // For a folder, 1 tells `find` that the number of subfolders is not known.
+            nlink: 1,
+            uid: self.owner.0,
+            gid: self.owner.1,
+            rdev: 0,
+            blksize: BLOCK,
+            flags: 0,
+        }
+    }
+}
+
+/// For a file that was there, and may since have been deleted or become a folder.
+fn stale_if_gone(error: &Error) -> Errno {
+    match error.kind() {
+        ErrorKind::NotFound | ErrorKind::FailedPrecondition => Errno::ESTALE,
+        _ => errno(error),
+    }
+}
+
+/// A number says little, so the causes that are not a matter of course are logged.
+fn errno(error: &Error) -> Errno {
+    let errno = match error.kind() {
+        ErrorKind::NotFound => return Errno::ENOENT,
+        ErrorKind::Changed => return Errno::ESTALE,
+        ErrorKind::Denied => Errno::EACCES,
+        ErrorKind::Unsupported => Errno::ENOTSUP,
+        _ => Errno::EIO,
+    };
+    tracing::warn!("{error}");
+    errno
+}
