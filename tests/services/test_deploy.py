@@ -1,12 +1,22 @@
-"""The files in deploy/, against promtool and a Prometheus that scrapes a running `weir`."""
+"""The files in deploy/, against promtool, a Prometheus that scrapes `weir`, and `weir` itself."""
 
 import json
 import re
+import shlex
 import subprocess
+from contextlib import contextmanager
+from urllib.error import HTTPError
+from urllib.request import Request
 
-from processes import eventually, fetch, find, free_address
-from product import ROOT
-from servers import run_prometheus
+import boto3
+import pytest
+import yaml
+from botocore.config import Config
+
+from processes import PATIENCE_SECONDS, eventually, fetch, find, free_address, serve
+from product import BINARY, ROOT
+from servers import REGION, run_prometheus
+from valkey_servers import run_valkey
 
 DEPLOY = ROOT / "deploy"
 
@@ -43,9 +53,10 @@ def test_every_query_runs_and_names_only_what_we_export(weir, bucket, tmp_path):
     panels = [target["expr"] for panel in board["panels"] for target in panel["targets"]]
     panels = [query.replace("$instance", ".*").replace("$__rate_interval", "1m") for query in panels]
     endpoint = free_address()
-    serve = ["serve", f"data={bucket.url()}", "--s3-listen", endpoint, "--cache-dir", tmp_path / "cache"]
+    command = ["serve", f"data={bucket.url()}", "--s3-listen", endpoint, "--cache-dir", tmp_path / "cache"]
     with (
-        weir.start(*serve) as running,
+        run_valkey(tmp_path) as valkey,
+        weir.start(*command, "--shared-cache", valkey.url) as running,
         run_prometheus(tmp_path, running.address, rules=DEPLOY / "rules.yml") as prometheus,
     ):
         running.wait_for("S3 endpoint")
@@ -61,7 +72,7 @@ def test_every_query_runs_and_names_only_what_we_export(weir, bucket, tmp_path):
 
         rules = [rule for group in prometheus.api("rules")["groups"] for rule in group["rules"]]
         assert {rule["health"] for rule in rules} == {"ok"}
-        assert prometheus.api("alerts")["alerts"] == []
+        eventually(lambda: prometheus.api("alerts")["alerts"] == [], "no alert")
         known = documented() | {rule["name"]: {"instance"} for rule in rules if rule["type"] == "recording"}
         for query in panels + [rule["query"] for rule in rules]:
             metrics = metrics_in(query)
@@ -76,3 +87,143 @@ def test_every_query_runs_and_names_only_what_we_export(weir, bucket, tmp_path):
                 eventually(lambda query=query: prometheus.query(query), query)
         chooser = re.fullmatch(r"label_values\((\w+), (\w+)\)", board["templating"]["list"][1]["query"])
         assert prometheus.api(f"label/{chooser[2]}/values", **{"match[]": chooser[1]}) == [running.address]
+
+
+# The examples run as they are written, but for their addresses, folders and bucket.
+DATA = bytes(range(256)) * 12_000
+SECRETS = {
+    "weir": {"token": "a-token", "access-key": "an-access-key", "secret-key": "a-secret-key"},
+    "weir-fleet": {"password": "a-password"},
+}
+
+
+@contextmanager
+def example(weir, args, env, places):
+    """Runs `weir` on loopback until SIGTERM, which must end it well. Yields the address of each port."""
+    ports = {int(port): free_address() for port in re.findall(r"listen=[\d.]+:(\d+)", " ".join(args))}
+    for old, new in places.items():
+        assert any(old in arg for arg in args), old
+        args = [re.sub(f"(^|=){re.escape(old)}", rf"\g<1>{new}", arg) for arg in args]
+    args = [re.sub(r"(?<=listen=)[\d.]+:(\d+)", lambda match: ports[int(match[1])], arg) for arg in args]
+    dashboard = next(arg for arg in args if arg.startswith("--listen=")).removeprefix("--listen=")
+    # A misspelt variable would be ignored.
+    known = weir.output(args[0], "--help").decode() + (ROOT / "docs/cli.md").read_text()
+    assert {name for name in env if name.startswith("WEIR_")} <= set(re.findall(r"WEIR_\w+", known))
+    ready, log = f"http://{dashboard}/healthz", weir.folder / "example.log"
+    with serve([BINARY, *args], ready_url=ready, log=log, env=weir.env | env) as process:
+        try:
+            yield ports
+        finally:
+            process.terminate()
+            assert process.wait(PATIENCE_SECONDS) == 0, log.read_text()
+
+
+def read_through(endpoint, bucket, access_key="unused", secret_key="unused"):
+    keys = {"aws_access_key_id": access_key, "aws_secret_access_key": secret_key, "region_name": REGION}
+    client = boto3.client("s3", endpoint_url=f"http://{endpoint}", config=Config(proxies={}), **keys)
+    return client.get_object(Bucket=bucket.name, Key="a")["Body"].read()
+
+
+def unit(name):
+    """The arguments and variables that systemd would give to `weir`."""
+    settings = re.compile(r"^(\w+)=(.*)$", re.MULTILINE)
+    env = dict(settings.findall((DEPLOY / "systemd/weir.env").read_text()))
+    line = dict(settings.findall((DEPLOY / "systemd" / name).read_text()))["ExecStart"]
+    _, *args = shlex.split(re.sub(r"\$\{(\w+)\}", lambda match: env[match[1]], line))
+    return args, env
+
+
+def test_the_endpoints_unit_serves_the_bucket(weir, bucket, tmp_path):
+    bucket.put("a", DATA)
+    places = {"s3://datasets": bucket.url(), "%C": tmp_path}
+    with example(weir, *unit("weir-serve.service"), places) as ports:
+        assert read_through(ports[7421], bucket) == DATA
+    assert list((tmp_path / "weir-serve").rglob("*.block"))
+
+
+def test_the_mounts_unit_shows_the_bucket(weir, bucket, tmp_path):
+    bucket.put("a", DATA)
+    (folder := tmp_path / "datasets").mkdir()
+    args, env = unit("weir-mount.service")
+    places = {"s3://datasets": bucket.url(), "%C": tmp_path, "/mnt/datasets": folder}
+    with example(weir, args, env | {"PATH": "/usr/bin:/bin"}, places):
+        assert (folder / "a").read_bytes() == DATA
+    assert not folder.is_mount()
+
+
+def manifests(name):
+    return {found["kind"]: found for found in yaml.safe_load_all((DEPLOY / "kubernetes" / name).read_text())}
+
+
+def variables(container, sources):
+    """What Kubernetes would set, given the keys of each secret and config map."""
+    env = {}
+    for variable in container["env"]:
+        (reference,) = variable["valueFrom"].values()
+        if reference["name"] in sources or not reference.get("optional"):
+            env[variable["name"]] = sources[reference["name"]][reference["key"]]
+    return env
+
+
+@contextmanager
+def pod(weir, name, bucket, cache, sources):
+    """Runs the `weir` container of a manifest, and answers its probes."""
+    spec = next(iter(manifests(name).values()))["spec"]["template"]["spec"]
+    (container,) = (it for it in spec.get("initContainers", []) + spec["containers"] if it["name"] == "weir")
+    (volume,) = container["volumeMounts"]
+    places = {"s3://datasets": bucket.url(), volume["mountPath"]: cache}
+    with example(weir, container["args"], variables(container, sources), places) as ports:
+        named = {port["name"]: ports[port["containerPort"]] for port in container["ports"]}
+        for probe in (container[key]["httpGet"] for key in container if key.endswith("Probe")):
+            fetch(f"http://{named[probe['port']]}{probe['path']}")
+        yield ports
+
+
+def read_as_a_job(ports, bucket):
+    return read_through(ports[7421], bucket, SECRETS["weir"]["access-key"], SECRETS["weir"]["secret-key"])
+
+
+@pytest.mark.parametrize(("name", "closed"), [("sidecar.yaml", [7420]), ("node.yaml", [7420, 7421])])
+def test_a_pod_serves_the_bucket_and_guards_what_it_exposes(weir, bucket, tmp_path, name, closed):
+    bucket.put("a", DATA)
+    with pod(weir, name, bucket, tmp_path / "cache", {"weir": SECRETS["weir"]}) as ports:
+        assert read_as_a_job(ports, bucket) == DATA
+        for port in closed:
+            with pytest.raises(HTTPError, match=r"401|403"):
+                fetch(f"http://{ports[port]}/")
+    assert list((tmp_path / "cache").rglob("*.block"))
+
+
+def test_the_fleets_valkey_spares_the_second_pod_its_download(weir, bucket, tmp_path):
+    bucket.put("a", DATA)
+    fleet = manifests("fleet.yaml")
+    settings, service = fleet["ConfigMap"]["data"], fleet["Service"]
+    assert settings["url"] == f"redis://{service['metadata']['name']}:{service['spec']['ports'][0]['port']}"
+    (tmp_path / "auth.conf").write_text(f"requirepass {SECRETS['weir-fleet']['password']}\n")
+    (tmp_path / "valkey.conf").write_text(settings["valkey.conf"].replace("/etc/valkey-auth", str(tmp_path)))
+    host, port = free_address().split(":")
+    sources = SECRETS | {"weir-fleet": SECRETS["weir-fleet"] | {"url": f"redis://{host}:{port}"}}
+    log = tmp_path / "valkey.log"
+    command = [
+        find("valkey-server"),
+        tmp_path / "valkey.conf",
+        "--bind",
+        host,
+        "--port",
+        port,
+        "--logfile",
+        log,
+    ]
+    with subprocess.Popen(command, cwd=tmp_path) as valkey:
+        try:
+            eventually(lambda: log.exists() and "Ready to accept" in log.read_text(), "Valkey")
+            with pod(weir, "node.yaml", bucket, tmp_path / "first", sources) as ports:
+                assert read_as_a_job(ports, bucket) == DATA
+            with pod(weir, "sidecar.yaml", bucket, tmp_path / "second", sources) as ports:
+                assert read_as_a_job(ports, bucket) == DATA
+                token = {"Authorization": f"Bearer {SECRETS['weir']['token']}"}
+                scrape = fetch(Request(f"http://{ports[7420]}/metrics", headers=token)).decode()
+        finally:
+            valkey.kill()
+    (shared,) = re.findall(r'^weir_read_bytes_total\{.*source="shared".*\} (\S+)$', scrape, re.MULTILINE)
+    assert float(shared) == len(DATA)

@@ -1,0 +1,73 @@
+# A job with a cache of its own. Needs Kubernetes 1.29, and the secrets of deploy/README.md.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: train
+spec:
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: train, tensorweir/cache: sidecar}
+    spec:
+      restartPolicy: Never
+      # Kubernetes would name variables WEIR_* after our services, and weir takes such names for flags.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      initContainers:
+        - name: weir
+          image: tensorweir:0.1.0
+          # This makes it a sidecar: the job starts after its startup probe, and it ends with the job.
+          restartPolicy: Always
+          args:
+            - serve
+            - s3://datasets
+            - --s3-listen=127.0.0.1:7421
+            - --listen=0.0.0.0:7420
+            - --cache-memory=2GiB
+            - --cache-dir=/cache
+            - --cache-disk=90GiB
+            - --stat-ttl=1h
+          envFrom:
+            # The AWS_* variables, where the pod has no role of its own.
+            - secretRef: {name: weir-origin, optional: true}
+          env:
+            - name: WEIR_TOKEN
+              valueFrom: {secretKeyRef: {name: weir, key: token}}
+            # These two are there once fleet.yaml is applied.
+            - name: WEIR_SHARED_CACHE
+              valueFrom: {configMapKeyRef: {name: weir-fleet, key: url, optional: true}}
+            - name: WEIR_SHARED_CACHE_PASSWORD
+              valueFrom: {secretKeyRef: {name: weir-fleet, key: password, optional: true}}
+          ports:
+            - {name: dashboard, containerPort: 7420}
+          startupProbe:
+            httpGet: {path: /healthz, port: dashboard}
+            periodSeconds: 1
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: dashboard}
+            timeoutSeconds: 5
+          resources:
+            requests: {cpu: "1", memory: 4Gi, ephemeral-storage: 100Gi}
+            limits: {memory: 4Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: cache, mountPath: /cache}
+      containers:
+        - name: train
+          image: your-training-image
+          env:
+            - {name: AWS_ENDPOINT_URL, value: "http://127.0.0.1:7421"}
+            # SDKs want keys, and an endpoint on loopback ignores them.
+            - {name: AWS_ACCESS_KEY_ID, value: unused}
+            - {name: AWS_SECRET_ACCESS_KEY, value: unused}
+      volumes:
+        - name: cache
+          emptyDir: {sizeLimit: 100Gi}
