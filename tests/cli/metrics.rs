@@ -46,6 +46,9 @@ fn the_page_lists_what_a_running_weir_exports() {
 
     folder.write("data/a", b"hello");
     let serve = weir(&["serve", &folder.path("data"), "--listen=127.0.0.1:0", "--s3-listen=127.0.0.1:0"]);
+    // A shared tier has its series though its server never answers.
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let serve = serve.env("WEIR_SHARED_CACHE", format!("redis://{}", silent.local_addr().unwrap()));
     let mut serve = serve.env("WEIR_CACHE_DIR", folder.path("cache")).spawn();
     let endpoint = serve.wait_for("S3 endpoint").rsplit("//").next().unwrap().trim().parse().unwrap();
     assert_eq!(get(endpoint, "/data/a").body, "hello");
@@ -65,6 +68,8 @@ fn the_page_lists_what_a_running_weir_exports() {
     let mut expected = documented();
     expected.retain(|name, _| exported.contains_key(name) || !AFTER_TROUBLE.contains(&name.as_str()));
     expected.retain(|name, _| cfg!(target_os = "linux") || !name.starts_with("process_"));
+    // A mount needs FUSE, so tests/services/test_mount.py reads these.
+    expected.retain(|name, _| !name.starts_with("weir_mount_"));
     assert_eq!(exported, expected);
 }
 

@@ -25,8 +25,8 @@ impl Source {
         let scheme = root.split(':').next().unwrap_or_default().to_ascii_lowercase();
         let source = Self { fs, root, is_web: matches!(scheme.as_str(), "http" | "https") };
         if source.is_web {
-            // Web servers refuse the URL of a folder whose files they serve.
-            return match source.fs.revalidate(&source.url(".")).await {
+            // Web servers refuse the URL of a folder whose files they serve, so any answer will do.
+            return match source.fs.revalidate(&source.url("index.html")).await {
                 Err(error) if error.kind() == ErrorKind::Unavailable => Err(error),
                 _ => Ok(source),
             };
