@@ -1,17 +1,17 @@
 //! Nodes that share a tier on one Valkey: what they cost the origin, and what they cost the server.
 
+mod node;
 mod valkey;
 
-use std::io::Read;
 use std::thread;
 use std::time::Instant;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 
+use self::node::Node;
 use self::valkey::Valkey;
 use crate::measure::median;
-use crate::origin::{self, Dataset, IMAGES, Origin, SHARDS, Traffic};
-use crate::process::Process;
+use crate::origin::{Dataset, IMAGES, Origin, SHARDS, Traffic};
 use crate::report::{Table, grouped, megabytes, target};
 
 pub(crate) const NAME: &str = "fleet";
@@ -42,8 +42,9 @@ struct Pass {
 pub(crate) fn run() -> Result<String> {
     let origin = Origin::start()?;
     origin.set_slow(true);
-    let rounds = |dataset| (0..ROUNDS).map(|_| round(&origin, dataset)).collect::<Result<Vec<_>>>();
-    let datasets = [rounds(SHARDS)?, rounds(IMAGES)?];
+    let rounds =
+        |dataset, readers| (0..ROUNDS).map(|_| round(&origin, dataset, readers)).collect::<Result<Vec<_>>>();
+    let datasets = [rounds(SHARDS, 2)?, rounds(IMAGES, 64)?];
 
     let mut table = Table::new(["Figure", "Shards", "Small files", "Target"]);
     let worst =
@@ -75,21 +76,28 @@ pub(crate) fn run() -> Result<String> {
     Ok(table.to_string())
 }
 
-fn round(origin: &Origin, dataset: Dataset) -> Result<Round> {
+fn round(origin: &Origin, dataset: Dataset, readers: usize) -> Result<Round> {
     let valkey = Valkey::start()?;
     let empty = valkey.usage()?.memory;
-    let together = pass(origin, &valkey, dataset, NODES)?;
-    let late = pass(origin, &valkey, dataset, 1)?;
+    let together = pass(origin, &valkey, dataset, NODES, readers)?;
+    let late = pass(origin, &valkey, dataset, 1, readers)?;
     eprintln!("{}: {:.2}x from the origin", dataset.folder, together.origin_share);
     Ok(Round { together, late, memory: (valkey.usage()?.memory - empty) / dataset.size() as f64 })
 }
 
-/// Starts `nodes` at once, and lets each read the whole dataset in the same order.
-fn pass(origin: &Origin, valkey: &Valkey, dataset: Dataset, nodes: usize) -> Result<Pass> {
+/// Lets new nodes read the whole dataset at once and in the same order, each with `readers` connections.
+fn pass(origin: &Origin, valkey: &Valkey, dataset: Dataset, nodes: usize, readers: usize) -> Result<Pass> {
+    let fleet =
+        (0..nodes).map(|_| Node::start(&origin.endpoint, &valkey.url())).collect::<Result<Vec<_>>>()?;
     let (before, started) = (valkey.usage()?, Instant::now());
     thread::scope(|scope| {
-        let nodes: Vec<_> = (0..nodes).map(|_| scope.spawn(|| node(origin, valkey, dataset))).collect();
-        nodes.into_iter().try_for_each(|node| node.join().map_err(|_| anyhow!("a reader panicked"))?)
+        let jobs = (0..readers).flat_map(|first| fleet.iter().map(move |node| (node, first)));
+        let threads: Vec<_> = jobs
+            .map(|(node, first)| {
+                scope.spawn(move || node.read(dataset.objects().skip(first).step_by(readers)))
+            })
+            .collect();
+        threads.into_iter().try_for_each(|thread| thread.join().map_err(|_| anyhow!("a reader panicked"))?)
     })?;
     let (elapsed, after) = (started.elapsed(), valkey.usage()?);
     let Traffic { requests, bytes } = origin.take_traffic();
@@ -101,13 +109,4 @@ fn pass(origin: &Origin, valkey: &Valkey, dataset: Dataset, nodes: usize) -> Res
         cpu_seconds_per_gib: (after.cpu_seconds - before.cpu_seconds) / (read / GIB),
         commands_per_gib: (after.commands - before.commands) / (read / GIB),
     })
-}
-
-fn node(origin: &Origin, valkey: &Valkey, dataset: Dataset) -> Result<()> {
-    let mut command = origin::weir(&origin.endpoint)?;
-    command.args(["cat", &origin::url(&format!("{}/*", dataset.folder)), "--shared-cache", &valkey.url()]);
-    let ((process, mut output), mut buffer) = (Process::piped(&mut command)?, vec![0; 128 << 10]);
-    dataset.objects().try_for_each(|(_, object)| object.read_from(&mut output, &mut buffer))?;
-    ensure!(output.read(&mut buffer)? == 0, "`weir cat` wrote more than the dataset");
-    process.finish().map(drop)
 }
