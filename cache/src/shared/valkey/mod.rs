@@ -157,6 +157,7 @@ impl Fleet {
             }
             Some("NOPERM") => " (the user lacks a permission)",
             _ if text.contains("certificate") => " (check the host's name, and the CA that is trusted)",
+            _ if error.kind() == redis::ErrorKind::ClusterConnectionNotFound => " (a primary is down)",
             _ if error.is_connection_refusal() => "",
             None if self.target.is_tls => " (is the server up, and does this port speak TLS?)",
             None => " (is the server up, and does this port speak plain text? TLS needs rediss://)",
