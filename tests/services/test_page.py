@@ -96,14 +96,14 @@ def test_a_second_cache_and_a_new_tier_are_shown(demo, chromium):
     def add(body):
         first = next(source for source in body["sources"] if source["kind"] == "cache")
         body["sources"].append(
-            first | {"name": "a/b?", "shared": {"used_bytes": 2**29, "capacity_bytes": 2**30}}
+            first | {"name": "a/b?", "remote": {"used_bytes": 2**29, "capacity_bytes": 2**30}}
         )
 
     with open_page(chromium, f"{demo}#cache") as page:
         amend(page, "snapshots", add)
         page.route("**/a%2Fb%3F/query?*", lambda route: route.fulfill(json={"files": [], "total": 0}))
         page.get_by_role("navigation", name="Caches").get_by_role("link", name="a/b?").click()
-        expect(region(page, "Tiers")).to_contain_text("Shared512 MiB of 1 GiB (50%)")
+        expect(region(page, "Tiers")).to_contain_text("Remote512 MiB of 1 GiB (50%)")
         expect(page.get_by_text("You are here: 1 GiB")).to_be_visible()
 
 
