@@ -20,6 +20,8 @@
 //! ```
 
 pub use tensorweir_cache as cache;
+#[cfg(feature = "cluster")]
+pub use tensorweir_cluster as cluster;
 pub use tensorweir_dashboard as dashboard;
 pub use tensorweir_filesystem as filesystem;
 pub use tensorweir_gateway as gateway;

@@ -1,0 +1,1 @@
+//! Clients of stock TensorFlow workers and of the tf.data service.
