@@ -10,6 +10,7 @@ from playwright.sync_api import Browser
 from browser import run_chromium
 from product import Weir
 from servers import ACCESS_KEY, REGION, SECRET_KEY, Bucket, Container, run_azurite, run_minio
+from tensorflow_servers import Namespace, run_namespace
 
 
 @pytest.fixture(scope="session")
@@ -28,6 +29,19 @@ def azurite(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
 def chromium() -> Iterator[Browser]:
     with run_chromium() as browser:
         yield browser
+
+
+@pytest.fixture(scope="session")
+def namespace(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Namespace]:
+    with run_namespace(tmp_path_factory.mktemp("tensorflow")) as namespace:
+        yield namespace
+
+
+@pytest.fixture
+def tensorflow(namespace: Namespace) -> Iterator[Namespace]:
+    """The namespace, for servers that end with the test."""
+    with namespace.scope():
+        yield namespace
 
 
 @pytest.fixture
