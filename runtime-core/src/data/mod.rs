@@ -26,6 +26,7 @@ mod meter;
 mod metrics;
 mod order;
 mod pass;
+mod source;
 mod workers;
 
 use std::fmt;
@@ -38,6 +39,7 @@ pub use interleave::Interleave;
 use meter::Meter;
 pub(crate) use metrics::PipelineMetrics;
 use pass::Pass;
+pub use source::SourceContext;
 
 use crate::error::invalid;
 use crate::{Context, Result};
@@ -61,7 +63,14 @@ impl<T: Send + 'static> Dataset<T> {
     where
         I: Iterator<Item = Result<T>> + Send + 'static,
     {
-        let start = Arc::new(move |pass: &Pass| Meter::new(pass, 0, kind).wrap(pass, Ok(start(pass))));
+        Self::try_source(kind, move |pass| Ok(start(pass)))
+    }
+
+    fn try_source<I>(kind: &'static str, start: impl Fn(&Pass) -> Result<I> + Send + Sync + 'static) -> Self
+    where
+        I: Iterator<Item = Result<T>> + Send + 'static,
+    {
+        let start = Arc::new(move |pass: &Pass| Meter::new(pass, 0, kind).wrap(pass, start(pass)));
         Self { start, stages: 1, name: "input".into(), passes: Arc::default() }
     }
 

@@ -26,6 +26,7 @@ mod custom;
 mod name;
 mod parallel;
 mod placement;
+pub mod remote;
 
 use std::fmt;
 use std::sync::Arc;

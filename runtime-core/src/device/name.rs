@@ -25,6 +25,16 @@ impl DeviceName {
         Self { job, replica: Some(0), task: Some(0), kind, index: Some(index) }
     }
 
+    /// The job, such as `worker`.
+    pub fn job(&self) -> Option<&str> {
+        self.job.as_deref()
+    }
+
+    /// The number among the job's tasks.
+    pub fn task(&self) -> Option<u32> {
+        self.task
+    }
+
     /// The type of device, such as `CPU`.
     pub fn kind(&self) -> Option<&str> {
         self.kind.as_deref()

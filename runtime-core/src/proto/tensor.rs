@@ -2,9 +2,10 @@
 
 use bytes::Bytes;
 use half::{bf16, f16};
+use prost::Message;
 
 use super::{TensorShape, decode_dtype, encode_dtype};
-use crate::error::corrupt;
+use crate::error::{corrupt, invalid};
 use crate::tensor::allocate;
 use crate::{DType, Element, Error, ErrorKind, Result, Shape, Tensor};
 
@@ -79,8 +80,25 @@ impl TensorProto {
     }
 }
 
+impl Tensor {
+    /// The tensor as a serialized `TensorProto`. A resource or a variant is [`ErrorKind::Unsupported`].
+    pub fn to_proto(&self) -> Result<Bytes> {
+        let proto = TensorProto::from_tensor(self)?;
+        match proto.encoded_len() {
+            ..=super::MAX_MESSAGE => Ok(proto.encode_to_vec().into()),
+            length => Err(invalid!("the tensor takes {length} bytes, and a message at most 2 GiB")),
+        }
+    }
+
+    /// Reads a serialized `TensorProto` in any of its encodings, within the
+    /// [size limit](crate::tensor_size_limit).
+    pub fn from_proto(bytes: Bytes) -> Result<Self> {
+        super::decode_shared::<TensorProto>(bytes)?.to_tensor()
+    }
+}
+
 fn no_constants(dtype: DType) -> Error {
-    Error::new(ErrorKind::Unsupported, format!("a stored constant of type {dtype} is not supported"))
+    Error::new(ErrorKind::Unsupported, format!("a tensor of type {dtype} cannot be stored or sent"))
 }
 
 /// A short list repeats its last value, and an empty one means zeros.
