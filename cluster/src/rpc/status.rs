@@ -1,0 +1,58 @@
+//! Sorts gRPC's statuses by what the caller does next.
+
+use std::error::Error as _;
+use std::sync::Arc;
+
+use tensorweir_runtime_core::{Error, ErrorKind};
+use tonic::{Code, Status};
+
+const MAX_MESSAGE_CHARS: usize = 1000;
+
+/// The error for a status. [`code`] gives the status's code back.
+pub(crate) fn to_error(status: &Status) -> Error {
+    // Only a status that was made on this side, from a broken connection, has a source.
+    if let Some(mut cause) = status.source() {
+        while let Some(deeper) = cause.source() {
+            cause = deeper;
+        }
+        return Error::new(ErrorKind::Unavailable, format!("the connection failed: {cause}"));
+    }
+    // tonic marks its own refusal by the text alone.
+    if let Some(sizes) = status.message().strip_prefix("Error, decoded message length too large: ") {
+        return Error::new(ErrorKind::OutOfRange, format!("the reply is too large: {}", one_line(sizes)));
+    }
+    let kind = match status.code() {
+        Code::InvalidArgument => ErrorKind::Invalid,
+        Code::NotFound => ErrorKind::NotFound,
+        Code::AlreadyExists => ErrorKind::AlreadyExists,
+        Code::PermissionDenied | Code::Unauthenticated => ErrorKind::Denied,
+        Code::FailedPrecondition | Code::Internal => ErrorKind::FailedPrecondition,
+        Code::OutOfRange | Code::ResourceExhausted => ErrorKind::OutOfRange,
+        Code::Unimplemented => ErrorKind::Unsupported,
+        Code::DataLoss => ErrorKind::Corrupt,
+        Code::Ok
+        | Code::Cancelled
+        | Code::Unknown
+        | Code::DeadlineExceeded
+        | Code::Aborted
+        | Code::Unavailable => ErrorKind::Unavailable,
+    };
+    let message = match one_line(status.message()) {
+        message if message.is_empty() => status.code().description().to_owned(),
+        message => message,
+    };
+    Error::new(kind, message).with_original(Arc::new(status.code()))
+}
+
+/// The code that the server answered with. `None` if it did not: the connection broke, time ran out, or the
+/// reply was refused here.
+pub(crate) fn code(error: &Error) -> Option<Code> {
+    error.original().copied()
+}
+
+/// A server's text, short enough and safe to print.
+fn one_line(text: &str) -> String {
+    let words = text.split(|letter: char| letter.is_whitespace() || letter.is_control());
+    let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+    words.join(" ").chars().take(MAX_MESSAGE_CHARS).collect()
+}
