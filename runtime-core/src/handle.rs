@@ -5,9 +5,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::autodiff::Identity;
+use crate::device::remote::RemoteValue;
 use crate::device::{CustomTensor, Device, DeviceName};
 use crate::executor::Promise;
 use crate::op::Spec;
+use crate::ops::state::Storage;
 use crate::trace::Symbol;
 use crate::{DType, Element, Error, ErrorKind, PartialShape, Result, Tensor};
 
@@ -32,6 +34,8 @@ enum State {
     Pending { promise: Arc<Promise>, cpu: u32 },
     /// Held by a custom device, in a form of its own.
     Custom { tensor: Arc<dyn CustomTensor>, device: Device },
+    /// Held by a worker.
+    Remote(Arc<RemoteValue>),
     /// Stands for what a function that is being traced will compute.
     Symbolic(Arc<Symbol>),
 }
@@ -51,6 +55,10 @@ impl Handle {
         Self::new(State::Pending { promise, cpu })
     }
 
+    pub(crate) fn remote(value: Arc<RemoteValue>) -> Self {
+        Self::new(State::Remote(value))
+    }
+
     pub(crate) fn symbolic(symbol: Symbol) -> Self {
         Self::new(State::Symbolic(Arc::new(symbol)))
     }
@@ -67,6 +75,7 @@ impl Handle {
             State::Ready { tensor, .. } => tensor.dtype(),
             State::Pending { promise, .. } => promise.dtype(),
             State::Custom { tensor, .. } => tensor.dtype(),
+            State::Remote(value) => value.dtype(),
             State::Symbolic(symbol) => symbol.spec.dtype,
         }
     }
@@ -77,6 +86,7 @@ impl Handle {
             State::Ready { tensor, .. } => tensor.shape().into(),
             State::Pending { promise, .. } => promise.shape(),
             State::Custom { tensor, .. } => tensor.shape(),
+            State::Remote(value) => value.shape(),
             State::Symbolic(symbol) => symbol.spec.shape.clone(),
         }
     }
@@ -86,13 +96,18 @@ impl Handle {
         match &self.0.state {
             State::Ready { cpu, .. } | State::Pending { cpu, .. } => DeviceName::local_cpu(*cpu),
             State::Custom { device, .. } => device.name().clone(),
+            State::Remote(value) => value.device().name().clone(),
             State::Symbolic(_) => DeviceName::local_cpu(0),
         }
     }
 
-    /// Whether reading the value would wait for an async executor.
+    /// Whether an async executor or a worker has yet to compute the value.
     pub fn is_pending(&self) -> bool {
-        matches!(&self.0.state, State::Pending { promise, .. } if promise.peek().is_none())
+        match &self.0.state {
+            State::Pending { promise, .. } => promise.peek().is_none(),
+            State::Remote(value) => value.is_pending(),
+            _ => false,
+        }
     }
 
     /// Whether it belongs to a [trace](crate::Context::trace), and so has no value to read.
@@ -101,12 +116,14 @@ impl Handle {
     }
 
     /// The value in host memory, or the reason why it cannot be had. Waits for a pending value.
+    /// A remote one is fetched once, and kept.
     #[inline]
     pub fn tensor(&self) -> Result<&Tensor> {
         match &self.0.state {
             State::Ready { tensor, .. } => Ok(tensor),
             State::Pending { promise, .. } => promise.wait(),
             State::Custom { device, .. } => Err(not_on_host(device)),
+            State::Remote(value) => value.read(),
             State::Symbolic(symbol) => Err(symbol.unreadable()),
         }
     }
@@ -152,9 +169,32 @@ impl Handle {
         }
     }
 
+    pub(crate) fn as_remote(&self) -> Option<&RemoteValue> {
+        match &self.0.state {
+            State::Remote(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn remote_device(&self) -> Option<&Device> {
+        self.as_remote().map(RemoteValue::device)
+    }
+
+    /// The type of what the variable holds, if this is its resource.
+    pub(crate) fn variable_dtype(&self) -> Result<DType> {
+        match self.as_remote().and_then(|value| value.spec().value) {
+            Some(stand_in) => Storage::of(&stand_in).map(Storage::dtype),
+            None => Storage::of(self.tensor()?).map(Storage::dtype),
+        }
+    }
+
     /// All that a shape function can learn without waiting.
     pub(crate) fn spec(&self) -> Spec {
-        self.as_ready().map_or_else(|| Spec::new(self.dtype(), self.shape()), |tensor| tensor.clone().into())
+        match &self.0.state {
+            State::Ready { tensor, .. } => tensor.clone().into(),
+            State::Remote(value) => value.spec(),
+            _ => Spec::new(self.dtype(), self.shape()),
+        }
     }
 
     /// A new handle to the value, on another CPU device if it is on one. Those share their memory.
@@ -202,6 +242,7 @@ impl fmt::Debug for Handle {
                 None => write!(f, "{dtype} {shape} (pending)"),
             },
             State::Custom { device, .. } => write!(f, "{dtype} {shape} on {}", device.name()),
+            State::Remote(value) => write!(f, "{dtype} {shape} on {}", value.device().name()),
             State::Symbolic(symbol) => write!(f, "{dtype} {shape} (symbolic, in `{}`)", symbol.function()),
         }
     }

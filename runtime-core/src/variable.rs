@@ -20,12 +20,14 @@ pub struct Variable {
 
 impl Context {
     /// A new variable, with the type, shape and value of `initial`. If that is on a custom device, so is
-    /// the variable. Within a [trace](Self::trace) it is made once, at once, and the function captures it.
+    /// the variable, and likewise on a remote device unless a scope names another.
+    ///
+    /// Within a [trace](Self::trace) it is made once, at once, and the function captures it.
     pub fn variable(&self, initial: impl Operand) -> Result<Variable> {
         self.shared_variable("", initial)
     }
 
-    /// As [`variable`](Self::variable), under a name by which any `VarHandleOp` of the process finds
+    /// As [`variable`](Self::variable), under a name by which any `VarHandleOp` of its process finds
     /// it. If the name is in use, that variable is assigned `initial`.
     pub fn shared_variable(&self, name: &str, initial: impl Operand) -> Result<Variable> {
         let initial = initial.to_handle(self, None)?;
@@ -34,8 +36,12 @@ impl Context {
         }
         let _now = self.untraced();
         let (dtype, shape) = (initial.dtype(), initial.shape());
-        let _scope =
-            initial.custom_device().map(|device| self.place_on(&device.name().to_string())).transpose()?;
+        let holder = initial.remote_device().filter(|_| self.requested().is_none());
+        let _scope = initial
+            .custom_device()
+            .or(holder)
+            .map(|device| self.place_on(&device.name().to_string()))
+            .transpose()?;
         let attrs = Attrs::new()
             .with("dtype", dtype)
             .with("shape", shape.clone())

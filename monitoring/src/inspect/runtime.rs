@@ -90,7 +90,7 @@ pub struct OpTime {
 pub struct DeviceInfo {
     /// Its full name.
     pub name: String,
-    /// `cpu` or `custom`.
+    /// `cpu`, `custom` or `remote`.
     pub kind: String,
 }
 

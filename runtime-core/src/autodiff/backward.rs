@@ -90,6 +90,7 @@ impl Step {
         if gradients.iter().all(Option::is_none) {
             return Ok(());
         }
+        let _scope = cx.placed_with(&outputs[0], inputs.iter().chain(gradients.iter().flatten()))?;
         for (index, (gradient, output)) in iter::zip(&mut gradients, outputs).enumerate() {
             if gradient.is_none() && output.dtype().is_float() && rule.wants_zeros(index) {
                 let _pause = Pause::all();

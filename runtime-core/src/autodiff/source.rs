@@ -1,6 +1,5 @@
 //! What derivatives can be taken with respect to.
 
-use crate::ops::state::Storage;
 use crate::{Context, DType, Handle, Result, Variable};
 
 /// A [`Handle`], a [`Variable`] or a reference to one.
@@ -24,7 +23,7 @@ impl Source for Handle {
             return Ok(self.clone());
         }
         // A bare resource does not say what it holds without being looked at.
-        cx.read_variable(self, Storage::of(self.tensor()?)?.dtype())
+        cx.read_variable(self, self.variable_dtype()?)
     }
 }
 

@@ -50,6 +50,8 @@ impl Manager {
         for (name, variable) in variables {
             writer.add(name.as_ref(), variable.read(&self.cx)?.tensor()?)?;
         }
+        // An update that failed on a worker must not pass for a step that was taken.
+        self.cx.wait_for_holders(variables.iter().map(|(_, variable)| variable.handle()))?;
         writer.finish()?;
         if let Err(error) = self.prune(earlier) {
             tracing::warn!("cannot delete an old checkpoint: {error}");

@@ -91,7 +91,8 @@ impl Reader {
             }
             values.push((variable, self.read(name)?));
         }
-        values.into_iter().try_for_each(|(variable, value)| variable.assign(&self.cx, value))
+        values.into_iter().try_for_each(|(variable, value)| variable.assign(&self.cx, value))?;
+        self.cx.wait_for_holders(variables.iter().map(|(_, variable)| variable.handle()))
     }
 
     /// Fails unless every shard that holds a tensor is there, and long enough.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{Context, scope};
+use crate::device::remote::Request;
 use crate::device::{self, Call, Device, Kind};
 use crate::error::invalid;
 use crate::executor::{Executor, Task, run_kernel};
@@ -111,13 +112,14 @@ impl Context {
                 let _unplaced = self.unplaced();
                 custom.execute(self, call)
             }
+            Kind::Remote(_) => executor.send(Request::op(call)?),
         }
     }
 
     /// The inputs as `device` takes them. A tape sees each copy that this makes.
     fn admit(&self, op: &OpDef, device: &Device, inputs: &[&Handle]) -> Result<SmallVec<[Handle; 4]>> {
         let admit = |&input: &&Handle| match (device.kind(), input.custom_device()) {
-            (Kind::Cpu(_), Some(_)) => self.copy_onto(input, device),
+            (Kind::Cpu(_) | Kind::Remote(_), Some(_)) => self.copy_onto(input, device),
             (Kind::Custom(custom), None) => {
                 let _unplaced = self.unplaced();
                 custom.admit(self, device, op, input)

@@ -1,4 +1,4 @@
-//! Where ops run: CPU devices, custom devices and the parallel device.
+//! Where ops run: CPU devices, [remote] ones, custom devices and the parallel device.
 //!
 //! ```
 //! use tensorweir_runtime_core::{Context, Tensor};
@@ -54,6 +54,7 @@ pub struct Device(Arc<(DeviceName, Kind)>);
 pub(crate) enum Kind {
     Cpu(u32),
     Custom(Box<dyn CustomDevice>),
+    Remote(remote::Link),
 }
 
 impl Device {
@@ -69,13 +70,17 @@ impl Device {
     fn describe(&self) -> DeviceInfo {
         let mut info = DeviceInfo::default();
         info.name = self.name().to_string();
-        info.kind = self.custom().map_or("cpu", |_| "custom").to_owned();
+        info.kind = String::from(match self.kind() {
+            Kind::Cpu(_) => "cpu",
+            Kind::Custom(_) => "custom",
+            Kind::Remote(_) => "remote",
+        });
         info
     }
 
     fn custom(&self) -> Option<&dyn CustomDevice> {
         match self.kind() {
-            Kind::Cpu(_) => None,
+            Kind::Cpu(_) | Kind::Remote(_) => None,
             Kind::Custom(custom) => Some(&**custom),
         }
     }
@@ -102,6 +107,8 @@ pub(crate) type DeviceList = Mutex<Vec<DeviceInfo>>;
 pub(crate) struct Devices {
     /// The CPUs come first, and there is at least one.
     all: RwLock<Vec<Device>>,
+    /// Never cleared, since values outlive their devices.
+    had_remote: AtomicBool,
     soft: AtomicBool,
     log: AtomicBool,
 }
@@ -112,7 +119,8 @@ impl Devices {
             return Err(invalid!("`cpu_devices` must be from 1 to {MAX_CPU_DEVICES}, not {cpus}"));
         }
         let cpu = |index| Device(Arc::new((DeviceName::local_cpu(index), Kind::Cpu(index))));
-        Ok(Self { all: RwLock::new((0..cpus as u32).map(cpu).collect()), soft: soft.into(), log: log.into() })
+        let all = RwLock::new((0..cpus as u32).map(cpu).collect());
+        Ok(Self { all, had_remote: false.into(), soft: soft.into(), log: log.into() })
     }
 
     pub(crate) fn list(&self) -> DeviceList {
@@ -124,10 +132,18 @@ impl Devices {
         self.log.load(Relaxed)
     }
 
-    /// The first device that fits, or under soft placement the first of the same task.
+    fn had_remote(&self) -> bool {
+        self.had_remote.load(Relaxed)
+    }
+
+    /// The first device that fits, or under soft placement the first of the same task. Only a name with
+    /// a job leads to another process.
     pub(crate) fn resolve(&self, request: &DeviceName) -> Result<Device> {
         let all = self.all.read();
-        let find = |request: &DeviceName| all.iter().find(|device| request.matches(device.name())).cloned();
+        let find = |request: &DeviceName| {
+            let mut reachable = all.iter().filter(|device| request.job().is_some() || !device.is_remote());
+            reachable.find(|device| request.matches(device.name())).cloned()
+        };
         let soft = || {
             let fallback = self.soft.load(Relaxed).then(|| find(&request.softened())).flatten();
             fallback.filter(|device| device.custom().is_none())
@@ -138,8 +154,18 @@ impl Devices {
     }
 }
 
+fn check_new_name(name: &DeviceName, others: &[Device]) -> Result<()> {
+    if !name.is_full() {
+        return Err(invalid!("a device needs a job, replica, task, type and index, unlike {name}"));
+    }
+    if others.iter().any(|other| other.name() == name) {
+        return Err(Error::new(ErrorKind::AlreadyExists, format!("there already is a device {name}")));
+    }
+    Ok(())
+}
+
 impl Context {
-    /// The CPU devices, then the custom ones.
+    /// The CPU devices, then the custom and remote ones.
     pub fn devices(&self) -> Vec<Device> {
         self.device_set().all.read().clone()
     }
@@ -154,13 +180,8 @@ impl Context {
     /// The device is dropped when the context and all its handles are, or at once if this fails.
     pub fn register_device(&self, name: &str, device: impl CustomDevice) -> Result<Device> {
         let name: DeviceName = name.parse()?;
-        if !name.is_full() {
-            return Err(invalid!("a device needs a job, replica, task, type and index, unlike {name}"));
-        }
         let mut all = self.device_set().all.write();
-        if all.iter().any(|other| *other.name() == name) {
-            return Err(Error::new(ErrorKind::AlreadyExists, format!("there already is a device {name}")));
-        }
+        check_new_name(&name, &all)?;
         let device = Device(Arc::new((name, Kind::Custom(Box::new(device)))));
         all.push(device.clone());
         self.device_list().lock().push(device.describe());

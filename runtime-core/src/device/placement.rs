@@ -38,13 +38,31 @@ impl Context {
         let copy = match (target.kind(), source.and_then(|source| Some((source, source.custom()?)))) {
             _ if source == Some(target) => return Ok(value.clone()),
             (Kind::Custom(custom), _) => custom.copy_to(self, target, value)?.alias(Default::default()),
-            (Kind::Cpu(cpu), Some((source, custom))) => custom.copy_from(self, source, value)?.on_cpu(*cpu),
-            (Kind::Cpu(cpu), None) => value.on_cpu(*cpu),
+            (_, Some((source, custom))) => self.transfer(&custom.copy_from(self, source, value)?, target)?,
+            (_, None) => self.transfer(value, target)?,
         };
         let identity = self.ops().get("Identity")?;
         let attrs = identity.bind(&[value.dtype()], Attrs::new())?;
         autodiff::record(self, identity, &attrs, &[value], std::slice::from_ref(&copy))?;
         Ok(copy)
+    }
+
+    /// A new handle to a plain or remote value, on a CPU or remote device. Tapes do not see this.
+    pub(super) fn transfer(&self, value: &Handle, target: &Device) -> Result<Handle> {
+        match (target.kind(), value.remote_device()) {
+            (Kind::Cpu(cpu), None) => Ok(value.on_cpu(*cpu)),
+            (_, source) if source == Some(target) || value.is_symbolic() => {
+                Ok(value.alias(Default::default()))
+            }
+            _ => {
+                let op = self.ops().get("Identity")?;
+                let attrs = op.bind(&[value.dtype()], Attrs::new())?;
+                let call = Call { op, attrs: &attrs, inputs: &[value], device: target, explicit: true };
+                self.run_call(&call, &self.executor())?
+                    .pop()
+                    .ok_or_else(|| invalid!("Identity gave no output"))
+            }
+        }
     }
 
     /// Lifts this thread's placement, so that a custom device's own ops do not come back to it.
@@ -56,7 +74,7 @@ impl Context {
         self.enter(Setting::Device(Some(Arc::new(device.name().clone()))))
     }
 
-    fn requested(&self) -> Option<Arc<DeviceName>> {
+    pub(crate) fn requested(&self) -> Option<Arc<DeviceName>> {
         self.setting(|setting| match setting {
             Setting::Device(name) => Some(name.clone()),
             _ => None,
@@ -73,7 +91,12 @@ impl Context {
         let request = self.requested();
         let requested = || self.device_set().resolve(request.as_deref().unwrap_or(&DeviceName::default()));
         let mut customs = inputs.iter().filter_map(|input| input.custom_device());
-        let Some(device) = customs.next() else { return Ok((requested()?, request.is_some())) };
+        let Some(device) = customs.next() else {
+            let is_local =
+                !self.device_set().had_remote() && inputs.iter().all(|input| input.as_remote().is_none());
+            let device = if is_local { requested() } else { self.place_among_tasks(op, inputs) };
+            return Ok((device?, request.is_some()));
+        };
         if let Some(other) = customs.find(|&other| other != device) {
             return Err(invalid!("inputs are on two custom devices, {device:?} and {other:?}"));
         }
@@ -85,6 +108,8 @@ impl Context {
         let pinned = answer.or(resource.map(|resource| resource.custom_device().is_some()));
         if pinned.unwrap_or(request.is_none()) {
             Ok((device.clone(), explicit))
+        } else if let Some(holder) = resource.and_then(|resource| resource.remote_device()) {
+            Ok((holder.clone(), false))
         } else {
             Ok((requested()?, request.is_some()))
         }

@@ -14,6 +14,7 @@
 mod metrics;
 mod queue;
 mod task;
+mod work;
 
 use std::fmt;
 use std::sync::{Arc, Weak};
@@ -25,6 +26,7 @@ use queue::Queue;
 pub(crate) use task::{Promise, Task, run_kernel};
 
 use crate::context::Setting;
+use crate::device::remote::Request;
 use crate::error::invalid;
 use crate::op::Outputs;
 use crate::thread::ThreadOptions;
@@ -33,7 +35,7 @@ use crate::{Context, Handle, Result, Scope};
 /// The largest bound on an async executor's ops in flight.
 pub const MAX_IN_FLIGHT: usize = 1 << 20;
 
-/// Runs the ops of CPU devices. Clones are the same executor.
+/// Runs the ops of CPU devices, and hands those of remote devices to their workers. Clones are the same executor.
 ///
 /// A sync one runs each op on the calling thread, and an error concerns that op alone. An
 /// [async one](Context::async_executor) returns pending handles at once. When an op fails there, those
@@ -109,6 +111,15 @@ impl Executor {
         }
     }
 
+    pub(crate) fn send(&self, request: Request) -> Result<Outputs<Handle>> {
+        let outputs = request.handles();
+        match self.queue() {
+            Some(queue) => queue.send(request)?,
+            None => request.send()?,
+        }
+        Ok(outputs)
+    }
+
     fn queue(&self) -> Option<&Arc<Queue>> {
         self.0.as_ref().map(|owner| &owner.0)
     }
@@ -167,10 +178,11 @@ impl Context {
         installed.unwrap_or_else(|| self.executors().default.clone())
     }
 
-    /// [Waits](Executor::wait) for the executors of all threads, and gives the first error among them.
+    /// [Waits](Executor::wait) for the executors of all threads and then for all workers, and gives the
+    /// first error among them.
     pub fn wait(&self) -> Result<()> {
         let queues: Vec<_> = self.executors().used.lock().iter().filter_map(Weak::upgrade).collect();
         let results: Vec<_> = queues.iter().map(|queue| queue.wait()).collect();
-        results.into_iter().collect()
+        results.into_iter().collect::<Result<()>>().and(self.wait_for_workers())
     }
 }

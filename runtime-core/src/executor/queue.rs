@@ -7,7 +7,9 @@ use std::sync::Arc;
 use parking_lot::{Condvar, Mutex};
 
 use super::metrics::Depth;
+use super::work::Work;
 use super::{Promise, Task};
+use crate::device::remote::Request;
 use crate::error::invalid;
 use crate::op::Outputs;
 use crate::{Error, ErrorKind, Handle, Result};
@@ -24,7 +26,7 @@ pub(super) struct Queue {
 
 #[derive(Default)]
 struct State {
-    queued: VecDeque<(Task, Outputs<Arc<Promise>>)>,
+    queued: VecDeque<(Work, Outputs<Arc<Promise>>)>,
     submitted: u64,
     /// Ops that ran or were discarded. They finish in the order of their submission.
     finished: u64,
@@ -50,18 +52,26 @@ impl Queue {
     pub(super) fn submit(&self, task: Task) -> Result<Outputs<Handle>> {
         let promises = task.promises()?;
         let outputs = promises.iter().map(|promise| Handle::pending(Arc::clone(promise), task.cpu)).collect();
+        self.push(Work::Kernel(task), promises).map(|()| outputs)
+    }
+
+    pub(super) fn send(&self, request: Request) -> Result<()> {
+        self.push(Work::Remote(Box::new(request)), Outputs::new())
+    }
+
+    fn push(&self, work: Work, promises: Outputs<Arc<Promise>>) -> Result<()> {
         let mut state = self.state.lock();
         self.progress.wait_while(&mut state, |state| state.in_flight() >= self.limit && !state.closed);
         if state.closed {
-            let message = format!("{}: the executor is shut down", task.op.name());
+            let message = format!("{}: the executor is shut down", work.name());
             return Err(Error::new(ErrorKind::FailedPrecondition, message));
         }
         state.status()?;
-        state.queued.push_back((task, promises));
+        state.queued.push_back((work, promises));
         state.submitted += 1;
         self.depth.add(1);
         self.work.notify_one();
-        Ok(outputs)
+        Ok(())
     }
 
     pub(super) fn in_flight(&self) -> usize {
@@ -87,14 +97,12 @@ impl Queue {
 
     /// Runs ops until the queue is closed and empty.
     pub(super) fn serve(&self) {
-        while let Some((task, promises)) = self.next() {
-            let result = task.run().and_then(|outputs| match (outputs.len(), promises.len()) {
+        while let Some((work, promises)) = self.next() {
+            let result = work.run().and_then(|outputs| match (outputs.len(), promises.len()) {
                 (given, due) if given == due => Ok(outputs),
-                (given, due) => {
-                    Err(invalid!("{}: the kernel gave {given} outputs, not {due}", task.op.name()))
-                }
+                (given, due) => Err(invalid!("{}: the kernel gave {given} outputs, not {due}", work.name())),
             });
-            drop(task);
+            let failed = result.is_err().then_some(work);
             // Under the lock, whoever sees an output's error finds it in the executor too, and may clear it.
             let mut state = self.state.lock();
             let mut discarded = VecDeque::new();
@@ -108,6 +116,10 @@ impl Queue {
                     {
                         promise.settle(Err(error.clone()));
                     }
+                    failed
+                        .iter()
+                        .chain(discarded.iter().map(|(work, _)| work))
+                        .for_each(|work| work.fail(&error));
                     state.error = Some(error);
                 }
             }
@@ -119,7 +131,7 @@ impl Queue {
         }
     }
 
-    fn next(&self) -> Option<(Task, Outputs<Arc<Promise>>)> {
+    fn next(&self) -> Option<(Work, Outputs<Arc<Promise>>)> {
         let mut state = self.state.lock();
         self.work.wait_while(&mut state, |state| state.queued.is_empty() && !state.closed);
         state.queued.pop_front()

@@ -78,7 +78,7 @@ fn node_def(
 }
 
 impl Function {
-    pub(super) fn to_def(&self, ops: &OpRegistry) -> Result<FunctionDef> {
+    pub(crate) fn to_def(&self, ops: &OpRegistry) -> Result<FunctionDef> {
         self.to_def_unnamed(ops).map_err(|error| error.context(format!("function `{}`", self.name)))
     }
 

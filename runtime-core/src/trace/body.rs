@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use crate::autodiff::CustomFn;
 use crate::error::invalid;
-use crate::graph::{Graph, Node};
+use crate::graph::{Function, Graph, Node};
 use crate::op::{Outputs, Spec};
 use crate::ops::Seeds;
 use crate::{Context, Handle, Result};
@@ -15,7 +15,7 @@ use crate::{Context, Handle, Result};
 /// Something from outside that a function takes as a hidden argument.
 #[derive(Clone)]
 pub(super) enum Capture {
-    /// A variable, or a symbol of an enclosing trace.
+    /// A variable, a remote tensor, or a symbol of an enclosing trace.
     Value(Handle),
     /// A generator's next seed, which is drawn anew for each call.
     Seed(Arc<Seeds>),
@@ -75,6 +75,19 @@ impl Body {
         let mut kept = self.graph.needed(roots.filter_map(|name| self.graph.find(name)), &[]);
         kept.sort_unstable();
         self.graph.retain(&kept);
+    }
+
+    /// The ops as they were traced, as a function of the [arguments](Self::arguments).
+    pub(super) fn to_function(&self, name: &str) -> Result<Function> {
+        let node = |name: &str| self.graph.output(name).map(|output| output.node);
+        let result = |(index, name)| Ok((format!("result_{index}"), self.graph.output(name)?));
+        Ok(Function {
+            name: name.to_owned(),
+            body: self.graph.clone(),
+            params: self.feeds().map(node).collect::<Result<_>>()?,
+            results: self.fetches().enumerate().map(result).collect::<Result<_>>()?,
+            control_results: self.effect.as_deref().into_iter().map(node).collect::<Result<_>>()?,
+        })
     }
 
     /// Issues the ops as the model did, so that tapes, devices and other traces see each of them.

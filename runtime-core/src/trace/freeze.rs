@@ -4,7 +4,6 @@ use super::Traced;
 use crate::error::invalid;
 use crate::graph::Node;
 use crate::op::{Attrs, Outputs};
-use crate::ops::state::Storage;
 use crate::{Context, DType, Handle, Result, Tensor};
 
 impl Traced {
@@ -13,10 +12,19 @@ impl Traced {
     pub fn freeze(&self, cx: &Context) -> Result<Self> {
         let parameters: Vec<_> = self.parameters().iter().map(|(_, spec)| spec.clone()).collect();
         cx.trace(self.name(), &parameters, |cx, inputs| {
-            self.body
-                .replay_with(cx, self.body.arguments(cx, inputs)?, |node, inputs| frozen(cx, node, inputs))
+            let arguments =
+                self.body.arguments(cx, inputs)?.into_iter().map(at_hand).collect::<Result<_>>()?;
+            self.body.replay_with(cx, arguments, |node, inputs| frozen(cx, node, inputs))
         })
     }
+}
+
+/// A remote tensor would be captured, but a local one becomes a constant.
+fn at_hand(value: Handle) -> Result<Handle> {
+    if value.as_remote().is_none() || value.dtype() == DType::Resource {
+        return Ok(value);
+    }
+    value.tensor().cloned().map(Handle::from)
 }
 
 fn frozen(cx: &Context, node: &Node, inputs: &[&Handle]) -> Result<Outputs<Handle>> {
@@ -27,12 +35,12 @@ fn frozen(cx: &Context, node: &Node, inputs: &[&Handle]) -> Result<Outputs<Handl
     match node.op() {
         "ReadVariableOp" | "VariableShape" | "VarIsInitializedOp" | "Identity" => {
             let _now = cx.untraced();
-            execute()
+            execute()?.into_iter().map(at_hand).collect()
         }
         "ResourceGather" => {
             let value = {
                 let _now = cx.untraced();
-                cx.read_variable(inputs[0], Storage::of(inputs[0].tensor()?)?.dtype())?
+                at_hand(cx.read_variable(inputs[0], inputs[0].variable_dtype()?)?)?
             };
             let batch_dims = node.attrs().int("batch_dims")?;
             let axis = Handle::from(Tensor::scalar(batch_dims));

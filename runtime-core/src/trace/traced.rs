@@ -1,14 +1,15 @@
 //! Calling a traced function.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::{fmt, iter};
 
 use super::body::{Body, Capture};
 use super::recent::Recent;
-use crate::context::Setting;
+use crate::device::Device;
+use crate::device::remote::{Function, Request};
 use crate::error::invalid;
 use crate::graph::Graph;
-use crate::op::{Attrs, Spec};
+use crate::op::{Attrs, Outputs, Spec};
 use crate::session::{Config, Session};
 use crate::{Context, Handle, PartialShape, Result, Tensor, autodiff};
 
@@ -18,6 +19,8 @@ pub struct Traced {
     name: Arc<str>,
     pub(super) body: Arc<Body>,
     plans: Arc<Recent<PlanKey, Arc<Plan>, { Traced::MAX_PLANS }>>,
+    /// What workers register, unless it has an op that they cannot run.
+    exported: Arc<OnceLock<Result<Option<Arc<Function>>>>>,
 }
 
 #[derive(PartialEq)]
@@ -37,7 +40,7 @@ impl Traced {
     pub const MAX_PLANS: usize = 32;
 
     pub(super) fn new(name: &str, body: Body) -> Self {
-        Self { name: name.into(), body: Arc::new(body), plans: Arc::default() }
+        Self { name: name.into(), body: Arc::new(body), plans: Arc::default(), exported: Arc::default() }
     }
 
     /// The name that errors call it by.
@@ -64,13 +67,14 @@ impl Traced {
     ///
     /// It runs as one optimized plan, except where something must see each op: a trace, a tape or an
     /// accumulator that follows an input or a variable, or a device that is asked for or holds an input.
+    /// A remote device gets the whole function in one request, if it holds all the variables.
     pub fn call(&self, cx: &Context, inputs: &[Handle]) -> Result<Vec<Handle>> {
         self.dispatch(cx, inputs).map_err(|error| error.context(format_args!("calling `{}`", self.name)))
     }
 
     /// The node and op of each step in the optimized plan for these inputs. Nothing runs.
     pub fn steps(&self, cx: &Context, inputs: &[Handle]) -> Result<Vec<(String, &'static str)>> {
-        let plan = self.plan_for(cx, self.check(inputs)?)?;
+        let plan = self.plan_for(cx, self.check(inputs, true)?)?;
         // Any seed gives the same plan, and drawing one would change later calls.
         let captures = plan.body.captures.iter().map(|(_, capture)| match capture {
             Capture::Value(value) => value.clone(),
@@ -85,20 +89,17 @@ impl Traced {
     }
 
     fn dispatch(&self, cx: &Context, inputs: &[Handle]) -> Result<Vec<Handle>> {
-        let shapes = self.check(inputs)?;
         let values = || inputs.iter().chain(self.body.captured_values());
-        let placement = |setting: &Setting| match setting {
-            Setting::Device(name) => Some(name.is_some()),
-            _ => None,
-        };
-        if cx.is_tracing()
-            || cx.setting(placement) == Some(true)
-            || values().any(|value| value.is_symbolic() || value.custom_device().is_some())
-            || autodiff::is_followed(values())
-        {
-            let inputs =
-                iter::zip(inputs, self.parameters()).map(|(input, (_, spec))| ensured(cx, input, spec));
-            return self.body.replay(cx, self.body.arguments(cx, &inputs.collect::<Result<Vec<_>>>()?)?);
+        let is_watched = cx.is_tracing() || autodiff::is_followed(values());
+        if !is_watched && let Some((device, function)) = self.remote_callee(cx, values())? {
+            self.check(inputs, false)?;
+            let results = self.results().iter().map(|(_, spec)| spec.clone());
+            let request = Request::call(function, &device, self.ensured_arguments(cx, inputs)?, results);
+            return cx.executor().send(request).map(Outputs::into_vec);
+        }
+        let shapes = self.check(inputs, true)?;
+        if is_watched || cx.requested().is_some() || !values().all(is_on_host) {
+            return self.body.replay(cx, self.ensured_arguments(cx, inputs)?);
         }
         let plan = self.plan_for(cx, shapes)?;
         if plan.body.effect.is_some() {
@@ -109,18 +110,35 @@ impl Traced {
         Ok(results.into_iter().map(Handle::from).collect())
     }
 
+    /// The remote device that takes a call on these values, and the function as it is sent there.
+    fn remote_callee<'a>(
+        &self,
+        cx: &Context,
+        values: impl Iterator<Item = &'a Handle>,
+    ) -> Result<Option<(Device, &Arc<Function>)>> {
+        let Some(device) = cx.place_function(values) else { return Ok(None) };
+        let export = || Ok(Function::encode(&self.body.to_function(&self.name)?, cx.ops())?.map(Arc::new));
+        let function = self.exported.get_or_init(export).as_ref().map_err(Clone::clone)?;
+        Ok(function.as_ref().map(|function| (device, function)))
+    }
+
+    fn ensured_arguments(&self, cx: &Context, inputs: &[Handle]) -> Result<Vec<Handle>> {
+        let inputs = iter::zip(inputs, self.parameters()).map(|(input, (_, spec))| ensured(cx, input, spec));
+        self.body.arguments(cx, &inputs.collect::<Result<Vec<_>>>()?)
+    }
+
     fn plan_for(&self, cx: &Context, shapes: Vec<PartialShape>) -> Result<Arc<Plan>> {
         let shapes = cx.jit_compile_rewrite().then_some(shapes);
         self.plans.get_or_make(PlanKey { context: cx.id(), shapes: shapes.clone() }, || self.plan(cx, shapes))
     }
 
-    /// The inputs' shapes, if they fit.
-    fn check(&self, inputs: &[Handle]) -> Result<Vec<PartialShape>> {
+    /// The inputs' shapes, if they fit. With `wait`, those on the host are computed first.
+    fn check(&self, inputs: &[Handle], wait: bool) -> Result<Vec<PartialShape>> {
         if inputs.len() != self.parameters().len() {
             return Err(invalid!("it takes {} arguments, not {}", self.parameters().len(), inputs.len()));
         }
         let check = |(index, (input, (_, spec))): (usize, (&Handle, &(String, Spec)))| {
-            if !input.is_symbolic() && input.custom_device().is_none() {
+            if wait && is_on_host(input) {
                 // A pending value's shape is certain only once it is computed.
                 input.tensor()?;
             }
@@ -148,6 +166,10 @@ impl Traced {
         let session = Session::new(&cx.without_op_functions(), body.graph.clone(), Config::default())?;
         Ok(Arc::new(Plan { body, session }))
     }
+}
+
+fn is_on_host(value: &Handle) -> bool {
+    !value.is_symbolic() && value.custom_device().is_none() && value.as_remote().is_none()
 }
 
 /// The trace may have built on any length that it was told, so an op checks those that are not yet known.

@@ -33,6 +33,7 @@ impl Context {
     ///
     /// Tensors from outside become constants, and ops on constants alone run now. Variables are captured,
     /// so each call sees their values of that moment. Whatever else `model` does happens only this once.
+    /// Remote tensors are captured too, and stay where they are.
     pub fn trace<R: IntoIterator<Item = Handle>>(
         &self,
         name: &str,
@@ -164,6 +165,7 @@ impl Tracer {
             Some(symbol) if self.made(symbol) => return Ok((symbol.output, symbol.spec.clone())),
             Some(symbol) if self.is_within(symbol) => symbol.spec.clone(),
             Some(symbol) => return Err(symbol.escaped()),
+            None if value.as_remote().is_some() => value.spec(),
             None => value.tensor()?.clone().into(),
         };
         let id = value.identity().id();

@@ -5,7 +5,7 @@ mod replicas;
 
 pub(crate) use ops::op;
 
-use super::{Device, Kind};
+use super::Device;
 use crate::error::invalid;
 use crate::op::Attrs;
 use crate::{Context, Handle, Operand, Result, Scope, Tensor};
@@ -36,19 +36,22 @@ pub struct ParallelDevice {
 }
 
 impl ParallelDevice {
-    /// [Registers](Context::register_device) a device over `components`, which are distinct CPU devices.
+    /// [Registers](Context::register_device) a device over `components`, which are distinct CPU or remote
+    /// devices. A remote one is known by its name, so the device outlives the replacement of a worker.
     pub fn new(cx: &Context, name: &str, components: &[&str]) -> Result<Self> {
         let components: Vec<_> = components.iter().map(|name| cx.device(name)).collect::<Result<_>>()?;
         if components.is_empty() {
             return Err(invalid!("a parallel device needs at least one component"));
         }
-        let cpu = |(position, device): (usize, &Device)| match device.kind() {
-            _ if components[..position].contains(device) => Err(invalid!("{device:?} is a component twice")),
-            Kind::Cpu(index) => Ok((device.clone(), *index)),
-            Kind::Custom(_) => Err(invalid!("the custom device {device:?} cannot be a component")),
-        };
-        let cpus = components.iter().enumerate().map(cpu).collect::<Result<_>>()?;
-        Ok(Self { device: cx.register_device(name, Replicas::start(cx, cpus)?)?, components })
+        for (position, device) in components.iter().enumerate() {
+            if components[..position].contains(device) {
+                return Err(invalid!("{device:?} is a component twice"));
+            }
+            if device.custom().is_some() {
+                return Err(invalid!("the custom device {device:?} cannot be a component"));
+            }
+        }
+        Ok(Self { device: cx.register_device(name, Replicas::start(cx, components.clone())?)?, components })
     }
 
     /// The device as the context knows it.

@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, SyncSender};
 use parking_lot::Mutex;
 
 use super::ops::{ALL_REDUCE, PACK, UNPACK};
-use crate::device::{Call, Cancellation, CustomDevice, CustomTensor, Device, is_cancelled};
+use crate::device::{Call, Cancellation, CustomDevice, CustomTensor, Device, Kind, is_cancelled};
 use crate::error::invalid;
 use crate::executor::Executor;
 use crate::op::{Attrs, OpDef, Outputs};
@@ -34,21 +34,34 @@ impl CustomTensor for Components {
 type Job = Box<dyn FnOnce() + Send>;
 
 pub(super) struct Replicas {
-    /// Each device with its CPU index.
-    devices: Vec<(Device, u32)>,
-    /// Locked while an op is handed out, so that every thread sees the ops in the same order.
+    devices: Vec<Device>,
+    /// Locked while an op is handed out, so that every device sees the ops in the same order. There are none
+    /// if all devices are remote, since workers run side by side anyway.
     threads: Mutex<Vec<SyncSender<Job>>>,
 }
 
 impl Replicas {
     /// The threads end when this is dropped.
-    pub(super) fn start(cx: &Context, devices: Vec<(Device, u32)>) -> Result<Self> {
-        let start = |(_, cpu): &(Device, u32)| {
+    pub(super) fn start(cx: &Context, devices: Vec<Device>) -> Result<Self> {
+        let start = |device: &Device| {
             let (sender, jobs) = mpsc::sync_channel::<Job>(1);
-            cx.spawn(format!("weir-cpu-{cpu}"), move || jobs.into_iter().for_each(|job| job()))?;
+            let name = match device.kind() {
+                Kind::Cpu(cpu) => format!("weir-cpu-{cpu}"),
+                _ => "weir-remote".to_owned(),
+            };
+            cx.spawn(name, move || jobs.into_iter().for_each(|job| job()))?;
             Ok(sender)
         };
-        Ok(Self { threads: Mutex::new(devices.iter().map(start).collect::<Result<_>>()?), devices })
+        let threaded = if devices.iter().all(Device::is_remote) { &[] } else { &devices[..] };
+        Ok(Self { threads: Mutex::new(threaded.iter().map(start).collect::<Result<_>>()?), devices })
+    }
+
+    /// The devices that have the components' names now.
+    fn current(&self, cx: &Context) -> Result<Vec<Device>> {
+        let current = |device: &Device| {
+            if device.is_remote() { cx.device_set().resolve(device.name()) } else { Ok(device.clone()) }
+        };
+        self.devices.iter().map(current).collect()
     }
 
     fn check_count(&self, count: i64) -> Result<()> {
@@ -59,8 +72,19 @@ impl Replicas {
     }
 
     /// Each value under a new handle on its device.
-    fn spread<'a>(&self, values: impl IntoIterator<Item = &'a Handle>) -> Vec<Handle> {
-        iter::zip(values, &self.devices).map(|(value, (_, cpu))| value.on_cpu(*cpu)).collect()
+    fn spread<'a>(&self, cx: &Context, values: impl IntoIterator<Item = &'a Handle>) -> Result<Vec<Handle>> {
+        iter::zip(values, self.current(cx)?).map(|(value, device)| cx.transfer(value, &device)).collect()
+    }
+
+    /// As [`spread`](Self::spread), but a scalar stays here. Sending it with each op costs less than an op.
+    fn store<'a>(&self, cx: &Context, values: impl IntoIterator<Item = &'a Handle>) -> Result<Components> {
+        let store = |(value, device): (&Handle, Device)| match value.as_ready() {
+            Some(tensor) if device.is_remote() && tensor.len() == 1 && tensor.dtype().size().is_some() => {
+                Ok(value.on_cpu(0))
+            }
+            _ => cx.transfer(value, &device),
+        };
+        iter::zip(values, self.current(cx)?).map(store).collect::<Result<_>>().map(Components)
     }
 
     fn run(&self, cx: &Context, call: &Call<'_>) -> Result<Outputs<Handle>> {
@@ -71,19 +95,20 @@ impl Replicas {
                 if let Some(device) = call.inputs.iter().find_map(|input| input.custom_device()) {
                     return Err(invalid!("components must be plain tensors, but one is on {device:?}"));
                 }
-                Ok([pack(self.spread(call.inputs.iter().copied()))].into())
+                Ok([Handle::custom(call.device, self.store(cx, call.inputs.iter().copied())?)].into())
             }
             UNPACK => {
                 self.check_count(call.attrs.int("num_replicas")?)?;
-                Ok(self.spread(components(call.device, call.inputs[0])?).into())
+                Ok(self.spread(cx, components(call.device, call.inputs[0])?)?.into())
             }
             ALL_REDUCE => {
                 let terms: Vec<_> = match call.inputs[0].custom_device() {
                     Some(_) => components(call.device, call.inputs[0])?.iter().collect(),
                     None => vec![call.inputs[0]; self.devices.len()],
                 };
-                // The devices share their memory, so one sum serves them all, identical to the last bit.
-                Ok([pack(self.spread(iter::repeat(&cx.add_n(&terms)?)))].into())
+                // One sum, made here, serves all devices, so their results are identical to the last bit.
+                let _here = cx.placed_on(&cx.host()?);
+                Ok([Handle::custom(call.device, self.store(cx, iter::repeat(&cx.add_n(&terms)?))?)].into())
             }
             _ => {
                 if call.attrs.string("shared_name").is_ok_and(|name| !name.is_empty()) {
@@ -104,7 +129,7 @@ impl Replicas {
         }
     }
 
-    /// Runs an op on every device's thread, and returns when all are done with it.
+    /// Runs an op on every device, and returns when each CPU is done with it and each worker has it.
     fn on_each(
         &self,
         cx: &Context,
@@ -112,6 +137,15 @@ impl Replicas {
         attrs: &Attrs,
         inputs: Vec<Vec<Handle>>,
     ) -> Result<Vec<Outputs<Handle>>> {
+        let devices = self.current(cx)?;
+        if devices.iter().all(Device::is_remote) {
+            let (_in_order, executor) = (self.threads.lock(), cx.executor());
+            let send = |(device, inputs): (&Device, &Vec<Handle>)| {
+                let inputs: Vec<_> = inputs.iter().collect();
+                cx.run_call(&Call { op, attrs, inputs: &inputs, device, explicit: true }, &executor)
+            };
+            return iter::zip(&devices, &inputs).map(send).collect();
+        }
         if inputs[0].iter().any(|input| input.dtype() == DType::Resource) {
             // Updates of the components that this thread has queued come first.
             cx.executor().wait()?;
@@ -119,8 +153,8 @@ impl Replicas {
         let stopped = || Error::new(ErrorKind::Unavailable, "a thread of the parallel device has stopped");
         let cancellation = Cancellation::default();
         let mut replies = Vec::new();
-        for ((thread, (device, _)), inputs) in self.threads.lock().iter().zip(&self.devices).zip(inputs) {
-            let (cx, attrs, device, flag) = (cx.clone(), attrs.clone(), device.clone(), cancellation.clone());
+        for ((thread, device), inputs) in self.threads.lock().iter().zip(devices).zip(inputs) {
+            let (cx, attrs, flag) = (cx.clone(), attrs.clone(), cancellation.clone());
             let (sender, reply) = mpsc::sync_channel(1);
             let job = move || {
                 let result = Cancellation::within(Some(flag.clone()), move || {

@@ -50,6 +50,11 @@ impl Storage {
         Tensor::scalar(Resource::new(self))
     }
 
+    /// A variable that never gets a value, and tells shape functions what a remote one holds.
+    pub(crate) fn stand_in(dtype: DType, shape: PartialShape) -> Tensor {
+        Self::new(dtype, shape).into_handle()
+    }
+
     /// The storage that a resource refers to.
     pub(crate) fn of(handle: &Tensor) -> Result<&Self> {
         match handle.as_slice::<Resource>()? {
