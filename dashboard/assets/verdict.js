@@ -20,6 +20,7 @@ const CAUSES = {
   slow_disk: "Slow disk tier",
   slow_shared: "Slow shared tier",
   slow_stage: "Slow pipeline stage",
+  data_service: "Slow data service",
 };
 const COPIED_MS = 600;
 

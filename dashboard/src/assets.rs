@@ -15,6 +15,7 @@ pub(crate) const FILES: &[(&str, &str)] = embed![
     "api.js",
     "app.js",
     "chart.js",
+    "cluster.js",
     "curve.js",
     "dom.js",
     "figures.js",

@@ -92,6 +92,48 @@ def test_the_bottleneck_is_marked(demo, chromium, cause, marked):
         expect(stages.filter(has_text="Bottleneck")).to_have_text([re.compile(marked)])
 
 
+def test_the_runtime_page_lists_the_peers_of_a_cluster(demo, chromium):
+    def series(name, service, peer, value, **labels):
+        return name, {"service": service, "peer": peer, **labels}, value
+
+    task = "eager", "/job:<b>/task:0"
+    metrics = [
+        series("peer_up", *task, 1),
+        series("requests_total", *task, 1200, method="Enqueue", outcome="ok"),
+        series("requests_total", *task, 30, method="Enqueue", outcome="error"),
+        series("requests_total", *task, 20, method="KeepAlive", outcome="timeout"),
+        series("request_duration_seconds_sum", *task, 2.5, method="Enqueue"),
+        series("bytes_total", *task, 2048, direction="sent"),
+        series("bytes_total", *task, 3 << 20, direction="received"),
+        series("retries_total", *task, 7),
+        series("wait_seconds_total", *task, 1.5),
+        series("peer_up", "worker", "host:10", 0),
+        series("wait_seconds_total", "worker", "host:10", 0),
+        series("wait_seconds_total", "worker", "host:9", 0),
+    ]
+
+    def add_peers(route):
+        history = route.fetch().json()
+        for name, labels, value in metrics:
+            if f"weir_cluster_{name}" in route.request.url:
+                values = [value] * len(history["times_ms"])
+                history["series"].append({"name": f"weir_cluster_{name}", "labels": labels, "values": values})
+        route.fulfill(json=history)
+
+    with open_page(chromium, f"{demo}#runtime", viewport={"width": 360, "height": 800}) as page:
+        expect(region(page, "Pipeline train")).to_be_visible()
+        expect(region(page, "Cluster")).to_have_count(0)
+        page.route("**/api/v1/history?*", add_peers)
+        rows = region(page, "Cluster").locator("tbody tr")
+        figures = ["1,250", "50", "7", "2 ms", "2 KiB", "3 MiB", "1.5 s"]
+        expect(rows.nth(0).get_by_role("cell")).to_have_text([task[1], "Remote devices", "Up", *figures])
+        idle = ["0", "0", "0", DASH, "0 B", "0 B", "0 s"]
+        expect(rows.nth(1).get_by_role("cell")).to_have_text(["host:9", "Data worker", "Closed", *idle])
+        expect(rows.nth(2).get_by_role("cell")).to_have_text(["host:10", "Data worker", "Down", *idle])
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        page.unroute_all(behavior="wait")
+
+
 def test_a_second_cache_and_a_new_tier_are_shown(demo, chromium):
     def add(body):
         first = next(source for source in body["sources"] if source["kind"] == "cache")

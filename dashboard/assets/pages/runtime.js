@@ -1,8 +1,9 @@
-/** @file The job's own work: its figures, pipelines, ops, memory, executors, devices and models. */
+/** @file The job's own work: its figures, pipelines, peers, ops, memory, executors, devices and models. */
 
 /** @import { Page, View } from "../app.js" */
 /** @import { Diagnosis, OpTime, RuntimeSnapshot, Signature, Stage, TensorSpec } from "../schema.js" */
 import { Chart } from "../chart.js";
+import { CLUSTER_METRICS, clusterCards } from "../cluster.js";
 import { fill, html } from "../dom.js";
 import { Figures } from "../figures.js";
 import { bytes, count, counted, duration, percent, UNKNOWN } from "../format.js";
@@ -22,13 +23,13 @@ const LISTED_ROWS = 10;
 export const runtime = {
   id: "runtime",
   title: "Runtime",
-  metrics: () => [`${STEP}_sum`, ...MEMORY.map(({ metric }) => metric)],
+  metrics: () => [`${STEP}_sum`, ...MEMORY.map(({ metric }) => metric), ...CLUSTER_METRICS],
   mount,
 };
 
 /** @param {HTMLElement} root */
 function mount(root) {
-  const [tiles, pipelines, models] = Array.from({ length: 3 }, () => html("div", "contents"));
+  const [tiles, pipelines, cluster, models] = Array.from({ length: 4 }, () => html("div", "contents"));
   const [ops, places] = [html("div"), html("div")];
   const figures = new Figures();
   const memory = new Chart({ label: "Memory", emptyText: "The job did no work in this time range." });
@@ -36,6 +37,7 @@ function mount(root) {
     tiles,
     figures.element,
     pipelines,
+    cluster,
     card("Ops by time", "half tall", "Since the start, over all threads", ops),
     card("Memory", "half", memory.legend, memory.element),
     card("Executors and devices", "half", "", places),
@@ -56,6 +58,7 @@ function mount(root) {
     memory.show({ ...axis, unit: BYTES, lines: true, layers });
     fill(tiles, ...headlines(view, runtimes));
     fill(pipelines, ...pipelineCards(runtimes, view.diagnosis));
+    fill(cluster, ...clusterCards(view.history));
     fill(ops, opTable(runtimes));
     fill(places, placeList(runtimes));
     fill(models, ...modelCards(runtimes));
@@ -141,15 +144,16 @@ function pipelineCards(runtimes, diagnosis) {
 }
 
 /**
- * The stage that the diagnosis names or, where it blames the storage, the one that reads from it.
+ * The stage that the diagnosis names or, where it blames the storage or a data service, the one that reads from it.
  * @param {Stage[]} stages
  * @param {Diagnosis} diagnosis
  */
 function bottleneckOf(stages, { state, bottleneck, waits }) {
   if (state === "slow" && waits.length && waits[0].cause !== "slow_stage") {
-    const readers = stages.filter(({ name }) => name === "records");
+    const isServed = waits[0].cause === "data_service";
+    const readers = stages.filter(({ name }) => name === (isServed ? "data_service" : "records"));
     const stage = readers.sort((a, b) => b.waiting_seconds - a.waiting_seconds).at(0);
-    if (stage) return { stage, label: "Bottleneck: storage" };
+    if (stage) return { stage, label: isServed ? "Bottleneck: data service" : "Bottleneck: storage" };
   }
   const stage = stages.find(
     (one) => one.pipeline === bottleneck?.pipeline && one.position === bottleneck.position,

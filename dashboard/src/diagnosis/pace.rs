@@ -38,10 +38,12 @@ impl Pace {
             (reads.wait() / (workers.max(1.0) * loops.round())).min(reads.stalled)
         });
         let staged: f64 = usage.stages.iter().map(|stage| stage.load).sum();
-        let overlaps = workers.map_or(reading + staged > 1.15 * waited, |workers| workers > 0.0);
+        let served = ((usage.service.worker_wait + usage.service.dispatcher_wait) / loops).min(total);
+        let overlaps = workers.map_or(reading + served + staged > 1.15 * waited, |workers| workers > 0.0);
         let supply = if overlaps { total } else { waited };
 
         let mut costs = read_costs(usage, reading);
+        costs.insert(Cause::DataService, served);
         // Of a loader that we cannot see into, what reads do not explain is its own work.
         let own = if staged > 0.0 { staged } else { supply - costs.values().sum::<f64>() };
         costs.insert(Cause::SlowStage, own.max(0.0));

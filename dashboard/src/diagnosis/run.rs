@@ -117,8 +117,7 @@ impl<'a> Stretch<'a> {
 
     /// How much it grew in the series whose `label` is one of `values`.
     pub(super) fn growth_of(&self, name: &str, label: &str, values: &[&str]) -> f64 {
-        let wanted = |series: &Series| series.labels.get(label).is_some_and(|is| values.contains(&&**is));
-        self.each(name).filter(|(series, _)| wanted(series)).map(|(_, growth)| growth).sum()
+        self.each(name).filter(|(series, _)| has_label(series, label, values)).map(|(_, growth)| growth).sum()
     }
 
     /// Each series of the counter `name`, with how much it grew.
@@ -136,6 +135,10 @@ impl<'a> Stretch<'a> {
     pub(super) fn gauge_like(&self, name: &str, like: &Series) -> Option<f64> {
         value(named(self.table, name).find(|series| series.labels == like.labels)?, self.to)
     }
+}
+
+pub(super) fn has_label(series: &Series, label: &str, values: &[&str]) -> bool {
+    series.labels.get(label).is_some_and(|is| values.contains(&&**is))
 }
 
 fn named<'a>(table: &'a Table, name: &str) -> impl Iterator<Item = &'a Series> {

@@ -74,6 +74,8 @@ pub enum Cause {
     SlowShared,
     /// A stage of the input pipeline, or the loader's own work, is slow.
     SlowStage,
+    /// The input pipeline waits for a tf.data service.
+    DataService,
 }
 
 impl Cause {
@@ -90,6 +92,7 @@ impl Cause {
             Self::SlowDisk => "Slow disk tier",
             Self::SlowShared => "Slow shared tier",
             Self::SlowStage => "Slow pipeline stage",
+            Self::DataService => "Slow data service",
         }
     }
 }

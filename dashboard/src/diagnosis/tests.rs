@@ -297,3 +297,28 @@ fn damage_is_blamed_on_the_tier_that_had_it() {
     assert_eq!(cause(marked(0.6, damaged.clone())), Cause::SlowDisk);
     assert_eq!(cause(in_a_fleet(damaged.clone(), Some(0))), Cause::SlowShared);
 }
+
+#[test]
+fn waits_for_a_data_service_are_not_the_loaders_own_work() {
+    let judge = |more: &[(&'static str, f64)]| {
+        let waiting = [("cluster_wait_seconds_total service=worker peer=a", 0.6)];
+        marked(0.6, [&waiting, more].concat()).diagnose(0.0, 0.0)
+    };
+    let slow = judge(&[
+        ("cluster_bytes_total service=worker peer=a direction=received", 3.0 * MIB),
+        ("cluster_bytes_total service=worker peer=b direction=received", 2.0 * MIB),
+        ("cluster_bytes_total service=worker peer=b direction=sent", MIB),
+        ("cluster_bytes_total service=eager peer=c direction=received", MIB),
+        ("cluster_wait_seconds_total service=eager peer=c", 0.3),
+    ]);
+    assert_eq!(Vec::from_iter(slow.waits.iter().map(|wait| wait.cause)), [Cause::DataService]);
+    assert_eq!(
+        slow.verdict,
+        "Steps wait for data 60% of the time, because the tf.data service, with 2 workers, gives only 5 MiB/s. \
+         With twice as many workers, an epoch would take about 7 s instead of 10 s."
+    );
+    assert!(judge(&[]).verdict.contains("no worker of the tf.data service delivers"));
+    let failing = judge(&[("cluster_requests_total service=worker peer=a outcome=timeout", 2.0)]);
+    assert!(failing.verdict.contains("requests to the tf.data service fail"));
+    assert_eq!(failing.findings[0].evidence[2], "20 requests to the service failed or timed out.");
+}

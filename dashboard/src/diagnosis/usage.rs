@@ -1,6 +1,6 @@
 //! What happened in a stretch, read from the metrics.
 
-use super::run::{INPUT_WAIT, READ_BYTES, STALLED, STEPS, Stretch};
+use super::run::{INPUT_WAIT, READ_BYTES, STALLED, STEPS, Stretch, has_label};
 
 const STEP_SECONDS: &str = "weir_step_duration_seconds_sum";
 const STEP_WAIT: &str = "weir_step_input_wait_seconds_sum";
@@ -23,13 +23,17 @@ const SHARED_REQUESTS: &str = "weir_cache_shared_requests_total";
 const LEASE_WAITS: &str = "weir_cache_shared_lease_waits_total";
 const STAGE_BUSY: &str = "weir_stage_busy_seconds_total";
 const STAGE_THREADS: &str = "weir_stage_parallelism";
+const PEER_WAIT: &str = "weir_cluster_wait_seconds_total";
+const PEER_REQUESTS: &str = "weir_cluster_requests_total";
+const PEER_BYTES: &str = "weir_cluster_bytes_total";
 
 /// Every metric that a diagnosis reads.
 #[rustfmt::skip]
-pub(super) const METRICS: [&str; 26] = [
+pub(super) const METRICS: [&str; 29] = [
     STEPS, STEP_SECONDS, STEP_WAIT, super::run::EPOCH_STEPS, WORKERS, INPUT_WAIT, CPU, READ_BYTES, STALLED,
     READ_WAIT, MISSED, CHECKS, CHECK_WAIT, REQUESTS, REPLY_SECONDS, REPLIES, ORIGIN_BYTES, ORIGIN_BUSY,
     ORIGIN_ACTIVE, ORIGIN_RETRY, DISK_UP, SHARED_UP, SHARED_REQUESTS, LEASE_WAITS, STAGE_BUSY, STAGE_THREADS,
+    PEER_WAIT, PEER_REQUESTS, PEER_BYTES,
 ];
 
 /// The figures of one stretch. Times are in seconds.
@@ -47,6 +51,7 @@ pub(super) struct Usage {
     pub(super) origin: Origin,
     pub(super) has_disk: bool,
     pub(super) shared: Shared,
+    pub(super) service: Service,
 }
 
 pub(super) struct Steps {
@@ -117,6 +122,17 @@ pub(super) struct Shared {
     pub(super) expired_leases: f64,
 }
 
+/// Requests to a tf.data service. Those to remote devices are the steps' own work.
+pub(super) struct Service {
+    pub(super) worker_wait: f64,
+    pub(super) dispatcher_wait: f64,
+    /// How many workers sent anything.
+    pub(super) workers: f64,
+    pub(super) bytes: f64,
+    pub(super) answered: f64,
+    pub(super) failed: f64,
+}
+
 impl Usage {
     pub(super) fn of(stretch: &Stretch) -> Self {
         let waited = |source| stretch.growth_of(READ_WAIT, "source", &[source]);
@@ -168,6 +184,7 @@ impl Usage {
                 filled_leases: stretch.growth_of(LEASE_WAITS, "outcome", &["filled"]),
                 expired_leases: stretch.growth_of(LEASE_WAITS, "outcome", &["expired"]),
             },
+            service: service(stretch),
         }
     }
 
@@ -233,6 +250,23 @@ fn steps(stretch: &Stretch) -> Option<Steps> {
     let waited = stretch.growth(STEP_WAIT).min(seconds);
     let telling = count >= 1.0 && seconds > 0.0 && seconds >= stretch.seconds / 3.0;
     telling.then(|| Steps { count, seconds, waited, workers: stretch.gauge(WORKERS) })
+}
+
+fn service(stretch: &Stretch) -> Service {
+    let growths = |name, services: &[&str], label, values: &[&str]| -> Vec<f64> {
+        let wanted = |series| has_label(series, "service", services) && has_label(series, label, values);
+        stretch.each(name).filter(|&(series, _)| wanted(series)).map(|(_, growth)| growth).collect()
+    };
+    let requests = |outcomes| growths(PEER_REQUESTS, &["dispatcher", "worker"], "outcome", outcomes);
+    let received = growths(PEER_BYTES, &["worker"], "direction", &["received"]);
+    Service {
+        worker_wait: stretch.growth_of(PEER_WAIT, "service", &["worker"]),
+        dispatcher_wait: stretch.growth_of(PEER_WAIT, "service", &["dispatcher"]),
+        workers: received.iter().filter(|&&bytes| bytes > 0.0).count() as f64,
+        bytes: received.iter().sum(),
+        answered: requests(&["ok"]).iter().sum(),
+        failed: requests(&["error", "timeout"]).iter().sum(),
+    }
 }
 
 fn stages(stretch: &Stretch) -> Vec<Stage> {

@@ -2,6 +2,7 @@
 
 mod cache;
 mod origin;
+mod service;
 mod shared;
 mod stage;
 
@@ -48,6 +49,7 @@ impl Facts<'_> {
             Cause::Uncacheable => self.uncacheable(),
             Cause::SlowDisk => self.slow_disk(),
             Cause::SlowShared => self.with_outage(self.slow_shared()),
+            Cause::DataService => self.data_service(),
             Cause::SlowStage => match self.usage.stages.first() {
                 Some(stage) => self.slow_stage(stage),
                 None => self.slow_loader(),
