@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,7 @@ from pathlib import Path
 from processes import PATIENCE_SECONDS, eventually, find
 
 READY = "The server is ready."
+LONGEST_SECONDS = 3 * PATIENCE_SECONDS
 
 
 class Program:
@@ -58,6 +60,12 @@ class Program:
     def signal(self, number: int) -> None:
         assert self.pid is not None, "the program is not running"
         os.kill(self.pid, number)
+
+    def freeze(self) -> None:
+        """Stops every thread, and leaves the connections open, until SIGCONT."""
+        self.signal(signal.SIGSTOP)
+        threads = Path(f"/proc/{self.pid}/task")
+        eventually(lambda: all(") T " in stat.read_text() for stat in threads.glob("*/stat")), "a freeze")
 
     def kill(self) -> None:
         if self.is_running():
@@ -144,19 +152,25 @@ class Namespace:
     def run(self, *command: object, **env: str) -> str:
         """The stdout of a command that must succeed, with `env` as its whole environment."""
         done = subprocess.run(
-            self.command(*command), env=env, capture_output=True, text=True, timeout=2 * PATIENCE_SECONDS
+            self.command(*command), env=env, capture_output=True, text=True, timeout=LONGEST_SECONDS
         )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
     @contextmanager
     def start(self, *command: object, **env: str) -> Iterator[subprocess.Popen[str]]:
-        """Runs a command until the end of the block, with pipes to its stdin and from its stdout."""
+        """Runs a command until the end of the block, with pipes to its stdin and from its stdout.
+
+        One that hangs is killed, so that reads from its pipe end.
+        """
         pipe = subprocess.PIPE
         with subprocess.Popen(self.command(*command), env=env, stdin=pipe, stdout=pipe, text=True) as process:
+            watchdog = threading.Timer(LONGEST_SECONDS, process.kill)
+            watchdog.start()
             try:
                 yield process
             finally:
+                watchdog.cancel()
                 process.kill()
 
     @contextmanager
