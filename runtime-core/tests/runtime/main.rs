@@ -17,6 +17,7 @@ mod op_list;
 mod ops;
 mod parse;
 mod records;
+mod remote;
 mod session;
 mod snapshot;
 mod stages;

@@ -54,6 +54,23 @@ fn results_agree_when_ops_run_as_functions() {
 }
 
 #[test]
+fn results_agree_on_a_remote_device() {
+    let cx = crate::remote::context_with_worker();
+    let _scope = cx.place_on("/job:worker").unwrap();
+    let read = |outputs: Vec<Handle>| {
+        outputs.iter().try_for_each(|output| output.tensor().map(drop)).map(|()| outputs)
+    };
+    check_all(|case| {
+        if case.def(&cx)?.outputs().is_empty() {
+            return Ok(());
+        }
+        let run = |cx: &Context, inputs: &[Handle]| Ok(case.run(cx, inputs)?.into_vec());
+        compare(case, run(&cx, &case.handles()).and_then(read))?;
+        compare(case, run_traced(&cx, case, run).and_then(read))
+    });
+}
+
+#[test]
 fn first_gradients_agree() {
     let cx = context();
     check_all(|case| {
