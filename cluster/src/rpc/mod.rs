@@ -74,13 +74,23 @@ impl Peer {
         request: &impl Message,
         limits: Limits,
     ) -> Result<R> {
+        let request = encode(request);
+        self.call_with(path, || request.clone(), limits).await
+    }
+
+    /// As [`call`](Self::call), with a serialized request that is made anew for each attempt.
+    pub(crate) async fn call_with<R: Message + Default>(
+        &self,
+        path: &'static str,
+        mut request: impl FnMut() -> Bytes,
+        limits: Limits,
+    ) -> Result<R> {
         let method = path.rsplit('/').next().unwrap_or(path);
         let metrics = self.metrics.method(method);
-        let request = Bytes::from(request.encode_to_vec());
         let mut retries = 0;
         loop {
             let start = Instant::now();
-            let attempt = self.attempt(path, request.clone(), limits.max_reply_bytes);
+            let attempt = self.attempt(path, request(), limits.max_reply_bytes);
             let (outcome, result) = match tokio::time::timeout(limits.timeout, attempt).await {
                 Ok(Ok(reply)) => (Outcome::Ok, Ok(reply)),
                 Ok(Err(error)) => (Outcome::Error, Err(error)),
@@ -132,6 +142,10 @@ impl Peer {
         client.ready().await.map_err(|error| to_error(&Status::from_error(error.into())))?;
         Ok(client)
     }
+}
+
+pub(crate) fn encode(message: &impl Message) -> Bytes {
+    message.encode_to_vec().into()
 }
 
 /// The pause before a retry, of which `earlier` have been made: 50 ms, doubling up to 1 s, and up to a
