@@ -104,7 +104,11 @@ impl Iteration {
         let request = GetOrCreateJobRequest {
             dataset_id: settings.dataset_id.clone(),
             processing_mode: ProcessingMode { sharding_policy },
-            job_name: settings.job_name.clone(),
+            // The name that Python's `from_dataset_id` sends, so that its consumers meet ours.
+            job_name: settings
+                .job_name
+                .as_ref()
+                .map(|name| format!("dataset_id=/{}/{name}", settings.dataset_id)),
             target_workers: TARGET_WORKERS_AUTO,
         };
         let job: Id = self.ask(GET_OR_CREATE_JOB, &request).await.map_err(about)?;

@@ -100,10 +100,14 @@ impl Lane {
                 Err(_) if self.shared.finished.load(Ordering::Relaxed) => return Ok(None),
                 Err(error) if is_silence(&error) => {
                     refusing_since = None;
+                    let written_off = self.worker.written_off.load(Ordering::Relaxed);
+                    if silent_since.is_none() && !written_off {
+                        tracing::warn!(%error, "a worker does not answer, and an element in flight may be lost");
+                    }
                     let overdue = silent_since.get_or_insert_with(Instant::now).elapsed() >= settings.timeout;
                     if overdue && settings.require_all_workers {
                         return Err(error.context("a worker is lost"));
-                    } else if overdue || self.worker.written_off.load(Ordering::Relaxed) {
+                    } else if overdue || written_off {
                         self.stop(State::Lost(error));
                     }
                 }

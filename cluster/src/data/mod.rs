@@ -9,6 +9,8 @@ mod lane;
 mod peers;
 mod proto;
 mod reader;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -87,8 +89,8 @@ impl DataService {
         Self { sharding, ..self }
     }
 
-    /// Shares the elements with other consumers of this name: each goes to one of them. Their first passes
-    /// share one epoch, their second passes the next, and so on.
+    /// Shares the elements with other consumers of this dataset and name: each goes to one of them. Their
+    /// first passes share one epoch, their second passes the next, and so on.
     pub fn job_name(self, name: impl Into<String>) -> Self {
         Self { job_name: Some(name.into()), ..self }
     }
@@ -140,7 +142,8 @@ impl DataService {
     ///
     /// Nothing is sent until a pass starts, and a bad setting is an error of the pass.
     pub fn dataset(self) -> Dataset<Vec<Tensor>> {
-        let (settings, connected, passes) = (Arc::new(self), Mutex::new(None), AtomicI64::new(0));
+        // Python's consumers number their passes from 1, and may share the job.
+        let (settings, connected, passes) = (Arc::new(self), Mutex::new(None), AtomicI64::new(1));
         Dataset::from_source("data_service", move |source| {
             settings.check()?;
             let peers = match &mut *connected.lock() {
