@@ -12,6 +12,8 @@ mod queue;
 mod reply;
 mod settings;
 mod step;
+#[cfg(test)]
+mod tests;
 mod worker;
 
 use std::collections::BTreeMap;
@@ -65,8 +67,8 @@ impl Cluster {
     /// Moves to another definition, or to the same one after a worker was lost.
     ///
     /// A task that has kept its address and its context keeps its values. Any other task of `def` gets a new,
-    /// empty context, with the timeout and the retries of the first connection. Values and unfinished ops of
-    /// a task that was dropped or replaced give [`Unavailable`](tensorweir_runtime_core::ErrorKind).
+    /// empty context, with the timeout and the retries of the first connection. A task that was dropped or
+    /// replaced loses its values and its unfinished ops.
     ///
     /// If this fails, nothing has changed.
     pub fn update(&self, def: &ServerDef) -> Result<()> {
