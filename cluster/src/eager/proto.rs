@@ -105,6 +105,20 @@ pub(super) struct Attr {
     pub value: Bytes,
 }
 
+/// An `AttrValue` that holds a type.
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct TypeAttr {
+    #[prost(int32, tag = "6")]
+    pub dtype: i32,
+}
+
+/// The type of a `TensorProto`.
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct TensorType {
+    #[prost(int32, tag = "1")]
+    pub dtype: i32,
+}
+
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct Operation {
     #[prost(int64, tag = "1")]

@@ -3,6 +3,8 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use bytes::Bytes;
+use prost::Message;
 use tensorweir_runtime_core::device::remote::{Function, Input, Operation, RemoteTensor, Worker};
 use tensorweir_runtime_core::op::Outputs;
 use tensorweir_runtime_core::{DType, Error, ErrorKind, PartialShape, Result, Tensor};
@@ -10,7 +12,7 @@ use tensorweir_runtime_core::{DType, Error, ErrorKind, PartialShape, Result, Ten
 use super::link::Link;
 use super::proto::{self, Item};
 use super::step::{Answer, Kind, Step};
-use crate::rpc::malformed;
+use crate::rpc::{encode, malformed};
 
 #[derive(Debug)]
 pub(super) struct EagerWorker(pub(super) Arc<Link>);
@@ -153,8 +155,9 @@ impl RemoteTensor for Value {
         let identity = proto::Operation {
             id: proto::FETCH_ID,
             name: "Identity".into(),
-            // A worker can serialize only what is in host memory. It takes the type from the input.
+            // A worker can serialize only what is in host memory.
             device: format!("{}/device:CPU:0", self.link.task),
+            attrs: vec![proto::Attr { name: "T".into(), value: type_attr(self.dtype)? }],
             op_inputs: vec![self.as_input()],
             ..Default::default()
         };
@@ -162,6 +165,12 @@ impl RemoteTensor for Value {
         let step = self.link.submit("reading a value", Kind::Fetch, needs, |_| Item::Operation(identity))?;
         self.decode(self.link.wait_for(&step)?).map_err(|error| error.context(&self.link.task))
     }
+}
+
+/// The `AttrValue` of a type. The runtime has the numbers of types, and tells them in its tensors.
+fn type_attr(dtype: DType) -> Result<Bytes> {
+    let empty = proto::TensorType::decode(Tensor::zeros(dtype, [0])?.to_proto()?).map_err(malformed)?;
+    Ok(encode(&proto::TypeAttr { dtype: empty.dtype }))
 }
 
 impl Drop for Value {

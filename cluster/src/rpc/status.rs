@@ -52,6 +52,9 @@ pub(crate) fn code(error: &Error) -> Option<Code> {
 
 /// A server's text, short enough and safe to print.
 fn one_line(text: &str) -> String {
+    // A worker adds that all later ops are cancelled, but this client sends them again.
+    let text =
+        text.split("Encountered when executing an operation using EagerExecutor").next().unwrap_or(text);
     let words = text.split(|letter: char| letter.is_whitespace() || letter.is_control());
     let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
     words.join(" ").chars().take(MAX_MESSAGE_CHARS).collect()

@@ -108,6 +108,7 @@ impl State {
         });
         let sum: f32 = inputs.sum();
         if operation.id == proto::FETCH_ID {
+            assert_eq!(operation.attrs, [proto::Attr { name: "T".into(), value: vec![0x30, 1].into() }]);
             return Ok(Answer { shape: vec![], tensor: vec![Tensor::scalar(sum).to_proto().unwrap()] });
         }
         self.ran.push((operation.name.clone(), sum));
