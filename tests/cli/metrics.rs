@@ -70,6 +70,8 @@ fn the_page_lists_what_a_running_weir_exports() {
     expected.retain(|name, _| cfg!(target_os = "linux") || !name.starts_with("process_"));
     // A mount needs FUSE, so tests/services/test_mount.py reads these.
     expected.retain(|name, _| !name.starts_with("weir_mount_"));
+    // No command talks to a cluster, so that crate's own tests read these.
+    expected.retain(|name, _| !name.starts_with("weir_cluster_"));
     assert_eq!(exported, expected);
 }
 
