@@ -29,6 +29,18 @@ pub(super) struct Driver {
     pub(super) settings: Settings,
 }
 
+/// Ends a stream's requests when dropped. The transport owns them, and would keep them and their connection.
+struct OpenRequests<'a> {
+    link: &'a Link,
+    is_open: Arc<AtomicBool>,
+}
+
+impl Drop for OpenRequests<'_> {
+    fn drop(&mut self) {
+        self.link.end_stream(&self.is_open);
+    }
+}
+
 impl Driver {
     /// Runs until the context is lost.
     pub(super) async fn run(self) {
@@ -89,15 +101,14 @@ impl Driver {
     async fn carry(&self, requests: &MethodMetrics) -> Result<Infallible> {
         loop {
             poll_fn(|context| self.link.poll_due(context.waker())).await;
-            let is_open = Arc::new(AtomicBool::new(true));
-            let Err(error) = self.stream(is_open.clone(), requests).await;
-            self.link.end_stream(&is_open);
+            let Err(error) = self.stream(requests).await;
             self.recover(error, requests).await?;
         }
     }
 
-    async fn stream(&self, is_open: Arc<AtomicBool>, metrics: &MethodMetrics) -> Result<Infallible> {
-        let link = self.link.clone();
+    async fn stream(&self, metrics: &MethodMetrics) -> Result<Infallible> {
+        let (link, is_open) = (self.link.clone(), Arc::new(AtomicBool::new(true)));
+        let _requests = OpenRequests { link: &self.link, is_open: is_open.clone() };
         let requests = stream::poll_fn(move |context| link.poll_request(context, &is_open));
         let mut replies =
             self.peer.stream(proto::STREAMING_ENQUEUE, requests, self.link.max_reply_bytes).await?;

@@ -119,6 +119,16 @@ fn an_update_changes_only_what_differs_and_nothing_if_it_fails() {
 }
 
 #[test]
+fn a_dropped_worker_leaves_no_stream_behind() {
+    let (mock, cx, cluster) = connect(builder());
+    assert_eq!(read(make(&cx, 0, 1.0)), Ok(1.0));
+    let worker = std::sync::Arc::downgrade(&cluster.state.lock().members.values().next().unwrap().worker());
+    assert!(mock.has_connections());
+    cluster.update(&ServerDef::new()).unwrap();
+    eventually(|| !mock.has_connections() && worker.strong_count() == 0);
+}
+
+#[test]
 fn a_wrong_list_of_devices_is_refused() {
     let mock = Mock::start();
     for (reply, kind, cause) in [

@@ -197,6 +197,11 @@ impl Mock {
         self.state.lock()
     }
 
+    pub(super) fn has_connections(&self) -> bool {
+        // One is this mock's, and one its listener's.
+        Arc::strong_count(&self.state) > 2
+    }
+
     pub(super) fn values(&self) -> usize {
         self.state().contexts.values().map(Values::len).sum()
     }
