@@ -19,8 +19,10 @@ const GET_ELEMENT: &str = "/tensorflow.data.WorkerService/GetElement";
 const GET_WORKER_TASKS: &str = "/tensorflow.data.WorkerService/GetWorkerTasks";
 /// Room in a reply for types and shapes, beyond the element itself.
 const ENVELOPE_BYTES: usize = 64 << 10;
-/// A larger element is decoded off the I/O threads, so that they keep receiving.
-const INLINE_BYTES: usize = 256 << 10;
+/// Larger elements are decoded off the I/O threads, so that those keep receiving.
+const INLINE_COMPRESSED_BYTES: usize = 256 << 10;
+/// An uncompressed element is only copied, which is best done while this core's cache still holds it.
+const INLINE_UNCOMPRESSED_BYTES: usize = 4 << 20;
 
 #[derive(Clone)]
 pub(super) enum State {
@@ -154,9 +156,13 @@ impl Lane {
 }
 
 async fn decode(mut decoder: Decoder, reply: GetElementResponse) -> Result<(Decoder, Result<Vec<Tensor>>)> {
-    let compressed = reply.compressed.iter().map(|element| &element.data);
-    let parts = compressed.chain(reply.uncompressed.iter().flat_map(|element| &element.components));
-    let inline = parts.map(|part| part.len()).sum::<usize>() <= INLINE_BYTES;
+    let inline = match &reply.compressed {
+        Some(element) => element.data.len() <= INLINE_COMPRESSED_BYTES,
+        None => {
+            let components = reply.uncompressed.iter().flat_map(|element| &element.components);
+            components.map(|component| component.len()).sum::<usize>() <= INLINE_UNCOMPRESSED_BYTES
+        }
+    };
     let work = move || {
         let element = decoder.decode(reply);
         (decoder, element)
