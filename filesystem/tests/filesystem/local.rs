@@ -6,6 +6,7 @@ use std::os::unix::fs::symlink;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tensorweir_filesystem::backend::{Backend, ListRequest};
 use tensorweir_filesystem::{ErrorKind, LocalBackend};
 
 use crate::{BLOCK, builder, cat, contents, names, noise};
@@ -32,6 +33,43 @@ async fn a_local_rewrite_during_read_never_mixes_versions() {
     fs::write(path, noise(3 * BLOCK, 2)).unwrap();
     assert_eq!(contents(&old).await.unwrap_err().kind(), ErrorKind::Changed);
     assert_eq!(cat(&files, path).await.unwrap(), noise(3 * BLOCK, 2));
+}
+
+#[tokio::test]
+async fn a_paged_listing_reads_a_large_folder_once_and_a_new_listing_again() {
+    let dir = tempfile::tempdir().unwrap();
+    let add = |key: &str| fs::write(dir.path().join(key), "").unwrap();
+    fs::create_dir(dir.path().join("100")).unwrap();
+    let mut keys: Vec<_> = (0..300).flat_map(|n| [format!("{n:03}.a"), format!("100/{n:03}")]).collect();
+    keys.sort();
+    keys.iter().for_each(|key| add(key));
+    let backend = LocalBackend::confined(dir.path()).unwrap();
+    let page = async |token: Option<String>, start_after: Option<&str>| {
+        let mut request = ListRequest::new("");
+        (request.token, request.start_after, request.limit) = (token, start_after.map(Into::into), Some(70));
+        let page = backend.list(&request).await.unwrap();
+        (page.objects.into_iter().map(|(key, _)| key).collect::<Vec<_>>(), page.next)
+    };
+
+    let (mut listed, mut token) = page(None, None).await;
+    // Only a second reading of the folder could find the one.
+    add("299.b");
+    fs::remove_file(dir.path().join(keys.pop().unwrap())).unwrap();
+    while token.is_some() {
+        let (more, next) = page(token, None).await;
+        listed.extend(more);
+        token = next;
+    }
+    assert_eq!(listed, keys);
+
+    for added in ["000.b", "000.c"] {
+        tokio::time::sleep(Duration::from_millis(30)).await;
+        page(None, None).await;
+        add(added);
+        assert!(page(None, Some("000.a")).await.0.contains(&added.to_owned()));
+    }
+    add("000.d");
+    assert!(page(None, None).await.0.contains(&"000.d".to_owned()));
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! Local files, on tokio's blocking threads.
 
+mod paused;
 mod root;
 mod version;
 mod walk;
@@ -15,6 +16,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 
+use self::paused::Paused;
 use self::root::Root;
 use self::version::Stat;
 use super::{Backend, Failure, GetReply, GetRequest, ListPage, ListRequest, WriteBackend};
@@ -26,6 +28,7 @@ const CHUNK: u64 = 1 << 20;
 #[derive(Debug, Clone)]
 pub struct LocalBackend {
     root: Arc<Root>,
+    paused: Arc<Paused>,
 }
 
 impl LocalBackend {
@@ -33,12 +36,12 @@ impl LocalBackend {
     pub fn confined(folder: impl AsRef<Path>) -> Result<Self> {
         let folder = folder.as_ref();
         let root = Root::confined(folder).map_err(|error| error.context(folder.display()))?;
-        Ok(Self { root: Arc::new(root) })
+        Ok(Self { root: Arc::new(root), paused: Arc::default() })
     }
 
     /// Every file that the process may read.
     pub(crate) fn unconfined() -> Self {
-        Self { root: Arc::new(Root::Everything) }
+        Self { root: Arc::new(Root::Everything), paused: Arc::default() }
     }
 }
 
@@ -67,8 +70,10 @@ impl Backend for LocalBackend {
     }
 
     async fn list(&self, request: &ListRequest) -> Result<ListPage, Failure> {
-        let (root, request) = (Arc::clone(&self.root), request.clone());
-        Ok(unblock(move || walk::list(&root, &request)).await?)
+        let (Self { root, paused }, request) = (self.clone(), request.clone());
+        let page = unblock(move || walk::list(&root, &paused, &request)).await;
+        self.paused.sweep_later();
+        Ok(page?)
     }
 }
 

@@ -35,8 +35,17 @@ impl Stat {
         if self.unsettled_for(asked).is_some() { Metadata { etag: None, ..metadata } } else { metadata }
     }
 
+    /// What changes if a name is added to this folder after `asked`, a time before this stat.
+    pub(super) fn folder_version(&self, asked: SystemTime) -> Option<String> {
+        self.etag().filter(|_| self.rest_of_tick(asked).is_none())
+    }
+
     fn unsettled_for(&self, now: SystemTime) -> Option<Duration> {
-        let changed = self.changed().filter(|_| self.0.is_file())?;
+        self.rest_of_tick(now).filter(|_| self.0.is_file())
+    }
+
+    fn rest_of_tick(&self, now: SystemTime) -> Option<Duration> {
+        let changed = self.changed()?;
         let tick = if changed.subsec_nanos() == 0 { COARSE_TICK } else { TICK };
         let now = now.duration_since(SystemTime::UNIX_EPOCH).ok()?;
         // A time far ahead comes from another machine's clock, and waiting for it would not help.

@@ -1,20 +1,27 @@
 //! Lists a folder tree in the order of an object store's keys.
 
 use std::ops::ControlFlow;
-use std::time::SystemTime;
+use std::sync::Arc;
+use std::time::{Instant, SystemTime};
 
+use super::paused::{Contents, Paused};
 use super::root::{Root, STAGING};
 use crate::backend::pager::Pager;
 use crate::backend::{ListPage, ListRequest};
 use crate::location::Shown;
 use crate::{ErrorKind, Metadata, Result};
 
-/// Large, because each page reads and sorts its folders again.
-const PAGE: usize = 100_000;
+const PAGE: usize = 10_000;
 
-pub(super) fn list(root: &Root, request: &ListRequest) -> Result<ListPage> {
+pub(super) fn list(root: &Root, paused: &Paused, request: &ListRequest) -> Result<ListPage> {
     let (folder, start) = request.prefix.split_at(request.prefix.rfind('/').map_or(0, |at| at + 1));
-    let mut walk = Walk { root, pager: Pager::new(request, PAGE), ancestors: Vec::new() };
+    let mut walk = Walk {
+        root,
+        paused,
+        has_token: request.token.is_some(),
+        pager: Pager::new(request, PAGE),
+        ancestors: Vec::new(),
+    };
     // Whether the page filled up is in the page.
     let _ = walk.enter(folder, start)?;
     Ok(walk.pager.finish())
@@ -22,6 +29,8 @@ pub(super) fn list(root: &Root, request: &ListRequest) -> Result<ListPage> {
 
 struct Walk<'a> {
     root: &'a Root,
+    paused: &'a Paused,
+    has_token: bool,
     pager: Pager<'a>,
     /// The folders being listed, so that a symlink to one of them is not followed for ever.
     ancestors: Vec<(u64, u64)>,
@@ -30,19 +39,49 @@ struct Walk<'a> {
 impl Walk<'_> {
     /// Offers what is in `folder` under names that begin with `start`.
     fn enter(&mut self, folder: &str, start: &str) -> Result<ControlFlow<()>> {
+        let asked = SystemTime::now();
         let Some(stat) = unless_gone(self.root.stat(folder))? else { return Ok(ControlFlow::Continue(())) };
         if stat.identity().is_some_and(|identity| self.ancestors.contains(&identity)) {
             return Ok(ControlFlow::Continue(()));
         }
         let depth = self.ancestors.len();
         self.ancestors.extend(stat.identity());
-        for key in self.keys(folder, start)? {
-            if self.visit(&key)?.is_break() {
+        let (prefix, version) = ([folder, start].concat(), stat.folder_version(asked));
+        let kept = self.resume(&prefix, version.as_deref());
+        let is_new = kept.is_none();
+        let contents = match kept {
+            Some(kept) => kept,
+            None => Arc::new(Contents {
+                prefix,
+                version,
+                read_at: Instant::now(),
+                keys: self.keys(folder, start)?,
+            }),
+        };
+        // The last key up to the position may be a folder that holds it.
+        let passed = contents.keys.partition_point(|key| key.as_str() <= self.pager.position());
+        for key in &contents.keys[passed.saturating_sub(1)..] {
+            if self.visit(key)?.is_break() {
+                if is_new {
+                    self.paused.keep(Arc::clone(&contents));
+                }
                 return Ok(ControlFlow::Break(()));
             }
         }
+        self.paused.forget(&contents);
         self.ancestors.truncate(depth);
         Ok(ControlFlow::Continue(()))
+    }
+
+    /// What an earlier page read, if this one starts there. A token continues a listing, which need not show
+    /// what was added since it began. Any other request must.
+    fn resume(&self, prefix: &str, version: Option<&str>) -> Option<Arc<Contents>> {
+        let position = self.pager.position();
+        if position.is_empty() || !position.starts_with(prefix) {
+            return None;
+        }
+        let is_unchanged = |kept: &Contents| version.is_some() && kept.version.as_deref() == version;
+        self.paused.get(prefix).filter(|kept| self.has_token || is_unchanged(kept))
     }
 
     fn visit(&mut self, key: &str) -> Result<ControlFlow<()>> {
