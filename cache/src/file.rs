@@ -150,12 +150,21 @@ impl CachedFile {
         if let Some(disk) = self.disk() {
             disk.keep(block).await;
         }
+        if let Some(shared) = self.shared() {
+            shared.keep(block).await;
+        }
     }
 
     /// How many bytes of this version are in the disk tier. Their checksums are not verified.
     pub async fn bytes_on_disk(&self) -> u64 {
         let Some(disk) = self.disk() else { return 0 };
         disk.stored_bytes(&self.key).await
+    }
+
+    /// How many bytes of this version are in the shared tier. Their checksums are not verified.
+    pub async fn bytes_in_shared_tier(&self) -> u64 {
+        let Some(shared) = self.shared() else { return 0 };
+        shared.stored_bytes(&self.key).await
     }
 
     /// The disk tier, if there is one and this file may use it.

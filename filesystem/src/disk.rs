@@ -7,10 +7,12 @@ impl FileSystem {
     /// Brings all of `url` into the cache, whatever the eviction policy would admit, and returns the version
     /// that it read. `progress` is given the length of each stretch of bytes.
     ///
-    /// This goes at the disk's pace. Like any read it succeeds if the bytes cannot be kept, which
-    /// [`File::bytes_on_disk`] tells. A file without a strong validator is not downloaded.
+    /// This goes at the pace of the disk and the shared tier. Like any read it succeeds if the bytes cannot
+    /// be kept, which [`File::bytes_on_disk`] and [`File::bytes_in_shared_tier`] tell. A file without a strong
+    /// validator is not downloaded.
     pub async fn warm(&self, url: &str, progress: impl FnMut(u64)) -> Result<File> {
         let file = unawaited(self.open(url)).await?;
+        self.shared.read_urls.note(&self.shared.resolve_file(url)?.url);
         file.warm(progress).await?;
         Ok(file)
     }

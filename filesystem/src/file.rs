@@ -101,6 +101,12 @@ impl File {
         cached.bytes_on_disk().await
     }
 
+    /// How many bytes of this version are in the shared tier.
+    pub async fn bytes_in_shared_tier(&self) -> u64 {
+        let Some(cached) = &self.cached else { return 0 };
+        cached.bytes_in_shared_tier().await
+    }
+
     pub(crate) async fn warm(&self, progress: impl FnMut(u64)) -> Result<()> {
         let Some(cached) = &self.cached else { return Ok(()) };
         named(&self.url, cached.warm(0..self.size(), progress)).await

@@ -48,6 +48,18 @@ def test_a_warmed_folder_is_served_without_a_download(
     assert "does not fit" in weir.failure("warm", bucket.url("set/*"), *cache, "--cache-disk=16MiB")
 
 
+def test_warming_tiny_files_says_what_they_take_and_reports_them(weir: Weir, tmp_path: Path) -> None:
+    data, report = tmp_path / "data", tmp_path / "report.json"
+    data.mkdir()
+    for name in range(300):
+        (data / str(name)).write_text("x")
+    warm = ["warm", data, "--cache-dir", tmp_path / "cache"]
+    message = weir.failure(*warm, "--cache-disk=1MiB")
+    assert "of 300 files: the data does not fit in 1.0 MiB, since on disk it takes about 1.5 MiB" in message
+    weir.output(*warm, "--cache-disk=1.5MiB", "--report", report)
+    assert json.loads(report.read_text())["urls"] == [f"file://{data}/"]
+
+
 def test_processes_share_one_budget_though_some_are_killed(weir: Weir, files: Files, tmp_path: Path) -> None:
     folder = tmp_path / "cache"
     flags = ["--cache-dir", str(folder), "--cache-disk=16MiB", "--block-size=64KiB", "--eviction=lru"]

@@ -380,3 +380,20 @@ def test_the_cache_page_shows_the_tier_and_its_failure(start, valkey, put, chrom
         shows(shared, second.error()[:12])
         valkey.start()
         shows(shared.get_by_role("status"), "Up")
+
+
+def test_warming_needs_no_disk_and_says_what_the_server_lacks(weir, bucket, origin, start, put, valkey):
+    files = put(8, 4 * BLOCK + 1)
+    own = Weir(weir.folder, weir.env | {"AWS_ENDPOINT_URL": f"http://{origin.address}"})
+    warm = ["warm", bucket.url(), f"--block-size={BLOCK}", "--shared-cache", valkey.url]
+    assert b"Files in the cache: 8, " in own.output(*warm)
+    node = start(valkey.url).wait_until_up()
+    node.check(files)
+    assert node.downloaded() == 0
+
+    assert "is a local file" in own.failure("warm", __file__, "--shared-cache", valkey.url)
+    valkey.call("FLUSHALL")
+    valkey.call("CONFIG", "SET", "maxmemory", "6mb")
+    assert "does not fit in the shared cache" in own.failure(*warm)
+    valkey.kill()
+    assert "cannot use the shared cache" in own.failure(*warm, "--log=off")

@@ -16,6 +16,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::{StreamExt, future, stream};
 use parking_lot::Mutex;
 use tensorweir_monitoring::inspect;
 use tokio::sync::{Semaphore, oneshot, watch};
@@ -30,7 +31,7 @@ use crate::disk::entry::{Entry, Verdict};
 use crate::key::BlockKey;
 use crate::memory::Buffer;
 use crate::metrics::TierGauges;
-use crate::{BlockCacheBuilder, Error, ErrorKind, Result};
+use crate::{BlockCacheBuilder, Error, ErrorKind, FileKey, Result};
 
 /// How long an entry lives after it was last read.
 const ENTRY_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
@@ -43,6 +44,9 @@ const IN_FLIGHT: u64 = 8 << 20;
 
 /// How many requests other than reads may be under way.
 const ERRANDS: usize = 256;
+
+/// How many blocks of a file are looked for at once.
+const GLANCES: usize = 16;
 
 type Connection = Arc<dyn Store>;
 
@@ -172,6 +176,24 @@ impl SharedTier {
             self.link.request(Operation::Put, (&self.errands, 1), remove).await;
         }
         found
+    }
+
+    /// How many bytes of this version are stored, going by which entries exist.
+    pub(crate) async fn stored_bytes(&self, file: &FileKey) -> u64 {
+        let stored = async |index| {
+            let key = file.block(index);
+            let span = key.span(self.block_size);
+            if self.holds(&key).await { span.end - span.start } else { 0 }
+        };
+        let blocks = stream::iter(0..file.size().div_ceil(self.block_size));
+        blocks.map(stored).buffer_unordered(GLANCES).fold(0, |sum, bytes| future::ready(sum + bytes)).await
+    }
+
+    async fn holds(&self, key: &BlockKey) -> bool {
+        let name = self.name(key);
+        let get = async |store: Connection| store.get(name, 1, ENTRY_LIFE).await;
+        let start = self.link.request(Operation::Get, (&self.errands, 1), get).await;
+        start.flatten().is_some_and(|start| !start.is_empty())
     }
 
     fn name(&self, key: &BlockKey) -> Name {

@@ -64,6 +64,15 @@ impl SharedTier {
         });
     }
 
+    /// Stores a block at the server's pace, if it was skipped or came from another tier.
+    pub(crate) async fn keep(&self, block: &Block) {
+        // Turns are given in order, so this outlasts the block's own write if it has one.
+        drop(self.writes.turns.acquire_many(self.writes.capacity).await);
+        if !self.holds(&block.key).await && self.link.is_up().await {
+            self.write(block, false).await;
+        }
+    }
+
     /// Waits for the writes and the releases of leases that are under way, but not for long.
     pub(crate) async fn flush(&self) {
         let _ = timeout(FLUSH_TIMEOUT, self.pending.closed()).await;

@@ -124,7 +124,8 @@ async fn warming_runs_in_the_background_and_says_what_it_could_not_do() {
         assert_eq!(warming.error.is_some(), error.is_some(), "{warming:?}");
         assert!(warming.error.unwrap_or_default().contains(error.unwrap_or("")), "{url}");
     }
-    assert_eq!((metric(&fs, "weir_read_stalled_seconds_total", ""), fs.snapshot().urls), (0.0, vec![]));
+    assert_eq!(metric(&fs, "weir_read_stalled_seconds_total", ""), 0.0);
+    assert_eq!(fs.snapshot().urls, ["t://b/d/a", "t://b/d/b"]);
     cat(&fs, "t://b/d/b").await.unwrap();
     assert_eq!(fs.snapshot().read_bytes.memory, 2 * BLOCK);
     for url in ["", "unknown://b/a"] {

@@ -45,7 +45,7 @@ pub(crate) struct CacheOptions {
     // Checked when the cache is built, since clap's errors repeat the value.
     #[arg(long, value_name = "URL", help_heading = "Reading")]
     #[arg(value_parser = StringValueParser::new().map(SharedCache::new))]
-    shared_cache: Option<SharedCache>,
+    pub(crate) shared_cache: Option<SharedCache>,
 
     /// Trust the certificates in this PEM file for --shared-cache, in place of the system's
     #[arg(long, value_name = "FILE", requires = "shared_cache", help_heading = "Reading")]

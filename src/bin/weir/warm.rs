@@ -1,4 +1,4 @@
-//! `weir warm`: fills the disk cache before a job starts.
+//! `weir warm`: fills the disk cache or the shared one before a job starts.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -7,16 +7,18 @@ use std::num::NonZeroUsize;
 use anyhow::{Context, bail, ensure};
 use futures::{StreamExt, stream};
 use tensorweir::filesystem::{File, FileSystem, display_url, format_size};
+use tensorweir::monitoring::inspect::CacheSnapshot;
 
 use crate::exit::{Failures, Usage};
 use crate::options::ReadOptions;
-use crate::select::select;
+use crate::select::{local_path, select};
 use crate::session::{self, Session};
 
-/// Download files into the disk cache, so that a job finds them there
+/// Download files into the disk cache or the shared cache, so that a job finds them there
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   weir warm 's3://data/train-*' --cache-dir /mnt/nvme/weir --cache-disk 500GiB
+  weir warm 's3://data/train-*' --shared-cache redis://cache.internal
 
 Exits with 1 unless all the data is in the cache at the end. The job must use the same --block-size.")]
 pub(crate) struct Args {
@@ -33,8 +35,10 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    if args.options.cache.cache_dir.is_none() {
-        bail!(Usage("warm needs --cache-dir: what is cached in memory ends with the command".into()));
+    if args.options.cache.cache_dir.is_none() && args.options.cache.shared_cache.is_none() {
+        bail!(Usage(
+            "warm needs --cache-dir or --shared-cache: what is cached in memory ends with the command".into()
+        ));
     }
     let session = Session::start(&args.options)?;
     let (fs, failures) = (session.fs.inner(), Failures::default());
@@ -74,26 +78,60 @@ async fn sizes(fs: &FileSystem, arguments: &[String], failures: &Failures) -> BT
     sizes
 }
 
-/// The size of all `files`, if the disk holds them. It is asked, since later files may have evicted earlier.
+/// The size of all `files`, if the disk holds them, or without one the shared tier. It is asked, since later
+/// files may have evicted earlier.
 async fn check(fs: &FileSystem, files: &[File], jobs: usize) -> anyhow::Result<u64> {
-    let total = files.iter().map(File::size).fold(0, u64::saturating_add);
-    let stored = stream::iter(files).map(File::bytes_on_disk).buffer_unordered(jobs);
-    let stored = stored.fold(0, async |sum, bytes| sum + bytes).await;
-    let snapshot = fs.snapshot();
-    let disk = snapshot.disk.unwrap_or_default();
-    let is_full = disk.used_bytes.saturating_add(total - stored) >= disk.capacity_bytes / 10 * 9;
-    let cause = match files.iter().find(|file| file.metadata().strong_etag().is_none() && file.size() > 0) {
-        Some(file) => format!("{} has no strong ETag", display_url(file.url())),
-        None if is_full && disk.used_bytes > 0 => {
-            format!("the data does not fit in {}; raise --cache-disk", format_size(disk.capacity_bytes))
-        }
-        None => "the rest could not be stored".into(),
+    let has_disk = fs.snapshot().disk.is_some();
+    let lacking = async |file: &File| {
+        file.size() - if has_disk { file.bytes_on_disk().await } else { file.bytes_in_shared_tier().await }
     };
+    let lacking: Vec<u64> = stream::iter(files).map(lacking).buffered(jobs).collect().await;
+    let total = files.iter().map(File::size).fold(0, u64::saturating_add);
+    let incomplete: Vec<_> =
+        files.iter().zip(&lacking).filter(|(_, bytes)| **bytes > 0).map(|(file, _)| file).collect();
+    let lacking = lacking.into_iter().fold(0, u64::saturating_add);
     ensure!(
-        stored == total,
-        "only {} of {} is in the cache: {cause}",
-        format_size(stored),
-        format_size(total)
+        lacking == 0,
+        "only {} of {} is in the cache, and {} of {} files: {}",
+        format_size(total.saturating_sub(lacking)),
+        format_size(total),
+        files.len() - incomplete.len(),
+        files.len(),
+        cause(&fs.snapshot(), &incomplete, lacking)
     );
     Ok(total)
+}
+
+/// Why `lacking` bytes of the `incomplete` files were not kept.
+fn cause(cache: &CacheSnapshot, incomplete: &[&File], lacking: u64) -> String {
+    let find = |test: fn(&File) -> bool| {
+        incomplete.iter().find(|file| test(file)).map(|file| display_url(file.url()))
+    };
+    let is_full = |used: u64, capacity: u64| used > 0 && used.saturating_add(lacking) >= capacity / 10 * 9;
+    if let Some(url) = find(|file| file.metadata().strong_etag().is_none()) {
+        return format!("{url} has no strong ETag");
+    }
+    match (&cache.disk, &cache.shared) {
+        (Some(disk), _) if is_full(disk.used_bytes, disk.capacity_bytes) => {
+            return format!(
+                "the data does not fit in {}, since on disk it takes about {} (4 KiB or more a file); raise --cache-disk",
+                format_size(disk.capacity_bytes),
+                format_size(cache.working_set_disk_bytes)
+            );
+        }
+        (None, Some(shared)) => {
+            if let Some(url) = find(|file| local_path(file.url()).is_some()) {
+                return format!("{url} is a local file, and those are not shared");
+            } else if let Some(error) = &shared.error {
+                return format!("cannot use the shared cache: {error}");
+            } else if shared.capacity_bytes > 0 && is_full(shared.used_bytes, shared.capacity_bytes) {
+                let capacity = format_size(shared.capacity_bytes);
+                return format!(
+                    "the data does not fit in the shared cache of {capacity}; raise its maxmemory"
+                );
+            }
+        }
+        _ => {}
+    }
+    "the rest could not be stored".into()
 }

@@ -65,6 +65,19 @@ async fn runs_stay_merged_around_the_blocks_of_other_nodes() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn warming_stores_what_the_tier_lacks_and_can_tell() {
+    let (server, origin) = (Server::default(), Origin::new(3 * BLOCK + 5, 1));
+    let file = origin.open(&node(&server), "a");
+    for _ in ["from the origin", "from memory"] {
+        assert_eq!(file.bytes_in_shared_tier().await, 0);
+        file.warm(0..u64::MAX, drop).await.unwrap();
+        assert_eq!(file.bytes_in_shared_tier().await, file.size());
+        server.0.lock().entries.clear();
+    }
+    assert_eq!(origin.take_bytes(), file.size());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_bad_entry_is_counted_and_replaced() {
     let (server, origin) = (Server::default(), Origin::new(100, 1));
     read(&node(&server), &Origin::new(100, 2), "other").await;
