@@ -11,6 +11,7 @@ mod mount;
 mod origin;
 mod process;
 mod report;
+mod scale;
 
 use std::path::PathBuf;
 use std::time::Instant;
@@ -32,6 +33,7 @@ const SUITES: &[Suite] = &[
     Suite { name: cache::NAME, run: cache::run, work: Some(cache::work) },
     Suite { name: mount::NAME, run: mount::run, work: None },
     Suite { name: fleet::NAME, run: fleet::run, work: None },
+    Suite { name: scale::NAME, run: scale::run, work: Some(scale::work) },
 ];
 
 /// Measure Tensorweir beside its rivals

@@ -1,6 +1,6 @@
 //! `weir mount` beside `rclone mount`, on the slow origin.
 
-mod mounts;
+pub(crate) mod mounts;
 mod reads;
 
 use std::path::Path;

@@ -13,19 +13,19 @@ use crate::process::{Process, wait_until};
 
 /// A program, and the flags that it gets beyond those of every run.
 #[derive(Clone, Copy)]
-pub(super) enum Program {
+pub(crate) enum Program {
     Weir(&'static [&'static str]),
     Rclone(&'static [&'static str]),
 }
 
-pub(super) struct Mount {
-    pub(super) root: PathBuf,
-    process: Process,
+pub(crate) struct Mount {
+    pub(crate) root: PathBuf,
+    pub(crate) process: Process,
     _scratch: TempDir,
 }
 
 impl Program {
-    pub(super) fn mount(self, endpoint: &str) -> Result<Mount> {
+    pub(crate) fn mount(self, endpoint: &str) -> Result<Mount> {
         let scratch = tempfile::tempdir()?;
         let root = scratch.path().join("mount");
         fs::create_dir(&root)?;
