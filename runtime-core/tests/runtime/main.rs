@@ -10,6 +10,7 @@ mod devices;
 mod executors;
 mod graph_files;
 mod graph_import;
+#[cfg(feature = "image")]
 mod images;
 mod lists;
 mod npy;

@@ -2,6 +2,7 @@
 
 mod cache;
 mod cat;
+mod completions;
 mod cp;
 mod demo;
 mod exit;
@@ -73,6 +74,7 @@ enum Command {
     Rm(rm::Args),
     Warm(warm::Args),
     Cache(cache::Args),
+    Completions(completions::Args),
 }
 
 fn main() -> ExitCode {
@@ -108,5 +110,6 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Rm(args) => rm::run(args),
         Command::Warm(args) => warm::run(args),
         Command::Cache(args) => cache::run(args),
+        Command::Completions(args) => completions::run(args, Cli::command()),
     }
 }

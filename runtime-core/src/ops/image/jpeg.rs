@@ -5,7 +5,7 @@ use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 use zune_jpeg::{JpegDecoder, JpegScale};
 
-use super::undecodable;
+use super::decode::undecodable;
 use crate::error::invalid;
 use crate::tensor::filled;
 use crate::{Result, Shape, Tensor, tensor_size_limit};

@@ -2,14 +2,19 @@
 //!
 //! As in TensorFlow, the content tells the format, whichever of the ops is called.
 
+#[cfg(feature = "image")]
+mod decode;
+#[cfg(feature = "image")]
 mod jpeg;
+#[cfg(feature = "image")]
 mod png;
 mod resize;
 
+#[cfg(feature = "image")]
+use self::decode::kernel;
 use crate::error::invalid;
-use crate::op::{Arg, AttrDef, Attrs, OpDef, Outputs, Spec};
-use crate::tensor::{Element, allocate};
-use crate::{Bytes, Context, DType, Error, ErrorKind, Handle, Operand, PartialShape, Result, Tensor};
+use crate::op::{Arg, AttrDef, Attrs, OpDef, Spec};
+use crate::{Context, DType, Handle, Operand, PartialShape, Result};
 
 pub(super) static OPS: &[&OpDef] =
     &[&DECODE_IMAGE, &DECODE_JPEG, &DECODE_PNG, &resize::NEAREST, &resize::BILINEAR, &resize::BICUBIC];
@@ -45,7 +50,7 @@ static DECODE_JPEG: OpDef = OpDef::new("DecodeJpeg", shape, kernel)
     ]);
 
 impl Context {
-    /// Decodes one PNG or JPEG file to `[height, width, channels]`.
+    /// Decodes one PNG or JPEG file to `[height, width, channels]`. Needs the cargo feature `image`.
     ///
     /// `channels` is 1 for grey, 3 for RGB, 4 for RGBA (PNG only) or 0 for those of the file. `dtype`
     /// is `U8`, `U16`, or `F32` for values from 0 to 1.
@@ -69,39 +74,8 @@ fn shape(attrs: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
     Ok(vec![PartialShape::new([None, None, channels(attrs)?])])
 }
 
-fn kernel(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
-    if inputs[0].shape().rank() != 0 {
-        return Err(invalid!("`contents` must be a scalar, but has shape {}", inputs[0].shape()));
-    }
-    let (contents, channels) = (inputs[0].to_scalar::<Bytes>()?, channels(attrs)?);
-    // Each op has only some of the attributes.
-    let (dtype, ratio) = (attrs.dtype("dtype").unwrap_or(DType::U8), attrs.int("ratio").unwrap_or(1));
-    let scale = jpeg::scale(ratio)?;
-    let image = match contents[..] {
-        [0x89, b'P', b'N', b'G', ..] => match dtype {
-            DType::U8 => png::decode(&contents, channels, |sample| (sample >> 8) as u8),
-            DType::U16 => png::decode(&contents, channels, |sample| sample),
-            _ => png::decode(&contents, channels, |sample| f32::from(sample) * (1.0 / 65535.0)),
-        },
-        [0xff, 0xd8, 0xff, ..] => jpeg::decode(&contents, channels, scale).and_then(|image| match dtype {
-            DType::U8 => Ok(image),
-            DType::U16 => widen(&image, |sample| u16::from(sample) << 8),
-            _ => widen(&image, |sample| f32::from(sample) * (1.0 / 255.0)),
-        }),
-        _ => {
-            let start = contents[..contents.len().min(8)].escape_ascii();
-            Err(invalid!("the {} bytes are neither PNG nor JPEG: they start \"{start}\"", contents.len()))
-        }
-    };
-    Ok([image?].into())
-}
-
-fn widen<T: Element>(image: &Tensor, convert: impl Fn(u8) -> T) -> Result<Tensor> {
-    let mut values = allocate(image.shape())?;
-    values.extend(image.as_slice::<u8>()?.iter().map(|&sample| convert(sample)));
-    Tensor::new(image.shape().clone(), values)
-}
-
-fn undecodable(format: &str, cause: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Invalid, format!("cannot decode the {format} image: {}", cause.to_string().trim()))
+/// The ops stay defined, so that a graph that holds them loads and a remote worker can run them.
+#[cfg(not(feature = "image"))]
+fn kernel(_: &Attrs, _: &[&crate::Tensor]) -> Result<crate::op::Outputs<crate::Tensor>> {
+    Err(invalid!("decoding images needs the cargo feature `image`"))
 }

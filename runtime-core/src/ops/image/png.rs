@@ -4,7 +4,7 @@ use std::io::Cursor;
 
 use png::{BitDepth, ColorType, Decoder, Transformations};
 
-use super::undecodable;
+use super::decode::undecodable;
 use crate::tensor::{Element, allocate, filled};
 use crate::{Result, Shape, Tensor};
 
