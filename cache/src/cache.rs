@@ -97,18 +97,21 @@ impl BlockCache {
 
     /// Whether the disk holds the block at `offset` of any version of a file. If so, it pays to learn the
     /// signature without a download.
+    #[doc(hidden)]
     pub async fn may_hold(&self, namespace: &str, name: &str, offset: u64) -> bool {
         let Some(disk) = &self.0.disk else { return false };
         disk.may_hold(namespace, name, offset / self.0.block_size).await
     }
 
     /// Whether there is a shared tier, in use or not.
+    #[doc(hidden)]
     pub fn has_shared_tier(&self) -> bool {
         self.0.shared.is_some()
     }
 
     /// Whether a shared tier is in use. If so, it pays to learn a signature without a download: another node
     /// may have made that, or be about to.
+    #[doc(hidden)]
     pub async fn is_sharing(&self) -> bool {
         let Some(shared) = &self.0.shared else { return false };
         shared.is_up().await
@@ -139,12 +142,14 @@ impl BlockCache {
     }
 
     /// Counts bytes that a reader got past the cache, because their file has no signature.
+    #[doc(hidden)]
     pub fn count_uncacheable(&self, bytes: u64) {
         self.0.metrics.uncacheable_bytes.increment_by(bytes);
         self.0.metrics.missed(Cause::NotCacheable, bytes);
     }
 
     /// Where the time of readers and fetchers is counted. The cache enters the waits for its blocks itself.
+    #[doc(hidden)]
     pub fn timesheet(&self) -> &Timesheet {
         &self.0.timesheet
     }
@@ -170,6 +175,7 @@ impl BlockCache {
     }
 
     /// Shows `source` on the registry's dashboards, under this cache's name.
+    #[doc(hidden)]
     pub fn publish(&self, source: Weak<dyn inspect::Source>) {
         self.0.registration.publish(source);
     }

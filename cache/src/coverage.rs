@@ -30,6 +30,7 @@ impl BlockCache {
     ///
     /// The disk tier has no index, so this blocks while it is asked, for a second at most. Files that it has
     /// not got to by then count as missing from it.
+    #[doc(hidden)]
     pub fn coverage(&self, files: &[CachedFile]) -> Vec<Coverage> {
         let (engine, count) = (self.engine(), files.len().max(1) as u64);
         let layout = |file: &CachedFile, probes: u64| Layout {

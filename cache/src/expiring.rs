@@ -81,11 +81,13 @@ impl<K: Hash + Ord + Clone, V: Clone> ExpiringLru<K, V> {
 
     /// From now on, keeps the keys of the values that `is_indexed` in order, for [`visit_keys`](Self::visit_keys).
     #[must_use]
+    #[doc(hidden)]
     pub fn indexing(self, is_indexed: fn(&V) -> bool) -> Self {
         Self { is_indexed, ..self }
     }
 
     /// How many keys are indexed.
+    #[doc(hidden)]
     pub fn indexed_len(&self) -> usize {
         self.shards.iter().map(|shard| shard.lock().index.len()).sum()
     }
@@ -93,6 +95,7 @@ impl<K: Hash + Ord + Clone, V: Clone> ExpiringLru<K, V> {
     /// Shows the indexed keys `after` one, in several runs that each rise. A break skips the rest of its run.
     ///
     /// Other callers wait for a few keys at most. `visit` must not call this cache.
+    #[doc(hidden)]
     pub fn visit_keys(&self, after: Option<&K>, mut visit: impl FnMut(&K) -> ControlFlow<()>) {
         for shard in &self.shards {
             let mut start = after.cloned().map_or(Bound::Unbounded, Bound::Excluded);
@@ -113,6 +116,7 @@ impl<K: Hash + Ord + Clone, V: Clone> ExpiringLru<K, V> {
     }
 
     /// The value and its age, expired or not. Its recency stays as it is.
+    #[doc(hidden)]
     pub fn peek(&self, key: &K) -> Option<(V, Duration)> {
         let (value, observed) = self.shard(key).lock().entries.peek(key).cloned()?;
         Some((value, self.clock.now().saturating_duration_since(observed)))
@@ -127,6 +131,7 @@ impl<K: Hash + Ord + Clone, V: Clone> ExpiringLru<K, V> {
 
     /// Stores a value that was true at `observed`, such as the start of a listing, unless something
     /// newer is known or the key may have been removed since.
+    #[doc(hidden)]
     pub fn insert_observed(&self, key: K, value: V, observed: Instant) {
         let mut shard = self.shard(&key).lock();
         if shard.last_removal.is_none_or(|removal| removal < observed) {
@@ -140,6 +145,7 @@ impl<K: Hash + Ord + Clone, V: Clone> ExpiringLru<K, V> {
     }
 
     /// As [`remove`](Self::remove), if the key has a value that is `unwanted`.
+    #[doc(hidden)]
     pub fn remove_if(&self, key: &K, unwanted: impl FnOnce(&V) -> bool) -> bool {
         let mut shard = self.shard(key).lock();
         shard.entries.peek(key).is_some_and(|(value, _)| unwanted(value))
@@ -158,6 +164,7 @@ impl<K: Hash + Ord + Clone, V: Clone> ExpiringLru<K, V> {
     }
 
     /// Shows each key with its value and age, in no order. `visit` must not call this cache.
+    #[doc(hidden)]
     pub fn for_each(&self, mut visit: impl FnMut(&K, &V, Duration)) {
         let now = self.clock.now();
         for shard in &self.shards {
@@ -180,6 +187,7 @@ impl<K: Hash + Ord + Clone, V: Clone> ExpiringLru<K, V> {
     }
 
     /// As [`get_or_compute`](Self::get_or_compute), but a stored value must also `suffice`.
+    #[doc(hidden)]
     pub async fn get_or_compute_if<F>(
         &self,
         key: &K,

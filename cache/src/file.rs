@@ -110,6 +110,7 @@ impl CachedFile {
     /// Takes over a download of `range` that is under way, such as the one that revealed the signature.
     ///
     /// It is dropped unless it starts at a missing block and ends with a block.
+    #[doc(hidden)]
     pub fn adopt(&self, range: Range<u64>, body: ByteStream) {
         let block_size = self.engine.block_size;
         let ends_well =

@@ -40,6 +40,9 @@ mod expiring;
 mod explain;
 mod fetch;
 mod file;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 mod key;
 mod memory;
 mod metrics;
@@ -54,6 +57,7 @@ mod timesheet;
 pub use builder::BlockCacheBuilder;
 pub use cache::BlockCache;
 pub use clock::{Clock, SystemClock};
+#[doc(hidden)]
 pub use coverage::Coverage;
 pub use disk::{CacheDir, CacheDirStats, Disk, DiskStat, LockedFile, SystemDisk};
 pub use error::{Error, ErrorKind, Result};
@@ -64,4 +68,5 @@ pub use key::{FileKey, Signature};
 pub use reader::Reader;
 #[cfg(feature = "shared")]
 pub use shared::valkey::SharedCache;
+#[doc(hidden)]
 pub use timesheet::{Activity, Check, Span, Timesheet};

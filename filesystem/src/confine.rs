@@ -15,6 +15,7 @@ impl FileSystem {
     ///
     /// A local folder must exist, and gets a `folder://` URL of this filesystem that no `..`, absolute path or
     /// symlink leads out of. Other URLs are only checked, and no request is made.
+    #[doc(hidden)]
     pub fn confine(&self, url: &str) -> Result<String> {
         let location = Location::parse(url).map_err(|error| error.context(Shown(url)))?;
         if location.scheme == LOCAL {

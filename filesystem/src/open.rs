@@ -29,6 +29,7 @@ impl FileSystem {
 
     /// Opens a file for a gateway, which has to know its [attributes](Metadata::attributes), so that what
     /// a listing said is not enough. Without an `offset`, learning the version downloads nothing.
+    #[doc(hidden)]
     pub async fn open_object(&self, url: &str, offset: Option<u64>) -> Result<File> {
         named(url, self.open_with(url, offset, true)).await
     }

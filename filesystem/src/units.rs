@@ -49,6 +49,7 @@ pub fn parse_duration(text: &str) -> Result<Duration> {
 }
 
 /// Writes a size in binary units, such as `512 B` or `1.5 MiB`.
+#[doc(hidden)]
 pub fn format_size(bytes: u64) -> String {
     let (mut value, mut unit) = (bytes as f64, None);
     for larger in ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"] {

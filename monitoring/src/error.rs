@@ -9,6 +9,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// A metric or label name cannot be exported.
     #[error("invalid name {name:?}: {reason}")]
+    #[non_exhaustive]
     InvalidName {
         /// The name as given.
         name: String,
@@ -17,6 +18,7 @@ pub enum Error {
     },
     /// The name, or one derived from it for export, is taken.
     #[error("cannot register {name:?}: {exported:?} is already exported by {holder:?}")]
+    #[non_exhaustive]
     AlreadyExists {
         /// The name as given.
         name: String,

@@ -50,7 +50,9 @@ pub mod thread;
 pub mod trace;
 mod variable;
 
+#[doc(no_inline)]
 pub use bytes::Bytes;
+#[doc(no_inline)]
 pub use half::{bf16, f16};
 pub use tensorweir_filesystem::{Error, ErrorKind, Result};
 

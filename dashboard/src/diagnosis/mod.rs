@@ -31,6 +31,7 @@ const MOST_PHASES: f64 = 48.0;
 const MOST_SPEEDUP: f64 = 100.0;
 
 /// Whether [`diagnose`] reads the history of the metric `name`. It ignores all others.
+#[doc(hidden)]
 pub fn uses(name: &str) -> bool {
     usage::METRICS.contains(&name)
 }

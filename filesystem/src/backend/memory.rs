@@ -53,6 +53,7 @@ impl MemoryBackend {
     }
 
     /// How many uploads were begun and neither completed nor aborted.
+    #[doc(hidden)]
     pub fn unfinished_uploads(&self) -> usize {
         self.uploads.lock().len()
     }

@@ -1,11 +1,12 @@
 //! The half of a back end that changes things.
 
 use async_trait::async_trait;
-/// The bytes of one request, in pieces. Clones share them.
-pub use object_store::PutPayload as Payload;
 
 use super::Failure;
 use crate::{Attributes, Condition, Error, ErrorKind, Metadata, WriteOptions};
+
+/// The bytes of one request, in pieces. Clones share them.
+pub type Payload = object_store::PutPayload;
 
 /// What [`Backend::writable`](super::Backend::writable) gives. As there, each call is one attempt.
 ///

@@ -12,7 +12,8 @@ use tensorweir_monitoring::inspect::CacheSnapshot;
 use tokio::runtime::Handle;
 
 pub use self::file::File;
-use self::runtime::IoRuntime;
+#[doc(hidden)]
+pub use self::runtime::IoRuntime;
 pub use self::writer::Writer;
 use crate::{Entry, Metadata, Result, WriteOptions};
 
@@ -158,9 +159,9 @@ impl FileSystem {
         self.block_on(self.inner.children(url))
     }
 
-    /// See [`crate::FileSystem::flush_caches`].
-    pub fn flush_caches(&self) {
-        self.inner.flush_caches();
+    /// See [`crate::FileSystem::clear_caches`].
+    pub fn clear_caches(&self) {
+        self.inner.clear_caches();
     }
 
     /// See [`crate::FileSystem::announce`].

@@ -12,8 +12,9 @@ use crate::{Error, Result};
 /// Enough to fill a fast network, and it leaves a large machine's cores to the job.
 const MAX_THREADS: usize = 16;
 
+/// Threads for I/O. Dropping them ends their tasks, and is safe on any thread.
 #[derive(Debug)]
-pub(super) struct IoRuntime {
+pub struct IoRuntime {
     handle: Handle,
     /// `None` only while being dropped.
     runtime: Option<Runtime>,
@@ -22,17 +23,24 @@ pub(super) struct IoRuntime {
 impl IoRuntime {
     pub(super) fn start() -> Result<Self> {
         let threads = thread::available_parallelism().map_or(2, usize::from).clamp(2, MAX_THREADS);
+        Self::new("weir-io", threads)
+    }
+
+    /// Starts `threads` threads, at least one, that are called `name`.
+    pub fn new(name: &str, threads: usize) -> Result<Self> {
         let runtime =
-            Builder::new_multi_thread().worker_threads(threads).thread_name("weir-io").enable_all().build();
+            Builder::new_multi_thread().worker_threads(threads.max(1)).thread_name(name).enable_all().build();
         let runtime = runtime.map_err(|error| Error::from(error).context("cannot start the I/O threads"))?;
         Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime) })
     }
 
-    pub(super) fn handle(&self) -> &Handle {
+    /// For spawning tasks on these threads.
+    pub fn handle(&self) -> &Handle {
         &self.handle
     }
 
-    pub(super) fn block_on<F: Future>(&self, future: F) -> F::Output {
+    /// Runs `future` on this thread. Unlike tokio's `block_on`, it may be called inside another runtime.
+    pub fn block_on<F: Future>(&self, future: F) -> F::Output {
         thread_local!(static WAKER: Waker = Unpark::current());
         let waker = WAKER.try_with(Waker::clone).unwrap_or_else(|_| Unpark::current());
         let _context = self.handle.enter();

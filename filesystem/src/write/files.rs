@@ -91,7 +91,7 @@ impl FileSystem {
     }
 
     /// Forgets all versions and blocks, so that whatever is opened next comes from its origin.
-    pub fn flush_caches(&self) {
+    pub fn clear_caches(&self) {
         self.shared.versions.forget_all();
         self.shared.cache.clear();
     }

@@ -164,7 +164,7 @@ async fn flushing_forgets_what_others_have_changed() {
     cat(&fs, URL).await.unwrap();
     origin.store.insert("a", "new");
     assert_eq!(cat(&fs, URL).await.unwrap(), b"old");
-    fs.flush_caches();
+    fs.clear_caches();
     assert_eq!(cat(&fs, URL).await.unwrap(), b"new");
 }
 

@@ -18,6 +18,7 @@ mod stall;
 mod tests;
 
 pub use hosts::AllowedHosts;
+#[doc(no_inline)]
 pub use hyper_util::service::TowerToHyperService;
 pub use listener::{Limits, Listener, Server};
 pub use metrics::metrics_router;

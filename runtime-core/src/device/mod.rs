@@ -1,4 +1,4 @@
-//! Where ops run: CPU devices, [remote] ones, custom devices and the parallel device.
+//! Where ops run: CPU devices, remote ones, custom devices and the parallel device.
 //!
 //! ```
 //! use tensorweir_runtime_core::{Context, Tensor};
@@ -26,6 +26,7 @@ mod custom;
 mod name;
 mod parallel;
 mod placement;
+#[doc(hidden)]
 pub mod remote;
 
 use std::fmt;

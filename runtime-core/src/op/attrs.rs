@@ -89,7 +89,19 @@ attr_values! {
 
 /// The name of a function in a graph's library.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct FuncName(pub String);
+pub struct FuncName(pub(crate) String);
+
+impl FuncName {
+    /// Refers to the function `name`.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self(name.into())
+    }
+
+    /// The name itself.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
 
 impl From<&'static str> for AttrValue {
     fn from(value: &'static str) -> Self {

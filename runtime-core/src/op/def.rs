@@ -81,6 +81,7 @@ impl<'a> Backward<'a> {
 
     /// Says for each input whether anyone wants its gradient. By default all are wanted.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_needed(self, needed: &'a [bool]) -> Self {
         Self { needed, ..self }
     }

@@ -84,6 +84,7 @@ impl Traced {
     }
 
     /// How many plans the function keeps now.
+    #[doc(hidden)]
     pub fn cached_plans(&self) -> usize {
         self.plans.values().len()
     }

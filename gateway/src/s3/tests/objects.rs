@@ -104,7 +104,7 @@ async fn attributes_pass_through_even_after_a_listing_that_lacks_them() {
     options.attributes.content_type = Some("text/html".into());
     options.attributes.user.insert("label".into(), "7".into());
     served.fs.create_with("mem://origin/root/a", options).await.unwrap().finish().await.unwrap();
-    served.fs.flush_caches();
+    served.fs.clear_caches();
     served.get("/data", &[]).await;
 
     let answer = served.get("/data/a", &[]).await;

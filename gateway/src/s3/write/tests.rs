@@ -28,7 +28,7 @@ fn writable() -> Served {
 impl Served {
     /// What the origin holds now.
     async fn stored(&self, key: &str) -> Option<String> {
-        self.fs.flush_caches();
+        self.fs.clear_caches();
         let answer = self.get(&format!("/data/{key}"), &[]).await;
         (answer.status != 404).then(|| answer.text().to_owned())
     }

@@ -70,6 +70,7 @@ impl Context {
     ///
     /// A device that keeps its name and its worker stays the same device. Any use of a value that one of the
     /// others held is [`ErrorKind::FailedPrecondition`], unless the value has been read.
+    #[doc(hidden)]
     pub fn set_remote_devices(&self, devices: Vec<(DeviceName, Arc<dyn Worker>)>) -> Result<()> {
         let mut all = self.device_set().all.write();
         let mut next: Vec<_> = all.iter().filter(|device| !device.is_remote()).cloned().collect();

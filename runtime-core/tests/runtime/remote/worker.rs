@@ -80,7 +80,7 @@ impl Server {
         };
         let sources: Vec<_> = names.iter().zip(&inputs).map(placeholder).collect();
         let attrs = Attrs::new()
-            .with("f", FuncName(operation.name.to_owned()))
+            .with("f", FuncName::new(operation.name))
             .with("Tin", Vec::from_iter(inputs.iter().map(Tensor::dtype)))
             .with("Tout", operation.outputs.to_vec());
         graph.add(Node::new("call", "StatefulPartitionedCall").with_inputs(sources).with_attrs(attrs))?;
