@@ -39,7 +39,7 @@ pub(crate) struct CacheOptions {
     #[arg(long, value_name = "SIZE", value_parser = parse_size, requires = "cache_dir", help_heading = "Reading")]
     cache_disk: Option<u64>,
 
-    /// Share blocks with other machines through Valkey or Redis: redis://[user:password@]host:port[/db], or
+    /// Share blocks with other machines through Valkey or Redis: `redis://[user:password@]host:port[/db]`, or
     /// rediss:// for TLS. Separate a cluster's hosts with commas. WEIR_SHARED_CACHE_PASSWORD keeps the
     /// password out of the arguments
     // Checked when the cache is built, since clap's errors repeat the value.

@@ -79,7 +79,7 @@ fn pending() -> MutexGuard<'static, Option<Pending>> {
     PENDING.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// If the command has `--report`, sees to it that a signal does not end the process before [`write`].
+/// If the command has `--report`, sees to it that a signal does not end the process before [`write()`].
 pub(crate) fn prepare(matches: &ArgMatches) -> anyhow::Result<()> {
     let target = matches.subcommand().and_then(|(_, flags)| flags.try_get_one::<Target>("report").ok()?);
     let Some(target) = target.cloned() else { return Ok(()) };
