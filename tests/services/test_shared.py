@@ -2,12 +2,15 @@
 
 import json
 import random
+import re
 import signal
+import socket
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from http.client import HTTPConnection, IncompleteRead
+from pathlib import Path
 from urllib.error import HTTPError
 
 import pytest
@@ -198,6 +201,53 @@ def test_tls_trusts_the_given_ca_and_no_other(start, put, tmp_path):
             assert "certificate" in node.error().lower()
 
 
+def test_a_cluster_may_speak_tls(start, put, tmp_path):
+    ca, options = certify(tmp_path / "ours")
+    with run_cluster(tmp_path, *options, "--tls-ca-cert-file", ca, password=PASSWORD, tls=True) as members:
+        url = f"rediss://:{PASSWORD}@127.0.0.1:{members[0].tls_port}"
+        first, second = (start(url, "--shared-cache-ca", ca) for _ in range(2))
+        assert_shared(first, second, members, put(2, 4 * MIB))
+        assert all(member.blocks() for member in members)
+
+
+def test_the_documented_permissions_suffice(start, servers, put):
+    page = (Path(__file__).parents[2] / "docs/shared-cache.md").read_text()
+    [rules] = re.findall(r"ACL SETUSER weir on >PASSWORD ([^`]*)", page)
+    for server in servers:
+        server.call("ACL", "SETUSER", "weir", "reset", "on", f">{PASSWORD}", *rules.split())
+        server.call("ACL", "LOG", "RESET")
+    url = f"redis://weir:{PASSWORD}@{servers[0].address}" + ("/0" if servers[1:] else "/3")
+    files, nodes = put(2, 4 * MIB), [start(url).wait_until_up() for _ in range(3)]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda node: node.check(files), nodes[:2]))
+    eventually(
+        lambda: sum(node.metric("cache_shared_written_bytes_total") for node in nodes) >= size_of(files),
+        "the writes",
+    )
+    nodes[2].check(files)
+    assert nodes[2].downloaded() == 0
+    assert [server.call("ACL", "LOG") for server in servers] == [[]] * len(servers)
+
+
+def test_an_entry_takes_little_more_than_its_block_and_expires(weir, bucket, put, valkey):
+    put(1, 4 * MIB)
+    weir.output("warm", bucket.url(), "--shared-cache", valkey.url)
+    assert len(valkey.blocks()) == 4
+    for key in valkey.blocks():
+        assert MIB < valkey.call("MEMORY", "USAGE", key) < 1.01 * MIB
+        assert 0 < valkey.call("TTL", key) <= 24 * 3600
+
+
+def test_a_replica_gives_what_it_has(start, valkey, put):
+    kept, left_out = put(2, MIB), put(1, MIB)
+    fill(start(valkey.url), [valkey], kept)
+    with socket.create_server(("127.0.0.1", 0)) as silent_primary:
+        valkey.call("REPLICAOF", *silent_primary.getsockname())
+        node = start(valkey.url).wait_until_up()
+        node.check(left_out | kept)
+        assert (node.downloaded(), node.tier()["up"]) == (size_of(left_out), True)
+
+
 def test_the_tier_gives_nothing_that_the_origin_refuses(start, valkey, put):
     files = put(1, 9000) | put(1, MIB)
     fill(start(valkey.url), [valkey], files)
@@ -312,16 +362,25 @@ def test_a_dead_node_cannot_hold_a_lease(start, valkey, put, origin):
 
 
 def flip_a_byte(server, key, _):
-    middle = server.call("STRLEN", key) // 2
-    server.call("SETRANGE", key, middle, bytes([server.call("GET", key)[middle] ^ 1]))
+    front = bytearray(server.call("HGET", key, "front"))
+    front[len(front) // 2] ^= 1
+    server.call("HSET", key, "front", bytes(front))
 
 
 def truncate(server, key, _):
-    server.call("SET", key, server.call("GET", key)[:-1])
+    server.call("HSET", key, "back", server.call("HGET", key, "back")[:-1])
+
+
+def lengthen(server, key, _):
+    server.call("HSET", key, "back", bytes(MIB))
+
+
+def drop_a_field(server, key, _):
+    server.call("HDEL", key, "front")
 
 
 def empty(server, key, _):
-    server.call("SET", key, b"")
+    server.call("HSET", key, "front", b"", "back", b"")
 
 
 def put_another_block(server, key, other):
@@ -329,8 +388,9 @@ def put_another_block(server, key, other):
 
 
 def raise_the_format(server, key, _):
-    assert server.call("GETRANGE", key, 0, 7) == b"WEIR\1\0\0\0"
-    server.call("SETRANGE", key, 4, b"\2")
+    front = server.call("HGET", key, "front")
+    assert front.startswith(b"WEIR\1\0\0\0")
+    server.call("HSET", key, "front", b"WEIR\2" + front[5:])
 
 
 def put_a_list(server, key, _):
@@ -339,13 +399,14 @@ def put_a_list(server, key, _):
 
 
 @pytest.mark.parametrize(
-    "damage", [flip_a_byte, truncate, empty, put_another_block, raise_the_format, put_a_list]
+    "damage",
+    [flip_a_byte, truncate, lengthen, drop_a_field, empty, put_another_block, raise_the_format, put_a_list],
 )
 def test_a_damaged_entry_is_downloaded_again_and_mended(start, valkey, put, damage):
     files = put(2, 4 * BLOCK)
     fill(start(valkey.url), [valkey], files)
     key, other, *_ = valkey.blocks()
-    sound = valkey.call("GET", key)
+    sound = valkey.call("HMGET", key, "front", "back")
     damage(valkey, key, other)
 
     second = start(valkey.url).wait_until_up()
@@ -353,7 +414,8 @@ def test_a_damaged_entry_is_downloaded_again_and_mended(start, valkey, put, dama
     assert (second.downloaded(), second.tier()["up"]) == (BLOCK, True)
     assert second.metric("cache_corrupt_blocks_total") == 1
     assert second.metric("cache_missed_bytes_total", "damaged") == BLOCK
-    eventually(lambda: valkey.call("MGET", key) == [sound], "the entry to be written again")
+    eventually(lambda: valkey.call("TYPE", key) == b"hash", "the entry to be written again")
+    assert valkey.call("HMGET", key, "front", "back") == sound
 
 
 def test_the_cache_page_shows_the_tier_and_its_failure(start, valkey, put, chromium):

@@ -39,13 +39,15 @@ def _decode(stream: BinaryIO) -> object:
 class Valkey:
     """One server, which keeps its port when it is started again."""
 
-    def __init__(self, folder: Path, options: Sequence[object], password: str | None) -> None:
+    def __init__(self, folder: Path, options: Sequence[object], password: str | None, tls: bool) -> None:
         self.port, self._password = free_port(), password
         self.address = f"127.0.0.1:{self.port}"
         self.url = f"redis://{self.address}"
         self._folder = folder / f"valkey-{self.port}"
         self._folder.mkdir()
         self._options = [*options, *(["--requirepass", password] if password else [])]
+        self.tls_port = free_port() if tls else 0
+        self._options += ["--tls-port", self.tls_port] if tls else []
 
     def start(self) -> None:
         log = self._folder / "log"
@@ -82,8 +84,10 @@ class Valkey:
 
 
 @contextmanager
-def run_valkey(folder: Path, *options: object, password: str | None = None) -> Iterator[Valkey]:
-    server = Valkey(folder, options, password)
+def run_valkey(
+    folder: Path, *options: object, password: str | None = None, tls: bool = False
+) -> Iterator[Valkey]:
+    server = Valkey(folder, options, password, tls)
     try:
         server.start()
         yield server
@@ -93,7 +97,9 @@ def run_valkey(folder: Path, *options: object, password: str | None = None) -> I
 
 
 @contextmanager
-def run_cluster(folder: Path, *options: object, password: str | None = None) -> Iterator[list[Valkey]]:
+def run_cluster(
+    folder: Path, *options: object, password: str | None = None, tls: bool = False
+) -> Iterator[list[Valkey]]:
     """Three primaries, with a third of the slots each."""
     with ExitStack() as stack:
         members: list[Valkey] = []
@@ -101,11 +107,12 @@ def run_cluster(folder: Path, *options: object, password: str | None = None) -> 
         for index in range(3):
             buses.append(free_port())
             own = ["--cluster-enabled", "yes", "--cluster-port", buses[-1], "--cluster-node-timeout", 3000]
-            member = stack.enter_context(run_valkey(folder, *own, *options, password=password))
+            own += ["--tls-cluster", "yes"] if tls else []
+            member = stack.enter_context(run_valkey(folder, *own, *options, password=password, tls=tls))
             member.call("CLUSTER", "SET-CONFIG-EPOCH", index + 1)
             member.call("CLUSTER", "ADDSLOTSRANGE", SLOTS * index // 3, SLOTS * (index + 1) // 3 - 1)
             for earlier, bus in zip(members, buses, strict=False):
-                member.call("CLUSTER", "MEET", "127.0.0.1", earlier.port, bus)
+                member.call("CLUSTER", "MEET", "127.0.0.1", earlier.tls_port or earlier.port, bus)
             members.append(member)
         wait_until_whole(members)
         yield members

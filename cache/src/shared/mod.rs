@@ -154,10 +154,13 @@ impl SharedTier {
         let (entry, span) = (Entry::new(key, self.block_size), key.span(self.block_size));
         let (name, length) = (Name(entry.digest()), entry.head_length() + (span.end - span.start) as usize);
         let get = async |store: Connection| {
-            // One byte more shows that an entry is too long, without bringing all of it.
-            let Some(stored) = store.get(name, length + 1, ENTRY_LIFE).await? else {
-                return Ok(Found::Nothing);
-            };
+            // Asked first, so that an entry which is too long is never brought here.
+            match store.length(name, ENTRY_LIFE).await? {
+                None => return Ok(Found::Nothing),
+                Some(stored) if stored != length as u64 => return Ok(Found::Damage),
+                Some(_) => {}
+            }
+            let Some(stored) = store.get(name).await? else { return Ok(Found::Nothing) };
             Ok(match stored.split_at_checked(entry.head_length()) {
                 Some((head, bytes)) if entry.check(head, bytes) == Verdict::Good => {
                     buffer.append(bytes);
@@ -191,9 +194,9 @@ impl SharedTier {
 
     async fn holds(&self, key: &BlockKey) -> bool {
         let name = self.name(key);
-        let get = async |store: Connection| store.get(name, 1, ENTRY_LIFE).await;
-        let start = self.link.request(Operation::Get, (&self.errands, 1), get).await;
-        start.flatten().is_some_and(|start| !start.is_empty())
+        let measure = async |store: Connection| store.length(name, ENTRY_LIFE).await;
+        let length = self.link.request(Operation::Get, (&self.errands, 1), measure).await;
+        length.flatten().is_some_and(|length| length > 0)
     }
 
     fn name(&self, key: &BlockKey) -> Name {

@@ -50,10 +50,12 @@ pub(crate) trait Connector: Send + Sync + 'static {
 pub(crate) trait Store: Send + Sync + 'static {
     fn status(&self) -> Reply<'_, Status>;
 
-    /// At most `limit` bytes of an entry, which then lives for `life`. What holds no bytes is given as empty.
-    fn get(&self, name: Name, limit: usize, life: Duration) -> Reply<'_, Option<Vec<u8>>>;
+    /// The length of an entry, which then lives for `life`. What is no entry at all has a length of 0.
+    fn length(&self, name: Name, life: Duration) -> Reply<'_, Option<u64>>;
 
-    /// Stores the two parts as one entry, and ends the block's lease.
+    fn get(&self, name: Name) -> Reply<'_, Option<Vec<u8>>>;
+
+    /// Stores a head and its bytes as one entry, and ends the block's lease.
     fn put<'a>(&'a self, name: Name, parts: [&'a [u8]; 2], life: Duration) -> Reply<'a, ()>;
 
     fn remove(&self, name: Name) -> Reply<'_, ()>;

@@ -7,7 +7,7 @@ mod eviction;
 mod expiring;
 mod explain;
 mod read_ahead;
-mod shared;
+pub(crate) mod shared;
 mod simulator;
 mod traces;
 

@@ -71,6 +71,24 @@ fn it_reads_what_tensorflow_wrote_and_what_we_once_did() {
     assert_eq!(reader.read("absent").unwrap_err().kind(), ErrorKind::NotFound);
 }
 
+#[test]
+fn a_folder_of_the_first_format_is_resumed() {
+    let (cx, folder) = (context(), tempfile::tempdir().unwrap());
+    for suffix in SUFFIXES {
+        fs::copy(prefix("ours") + suffix, folder.path().join(format!("ckpt-7{suffix}"))).unwrap();
+    }
+    let manager = Manager::new(&cx, folder.path().to_string_lossy());
+    let reader = manager.latest().unwrap().unwrap();
+    assert_eq!(reader.names().count(), tensors(&cx).len());
+    for (name, tensor) in tensors(&cx) {
+        assert_eq!(reader.read(&name).unwrap(), tensor, "{name}");
+    }
+    let target = variables(&cx, [("layers/19", 0.0)]);
+    manager.restore(&target).unwrap();
+    assert_eq!(value(&cx, &target[0]), 19.0);
+    assert!(manager.save(&target).unwrap().ends_with("ckpt-8"));
+}
+
 /// `bundles.py check` has TensorFlow read these bytes.
 #[test]
 fn it_writes_the_bytes_that_tensorflow_is_known_to_read() {

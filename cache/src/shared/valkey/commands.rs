@@ -13,6 +13,21 @@ use redis::{Cmd, FromRedisValue, Pipeline, RedisError, RedisResult, Value, cmd};
 use super::Fleet;
 use crate::shared::store::{Bid, Fault, Name, Reply, Status, Store};
 
+/// An entry is a hash of two fields. As one value, a block of a power of two and its head would spill into the
+/// next size class of the server's allocator, which is a quarter larger.
+const FIELDS: [&str; 2] = ["front", "back"];
+
+/// How much shorter than the block the front is, which leaves room for the server's own head of a string.
+const SLACK: usize = 64;
+
+/// -1 if there is no entry. A replica refuses to prolong one, and a key of another type has no fields.
+const LENGTH: &str = "
+if redis.call('EXISTS', KEYS[1]) == 0 then return -1 end
+redis.pcall('PEXPIRE', KEYS[1], ARGV[1])
+local front = redis.pcall('HSTRLEN', KEYS[1], ARGV[2])
+if type(front) ~= 'number' then return 0 end
+return front + redis.call('HSTRLEN', KEYS[1], ARGV[3])";
+
 /// A lease holds its holder, and a `+` once another node has asked for it. One that would never run out is
 /// none of ours, and is replaced.
 const ACQUIRE: &str = "
@@ -43,7 +58,8 @@ pub(super) struct Commands {
 impl Commands {
     /// Fails unless we may read blocks and run scripts. It writes nothing.
     pub(super) async fn check_access(&self) -> RedisResult<()> {
-        self.send::<Value>(cmd("GETRANGE").arg(block_key(Name(0))).arg(0).arg(0)).await?;
+        self.send::<Value>(cmd("HSTRLEN").arg(block_key(Name(0))).arg(FIELDS[0])).await?;
+        self.send::<Value>(cmd("HMGET").arg(block_key(Name(0))).arg(&FIELDS)).await?;
         self.script(RENEW, Name(0), 0, Duration::ZERO).await.map(drop)
     }
 
@@ -92,21 +108,18 @@ impl Store for Commands {
         self.reply(async { Ok(status(&self.memory().await?, matches!(self.wire, Wire::Cluster(_)))) })
     }
 
-    fn get(&self, name: Name, limit: usize, life: Duration) -> Reply<'_, Option<Vec<u8>>> {
+    fn length(&self, name: Name, life: Duration) -> Reply<'_, Option<u64>> {
         self.reply(async move {
-            let key = block_key(name);
-            let (mut read, mut touch) = (cmd("GETRANGE"), cmd("EXPIRE"));
-            let (bytes, exists) = futures::join!(
-                self.send::<Value>(read.arg(&key).arg(0).arg(limit - 1)),
-                self.send::<bool>(touch.arg(&key).arg(life.as_secs())),
-            );
-            match bytes {
-                Ok(Value::BulkString(bytes)) if !bytes.is_empty() => Ok(Some(bytes)),
-                // `GETRANGE` does not tell an empty value from none, and a block may have arrived since.
-                Ok(_) if exists.unwrap_or(false) => {
-                    Ok((self.send::<u64>(cmd("STRLEN").arg(&key)).await? == 0).then(Vec::new))
-                }
-                Ok(_) => Ok(None),
+            let mut command = cmd("EVAL");
+            command.arg(LENGTH).arg(1).arg(block_key(name)).arg(life.as_millis() as u64).arg(&FIELDS);
+            Ok(u64::try_from(self.send::<i64>(&command).await?).ok())
+        })
+    }
+
+    fn get(&self, name: Name) -> Reply<'_, Option<Vec<u8>>> {
+        self.reply(async move {
+            match self.send(cmd("HMGET").arg(block_key(name)).arg(&FIELDS)).await {
+                Ok(fields) => Ok(join(fields)),
                 Err(error) if has_code(&error, &["WRONGTYPE"]) => Ok(Some(Vec::new())),
                 Err(error) => Err(error),
             }
@@ -115,9 +128,11 @@ impl Store for Commands {
 
     fn put<'a>(&'a self, name: Name, parts: [&'a [u8]; 2], life: Duration) -> Reply<'a, ()> {
         self.reply(async move {
+            // One transaction, so that no entry is ever without an end of life.
             let mut commands = redis::pipe();
-            commands.cmd("SET").arg(block_key(name)).arg(parts.concat()).arg("EX").arg(life.as_secs());
-            self.send_all(commands.cmd("DEL").arg(lease_key(name))).await
+            commands.atomic().cmd("DEL").arg(block_key(name)).arg(lease_key(name));
+            commands.add_command(store(name, parts));
+            self.send_all(commands.cmd("PEXPIRE").arg(block_key(name)).arg(life.as_millis() as u64)).await
         })
     }
 
@@ -138,6 +153,26 @@ impl Store for Commands {
     fn renew(&self, name: Name, holder: u64, life: Duration) -> Reply<'_, bool> {
         self.reply(async move { Ok(self.script(RENEW, name, holder, life).await? == 1) })
     }
+}
+
+fn store(name: Name, [head, bytes]: [&[u8]; 2]) -> Cmd {
+    let entry = [head, bytes].concat();
+    let (front, back) = entry.split_at(bytes.len().saturating_sub(SLACK));
+    cmd("HSET").arg(block_key(name)).arg(FIELDS[0]).arg(front).arg(FIELDS[1]).arg(back).take()
+}
+
+/// The entry in the values of [`FIELDS`], unless both are missing.
+fn join(fields: Value) -> Option<Vec<u8>> {
+    let Value::Array(fields) = fields else { return None };
+    let parts = fields.into_iter().filter_map(|field| match field {
+        Value::BulkString(bytes) => Some(bytes),
+        _ => None,
+    });
+    parts.reduce(|mut entry, part| {
+        entry.reserve_exact(part.len());
+        entry.extend(part);
+        entry
+    })
 }
 
 /// The braces put a block and its lease on one server of a cluster.
@@ -177,4 +212,22 @@ fn status(servers: &[String], is_cluster: bool) -> Status {
         }
     }
     Status { capacity: if is_limited { status.capacity } else { 0 }, ..status }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tests::shared::format as fixture;
+
+    #[test]
+    fn the_first_format_has_its_key_and_fields() {
+        let [front, back] = fixture::FIELDS;
+        let entry = join(Value::Array(fixture::FIELDS.map(|field| Value::BulkString(field.into())).into()));
+        let entry = entry.unwrap();
+        assert_eq!(entry, [front, back].concat());
+        let written = store(fixture::name(), entry.split_at(entry.len() - fixture::data().len()).into());
+        let expected = cmd("HSET").arg(fixture::KEY).arg("front").arg(front).arg("back").arg(back).take();
+        assert_eq!(written.get_packed_command(), expected.get_packed_command());
+        assert_eq!(join(Value::Array(vec![Value::Nil, Value::Nil])), None);
+    }
 }

@@ -10,6 +10,7 @@ use tempfile::TempDir;
 use super::*;
 
 const BLOCK: u64 = 16 * KIB;
+const LEDGER: &str = "weir-blocks-v1/ledger";
 
 /// With memory enough that the write queue drops nothing.
 fn on(dir: &TempDir, budget: u64) -> BlockCacheBuilder {
@@ -132,7 +133,7 @@ async fn two_caches_of_tiny_files_keep_one_budget_and_a_smaller_one_shrinks_it()
 #[tokio::test(start_paused = true)]
 async fn a_lost_or_outdated_ledger_is_counted_again() {
     let (dir, origin) = (TempDir::new().unwrap(), Origin::new(100 * BLOCK, 1));
-    let (cache, ledger) = (on(&dir, MIB).build().unwrap(), dir.path().join("weir-blocks-v1/ledger"));
+    let (cache, ledger) = (on(&dir, MIB).build().unwrap(), dir.path().join(LEDGER));
     cache.flush().await;
     let empty = fs::read(&ledger).unwrap();
     for (name, content) in [("a", &empty[..]), ("b", b"torn"), ("c", &empty)] {
@@ -205,12 +206,20 @@ async fn the_first_format_is_read_and_written() {
             fs::create_dir_all(dir.path().join(&path).parent().unwrap()).unwrap();
             fs::write(dir.path().join(path), bytes).unwrap();
         }
+        if is_copied {
+            fs::copy(fixture.join(LEDGER), dir.path().join(LEDGER)).unwrap();
+        }
         let cache = on(&dir, MIB).block_size(16).build().unwrap();
         let file = cache.open(FileKey::new("bucket", "dir/file", Signature::new("etag", 24)), origin.clone());
         assert_eq!(file.read(0..24).await.unwrap(), origin.data);
         cache.flush().await;
         assert_eq!(origin.take_bytes(), if is_copied { 0 } else { 24 });
         assert_eq!(contents(dir.path()), contents(&fixture));
+        if is_copied {
+            // The ledger has 24 KiB for each block and 12 KiB for its folder, which no new count would give.
+            assert_eq!(cache.snapshot().disk.unwrap().used_bytes, (32 + 2 * (24 + 12)) * KIB);
+            assert!(fs::read(dir.path().join(LEDGER)).unwrap() == fs::read(fixture.join(LEDGER)).unwrap());
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! The shared tier: each cache is a node, and all have one simulated server.
 
+pub(crate) mod format;
 mod server;
 
 use futures::future::join_all;

@@ -75,10 +75,12 @@ impl Store for Server {
         })
     }
 
-    fn get(&self, name: Name, limit: usize, _: Duration) -> Reply<'_, Option<Vec<u8>>> {
-        self.answer(move |state| {
-            state.entries.get(&name).map(|entry| entry[..limit.min(entry.len())].to_vec())
-        })
+    fn length(&self, name: Name, _: Duration) -> Reply<'_, Option<u64>> {
+        self.answer(move |state| state.entries.get(&name).map(|entry| entry.len() as u64))
+    }
+
+    fn get(&self, name: Name) -> Reply<'_, Option<Vec<u8>>> {
+        self.answer(move |state| state.entries.get(&name).cloned())
     }
 
     fn put<'a>(&'a self, name: Name, parts: [&'a [u8]; 2], _: Duration) -> Reply<'a, ()> {
