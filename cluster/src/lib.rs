@@ -17,6 +17,9 @@
 
 mod data;
 mod eager;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 mod metrics;
 mod rpc;
 mod spec;

@@ -27,6 +27,9 @@ mod disk;
 mod environment;
 mod file;
 mod filesystem;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 mod glob;
 mod inspect;
 mod listing;

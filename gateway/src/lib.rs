@@ -24,4 +24,7 @@ mod s3;
 
 #[cfg(all(feature = "fuse", target_os = "linux"))]
 pub use mount::{Mount, MountBuilder};
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub use s3::fuzz;
 pub use s3::{S3Endpoint, S3EndpointBuilder};

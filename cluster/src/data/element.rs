@@ -13,7 +13,7 @@ pub(super) const COMPRESSED_ELEMENT: &str = "tensorflow.data.CompressedElement";
 /// Snappy's best case is a copy of 64 bytes that is written in 3.
 const MAX_EXPANSION: usize = 22;
 
-pub(super) struct Decoder {
+pub(crate) struct Decoder {
     /// The most bytes that one element may take.
     limit: usize,
     /// Kept between elements, since fresh memory costs more to touch than Snappy takes to fill it.
@@ -21,12 +21,12 @@ pub(super) struct Decoder {
 }
 
 impl Decoder {
-    pub(super) fn new(limit: usize) -> Self {
+    pub(crate) fn new(limit: usize) -> Self {
         Self { limit, scratch: Vec::new() }
     }
 
     /// The reply's form decides, since the service may drop compression after a dataset is registered.
-    pub(super) fn decode(&mut self, reply: GetElementResponse) -> Result<Vec<Tensor>> {
+    pub(crate) fn decode(&mut self, reply: GetElementResponse) -> Result<Vec<Tensor>> {
         match (reply.compressed, reply.uncompressed) {
             (Some(element), None) => self.uncompress(&element),
             (None, Some(element)) => self.parse(element.components),

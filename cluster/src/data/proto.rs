@@ -68,7 +68,7 @@ pub(super) struct TaskInfo {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(super) struct GetElementResponse {
+pub(crate) struct GetElementResponse {
     #[prost(bool, tag = "2")]
     pub(super) end_of_sequence: bool,
     #[prost(message, optional, tag = "3")]

@@ -9,7 +9,7 @@ mod link;
 mod member;
 mod proto;
 mod queue;
-mod reply;
+pub(crate) mod reply;
 mod settings;
 mod step;
 #[cfg(test)]

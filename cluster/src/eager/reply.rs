@@ -15,16 +15,16 @@ use crate::rpc::malformed;
 const MAX_SHAPE_BYTES: usize = 4096;
 
 /// The `QueueResponse` of each of a request's `count` items.
-pub(super) fn items(reply: Bytes, count: usize) -> Result<Vec<Bytes>> {
+pub(crate) fn items(reply: Bytes, count: usize) -> Result<Vec<Bytes>> {
     repeated(reply, 1, count, "items")
 }
 
-pub(super) fn shapes(item: Bytes, count: usize) -> Result<Vec<PartialShape>> {
+pub(crate) fn shapes(item: Bytes, count: usize) -> Result<Vec<PartialShape>> {
     repeated(item, 1, count, "shapes")?.into_iter().map(shape).collect()
 }
 
 /// The serialized tensor that answers a fetch.
-pub(super) fn tensor(item: Bytes) -> Result<Bytes> {
+pub(crate) fn tensor(item: Bytes) -> Result<Bytes> {
     Ok(repeated(item, 2, 1, "tensors")?.pop().unwrap_or_default())
 }
 

@@ -17,6 +17,7 @@ mod npy;
 mod op_list;
 mod ops;
 mod parse;
+mod properties;
 mod records;
 mod remote;
 mod session;

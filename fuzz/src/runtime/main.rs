@@ -1,0 +1,26 @@
+//! The targets of the tensor runtime. Their checks are those of its seeded tests.
+#![no_main]
+
+#[path = "../../../runtime-core/tests/runtime/properties/bundles.rs"]
+mod bundles;
+#[path = "../../../runtime-core/tests/runtime/properties/formats.rs"]
+mod formats;
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use tensorweir_cluster::fuzz::{SAMPLES, replies};
+use tensorweir_fuzz::{Check, choose, owned};
+
+static CHECK: LazyLock<Check> = LazyLock::new(|| {
+    // Far under the fuzzer's own limit, so that only memory which escapes this one is reported.
+    tensorweir_runtime_core::set_tensor_size_limit(1 << 20);
+    let fixtures = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../runtime-core/tests/fixtures"));
+    choose(|name| match name {
+        "bundles" => Some((bundles::check, bundles::seeds(fixtures))),
+        "replies" => Some((replies, owned(&SAMPLES))),
+        _ => formats::target(name, fixtures),
+    })
+});
+
+libfuzzer_sys::fuzz_target!(init: LazyLock::force(&CHECK), |input: &[u8]| CHECK(input));

@@ -1,0 +1,28 @@
+//! The targets that need no tensor runtime.
+#![no_main]
+
+use std::sync::LazyLock;
+
+use tensorweir_cache::fuzz::entries;
+use tensorweir_filesystem::fuzz::{globs, units};
+use tensorweir_fuzz::{Check, choose, owned};
+use tensorweir_gateway::fuzz::{SAMPLES, requests};
+
+const GLOBS: [&str; 4] = [
+    "a/**/[!b-d]?{x,y{08..10}}*\\*\na/b/acx*",
+    "s3://bucket/a//./b",
+    "https://user:word@host:80/a?b=c&d#e",
+    "file://localhost/a",
+];
+
+static CHECK: LazyLock<Check> = LazyLock::new(|| {
+    choose(|name| match name {
+        "entries" => Some((entries, owned(&[[0; 100]]))),
+        "globs" => Some((globs, owned(&GLOBS))),
+        "units" => Some((units, owned(&["4096", "1.5 GB", "64MiB", "forever", "1h 30.5m 2ns"]))),
+        "requests" => Some((requests, owned(&SAMPLES))),
+        _ => None,
+    })
+});
+
+libfuzzer_sys::fuzz_target!(init: LazyLock::force(&CHECK), |input: &[u8]| CHECK(input));

@@ -1,0 +1,48 @@
+//! Changed fixtures against the checks that `scripts/fuzz` also runs.
+
+mod bundles;
+mod formats;
+
+fn try_changes(check: fn(&[u8]), seeds: &[Vec<u8>], count: usize) {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for seed in seeds.iter().filter(|seed| !seed.is_empty()).cycle().take(count) {
+        let mut input = seed.clone();
+        for _ in 0..rng.usize(..3) {
+            input[rng.usize(..seed.len())] = seed[rng.usize(..seed.len())];
+        }
+        input.truncate(if rng.u8(..8) == 0 { rng.usize(..seed.len()) } else { seed.len() });
+        check(&input);
+    }
+}
+
+fn try_format(name: &str, count: usize) {
+    let (check, seeds) = formats::target(name, &crate::fixture("")).unwrap();
+    try_changes(check, &seeds, count);
+}
+
+#[test]
+fn records_agree_with_a_plain_reader() {
+    try_format("records", 300);
+}
+
+#[test]
+fn examples_that_parse_can_be_built_again() {
+    try_format("examples", 1000);
+}
+
+#[test]
+fn graphs_that_parse_can_be_exported_imported_and_inferred() {
+    try_format("graphs", 200);
+}
+
+#[test]
+fn arrays_that_parse_can_be_written_again() {
+    try_format("npy", 2000);
+}
+
+#[test]
+fn bundles_give_the_tensors_that_they_describe() {
+    let seeds = bundles::seeds(&crate::fixture(""));
+    assert!(seeds.iter().all(|seed| bundles::readable(seed) > 0));
+    try_changes(bundles::check, &seeds, 300);
+}
