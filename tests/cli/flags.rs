@@ -52,6 +52,15 @@ fn a_usage_error_names_the_setting() {
 }
 
 #[test]
+fn completions_name_commands_and_flags() {
+    for shell in ["bash", "zsh", "fish"] {
+        let script = weir(&["completions", shell]).run().text();
+        assert!(script.contains("records") && script.contains("stat-ttl"), "{shell}: {script}");
+    }
+    weir(&["completions", "cmd"]).run().fails(2, "bash");
+}
+
+#[test]
 fn a_taken_port_is_named() {
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = taken.local_addr().unwrap().to_string();
