@@ -17,8 +17,8 @@ pub(crate) mod s3;
 mod search;
 #[cfg(any(feature = "aws", feature = "azure", feature = "gcp"))]
 mod store;
-#[cfg(feature = "remote")]
-#[cfg_attr(not(any(feature = "aws", feature = "azure", feature = "gcp")), allow(dead_code))]
+#[cfg(any(feature = "aws", feature = "azure", feature = "gcp", feature = "http"))]
+#[cfg_attr(not(any(feature = "aws", feature = "azure", feature = "gcp")), allow(dead_code, unused_mut))]
 mod transport;
 mod write;
 
