@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
 use axum::extract::{DefaultBodyLimit, Path, Query, State};
 use axum::http::StatusCode;
+use axum::middleware::map_response;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
@@ -15,11 +16,9 @@ use tensorweir_monitoring::inspect::{self, Command, Refusal, Source};
 use crate::steps::Steps;
 use crate::{Recording, metrics};
 
-const MAX_BODY_BYTES: usize = 1 << 20;
-
 type Reply = Result<Response, Failure>;
 
-pub(crate) fn router(recording: Recording) -> Router {
+pub(crate) fn router(recording: Recording, max_json_size: usize) -> Router {
     Router::new()
         .route("/diagnosis", get(diagnosis))
         .route("/snapshots", get(snapshots))
@@ -32,8 +31,18 @@ pub(crate) fn router(recording: Recording) -> Router {
         .method_not_allowed_fallback(async || {
             Failure::new(StatusCode::METHOD_NOT_ALLOWED, "this path takes another method")
         })
-        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(DefaultBodyLimit::max(max_json_size))
+        .layer(map_response(move |reply| async move { name_limit(reply, max_json_size) }))
         .with_state(recording)
+}
+
+/// axum's own refusal says neither what the limit is nor how to raise it.
+fn name_limit(reply: Response, limit: usize) -> Response {
+    if reply.status() != StatusCode::PAYLOAD_TOO_LARGE {
+        return reply;
+    }
+    let message = format!("the body is over the length limit of {limit} bytes (--max-json-size raises it)");
+    Failure::new(reply.status(), message).into_response()
 }
 
 async fn diagnosis(State(recording): State<Recording>) -> Reply {

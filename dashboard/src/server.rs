@@ -38,6 +38,7 @@ impl Dashboard {
             no_auth: false,
             hosts: Vec::new(),
             limits: Limits::default(),
+            max_json_size: 1 << 20,
             sample_interval: Duration::from_secs(1),
             ready: true,
         }
@@ -81,6 +82,7 @@ pub struct DashboardBuilder {
     no_auth: bool,
     hosts: Vec<String>,
     limits: Limits,
+    max_json_size: usize,
     sample_interval: Duration,
     ready: bool,
 }
@@ -110,6 +112,11 @@ impl DashboardBuilder {
     /// Replaces the listener's default limits.
     pub fn limits(self, limits: Limits) -> Self {
         Self { limits, ..self }
+    }
+
+    /// The most bytes in the body of a request to the API: 1 MiB by default.
+    pub fn max_json_size(self, bytes: usize) -> Self {
+        Self { max_json_size: bytes, ..self }
     }
 
     /// How often the metrics are sampled for the charts: 1 s by default, and at most every 10 ms.
@@ -149,7 +156,7 @@ impl DashboardBuilder {
             .merge(assets::router())
             .merge(health_router(ready.clone()))
             .merge(metrics_router(self.registry))
-            .nest("/api/v1", api::router(recording.clone()))
+            .nest("/api/v1", api::router(recording.clone(), self.max_json_size))
             .layer(from_fn_with_state(Arc::new(Guard { hosts, token: self.token }), guard::enforce));
         Ok(Dashboard { server: listener.spawn(TowerToHyperService::new(router))?, ready, recording })
     }

@@ -35,6 +35,7 @@ pub mod executor;
 pub mod graph;
 mod handle;
 mod kernel;
+mod lookalike;
 mod metrics;
 pub mod model;
 pub mod npy;

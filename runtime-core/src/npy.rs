@@ -50,7 +50,10 @@ pub fn read(mut reader: impl Read) -> Result<Tensor> {
     let (count, limit) = (stored.elements()?, tensor_size_limit());
     let size = count.checked_mul(header.width).filter(|&size| size as u64 <= limit);
     let size = size.ok_or_else(|| {
-        invalid!("an array of shape {} is over the tensor size limit of {limit}", header.shape)
+        invalid!(
+            "an array of shape {} is over the tensor size limit of {limit} (--max-tensor-size raises it)",
+            header.shape
+        )
     })?;
     let data = exactly(&mut reader, size, "data")?;
     let tensor = match header.item {
@@ -139,11 +142,16 @@ struct Header {
 
 impl Header {
     fn read(reader: &mut dyn Read) -> Result<Self> {
-        let length_size = match exactly(reader, MAGIC.len() + 2, "signature")?.strip_prefix(MAGIC) {
+        let signature = exactly(reader, MAGIC.len() + 2, "signature")?;
+        let length_size = match signature.strip_prefix(MAGIC) {
             Some([1, 0]) => 2,
             Some([2 | 3, 0]) => 4,
             Some([major, minor]) => return Err(invalid!(".npy version {major}.{minor} is not supported")),
-            _ => return Err(invalid!("this is not an .npy file")),
+            _ => {
+                let hint =
+                    crate::lookalike::recognize(&signature).map(|other| format!("; it looks like {other}"));
+                return Err(invalid!("this is not an .npy file{}", hint.unwrap_or_default()));
+            }
         };
         let length = exactly(reader, length_size, "header length")?;
         let length = length.iter().rfold(0, |length, &byte| length << 8 | usize::from(byte));

@@ -4,7 +4,9 @@
 mod demo;
 mod files;
 mod flags;
+mod limits;
 mod metrics;
+mod mistakes;
 mod models;
 mod records;
 mod report;

@@ -11,6 +11,10 @@ use tensorweir_monitoring::http::{AllowedHosts, Limits, Listener};
 use super::Endpoint;
 use super::auth::Keys;
 use super::buckets::Buckets;
+use super::write::BodyLimits;
+
+/// Room for 10,000 parts with their checksums, or 1,000 keys of the greatest length.
+const MAX_XML_SIZE: u64 = 4 << 20;
 
 /// An S3 endpoint that listens, and answers once it is served.
 #[derive(Debug)]
@@ -23,7 +27,16 @@ impl S3Endpoint {
     /// An endpoint that reads through `fs`, with no buckets yet.
     pub fn builder(fs: FileSystem) -> S3EndpointBuilder {
         let (buckets, hosts, limits) = Default::default();
-        S3EndpointBuilder { fs, buckets, hosts, limits, keys: None, no_auth: false, allow_writes: false }
+        S3EndpointBuilder {
+            fs,
+            buckets,
+            hosts,
+            limits,
+            max_xml_size: MAX_XML_SIZE,
+            keys: None,
+            no_auth: false,
+            allow_writes: false,
+        }
     }
 
     /// The address that it listens on.
@@ -50,6 +63,7 @@ pub struct S3EndpointBuilder {
     buckets: Vec<(String, String)>,
     hosts: Vec<String>,
     limits: Limits,
+    max_xml_size: u64,
     keys: Option<Keys>,
     no_auth: bool,
     allow_writes: bool,
@@ -88,6 +102,11 @@ impl S3EndpointBuilder {
         Self { limits, ..self }
     }
 
+    /// The most bytes in a request's XML body: 4 MiB by default.
+    pub fn max_xml_size(self, bytes: u64) -> Self {
+        Self { max_xml_size: bytes, ..self }
+    }
+
     /// Checks the settings and starts to listen; port 0 picks a free one. This asks no origin anything.
     pub fn bind(self, address: SocketAddr) -> Result<S3Endpoint> {
         if self.keys.is_none() && !self.no_auth && !address.ip().to_canonical().is_loopback() {
@@ -102,6 +121,8 @@ impl S3EndpointBuilder {
             metrics: self.fs.registry().component()?,
             keys: self.keys,
             allow_writes: self.allow_writes,
+            body_limits: BodyLimits { xml_bytes: self.max_xml_size, patience: self.limits.stall_timeout },
+            receipts: Default::default(),
             fs: self.fs,
         };
         Ok(S3Endpoint {

@@ -5,6 +5,9 @@ mod buckets;
 mod builder;
 mod conditions;
 mod error;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 mod list;
 mod metrics;
 mod object;
@@ -38,6 +41,8 @@ struct Endpoint {
     hosts: AllowedHosts,
     keys: Option<Keys>,
     allow_writes: bool,
+    body_limits: write::BodyLimits,
+    receipts: write::Receipts,
     metrics: std::sync::Arc<Metrics>,
 }
 

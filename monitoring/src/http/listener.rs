@@ -41,7 +41,8 @@ pub struct Limits {
     pub head_timeout: Duration,
     /// Open connections; one more gets 503. 4,096 by default.
     pub connections: usize,
-    /// How long a client may take none of a reply before it is cut off. 60 s by default.
+    /// How long a client may take none of a reply, or send none of an upload to the S3 endpoint, before it
+    /// is cut off. 60 s by default.
     pub stall_timeout: Duration,
     /// How long requests in progress may go on after shutdown begins. 10 s by default.
     pub drain_timeout: Duration,

@@ -154,9 +154,10 @@ fn check_readable(entry: &BundleEntry, dtype: DType, shape: &Shape) -> Result<()
     }
     encoding::check_size(dtype, shape, entry.size)?;
     match tensor_size_limit() {
-        limit if entry.size > limit => {
-            Err(invalid!("it needs {} bytes, over the tensor size limit of {limit}", entry.size))
-        }
+        limit if entry.size > limit => Err(invalid!(
+            "it needs {} bytes, over the tensor size limit of {limit} (--max-tensor-size raises it)",
+            entry.size
+        )),
         _ => Ok(()),
     }
 }

@@ -59,7 +59,7 @@ impl LoadOptions {
         Self { tags: tags.into_iter().map(Into::into).collect(), ..self }
     }
 
-    /// Refuses a larger graph file before reading it. The default is 2 GiB, the most that the format allows.
+    /// Refuses a larger graph file before reading it. The default is 2 GiB, the most that TensorFlow writes.
     pub fn max_graph_size(self, max_graph_size: u64) -> Self {
         Self { max_graph_size, ..self }
     }

@@ -3,7 +3,7 @@
 use tensorweir_filesystem::blocking::FileSystem;
 
 use crate::error::invalid;
-use crate::{Bytes, Error, ErrorKind, Result};
+use crate::{Bytes, Error, ErrorKind, Result, lookalike};
 
 const SAVED_MODEL_FILES: [&str; 2] = ["saved_model.pb", "saved_model.pbtxt"];
 /// How a `.keras` file, which is a zip archive, and an HDF5 file start.
@@ -47,14 +47,20 @@ pub(super) fn locate(fs: &FileSystem, url: &str) -> Result<String> {
 pub(super) fn read(fs: &FileSystem, url: &str, limit: u64) -> Result<Source> {
     let file = fs.open(url)?;
     let refuse = |error: Error| Err(error.context(tensorweir_filesystem::display_url(url)));
-    let start = fs.block_on(file.inner().read(0..file.size().min(4)))?;
-    if KERAS_MAGIC.contains(&&*start) {
+    let start = fs.block_on(file.inner().read(0..file.size().min(64)))?;
+    if KERAS_MAGIC.iter().any(|magic| start.starts_with(magic)) {
         let advice = "this is an archive or a Keras file, not a graph. Export a SavedModel with \
                       `keras.models.load_model(FILE).export(FOLDER)`";
         return refuse(Error::new(ErrorKind::Unsupported, advice));
     }
+    if let Some(other) = lookalike::recognize(&start) {
+        return refuse(invalid!("this is not a TensorFlow graph; it looks like {other}"));
+    }
     if file.size() > limit {
-        return refuse(invalid!("it has {} bytes, over the graph size limit of {limit}", file.size()));
+        return refuse(invalid!(
+            "it has {} bytes, over the graph size limit of {limit} (--max-graph-size raises it)",
+            file.size()
+        ));
     }
     let bytes = fs.block_on(file.inner().read(0..file.size()))?;
     let (folder, name) = url.split_at(url.rfind(std::path::is_separator).map_or(0, |slash| slash + 1));

@@ -15,7 +15,7 @@ pub(crate) use saved_model::*;
 pub(crate) use tensor::TensorProto;
 pub(crate) use types::{TensorShape, decode_dtype, encode_dtype};
 
-use crate::error::{corrupt, invalid};
+use crate::error::corrupt;
 use crate::{Bytes, Result};
 
 /// The largest message that protocol buffers allow.
@@ -58,7 +58,6 @@ pub(crate) fn parse<M: prost::Message + Default>(full_name: &str, bytes: Bytes) 
     let is_text = || bytes.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace());
     let message = match bytes.len() {
         0 => Err(corrupt!("it is empty")),
-        length if length > MAX_MESSAGE => Err(invalid!("it has {length} bytes, and the limit is 2 GiB")),
         _ if is_text() => from_text(full_name, &bytes),
         _ => decode_shared(bytes),
     };

@@ -99,12 +99,32 @@ pub fn set_tensor_size_limit(bytes: u64) {
 
 /// An empty vector with room for a tensor of `shape`. Every size that input can choose goes through here.
 pub(crate) fn allocate<T: Element>(shape: &Shape) -> Result<Vec<T>> {
+    let mut values = reserve(shape)?;
+    values.clear();
+    Ok(values)
+}
+
+/// The elements of a tensor of `shape`, for a caller that overwrites them all. A reused buffer keeps its old
+/// values, which saves a pass over it.
+pub(crate) fn overwritable<T: Element>(shape: &Shape) -> Result<Vec<T>> {
+    let mut values = reserve(shape)?;
+    values.resize(shape.elements()?, T::default());
+    Ok(values)
+}
+
+/// A vector of any length with room for a tensor of `shape`.
+fn reserve<T: Element>(shape: &Shape) -> Result<Vec<T>> {
     let (count, limit, dtype) = (shape.elements()?, tensor_size_limit(), T::DTYPE);
     let bytes = count as u128 * size_of::<T>() as u128;
     if bytes > u128::from(limit) {
-        return Err(invalid!("{dtype} {shape} needs {bytes} bytes, over the tensor size limit of {limit}"));
+        return Err(invalid!(
+            "{dtype} {shape} needs {bytes} bytes, over the tensor size limit of {limit} (--max-tensor-size raises it)"
+        ));
     }
-    let mut values = spares::take(count).unwrap_or_default();
+    if let Some(spare) = spares::take(count) {
+        return Ok(spare);
+    }
+    let mut values = Vec::new();
     values.try_reserve_exact(count).map_err(|_| {
         Error::new(ErrorKind::Unavailable, format!("no memory for the {bytes} bytes of {dtype} {shape}"))
     })?;

@@ -224,12 +224,17 @@ impl<R: Read> RecordReader<R> {
         let (got, limit) = (self.filled, self.max_record_size);
         let message = match fault {
             Fault::CutHeader(got) => format!("the file ends after {got} of the header's {HEADER} bytes"),
-            Fault::Length => {
-                let hint = if self.next.number == 1 { "; is this a TFRecord file?" } else { "" };
-                format!("the length does not match its checksum{hint}")
+            Fault::Length if self.next.number == 1 => {
+                match crate::lookalike::recognize(&self.buffer[..got]) {
+                    Some(other) => format!("this is not a TFRecord file; it looks like {other}"),
+                    None => "the length does not match its checksum; is this a TFRecord file?".into(),
+                }
             }
+            Fault::Length => "the length does not match its checksum".into(),
             Fault::TooLarge(claimed) => {
-                return invalid!("its length, {claimed} bytes, is over the maximum record size of {limit}");
+                return invalid!(
+                    "its length, {claimed} bytes, is over the maximum record size of {limit} (--max-record-size raises it)"
+                );
             }
             Fault::CutRecord(framed) => format!("the file ends after {got} of the record's {framed} bytes"),
             Fault::Payload(_) => "the payload does not match its checksum".into(),

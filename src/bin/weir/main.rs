@@ -7,6 +7,7 @@ mod cp;
 mod demo;
 mod exit;
 mod inspect;
+mod limits;
 mod ls;
 mod metrics;
 mod model;

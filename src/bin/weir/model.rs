@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tensorweir::filesystem::parse_size;
 use tensorweir::runtime::model::{LoadOptions, Model};
-use tensorweir::runtime::{Context, ContextBuilder};
+use tensorweir::runtime::{Context, ContextBuilder, set_tensor_size_limit};
 
 use crate::options::ReadOptions;
 use crate::report;
@@ -24,12 +24,19 @@ pub(crate) struct ModelOptions {
     #[arg(long, value_name = "SIZE", default_value = "2GiB", value_parser = parse_size)]
     max_graph_size: u64,
 
+    /// Refuse to allocate a tensor larger than this [default: half of the machine's memory]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    max_tensor_size: Option<u64>,
+
     #[command(flatten)]
     read: ReadOptions,
 }
 
 impl ModelOptions {
     pub(crate) fn load(&self, context: ContextBuilder) -> anyhow::Result<(Session, Context, Arc<Model>)> {
+        if let Some(bytes) = self.max_tensor_size {
+            set_tensor_size_limit(bytes);
+        }
         let session = Session::start(&self.read)?;
         let context = context.filesystem(session.fs.clone()).build()?;
         let options = LoadOptions::default().tags(&self.tags).max_graph_size(self.max_graph_size);

@@ -10,6 +10,7 @@ use tensorweir::dashboard::{Dashboard, DashboardBuilder};
 use tensorweir::filesystem::{Eviction, FileSystemBuilder, SharedCache, parse_duration, parse_size};
 
 use crate::exit::Usage;
+use crate::limits::ClientLimits;
 use crate::report::Target;
 
 pub(crate) const TOKEN_VARIABLE: &str = "WEIR_TOKEN";
@@ -118,13 +119,16 @@ pub(crate) struct DashboardOptions {
     #[arg(long, value_name = "FILE", help_heading = "Dashboard")]
     #[arg(value_parser = PathBufValueParser::new().try_map(Target::parse))]
     pub(crate) report: Option<Target>,
+
+    #[command(flatten)]
+    pub(crate) limits: ClientLimits,
 }
 
 impl DashboardOptions {
     /// A dashboard for `address` with the access rules that the user chose.
     pub(crate) fn builder(&self, address: SocketAddr) -> anyhow::Result<DashboardBuilder> {
         crate::metrics::register()?;
-        let builder = Dashboard::builder().no_auth(self.no_auth);
+        let builder = self.limits.apply(Dashboard::builder().no_auth(self.no_auth));
         let builder = self.allow_host.iter().fold(builder, |builder, host| builder.allow_host(host));
         match secret(TOKEN_VARIABLE) {
             Some(token) => Ok(builder.token(token)),

@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 
 use anyhow::bail;
-use tensorweir::filesystem::{ErrorKind, FileSystemBuilder};
+use tensorweir::filesystem::{ErrorKind, FileSystemBuilder, parse_size};
 use tensorweir::gateway::{S3Endpoint, S3EndpointBuilder};
 
 use crate::exit::{Usage, note};
@@ -38,6 +38,10 @@ pub(crate) struct Args {
     #[arg(long)]
     allow_writes: bool,
 
+    /// Refuse a request whose XML body is larger than this [default: 4MiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Limits")]
+    max_xml_size: Option<u64>,
+
     #[command(flatten)]
     options: ReadOptions,
 }
@@ -65,7 +69,11 @@ impl Args {
         let access = &self.options.dashboard;
         let mut builder = S3Endpoint::builder(session.fs.inner().clone())
             .allow_writes(self.allow_writes)
+            .limits(access.limits.listener())
             .no_auth(access.no_auth);
+        if let Some(bytes) = self.max_xml_size {
+            builder = builder.max_xml_size(bytes);
+        }
         for host in &access.allow_host {
             builder = builder.allow_host(host);
         }

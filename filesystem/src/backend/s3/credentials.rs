@@ -85,7 +85,9 @@ impl Credentials {
         let found = chain.provide_credentials().with_subscriber(NoSubscriber::default()).await;
         let found = found.map_err(|error| match error {
             CredentialsError::CredentialsNotLoaded(_) => missing("no AWS credentials were found"),
-            CredentialsError::InvalidConfiguration(_) => missing("the AWS profile is not valid"),
+            CredentialsError::InvalidConfiguration(_) => {
+                missing("the AWS profile is not valid, or its file starts with a byte-order mark")
+            }
             _ => missing("the AWS profile or role gave no credentials"),
         })?;
         lease(found.access_key_id(), found.secret_access_key(), found.session_token(), found.expiry())

@@ -5,10 +5,13 @@ mod chunked;
 mod copy;
 mod delete;
 mod document;
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzz;
 mod headers;
 mod multipart;
 mod operation;
 mod payload;
+mod receipts;
 #[cfg(test)]
 mod tests;
 
@@ -23,7 +26,9 @@ use super::reply::{self, Reply};
 use super::request::Call;
 use checksums::Subject;
 use operation::Operation;
+pub(super) use payload::BodyLimits;
 use payload::Payload;
+pub(super) use receipts::Receipts;
 
 /// Answers a request that is neither GET nor HEAD.
 pub(crate) async fn handle(
@@ -43,7 +48,7 @@ pub(crate) async fn handle(
         found => found?,
     };
     let (fs, url) = (&endpoint.fs, || bucket.url(&call.key));
-    let payload = |subject| Payload::new(call, verified, body, subject);
+    let payload = |subject| Payload::new(call, verified, body, subject, endpoint.body_limits);
     match operation {
         // Some clients make sure of their bucket before each upload.
         Operation::CreateBucket => Ok(reply::empty(StatusCode::OK)),
@@ -57,10 +62,12 @@ pub(crate) async fn handle(
         Operation::Delete => delete::one(fs, &url()?).await,
         Operation::DeleteMany => delete::many(fs, bucket, payload(Subject::Body)?).await,
         Operation::BeginUpload => multipart::begin(fs, call, &url()?).await,
-        Operation::UploadPart => multipart::upload(fs, call, &url()?, payload(Subject::Body)?).await,
+        Operation::UploadPart => multipart::upload(endpoint, call, &url()?, payload(Subject::Body)?).await,
         Operation::CopyPart => copy::part(endpoint, call, &url()?).await,
-        Operation::CompleteUpload => multipart::complete(fs, call, &url()?, payload(Subject::Object)?).await,
-        Operation::AbortUpload => multipart::abort(fs, call, &url()?).await,
+        Operation::CompleteUpload => {
+            multipart::complete(endpoint, call, &url()?, payload(Subject::Object)?).await
+        }
+        Operation::AbortUpload => multipart::abort(endpoint, call, &url()?).await,
     }
 }
 

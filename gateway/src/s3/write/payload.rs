@@ -20,10 +20,13 @@ use crate::s3::request::Call;
 
 /// S3's limit on one object or part in one request.
 pub(super) const MAX_UPLOAD: u64 = 5 << 30;
-/// Room for 10,000 parts with their checksums, or 1,000 keys of the greatest length.
-const MAX_DOCUMENT: u64 = 4 << 20;
-/// A client that sends nothing for this long loses its request.
-const PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct BodyLimits {
+    pub(crate) xml_bytes: u64,
+    /// A client that sends nothing for this long loses its request.
+    pub(crate) patience: Duration,
+}
 
 pub(super) struct Payload {
     source: BoxStream<'static, Result<Bytes, Fault>>,
@@ -31,6 +34,7 @@ pub(super) struct Payload {
     checksums: Checksums,
     declared: Option<u64>,
     received: u64,
+    limits: BodyLimits,
 }
 
 enum Step {
@@ -40,7 +44,13 @@ enum Step {
 }
 
 impl Payload {
-    pub(super) fn new<B>(call: &Call, verified: Verified, body: B, subject: Subject) -> Result<Self, Fault>
+    pub(super) fn new<B>(
+        call: &Call,
+        verified: Verified,
+        body: B,
+        subject: Subject,
+        limits: BodyLimits,
+    ) -> Result<Self, Fault>
     where
         B: Body<Data = Bytes> + Send + 'static,
     {
@@ -57,6 +67,7 @@ impl Payload {
             checksums: Checksums::of(call, subject)?,
             declared: declared.map_err(|_| Fault::invalid(format!("{length} is not a number.")))?,
             received: 0,
+            limits,
         })
     }
 
@@ -91,19 +102,21 @@ impl Payload {
 
     /// The whole of a small body.
     pub(super) async fn collect(self) -> Result<Vec<u8>, Fault> {
+        let limit = self.limits.xml_bytes;
         let (mut payload, mut whole) = (Box::new(self), Vec::new());
-        while payload.declared.unwrap_or(payload.received) <= MAX_DOCUMENT {
+        while payload.declared.unwrap_or(payload.received) <= limit {
             let Step::Data(data, rest) = payload.step().await? else { return Ok(whole) };
             whole.extend_from_slice(&data);
             payload = rest;
         }
-        Err(bad("MaxMessageLengthExceeded", "An XML body may take 4 MiB."))
+        let message = format!("An XML body may take {limit} bytes (--max-xml-size raises that).");
+        Err(Fault::new(StatusCode::BAD_REQUEST, "MaxMessageLengthExceeded", message))
     }
 
     async fn step(mut self: Box<Self>) -> Result<Step, Fault> {
-        let stalled = |_| bad("RequestTimeout", "The client stopped sending the body.");
+        let stalled = |_| bad("RequestTimeout", "The client stopped sending the body (see --stall-timeout).");
         while let Some(frame) =
-            tokio::time::timeout(PATIENCE, self.source.try_next()).await.map_err(stalled)??
+            tokio::time::timeout(self.limits.patience, self.source.try_next()).await.map_err(stalled)??
         {
             let data = match &mut self.decoder {
                 Some(decoder) => decoder.decode(&frame)?,
@@ -138,13 +151,14 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_slow_client_is_waited_for_and_a_silent_one_is_not() {
+        let limits = BodyLimits { xml_bytes: 0, patience: Duration::from_secs(100) };
         let slow = stream::iter(0..5).then(async |_| {
-            tokio::time::sleep(PATIENCE / 2).await;
+            tokio::time::sleep(Duration::from_secs(90)).await;
             Ok::<_, Infallible>(Frame::data(Bytes::from("x")))
         });
         let (call, body) =
             (call("PUT /b/k", "content-length: 6"), StreamBody::new(slow.chain(stream::pending())));
-        let payload = Payload::new(&call, Verified { chain: None }, body, Subject::Body).unwrap();
+        let payload = Payload::new(&call, Verified { chain: None }, body, Subject::Body, limits).unwrap();
         let mut pieces = Vec::new();
         let poured =
             payload.pour(async |_, body| pieces = body.map(|piece| piece.is_ok()).collect().await).await;

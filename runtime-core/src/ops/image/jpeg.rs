@@ -37,7 +37,7 @@ pub(super) fn decode(file: &[u8], channels: Option<usize>, scale: Option<JpegSca
     let working = 2 * u64::from(width) * u64::from(height) * u64::from(info.components);
     if working > limit {
         return Err(invalid!(
-            "a JPEG image of {width} by {height} needs {working} bytes, over the tensor size limit of {limit}"
+            "a JPEG image of {width} by {height} needs {working} bytes, over the tensor size limit of {limit} (--max-tensor-size raises it)"
         ));
     }
     let color = match (channels, info.components) {

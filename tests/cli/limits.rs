@@ -1,0 +1,51 @@
+//! Limits hold just past their value, and their flags move them.
+
+use std::net::SocketAddr;
+
+use tensorweir_tests::request;
+
+use crate::{Folder, weir};
+
+#[test]
+fn a_graph_and_a_tensor_may_reach_their_limits_but_not_pass_them() {
+    let text = "node { name: 'c' op: 'Const' attr { key: 'dtype' value { type: DT_FLOAT } } attr { key: 'value' \
+        value { tensor { dtype: DT_FLOAT tensor_shape { dim { size: 1000 } } float_val: 1 } } } }";
+    let folder = Folder::new();
+    let graph = folder.write("graph.pbtxt", text.as_bytes());
+    for (flag, size) in [("--max-graph-size", text.len()), ("--max-tensor-size", 4000)] {
+        let run = |size: usize| weir(&["run", &graph, "--output", "c", flag, &size.to_string()]).run();
+        assert!(run(size).text().contains("1000"));
+        run(size - 1).fails(1, flag);
+    }
+}
+
+#[test]
+fn flags_raise_what_clients_may_send() {
+    let folder = Folder::new();
+    let source = format!("data={}", folder.path(""));
+    let replies = |flags: &[&str]| {
+        let serve = ["serve", &source, "--allow-writes", "--listen=127.0.0.1:0", "--s3-listen=127.0.0.1:0"];
+        let mut running = weir(&[&serve, flags].concat()).spawn();
+        let endpoint: SocketAddr =
+            running.wait_for("S3 endpoint").rsplit("//").next().unwrap().trim().parse().unwrap();
+        let dashboard = running.dashboard();
+        let padding = format!("x-padding: {}", "a".repeat(9000));
+        let xml = "<Delete><Object><Key>a</Key></Object></Delete>";
+        [
+            request(dashboard, "GET /healthz", &[&padding], ""),
+            request(endpoint, "GET /data", &[&padding], ""),
+            request(dashboard, "POST /api/v1/steps", &["content-type: application/json"], "nonsense"),
+            request(endpoint, "POST /data?delete", &[], xml),
+        ]
+    };
+    let refused = replies(&["--max-head-size=8KiB", "--max-json-size=7", "--max-xml-size=45"]);
+    assert_eq!(refused.each_ref().map(|reply| reply.status), [431, 431, 413, 400]);
+    assert!(refused[2].body.contains("--max-json-size") && refused[3].body.contains("--max-xml-size"));
+    let read = replies(&[
+        "--max-head-size=10KiB",
+        "--max-json-size=8",
+        "--max-xml-size=46",
+        "--stall-timeout=forever",
+    ]);
+    assert_eq!(read.map(|reply| reply.status), [200, 200, 400, 200]);
+}
