@@ -67,6 +67,14 @@ pub struct Attributes {
     pub content_type: Option<String>,
     /// How the stored bytes are encoded. Reads never decode them.
     pub content_encoding: Option<String>,
+    /// How a browser is to present the object, and under which name.
+    pub content_disposition: Option<String>,
+    /// The language of its audience.
+    pub content_language: Option<String>,
+    /// The `Cache-Control` for HTTP caches. It has no effect on this one.
+    pub cache_control: Option<String>,
+    /// The `Expires` for HTTP caches, as it was written. Of the clouds, only S3 keeps it.
+    pub expires: Option<String>,
     /// User metadata, without the store's header prefix.
     pub user: BTreeMap<String, String>,
 }

@@ -15,7 +15,7 @@ use object_store::{Attribute, GetOptions, GetResult, ObjectMeta, ObjectStore};
 use parking_lot::Mutex;
 
 use self::write::{Cloud, Staged};
-use super::transport::{self, Probe};
+use super::transport::{self, Expires, Probe};
 use super::{Backend, Failure, GetReply, GetRequest, ListPage, ListRequest, WriteBackend};
 use crate::{Attributes, Error, ErrorKind, Metadata, Result};
 
@@ -39,11 +39,15 @@ impl<S: ObjectStore> StoreBackend<S> {
     }
 
     fn describe(&self, reply: &GetResult) -> Metadata {
-        let mut attributes = Attributes::default();
+        let expires = reply.extensions.get::<Expires>().map(|expires| expires.0.clone());
+        let mut attributes = Attributes { expires, ..Attributes::default() };
         for (name, value) in &reply.attributes {
             match name {
                 Attribute::ContentType => attributes.content_type = Some(value.to_string()),
                 Attribute::ContentEncoding => attributes.content_encoding = Some(value.to_string()),
+                Attribute::ContentDisposition => attributes.content_disposition = Some(value.to_string()),
+                Attribute::ContentLanguage => attributes.content_language = Some(value.to_string()),
+                Attribute::CacheControl => attributes.cache_control = Some(value.to_string()),
                 Attribute::Metadata(name) => {
                     drop(attributes.user.insert(name.to_string(), value.to_string()))
                 }

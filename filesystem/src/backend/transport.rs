@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::StreamExt;
+use http::header::EXPIRES;
+use http::{Method, StatusCode};
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpResponseBody,
     HttpService, ReqwestConnector,
@@ -34,6 +36,10 @@ impl HttpConnector for Connector {
     }
 }
 
+/// A reply's `Expires`, among its extensions, since `object_store` has no attribute for it.
+#[derive(Debug, Clone)]
+pub(super) struct Expires(pub(super) String);
+
 /// Travels with one request and notes the reply.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Probe {
@@ -44,6 +50,8 @@ pub(super) struct Probe {
 #[derive(Debug, Default)]
 struct Seen {
     server: String,
+    /// Whether the request completes an upload.
+    completes: bool,
     status: Option<u16>,
     code: String,
     message: String,
@@ -100,14 +108,20 @@ pub(super) fn refusal(status: u16) -> Failure {
 
 impl Seen {
     fn refusal(&self, status: u16) -> Failure {
+        // Another write of the key is under way, and may yet fail. An upload does not survive that.
+        let is_conflict = matches!(&*self.code, "ConditionalRequestConflict" | "OperationAborted");
+        let throttled = matches!(status, 429 | 503) || (is_conflict && !self.completes);
         let (kind, what) = match (status, self.code.as_str()) {
+            _ if throttled => (ErrorKind::Unavailable, "the server is busy"),
+            (_, "RequestTimeTooSkewed") => (ErrorKind::Denied, "access denied; check this machine's clock"),
             (404, "NoSuchBucket" | "ContainerNotFound") => (ErrorKind::NotFound, "bucket not found"),
             (404 | 410, _) => (ErrorKind::NotFound, "not found"),
-            (401 | 403, _) | (400, "ExpiredToken" | "InvalidToken") => (ErrorKind::Denied, "access denied"),
+            (401 | 403, _) | (400, "ExpiredToken" | "InvalidToken" | "TokenRefreshRequired") => {
+                (ErrorKind::Denied, "access denied")
+            }
             (412, _) => (ErrorKind::Changed, "the ETag differs"),
             (416, _) => (ErrorKind::OutOfRange, "the range starts past the end"),
             (405 | 501, _) => (ErrorKind::Unsupported, "the server does not support the request"),
-            (429 | 503, _) => (ErrorKind::Unavailable, "the server is busy"),
             (408 | 500.., _) | (400, "RequestTimeout") => (ErrorKind::Unavailable, "the server failed"),
             (..400, _) => (ErrorKind::Invalid, "redirected; check the region and the endpoint"),
             _ => (ErrorKind::Invalid, "the request was refused"),
@@ -116,10 +130,7 @@ impl Seen {
         if kind != ErrorKind::NotFound && !self.message.is_empty() && self.message != self.code {
             detail = format!("{detail}: {}", self.message);
         }
-        Failure {
-            error: Error::new(kind, format!("{what} ({detail})")),
-            throttled: matches!(status, 429 | 503),
-        }
+        Failure { error: Error::new(kind, format!("{what} ({detail})")), throttled }
     }
 }
 
@@ -129,23 +140,61 @@ struct Transport(HttpClient);
 #[async_trait]
 impl HttpService for Transport {
     async fn call(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        #[cfg(any(feature = "aws", feature = "azure", feature = "gcp"))]
         super::store::amend::amend(&mut request).await?;
         let Some(probe) = request.extensions().get::<Probe>().cloned() else {
             return self.0.execute(request).await;
         };
         probe.seen.lock().server = request.uri().authority().map(ToString::to_string).unwrap_or_default();
+        let completes = request.method() == Method::POST
+            && request.uri().query().is_some_and(|query| query.contains("uploadId="));
+        let may_fail_late = completes || request.headers().contains_key("x-amz-copy-source");
+        probe.seen.lock().completes = completes;
         let (mut head, mut body) = self.0.execute(request).await?.into_parts();
+        if may_fail_late && head.status.is_success() {
+            let xml = read_text(body, MAX_ERROR_BODY).await?;
+            head.status = late_status(&xml);
+            // `object_store` takes these words for a failure wherever they stand, even in the key.
+            body = match head.status.is_success() {
+                true => xml.replace("InternalError", "&#73;nternalError").replace("SlowDown", "&#83;lowDown"),
+                false => xml,
+            }
+            .into();
+        }
         probe.seen.lock().status = Some(head.status.as_u16());
         if !head.status.is_success() {
             let xml = read_text(body, MAX_ERROR_BODY).await.unwrap_or_default();
             let mut seen = probe.seen.lock();
             (seen.code, seen.message) = (element(&xml, "Code"), element(&xml, "Message"));
+            // Azure's reply to a `HEAD` has no body to name the cause in.
+            if let Some(code) = head.headers.get("x-ms-error-code").and_then(|code| code.to_str().ok()) {
+                seen.code = one_line(code);
+            }
             body = String::new().into();
         } else if probe.listing {
             body = conceal(&read_text(body, MAX_LISTING).await?).map_err(nonsense)?.into();
         }
         head.headers.values_mut().for_each(make_ascii);
+        if let Some(date) = head.headers.get(EXPIRES).and_then(|date| date.to_str().ok()) {
+            head.extensions.insert(Expires(date.to_owned()));
+        }
         Ok(HttpResponse::from_parts(head, body))
+    }
+}
+
+/// S3 answers a copy or a completion with 200 before it has done the work. This is what the body then says.
+fn late_status(xml: &str) -> StatusCode {
+    if xml.contains("<CopyObjectResult") || xml.contains("<CompleteMultipartUploadResult") {
+        return StatusCode::OK;
+    }
+    match element(xml, "Code").as_str() {
+        "SlowDown" | "ServiceUnavailable" => StatusCode::SERVICE_UNAVAILABLE,
+        "AccessDenied" => StatusCode::FORBIDDEN,
+        "NoSuchKey" | "NoSuchUpload" | "NoSuchBucket" => StatusCode::NOT_FOUND,
+        "PreconditionFailed" => StatusCode::PRECONDITION_FAILED,
+        "ConditionalRequestConflict" => StatusCode::CONFLICT,
+        "EntityTooSmall" | "InvalidPart" | "InvalidPartOrder" => StatusCode::BAD_REQUEST,
+        _ => StatusCode::INTERNAL_SERVER_ERROR,
     }
 }
 

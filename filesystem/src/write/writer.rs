@@ -17,9 +17,12 @@ use crate::{ByteStream, Condition, Error, ErrorKind, Metadata, Result, WriteOpti
 
 const PARALLEL_PARTS: usize = 4;
 
+/// The largest part that every cloud takes: Azure's limit.
+const MAX_BLOCK: u64 = 4000 << 20;
+
 /// Parts start at 8 MiB and double every thousand, so that 10,000 of them hold more than S3's 5 TiB.
 fn part_size(parts_before: u32) -> u64 {
-    (8 << 20) << (parts_before / 1000)
+    MAX_BLOCK.min((8 << 20) << (parts_before / 1000))
 }
 
 /// A new version of a file, which nobody sees until [`finish`](Self::finish). Dropping it aborts.
@@ -275,6 +278,6 @@ mod tests {
     #[test]
     fn parts_grow_to_hold_the_largest_object() {
         assert!((0..MAX_PARTS).map(part_size).sum::<u64>() > 5 << 40);
-        assert!((0..MAX_PARTS).map(part_size).all(|size| (5 << 20..=5 << 30).contains(&size)));
+        assert!((0..MAX_PARTS).map(part_size).all(|size| (5 << 20..=4000 << 20).contains(&size)));
     }
 }

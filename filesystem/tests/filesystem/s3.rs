@@ -1,10 +1,11 @@
 //! The S3 back end against scripted replies.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::sync::mpsc::{self, Receiver};
 
-use tensorweir_filesystem::{ErrorKind, FileSystem, S3Config};
+use futures::{StreamExt, stream};
+use tensorweir_filesystem::{Attributes, Condition, ErrorKind, FileSystem, S3Config, WriteOptions};
 
 use crate::{builder, cat, names};
 
@@ -28,9 +29,12 @@ fn serve(replies: Vec<String>) -> (String, Receiver<String>) {
     std::thread::spawn(move || {
         for reply in replies {
             let (mut socket, _) = listener.accept().unwrap();
-            let lines =
-                BufReader::new(&socket).lines().map(Result::unwrap).take_while(|line| !line.is_empty());
-            sender.send(lines.collect::<Vec<_>>().join("\n")).ok();
+            let mut request = BufReader::new(&socket);
+            let lines = request.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty());
+            let lines: Vec<_> = lines.collect();
+            let length = lines.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+            request.read_exact(&mut vec![0; length.unwrap_or(0)]).unwrap();
+            sender.send(lines.join("\n")).ok();
             socket.write_all(reply.as_bytes()).unwrap();
         }
     });
@@ -43,6 +47,8 @@ async fn statuses_become_kinds_and_one_line() {
         (404, "NoSuchBucket", ErrorKind::NotFound),
         (403, "SignatureDoesNotMatch", ErrorKind::Denied),
         (400, "ExpiredToken", ErrorKind::Denied),
+        (400, "TokenRefreshRequired", ErrorKind::Denied),
+        (403, "RequestTimeTooSkewed", ErrorKind::Denied),
         (301, "PermanentRedirect", ErrorKind::Invalid),
         (500, "InternalError", ErrorKind::Unavailable),
     ] {
@@ -55,6 +61,68 @@ async fn statuses_become_kinds_and_one_line() {
             "{message}"
         );
         assert!(!message.contains('\n') && !message.contains(SECRET), "{message}");
+    }
+}
+
+fn failure(status: u16, code: &str) -> String {
+    reply(status, "", &format!("\n <Error><Code>{code}</Code></Error>"))
+}
+
+#[tokio::test]
+async fn a_copy_that_fails_after_its_200_is_a_failure_and_is_tried_again() {
+    let object = || reply(200, "ETag: \"v1\"\r\n", "");
+    let (endpoint, _) = serve(vec![object(), failure(200, "AccessDenied"), object()]);
+    let error = connect(&endpoint).copy_object("s3://b/a", "s3://b/c", None).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Denied, "{error}");
+
+    for first in [failure(200, "InternalError"), failure(200, "SlowDown"), reply(200, "", " ")] {
+        let (endpoint, heads) = serve(vec![object(), first, reply(200, "", "<CopyObjectResult/>"), object()]);
+        connect(&endpoint).copy_object("s3://b/a", "s3://b/c", None).await.unwrap();
+        assert_eq!(heads.try_iter().filter(|head| head.starts_with("PUT /b/c ")).count(), 2);
+    }
+}
+
+#[tokio::test]
+async fn a_completion_is_judged_by_its_body_and_not_by_its_key() {
+    let done = "<CompleteMultipartUploadResult><Key>SlowDown/InternalError</Key><ETag>\"v1\"</ETag>\
+                </CompleteMultipartUploadResult>";
+    let (endpoint, _) = serve(vec![failure(200, "InternalError"), reply(200, "", done), reply(404, "", "")]);
+    let (fs, parts) = (connect(&endpoint), [(1, "part".to_owned())]);
+    let written = fs.complete_upload("s3://b/SlowDown/InternalError", "id", &parts, Condition::Always).await;
+    assert_eq!(written.unwrap().etag.as_deref(), Some("v1"));
+}
+
+#[tokio::test]
+async fn a_conflict_with_a_write_under_way_does_not_mean_that_the_object_exists() {
+    for (then, outcome) in [
+        (reply(200, "ETag: \"v1\"\r\n", ""), Ok(())),
+        (failure(412, "PreconditionFailed"), Err(ErrorKind::AlreadyExists)),
+    ] {
+        let fs = connect(&serve(vec![failure(409, "ConditionalRequestConflict"), then]).0);
+        let options = WriteOptions::default().condition(Condition::IfAbsent);
+        let put = fs.put_object("s3://b/a", 0, stream::empty().boxed(), options).await;
+        assert_eq!(put.map(drop).map_err(|error| error.kind()), outcome);
+    }
+}
+
+#[tokio::test]
+async fn headers_for_browsers_are_read_and_written() {
+    let lines = [
+        "cache-control: max-age=60",
+        "content-disposition: inline",
+        "content-language: de",
+        "expires: Thu, 01 Jan 2032 00:00:00 GMT",
+    ];
+    let object = reply(200, &format!("ETag: \"v1\"\r\n{}\r\n", lines.join("\r\n")), "");
+    let begun = "<InitiateMultipartUploadResult><UploadId>id</UploadId></InitiateMultipartUploadResult>";
+    let (endpoint, heads) = serve(vec![object.clone(), object, reply(200, "", begun)]);
+    let fs = connect(&endpoint);
+    let attributes = Attributes::clone(&fs.revalidate("s3://b/a").await.unwrap().attributes.unwrap());
+    let options = WriteOptions::default().attributes(attributes.clone());
+    fs.put_object("s3://b/c", 0, stream::empty().boxed(), options).await.unwrap();
+    fs.begin_upload("s3://b/d", attributes).await.unwrap();
+    for head in heads.try_iter().skip(1) {
+        assert!(lines.iter().all(|line| head.contains(line)), "{head}");
     }
 }
 

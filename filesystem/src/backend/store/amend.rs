@@ -4,8 +4,8 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use http::header::{AUTHORIZATION, CONTENT_LENGTH};
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::header::{AUTHORIZATION, CONTENT_LENGTH, EXPIRES};
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use object_store::client::{HttpError, HttpErrorKind, HttpRequest};
 
 use crate::backend::Failure;
@@ -22,7 +22,7 @@ tokio::task_local! {
     static CALL: (Probe, Option<Arc<Amendment>>);
 }
 
-/// What to change in the request that completes an upload.
+/// What to change in the request that starts or publishes an object.
 pub(super) struct Amendment {
     headers: HeaderMap,
     body: Option<String>,
@@ -76,8 +76,11 @@ pub(in crate::backend) async fn amend(request: &mut HttpRequest) -> Result<(), H
     // The call may ask for a token first.
     let query = request.uri().query().unwrap_or_default();
     let completes = query.contains("uploadId=") || query.contains("comp=blocklist");
-    let amendment =
-        amendment.filter(|change| completes && (change.body.is_some() || !change.headers.is_empty()));
+    let starts = request.method() == Method::PUT || query.starts_with("uploads");
+    let amendment = amendment.filter(|change| match change.headers.contains_key(EXPIRES) {
+        true => starts,
+        false => completes && (change.body.is_some() || !change.headers.is_empty()),
+    });
     let Some(Amendment { headers, body, signer }) = amendment.as_deref() else { return Ok(()) };
     request.headers_mut().extend(headers.clone());
     if let Some(body) = body {

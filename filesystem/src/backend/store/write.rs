@@ -129,10 +129,12 @@ impl<S: Cloud> StoreBackend<S> {
             _ => {}
         }
         if S::STAGES_BLOCKS {
-            let Attributes { content_type, content_encoding, user } = self.staged.attributes(key, id)?;
-            headers.extend(content_type.map(|value| ("x-ms-blob-content-type".into(), value)));
-            headers.extend(content_encoding.map(|value| ("x-ms-blob-content-encoding".into(), value)));
-            headers.extend(user.into_iter().map(|(name, value)| (format!("x-ms-meta-{name}"), value)));
+            let attributes = self.staged.attributes(key, id)?;
+            let blob = |(_, name, value): (_, _, &String)| (format!("x-ms-blob-{name}"), value.clone());
+            headers.extend(standard(&attributes).map(blob));
+            headers.extend(
+                attributes.user.into_iter().map(|(name, value)| (format!("x-ms-meta-{name}"), value)),
+            );
         }
         Amendment::new(headers, self.store.signer())
     }
@@ -151,7 +153,7 @@ impl<S: Cloud> WriteBackend for StoreBackend<S> {
             }
         };
         let put = PutOptions { mode, attributes: convert(&options.attributes)?, ..PutOptions::default() };
-        let reply = send(None, self.store.put_opts(&path, payload, put)).await;
+        let reply = send(expiry(&options.attributes)?, self.store.put_opts(&path, payload, put)).await;
         let reply = reply.map_err(|failure| refusal(failure, condition))?;
         let attributes = Some(Arc::new(options.attributes.clone()));
         Ok(Metadata { attributes, ..Metadata::file(size, reply.e_tag.as_deref()) })
@@ -182,7 +184,7 @@ impl<S: Cloud> WriteBackend for StoreBackend<S> {
         if S::STAGES_BLOCKS {
             return Ok(self.staged.begin(key, attributes)?);
         }
-        send(None, self.store.create_multipart_opts(&path, options)).await
+        send(expiry(attributes)?, self.store.create_multipart_opts(&path, options)).await
     }
 
     async fn put_part(&self, key: &str, id: &str, part: &Part) -> Result<String, Failure> {
@@ -245,12 +247,29 @@ fn quoted(etag: &str) -> String {
     format!("\"{etag}\"")
 }
 
+/// The attributes that all clouds keep, each with its header.
+fn standard(attributes: &Attributes) -> impl Iterator<Item = (Attribute, &'static str, &String)> {
+    let all = [
+        (Attribute::ContentType, "content-type", &attributes.content_type),
+        (Attribute::ContentEncoding, "content-encoding", &attributes.content_encoding),
+        (Attribute::ContentDisposition, "content-disposition", &attributes.content_disposition),
+        (Attribute::ContentLanguage, "content-language", &attributes.content_language),
+        (Attribute::CacheControl, "cache-control", &attributes.cache_control),
+    ];
+    all.into_iter().filter_map(|(attribute, header, value)| Some((attribute, header, value.as_ref()?)))
+}
+
+/// `object_store` has no attribute for `Expires`, and no signature has to cover it.
+fn expiry(attributes: &Attributes) -> Result<Option<Amendment>> {
+    let amendment = |date: &String| Amendment::new(vec![("expires".into(), date.clone())], None);
+    attributes.expires.as_ref().map(amendment).transpose()
+}
+
 /// Checked here, because `object_store`'s signers panic on a header that is not text.
 fn convert(attributes: &Attributes) -> Result<object_store::Attributes> {
-    let Attributes { content_type, content_encoding, user } = attributes;
-    let standard = [(Attribute::ContentType, content_type), (Attribute::ContentEncoding, content_encoding)];
-    let standard = standard.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
-    let user = user.iter().map(|(name, value)| (Attribute::Metadata(Cow::Owned(name.clone())), value));
+    let standard = standard(attributes).map(|(name, _, value)| (name, value));
+    let user =
+        attributes.user.iter().map(|(name, value)| (Attribute::Metadata(Cow::Owned(name.clone())), value));
     let checked = standard.chain(user).map(|(name, value)| {
         if HeaderValue::from_str(value).is_ok_and(|value| value.to_str().is_ok()) {
             return Ok((name, value.clone()));
