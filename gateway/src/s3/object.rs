@@ -138,6 +138,11 @@ fn identify(object: &Metadata, status: StatusCode) -> Reply {
     // Some clients fail without a time, so an unknown one is 1970.
     let modified = SystemTime::UNIX_EPOCH + Duration::from_secs(object.modified.map_or(0, unix_seconds));
     set(headers, LAST_MODIFIED, httpdate::fmt_http_date(modified));
+    // A 304 repeats these, so that a cache can prolong its copy.
+    if let Some(attributes) = &object.attributes {
+        set_some(headers, CACHE_CONTROL, attributes.cache_control.as_deref());
+        set_some(headers, EXPIRES, attributes.expires.as_deref());
+    }
     reply
 }
 
@@ -157,9 +162,9 @@ fn describe(object: &Metadata, range: Range<u64>, status: StatusCode) -> Reply {
         set(headers, CONTENT_TYPE, media_type);
         headers.insert(CONTENT_SECURITY_POLICY, SANDBOX);
     }
-    if let Some(encoding) = &attributes.content_encoding {
-        set(headers, CONTENT_ENCODING, encoding);
-    }
+    set_some(headers, CONTENT_ENCODING, attributes.content_encoding.as_deref());
+    set_some(headers, CONTENT_DISPOSITION, attributes.content_disposition.as_deref());
+    set_some(headers, CONTENT_LANGUAGE, attributes.content_language.as_deref());
     for (name, value) in &attributes.user {
         if let Ok(name) = format!("x-amz-meta-{name}").try_into() {
             set(headers, name, value);
@@ -180,6 +185,12 @@ fn apply_overrides(call: &Call, headers: &mut HeaderMap) -> Result<(), Fault> {
         }
     }
     Ok(())
+}
+
+fn set_some(headers: &mut HeaderMap, name: HeaderName, value: Option<&str>) {
+    if let Some(value) = value {
+        set(headers, name, value);
+    }
 }
 
 /// Leaves out a value that no header can hold, as S3 does.

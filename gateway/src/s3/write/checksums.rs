@@ -82,6 +82,29 @@ impl Checksums {
     }
 }
 
+/// The `x-amz-checksum-*` headers that name an algorithm which we know.
+pub(super) fn algorithms(headers: &HeaderMap) -> impl Iterator<Item = (&str, &[u8])> {
+    let headers = headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
+    headers.filter(|(name, _)| name.starts_with(PREFIX) && Hasher::named(name).is_some())
+}
+
+/// The checksums that an object has whose parts have these digests and lengths: the digest of their digests
+/// and, with a CRC, that of all the bytes.
+pub(super) fn of_parts(header: &str, parts: &[(&[u8], u64)]) -> Vec<Vec<u8>> {
+    let Some(mut hasher) = Hasher::named(header) else { return Vec::new() };
+    let mut checksums = Vec::new();
+    if let Hasher::Crc { algorithm, size, .. } = hasher {
+        let number = |digest: &[u8]| digest.iter().fold(0, |number, &byte| number << 8 | u64::from(byte));
+        let whole = parts.iter().filter(|(_, length)| *length > 0).fold(0, |whole, &(digest, length)| {
+            crc_fast::checksum_combine(algorithm, whole, number(digest), length)
+        });
+        checksums.push(whole.to_be_bytes()[8 - size..].to_vec());
+    }
+    parts.iter().for_each(|(digest, _)| hasher.update(digest));
+    checksums.push(hasher.finish());
+    checksums
+}
+
 /// Whether a value of `x-amz-content-sha256` is one of the words that stand in for a hash.
 fn is_unhashed(value: &[u8]) -> bool {
     matches!(
@@ -118,14 +141,18 @@ impl Check {
 }
 
 enum Hasher {
-    Crc { state: Box<crc_fast::Digest>, size: usize },
+    Crc { algorithm: crc_fast::CrcAlgorithm, state: Box<crc_fast::Digest>, size: usize },
     Md5(Md5),
     Sha(digest::Context),
 }
 
 impl Hasher {
     fn named(header: &str) -> Option<Self> {
-        let crc = |algorithm, size| Self::Crc { state: Box::new(crc_fast::Digest::new(algorithm)), size };
+        let crc = |algorithm, size| Self::Crc {
+            algorithm,
+            state: Box::new(crc_fast::Digest::new(algorithm)),
+            size,
+        };
         let sha = |algorithm| Self::Sha(digest::Context::new(algorithm));
         Some(match header {
             "x-amz-checksum-crc32" => crc(Crc32IsoHdlc, 4),
@@ -157,7 +184,7 @@ impl Hasher {
 
     fn finish(self) -> Vec<u8> {
         match self {
-            Self::Crc { state, size } => {
+            Self::Crc { state, size, .. } => {
                 crc_fast::Digest::finalize(&state).to_be_bytes()[8 - size..].to_vec()
             }
             Self::Md5(state) => state.finalize().to_vec(),

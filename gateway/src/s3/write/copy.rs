@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use futures::StreamExt;
-use http::StatusCode;
+use http::{HeaderMap, StatusCode};
 use percent_encoding::percent_decode_str;
 use tensorweir_filesystem::{Attributes, Condition, File};
 
 use super::headers::{self, text};
 use super::payload::MAX_UPLOAD;
+use super::receipts::Receipt;
 use super::{bad, multipart};
 use crate::s3::Endpoint;
 use crate::s3::conditions::{Conditions, Verdict};
@@ -57,7 +58,9 @@ pub(super) async fn part(endpoint: &Endpoint, call: &Call, to: &str) -> Result<R
         return Err(bad("EntityTooLarge", "A part may take 5 GiB."));
     }
     let etag = endpoint.fs.upload_part(to, id, number, length, file.stream(range).boxed()).await;
-    Ok(copied("CopyPartResult", Some(&etag.map_err(multipart::in_upload)?), None))
+    let etag = etag.map_err(multipart::in_upload)?;
+    endpoint.receipts.note(id, number, Receipt::new(&etag, length, &HeaderMap::new()));
+    Ok(copied("CopyPartResult", Some(&etag), None))
 }
 
 /// The URL of the object that `x-amz-copy-source` names.

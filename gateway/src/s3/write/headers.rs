@@ -32,15 +32,11 @@ pub(super) fn refuse_unsupported(call: &Call, operation: Operation) -> Result<()
 }
 
 fn is_honoured(name: &str, value: &[u8], operation: Operation) -> bool {
-    use Operation::{BeginUpload, CompleteUpload, Copy, CopyPart, Put};
+    use Operation::{CompleteUpload, Copy, CopyPart, Put};
     let Some(name) = name.strip_prefix("x-amz-") else {
-        let describes = matches!(operation, Put | Copy | BeginUpload) && !value.is_empty();
         return match name {
             "if-match" | "if-none-match" => matches!(operation, Put | Copy | CompleteUpload),
             "if-unmodified-since" | "content-range" => false,
-            "content-disposition" | "content-language" | "expires" => !describes,
-            // HTTP libraries add this one on their own.
-            "cache-control" => !describes || value == b"no-cache",
             _ => true,
         };
     };
@@ -86,7 +82,15 @@ pub(super) fn write_options(call: &Call) -> Result<WriteOptions, Fault> {
 
 pub(super) fn attributes(call: &Call) -> Result<Attributes, Fault> {
     let mut attributes = Attributes::default();
-    attributes.content_type = text(call, "content-type")?.filter(|kind| !kind.is_empty());
+    for (name, attribute) in [
+        ("content-type", &mut attributes.content_type),
+        ("content-disposition", &mut attributes.content_disposition),
+        ("content-language", &mut attributes.content_language),
+        ("cache-control", &mut attributes.cache_control),
+        ("expires", &mut attributes.expires),
+    ] {
+        *attribute = text(call, name)?.filter(|value| !value.is_empty());
+    }
     // `aws-chunked` describes the transfer, not the object.
     attributes.content_encoding = text(call, "content-encoding")?
         .map(|list| items(&list).filter(|coding| !is_aws_chunked(coding)).collect::<Vec<_>>().join(", "))

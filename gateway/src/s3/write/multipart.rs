@@ -1,11 +1,13 @@
-//! Multipart uploads. Their ids and parts are the origin's, so the endpoint keeps no state for them.
+//! Multipart uploads. Their ids and parts are the origin's, so any endpoint can carry one on.
 
 use http::StatusCode;
 use tensorweir_filesystem::{Error, ErrorKind, FileSystem};
 
 use super::document::{Element, malformed};
 use super::payload::Payload;
+use super::receipts::Receipt;
 use super::{bad, headers, stored};
+use crate::s3::Endpoint;
 use crate::s3::error::Fault;
 use crate::s3::reply::{self, Reply, Xml};
 use crate::s3::request::Call;
@@ -19,30 +21,37 @@ pub(super) async fn begin(fs: &FileSystem, call: &Call, url: &str) -> Result<Rep
 }
 
 pub(super) async fn upload(
-    fs: &FileSystem,
+    endpoint: &Endpoint,
     call: &Call,
     url: &str,
     payload: Payload,
 ) -> Result<Reply, Fault> {
     let (id, number) = part(call)?;
-    let (etag, checksums) =
-        payload.pour(|length, body| fs.upload_part(url, id, number, length, body)).await?;
-    Ok(stored(Some(&etag.map_err(in_upload)?), checksums))
+    let store =
+        |length, body| async move { (endpoint.fs.upload_part(url, id, number, length, body).await, length) };
+    let ((etag, length), checksums) = payload.pour(store).await?;
+    let etag = etag.map_err(in_upload)?;
+    endpoint.receipts.note(id, number, Receipt::new(&etag, length, &checksums));
+    Ok(stored(Some(&etag), checksums))
 }
 
 pub(super) async fn complete(
-    fs: &FileSystem,
+    endpoint: &Endpoint,
     call: &Call,
     url: &str,
     payload: Payload,
 ) -> Result<Reply, Fault> {
     let (id, condition) = (upload_id(call)?, headers::condition(call)?);
     let parts = parts(&Element::parse(&payload.collect().await?, "CompleteMultipartUpload")?)?;
+    endpoint.receipts.check(call, id, &parts)?;
     let written =
-        fs.complete_upload(url, id, &parts, condition).await.map_err(|error| match error.kind() {
-            ErrorKind::Invalid => bad("InvalidPart", error.to_string()),
-            _ => in_upload(error),
+        endpoint.fs.complete_upload(url, id, &parts, condition).await.map_err(|error| {
+            match error.kind() {
+                ErrorKind::Invalid => bad("InvalidPart", error.to_string()),
+                _ => in_upload(error),
+            }
         })?;
+    endpoint.receipts.forget(id);
     let location = format_args!("http://{}{}", call.header("host").unwrap_or_default(), call.head.uri.path());
     let xml = Xml::new("CompleteMultipartUploadResult")
         .text("Location", location)
@@ -51,8 +60,10 @@ pub(super) async fn complete(
     Ok(xml.optional("ETag", written.etag.as_deref().map(reply::quote)).into_reply())
 }
 
-pub(super) async fn abort(fs: &FileSystem, call: &Call, url: &str) -> Result<Reply, Fault> {
-    fs.abort_upload(url, upload_id(call)?).await.map_err(in_upload)?;
+pub(super) async fn abort(endpoint: &Endpoint, call: &Call, url: &str) -> Result<Reply, Fault> {
+    let id = upload_id(call)?;
+    endpoint.fs.abort_upload(url, id).await.map_err(in_upload)?;
+    endpoint.receipts.forget(id);
     Ok(reply::empty(StatusCode::NO_CONTENT))
 }
 

@@ -81,6 +81,20 @@ async fn a_put_is_seen_by_the_next_read_with_its_attributes() {
 }
 
 #[tokio::test]
+async fn headers_for_browsers_and_their_caches_are_kept() {
+    let served = writable();
+    let headers =
+        ["cache-control: max-age=60", "expires: 0", "content-disposition: inline", "content-language: de"];
+    assert_eq!(served.send("PUT /data/a", &headers, b"new").await.fault(), OK);
+    let got = served.get("/data/a", &[]).await;
+    let same = served.get("/data/a", &[&format!("if-none-match: {}", got.header("etag").unwrap())]).await;
+    for (name, value) in headers.map(|header| header.split_once(": ").unwrap()) {
+        assert_eq!(got.header(name), Some(value));
+    }
+    assert_eq!((same.status, same.header("cache-control")), (304, Some("max-age=60")));
+}
+
+#[tokio::test]
 async fn a_put_obeys_its_condition() {
     let served = writable();
     for condition in ["if-none-match: *", "if-match: \"other\""] {
@@ -170,7 +184,6 @@ async fn what_is_not_supported_is_never_taken_for_a_put_or_a_delete() {
         "x-amz-checksum-other: AAAA",
         "x-amz-copy-source: data/b?versionId=1",
         "content-range: bytes 0-2/9",
-        "content-disposition: inline",
         "if-none-match: \"1\"",
     ] {
         served.refuses("PUT /data/a", &[header], "new", refused).await;
@@ -203,6 +216,34 @@ async fn an_upload_is_made_of_sent_and_copied_parts_in_any_order() {
     let got = served.get("/data/a", &[]).await;
     assert_eq!((got.text(), got.header("content-type")), ("build", Some("text/csv")));
     assert_eq!(done.all("ETag")[0].replace("&quot;", "\""), got.header("etag").unwrap());
+}
+
+#[tokio::test]
+async fn a_completion_checks_the_size_and_checksum_of_the_whole() {
+    // For the digits twice: the CRCs of all bytes, and the digests of the two digests.
+    let wholes = [
+        "S4N65A==",
+        "qGxT9A==",
+        "oyJKiIDYJOQ=",
+        "Ilk+i6rfk6Ehj37eRD3mojUbITk=",
+        "7BUeeAOE+48vhYy0Cw7HXBFHFesoFphl4nDVSo8wSho=-2",
+    ];
+    for ((name, digest), whole) in CHECKSUMS.into_iter().zip(wholes) {
+        let (served, of_part) = (writable(), format!("{name}: {digest}"));
+        let (upload, mut etags) = (served.begin_upload().await, Vec::new());
+        for number in [1, 2] {
+            let line = format!("PUT {upload}&partNumber={number}");
+            etags.push(
+                served.send(&line, &[&of_part], DIGITS.as_bytes()).await.header("etag").unwrap().to_owned(),
+            );
+        }
+        let (complete, list) = (format!("POST {upload}"), parts(&[(1, &etags[0]), (2, &etags[1])]));
+        served.refuses(&complete, &[&of_part], &list, (400, "BadDigest")).await;
+        served.refuses(&complete, &["x-amz-mp-object-size: 17"], &list, (400, "InvalidRequest")).await;
+        let claims = [&format!("{name}: {whole}"), "x-amz-mp-object-size: 18"];
+        assert_eq!(served.send(&complete, &claims, list.as_bytes()).await.fault(), OK, "{name}");
+        assert_eq!(served.stored("a").await.unwrap(), DIGITS.repeat(2));
+    }
 }
 
 #[tokio::test]
