@@ -7,7 +7,8 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 use chrono::{DateTime, SecondsFormat};
-use futures::StreamExt;
+use futures::channel::oneshot;
+use futures::{FutureExt, StreamExt};
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Response, StatusCode};
 use hyper::body::{Frame, SizeHint};
@@ -22,18 +23,42 @@ pub(crate) struct Body {
     first: Option<Bytes>,
     rest: Option<ByteStream>,
     left: u64,
+    /// Ends when the last piece has been sent. hyper would queue several, and a stalled client keep them all.
+    sending: Option<oneshot::Receiver<()>>,
+}
+
+/// A piece that tells its body when hyper is done with it.
+struct Watched {
+    bytes: Bytes,
+    _sent: oneshot::Sender<()>,
+}
+
+impl AsRef<[u8]> for Watched {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
 }
 
 impl Body {
     /// `length` bytes, of which `first` are at hand.
     pub(crate) fn streamed(first: Bytes, rest: ByteStream, length: u64) -> Self {
-        Self { first: Some(first), rest: Some(rest), left: length }
+        Self { first: Some(first), rest: Some(rest), left: length, sending: None }
+    }
+
+    fn hand_over(&mut self, bytes: Bytes) -> Bytes {
+        self.left = self.left.saturating_sub(bytes.len() as u64);
+        if self.left == 0 {
+            return bytes;
+        }
+        let (sent, sending) = oneshot::channel();
+        self.sending = Some(sending);
+        Bytes::from_owner(Watched { bytes, _sent: sent })
     }
 }
 
 impl From<Bytes> for Body {
     fn from(bytes: Bytes) -> Self {
-        Self { left: bytes.len() as u64, first: Some(bytes), rest: None }
+        Self { left: bytes.len() as u64, first: Some(bytes), rest: None, sending: None }
     }
 }
 
@@ -45,17 +70,19 @@ impl hyper::body::Body for Body {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+        if let Some(sending) = &mut self.sending {
+            let _ = ready!(sending.poll_unpin(cx));
+            self.sending = None;
+        }
         let piece = match (self.first.take(), &mut self.rest) {
             (Some(first), _) => Some(Ok(first)),
             (None, Some(rest)) => ready!(rest.poll_next_unpin(cx)),
             (None, None) => None,
         };
-        match &piece {
-            Some(Ok(bytes)) => self.left = self.left.saturating_sub(bytes.len() as u64),
-            Some(Err(error)) => tracing::warn!("breaking a reply off: {error}"),
-            None => {}
+        if let Some(Err(error)) = &piece {
+            tracing::warn!("breaking a reply off: {error}");
         }
-        Poll::Ready(piece.map(|piece| piece.map(Frame::data)))
+        Poll::Ready(piece.map(|piece| piece.map(|bytes| Frame::data(self.hand_over(bytes)))))
     }
 
     fn is_end_stream(&self) -> bool {
@@ -156,5 +183,29 @@ impl Write for Escaped<'_> {
             _ if character.is_control() => write!(self.0, "&#x{:X};", u32::from(character)),
             _ => self.0.write_char(character),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::poll_fn;
+
+    use hyper::body::Body as _;
+
+    use super::*;
+
+    #[test]
+    fn a_piece_is_taken_only_when_the_last_has_been_sent() {
+        let rest = futures::stream::iter([Ok(Bytes::from("cd"))]).boxed();
+        let mut body = Body::streamed("ab".into(), rest, 4);
+        let mut next = || {
+            let frame = poll_fn(|cx| Pin::new(&mut body).poll_frame(cx)).now_or_never()?;
+            frame.unwrap().unwrap().into_data().ok()
+        };
+        let first = next().unwrap();
+        assert_eq!(first, "ab");
+        assert_eq!(next(), None);
+        drop(first);
+        assert_eq!(next().unwrap(), "cd");
     }
 }
