@@ -4,6 +4,7 @@
 //! copies of this program. One line in [`SUITES`] adds it.
 
 mod cache;
+mod epochs;
 mod fleet;
 mod measure;
 mod minio;
@@ -12,6 +13,8 @@ mod origin;
 mod process;
 mod report;
 mod scale;
+mod serve;
+mod server;
 
 use std::path::PathBuf;
 use std::time::Instant;
@@ -31,6 +34,8 @@ struct Suite {
 
 const SUITES: &[Suite] = &[
     Suite { name: cache::NAME, run: cache::run, work: Some(cache::work) },
+    Suite { name: serve::NAME, run: serve::run, work: None },
+    Suite { name: epochs::NAME, run: epochs::run, work: None },
     Suite { name: mount::NAME, run: mount::run, work: None },
     Suite { name: fleet::NAME, run: fleet::run, work: None },
     Suite { name: scale::NAME, run: scale::run, work: Some(scale::work) },

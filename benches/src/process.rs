@@ -1,5 +1,6 @@
 //! Contenders run in processes of their own, so that each has its own heap and its own peak of memory.
 
+use std::fs;
 use std::io::{self, BufRead, BufReader, Lines, Write};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -29,6 +30,31 @@ impl Process {
         Ok(self.0.as_ref().context("the process has ended")?.id())
     }
 
+    /// The peaks of resident memory so far, summed over the process and its children.
+    pub(crate) fn peak_bytes(&self) -> Result<u64> {
+        self.family()?.into_iter().map(peak_bytes).sum()
+    }
+
+    /// Time so far in user and kernel mode, summed over the process and its children.
+    pub(crate) fn cpu_seconds(&self) -> Result<f64> {
+        self.family()?.into_iter().map(cpu_seconds).sum()
+    }
+
+    fn family(&self) -> Result<Vec<u32>> {
+        let id = self.id()?;
+        let children = fs::read_to_string(format!("/proc/{id}/task/{id}/children"))?;
+        Ok(children.split_whitespace().map(str::parse).chain([Ok(id)]).collect::<Result<_, _>>()?)
+    }
+
+    /// Sends SIGTERM, and waits for the end.
+    pub(crate) fn terminate(&mut self) {
+        if let Some(mut child) = self.0.take() {
+            // SAFETY: nothing has waited for this child, so the id is still its own.
+            unsafe { libc::kill(child.id().cast_signed(), libc::SIGTERM) };
+            let _ = child.wait();
+        }
+    }
+
     /// Waits for a successful end, and returns the peak of resident memory in bytes.
     ///
     /// Linux starts that count at the parent's peak, so the harness itself has to stay small.
@@ -51,6 +77,22 @@ impl Drop for Process {
             let _ = child.kill().and_then(|()| child.wait());
         }
     }
+}
+
+/// This is known until the process has been waited for.
+pub(crate) fn cpu_seconds(id: u32) -> Result<f64> {
+    /// Linux counts in hundredths of a second here, whatever its own tick.
+    const TICKS: f64 = 100.0;
+    let stat = fs::read_to_string(format!("/proc/{id}/stat"))?;
+    let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
+    fields.skip(11).take(2).map(|ticks| Ok(ticks.parse::<f64>()? / TICKS)).sum()
+}
+
+/// The most that a running process has had resident.
+pub(crate) fn peak_bytes(id: u32) -> Result<u64> {
+    let status = fs::read_to_string(format!("/proc/{id}/status"))?;
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("the process died")?;
+    Ok(peak.trim_end_matches("kB").trim().parse::<u64>()? << 10)
 }
 
 /// Waits for a server that is starting.
@@ -85,6 +127,10 @@ impl Worker {
         let mut worker = Self { process, orders, replies: BufReader::new(output).lines() };
         let greeting = worker.reply()?;
         Ok((worker, greeting))
+    }
+
+    pub(crate) fn process(&self) -> &Process {
+        &self.process
     }
 
     /// Sends a line, and returns the rate that comes back.

@@ -74,7 +74,7 @@ fn cold(origin: &Origin, program: Program, length: u64) -> Box<dyn Contender> {
     afresh(move || {
         let mount = program.mount(&endpoint)?;
         let rate = reads::sequential(&mount.root.join(LARGE), length)?;
-        Ok(Score { rate, peak_bytes: mount.peak_bytes()? })
+        Ok(Score { rate, peak_bytes: mount.process.peak_bytes()? })
     })
 }
 
@@ -109,6 +109,6 @@ impl Contender for Warm {
     }
 
     fn finish(self: Box<Self>) -> Result<u64> {
-        self.mount.peak_bytes()
+        self.mount.process.peak_bytes()
     }
 }

@@ -5,10 +5,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tempfile::TempDir;
 
-use crate::origin::{self, ACCESS_KEY, BUCKET, REGION, SECRET_KEY};
+use crate::origin;
 use crate::process::{Process, wait_until};
 
 /// A program, and the flags that it gets beyond those of every run.
@@ -31,7 +31,7 @@ impl Program {
         fs::create_dir(&root)?;
         let (mut command, flags) = match self {
             Self::Weir(flags) => (weir(endpoint)?, flags),
-            Self::Rclone(flags) => (rclone(endpoint), flags),
+            Self::Rclone(flags) => (origin::rclone(endpoint, &["mount"]), flags),
         };
         command.arg(&root).arg("--cache-dir").arg(scratch.path().join("cache")).args(flags);
         let process = Process::start(command.env("HOME", scratch.path()).stdout(Stdio::null()))?;
@@ -39,14 +39,6 @@ impl Program {
         let mount = Mount { root, process, _scratch: scratch };
         wait_until("a mount", || fs::metadata(&mount.root).is_ok_and(|root| root.dev() != device))?;
         Ok(mount)
-    }
-}
-
-impl Mount {
-    pub(super) fn peak_bytes(&self) -> Result<u64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id()?))?;
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("the mount died")?;
-        Ok(peak.trim_end_matches("kB").trim().parse::<u64>()? << 10)
     }
 }
 
@@ -61,16 +53,4 @@ fn weir(endpoint: &str) -> Result<Command> {
     let mut command = origin::weir(endpoint)?;
     command.args(["mount", "--listen=127.0.0.1:0", &origin::url("")]).stderr(Stdio::null());
     Ok(command)
-}
-
-fn rclone(endpoint: &str) -> Command {
-    let mut command = Command::new("rclone");
-    command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-    command.args(["mount", "--config=", "--log-level=ERROR", "--read-only", "--vfs-cache-mode=full"]);
-    // Without these it sends a HEAD for each file, to look for a time in the file's metadata.
-    command.args(["--use-server-modtime", "--vfs-fast-fingerprint"]);
-    command.args(["--s3-provider=Other", "--s3-list-version=2", "--s3-endpoint", endpoint]);
-    command.args(["--s3-access-key-id", ACCESS_KEY, "--s3-secret-access-key", SECRET_KEY]);
-    command.args(["--s3-region", REGION, &format!(":s3:{BUCKET}")]);
-    command
 }

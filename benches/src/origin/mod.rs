@@ -39,6 +39,19 @@ pub(crate) fn weir(endpoint: &str) -> Result<Command> {
     Ok(command)
 }
 
+/// One of rclone's commands on the bucket at `endpoint`, with its cache on.
+pub(crate) fn rclone(endpoint: &str, words: &[&str]) -> Command {
+    let mut command = Command::new("rclone");
+    command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    command.args(words).args(["--config=", "--log-level=ERROR", "--read-only", "--vfs-cache-mode=full"]);
+    // Without these it sends a HEAD for each file, to look for a time in the file's metadata.
+    command.args(["--use-server-modtime", "--vfs-fast-fingerprint"]);
+    command.args(["--s3-provider=Other", "--s3-list-version=2", "--s3-endpoint", endpoint]);
+    command.args(["--s3-access-key-id", ACCESS_KEY, "--s3-secret-access-key", SECRET_KEY]);
+    command.args(["--s3-region", REGION, &format!(":s3:{BUCKET}")]);
+    command
+}
+
 /// Serves until the program ends.
 pub(crate) struct Origin {
     pub(crate) endpoint: String,

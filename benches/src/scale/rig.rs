@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use super::NAME;
 use crate::origin::{self, Object, Origin};
-use crate::process::{Process, Worker, wait_until};
+use crate::process::{Process, Worker, cpu_seconds, peak_bytes, wait_until};
 
 #[derive(Clone, Copy)]
 pub(super) struct Cost {
@@ -22,20 +22,8 @@ pub(super) struct Cost {
 impl Cost {
     /// What a running process has spent so far.
     pub(super) fn of(id: u32) -> Result<Self> {
-        let status = fs::read_to_string(format!("/proc/{id}/status"))?;
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("weir died")?;
-        let peak_bytes = peak.trim_end_matches("kB").trim().parse::<u64>()? << 10;
-        Ok(Self { cpu_seconds: cpu_seconds(id)?, peak_bytes })
+        Ok(Self { cpu_seconds: cpu_seconds(id)?, peak_bytes: peak_bytes(id)? })
     }
-}
-
-/// This is known until the process has been waited for.
-fn cpu_seconds(id: u32) -> Result<f64> {
-    /// Linux counts in hundredths of a second here, whatever its own tick.
-    const TICKS: f64 = 100.0;
-    let stat = fs::read_to_string(format!("/proc/{id}/stat"))?;
-    let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
-    fields.skip(11).take(2).map(|ticks| Ok(ticks.parse::<f64>()? / TICKS)).sum()
 }
 
 pub(super) struct Rig {
