@@ -3,7 +3,7 @@
 //! Each pass joins an iteration at the dispatcher (`iteration`), which names a task on every worker.
 //! Several `lane`s pull from each task into one bounded queue, and the `reader` empties it.
 
-mod element;
+pub(crate) mod element;
 mod iteration;
 mod lane;
 mod peers;
@@ -61,7 +61,7 @@ pub struct DataService {
     heartbeat: Duration,
     require_all_workers: bool,
     prefer_uncompressed: bool,
-    registry: Registry,
+    registry: Option<Registry>,
 }
 
 impl DataService {
@@ -80,7 +80,7 @@ impl DataService {
             heartbeat: Duration::from_secs(1),
             require_all_workers: false,
             prefer_uncompressed: false,
-            registry: Registry::global(),
+            registry: None,
         }
     }
 
@@ -133,9 +133,9 @@ impl DataService {
         Self { prefer_uncompressed, ..self }
     }
 
-    /// Where the `weir_cluster_*` metrics go, in place of the global registry.
+    /// Where the `weir_cluster_*` metrics go, in place of the registry of the first pass's context.
     pub fn registry(self, registry: Registry) -> Self {
-        Self { registry, ..self }
+        Self { registry: Some(registry), ..self }
     }
 
     /// The elements, each as its components in the order of `tf.nest.flatten`.
@@ -146,9 +146,10 @@ impl DataService {
         let (settings, connected, passes) = (Arc::new(self), Mutex::new(None), AtomicI64::new(1));
         Dataset::from_source("data_service", move |source| {
             settings.check()?;
+            let registry = settings.registry.as_ref().unwrap_or_else(|| source.context().registry());
             let peers = match &mut *connected.lock() {
                 Some(peers) => Arc::clone(peers),
-                none => Arc::clone(none.insert(Arc::new(Peers::new(&settings.registry, &settings.address)?))),
+                none => Arc::clone(none.insert(Arc::new(Peers::new(registry, &settings.address)?))),
             };
             Ok(Reader::start(source, &settings, peers, passes.fetch_add(1, Ordering::Relaxed)))
         })

@@ -73,7 +73,7 @@ impl ClusterBuilder {
         self
     }
 
-    /// Where metrics go, in place of the global registry.
+    /// Where metrics go, in place of the context's registry.
     pub fn registry(mut self, registry: Registry) -> Self {
         self.registry = Some(registry);
         self
@@ -93,8 +93,8 @@ impl ClusterBuilder {
                 return Err(Error::new(ErrorKind::Invalid, message));
             }
         }
-        let cluster =
-            Cluster::new(context.clone(), self.settings, self.registry.unwrap_or_else(Registry::global));
+        let registry = self.registry.unwrap_or_else(|| context.registry().clone());
+        let cluster = Cluster::new(context.clone(), self.settings, registry);
         cluster.update(def)?;
         Ok(cluster)
     }

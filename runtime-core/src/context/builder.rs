@@ -118,7 +118,8 @@ impl ContextBuilder {
     /// has taken the name of a runtime metric.
     pub fn build(self) -> Result<Context> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let published = self.registry.unwrap_or_else(Registry::global).component::<Published>()?;
+        let registry = self.registry.unwrap_or_else(Registry::global);
+        let published = registry.component::<Published>()?;
         let metrics = Arc::clone(&published.0);
         let ops = self.ops.unwrap_or_else(OpRegistry::builtin);
         let options = self.thread_options;
@@ -134,6 +135,7 @@ impl ContextBuilder {
             ops,
             instrumented: !self.uninstrumented,
             device_list: metrics.devices.add(devices.list()),
+            registry,
             metrics,
             devices,
             executors: Executors::new(executor),

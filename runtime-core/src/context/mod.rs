@@ -10,8 +10,8 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use tensorweir_filesystem::blocking::FileSystem;
-use tensorweir_monitoring::Job;
 use tensorweir_monitoring::inspect::RuntimeSnapshot;
+use tensorweir_monitoring::{Job, Registry};
 
 pub use builder::ContextBuilder;
 pub use scope::Scope;
@@ -44,6 +44,7 @@ struct Inner {
     /// In the order of `ops`, and set on first use so that idle ops export no series.
     op_metrics: Vec<OnceLock<Arc<OpMetrics>>>,
     instrumented: bool,
+    registry: Registry,
     metrics: Arc<Metrics>,
     devices: Devices,
     device_list: Arc<DeviceList>,
@@ -70,6 +71,11 @@ impl Context {
     /// The ops that this context can run.
     pub fn ops(&self) -> &OpRegistry {
         &self.0.ops
+    }
+
+    /// Where this context's metrics go.
+    pub fn registry(&self) -> &Registry {
+        &self.0.registry
     }
 
     /// Starts a thread with this context's [`ThreadOptions`].

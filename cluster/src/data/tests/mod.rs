@@ -18,7 +18,7 @@ const SHORT: Duration = Duration::from_millis(500);
 
 fn service(mock: &Mock) -> DataService {
     let service = DataService::new(format!("grpc://{}", mock.address), "numbers");
-    service.heartbeat(Duration::from_millis(20)).registry(Registry::new())
+    service.heartbeat(Duration::from_millis(20))
 }
 
 fn element(tensor: Tensor) -> Reply {
@@ -111,9 +111,10 @@ fn waiting_is_counted_but_not_as_work() {
     let (registry, mock) = (Registry::new(), numbers(None));
     let context = Context::builder().registry(registry.clone()).build().unwrap();
     // The first request is refused, so the only lane pauses for 50 ms or more.
-    let dataset = service(&mock).requests_per_worker(1).registry(registry.clone()).dataset();
+    let dataset = service(&mock).requests_per_worker(1).dataset();
     assert_eq!(dataset.iter(&context).count(), 50);
     let text = registry.encode_text();
+    assert!(text.contains("weir_cluster_peer_up{"), "the context's registry is the default");
     let sum = |name: &str| -> f64 {
         let lines = text.lines().filter(|line| line.starts_with(name));
         lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()

@@ -11,6 +11,13 @@ use crate::rpc::encode;
 const BRIEF: Duration = Duration::from_secs(1);
 
 #[test]
+fn metrics_go_to_the_contexts_registry_by_default() {
+    let (mock, cx) = (Mock::start(), context());
+    let _cluster = builder().connect(&cx, &def(&[&mock])).unwrap();
+    assert!(cx.registry().encode_text().contains("weir_cluster_peer_up{"));
+}
+
+#[test]
 fn retries_are_bounded_and_counted() {
     let (mock, cx, registry) = (Mock::start(), context(), Registry::new());
     mock.state().refusals = 5;

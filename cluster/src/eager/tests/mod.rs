@@ -14,7 +14,7 @@ use self::mock::Mock;
 use crate::{Cluster, ClusterBuilder, ServerDef};
 
 fn builder() -> ClusterBuilder {
-    Cluster::builder().registry(Registry::new()).retries(0)
+    Cluster::builder().retries(0)
 }
 
 fn context() -> Context {
