@@ -37,6 +37,7 @@ impl Reader {
         peers: Arc<Peers>,
         repetition: i64,
     ) -> Self {
+        keep_freed_buffers();
         let (sender, events) = mpsc::channel();
         let (stop, stopped) = oneshot::channel();
         let (running, released) = mpsc::channel();
@@ -85,5 +86,19 @@ impl Drop for Reader {
         self.stop = None;
         // The process may be about to exit, and the workers would go on holding the iteration's buffers.
         let _ = self.source.waiting(|| self.released.recv_timeout(RELEASE_GRACE));
+    }
+}
+
+/// Has glibc reuse the buffers of large replies, which tonic allocates anew for each call.
+///
+/// glibc returns free memory to the system beyond twice the largest mapped block that it has freed, so a few
+/// elements in flight would each pay for fresh pages. Freeing one larger block, never touched, raises that
+/// bound. Unlike `mallopt`, this lowers nothing and yields to the user's own settings.
+fn keep_freed_buffers() {
+    if cfg!(all(target_os = "linux", target_env = "gnu")) {
+        let mut block = Vec::<u8>::new();
+        if block.try_reserve_exact(16 << 20).is_ok() {
+            drop(std::hint::black_box(block));
+        }
     }
 }
