@@ -34,6 +34,7 @@ impl Context {
     /// Tensors from outside become constants, and ops on constants alone run now. Variables are captured,
     /// so each call sees their values of that moment. Whatever else `model` does happens only this once.
     /// Remote tensors are captured too, and stay where they are.
+    /// Values on a parallel or other custom device cannot be captured.
     pub fn trace<R: IntoIterator<Item = Handle>>(
         &self,
         name: &str,
@@ -161,6 +162,14 @@ impl Tracer {
 
     /// The output that stands for `value` in this graph, and what is known of it.
     fn import(&self, value: &Handle) -> Result<(Output, Spec)> {
+        if let Some(device) = value.custom_device() {
+            let what = if value.dtype() == DType::Resource { "variable" } else { "tensor" };
+            let message = format!(
+                "a trace cannot capture a {what} on {}; run the step eagerly, or use a {what} on a CPU or a worker",
+                device.name()
+            );
+            return Err(crate::Error::new(crate::ErrorKind::Unsupported, message));
+        }
         let spec = match value.as_symbol() {
             Some(symbol) if self.made(symbol) => return Ok((symbol.output, symbol.spec.clone())),
             Some(symbol) if self.is_within(symbol) => symbol.spec.clone(),

@@ -217,3 +217,16 @@ fn adam_keeps_its_slots_on_the_variables_device() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_trace_says_why_it_cannot_capture_parallel_values() -> Result<()> {
+    let cx = Context::builder().registry(Registry::new()).cpu_devices(2).build()?;
+    let name = "/job:localhost/replica:0/task:0/device:PARALLEL:0";
+    let tensor = ParallelDevice::new(&cx, name, &["CPU:0", "CPU:1"])?.replicate(&cx, 2_f32)?;
+    let variable = cx.variable(&tensor)?;
+    let traced = cx.trace("step", &[], |cx, _| Ok(vec![variable.read(cx)?]));
+    assert_fails(traced, &format!("cannot capture a variable on {name}"));
+    let traced = cx.trace("step", &[], |cx, _| Ok(vec![cx.square(&tensor)?]));
+    assert_fails(traced, &format!("cannot capture a tensor on {name}"));
+    Ok(())
+}
