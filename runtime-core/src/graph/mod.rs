@@ -135,7 +135,12 @@ impl Graph {
     /// Keeps these nodes in this order, and returns the new id of each old one. `kept` must hold the inputs
     /// of its nodes. Control edges from other nodes are dropped.
     pub(crate) fn retain(&mut self, kept: &[NodeId]) -> Vec<Option<NodeId>> {
-        let mut old: Vec<_> = std::mem::take(&mut self.nodes).into_iter().map(Some).collect();
+        // Most passes of the optimizer change nothing, and nodes are large to move.
+        if kept.iter().map(|id| id.0).eq(0..self.len()) {
+            return kept.iter().copied().map(Some).collect();
+        }
+        let nodes = std::mem::replace(&mut self.nodes, Vec::with_capacity(kept.len()));
+        let mut old: Vec<_> = nodes.into_iter().map(Some).collect();
         let mut moved = vec![None; old.len()];
         for id in kept {
             if let Some(node) = old[id.0].take() {
@@ -150,7 +155,7 @@ impl Graph {
                 .for_each(|input| input.node = new(input.node).unwrap_or(NodeId(usize::MAX)));
             node.control = node.control.iter().filter_map(|&id| new(id)).collect();
         }
-        self.names = self.nodes().map(|(id, node)| (node.name.clone(), id)).collect();
+        self.names.retain(|_, id| new(*id).map(|place| *id = place).is_some());
         moved
     }
 }

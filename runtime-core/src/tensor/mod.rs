@@ -12,7 +12,7 @@ use std::fmt;
 use std::ops::Range;
 
 use buffer::Buffer;
-pub(crate) use buffer::{allocate, filled, live_bytes};
+pub(crate) use buffer::{allocate, filled, live_bytes, overwritable};
 pub use buffer::{set_tensor_size_limit, tensor_size_limit};
 pub(crate) use convert::axis;
 use dtype::Data;

@@ -39,7 +39,7 @@ impl Spares {
     }
 }
 
-/// An empty buffer with room for `count` elements, and for at most twice as many.
+/// A buffer with room for `count` elements, and for at most twice as many. It still holds its old values.
 pub(super) fn take<T: Element>(count: usize) -> Option<Vec<T>> {
     with_spares::<T, _>(count, |spares| {
         let fitting = spares.iter().rposition(|buffer| (count..=2 * count).contains(&buffer.capacity()))?;
@@ -53,7 +53,6 @@ pub(super) fn offer<T: 'static>(values: &mut Vec<T>) {
         if spares.len() == MAX_BUFFERS {
             spares.remove(0);
         }
-        values.clear();
         spares.push(std::mem::take(values));
         Some(())
     });
@@ -94,5 +93,18 @@ mod tests {
             [false, true, false, false]
         );
         assert!(fitting.as_slice::<f32>().unwrap().iter().all(|&value| value == 0.0));
+    }
+
+    #[test]
+    fn old_values_never_show_in_an_elementwise_result() {
+        let cx = crate::Context::builder().registry(tensorweir_monitoring::Registry::new()).build().unwrap();
+        Spares::default().reuse_in(|| {
+            // The buffer that is reused held more elements than are needed, and then fewer.
+            for count in [9000, 5000, 8000] {
+                let x = Tensor::vector(vec![count as f32; count]);
+                let sum = cx.add(cx.neg(x).unwrap(), 1_f32).unwrap();
+                assert!(sum.as_slice::<f32>().unwrap() == vec![1.0 - count as f32; count]);
+            }
+        });
     }
 }

@@ -9,7 +9,7 @@ use super::broadcast::Runs;
 use crate::kernel::{in_parallel, vectorized};
 use crate::op::{Arg, Attrs, Backward, Outputs, Spec};
 use crate::ops::cast::cast;
-use crate::tensor::filled;
+use crate::tensor::overwritable;
 use crate::{Context, DType, Element, Handle, PartialShape, Result, Tensor};
 
 pub(super) const X: &[Arg] = &[Arg::typed("x", "T")];
@@ -104,7 +104,7 @@ pub(in crate::ops) fn map<T: Element, U: Element>(
         run(std::slice::from_mut(&mut out), values);
         return Ok(Tensor::scalar(out));
     }
-    let mut out = filled(x.shape(), U::default())?;
+    let mut out = overwritable(x.shape())?;
     in_parallel(&mut out, 1, cost, |offset, chunk| run(chunk, &values[offset..offset + chunk.len()]));
     Tensor::new(x.shape().clone(), out)
 }
@@ -135,7 +135,7 @@ pub(super) fn zip<T: Element, U: Element>(
         return Ok(Tensor::scalar(out));
     }
     let shape = shapes[0].broadcast(shapes[1])?;
-    let mut out = filled(&shape, U::default())?;
+    let mut out = overwritable(&shape)?;
     let runs = Runs::new(&shape, shapes);
     in_parallel(&mut out, 1, cost, |offset, chunk| {
         runs.each(offset, chunk.len(), |at, [in_x, in_y]| run(&mut chunk[at], &x[in_x], &y[in_y]));

@@ -4,7 +4,7 @@ use crate::error::invalid;
 use crate::kernel::{in_parallel, through_f32};
 use crate::op::{Arg, AttrDef, OpDef, Outputs, same_shape};
 use crate::ops::math::fast;
-use crate::tensor::{Primitive, Real, dispatch, filled};
+use crate::tensor::{Primitive, Real, dispatch, overwritable};
 use crate::{Axes, Context, DType, Handle, Result, Tensor};
 
 pub(super) static SOFTMAX: OpDef = OpDef::new("Softmax", same_shape, |_, inputs| kernel(inputs, false))
@@ -35,7 +35,7 @@ fn kernel(inputs: &[&Tensor], log: bool) -> Result<Outputs<Tensor>> {
 
 fn rows<T: Real>(logits: &Tensor, log: bool) -> Result<Tensor> {
     let &classes = logits.shape().dims().last().ok_or_else(|| invalid!("the logits must not be a scalar"))?;
-    let (values, mut out) = (logits.as_slice::<T>()?, filled(logits.shape(), T::zero())?);
+    let (values, mut out) = (logits.as_slice::<T>()?, overwritable(logits.shape())?);
     in_parallel(
         &mut out,
         classes,

@@ -7,7 +7,7 @@ use crate::Result;
 use crate::kernel::in_parallel;
 use crate::ops::linalg::{Epilogue, Matrix, Write, multiply, product};
 use crate::ops::nn::window::{Geometry, Patch};
-use crate::tensor::{Real, filled};
+use crate::tensor::{Real, filled, overwritable};
 
 /// The elements of a tile, which fit the second-level cache.
 const TILE: usize = 1 << 16;
@@ -105,7 +105,7 @@ pub(super) fn forward<T: Real>(
     if tiling.is_one_product() {
         return product(&shape, Matrix::new(images, [plan.pixels, tiling.depth]), weights(0), epilogue);
     }
-    let mut out = filled(&shape, T::zero())?;
+    let mut out = overwritable(&shape)?;
     in_parallel(&mut out, plan.outputs * MIN_ROWS, tiling.depth / 8 + 1, |offset, part| {
         let first = offset / plan.outputs;
         tiling.tiles(first..first + part.len() / plan.outputs, |group, tile, room| {
