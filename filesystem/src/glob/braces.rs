@@ -35,11 +35,11 @@ pub(super) fn expand(pattern: &str) -> Result<Vec<String>> {
 
 type Choices<'a> = Box<dyn Iterator<Item = String> + 'a>;
 
-/// The first braces to close that hold alternatives. Others are literal.
+/// The first braces to open that hold alternatives. Others are literal.
 fn first_group(text: &str) -> Option<(Range<usize>, Choices<'_>)> {
     // For each open brace, its position and those of its commas.
     let mut open: Vec<Vec<usize>> = Vec::new();
-    let mut chars = text.char_indices();
+    let (mut chars, mut found) = (text.char_indices(), None::<(Range<usize>, Choices<'_>)>);
     while let Some((at, c)) = chars.next() {
         match c {
             '\\' => drop(chars.next()),
@@ -49,19 +49,26 @@ fn first_group(text: &str) -> Option<(Range<usize>, Choices<'_>)> {
                 let Some(mut marks) = open.pop() else { continue };
                 marks.push(at);
                 let span = marks[0]..at + 1;
+                // Only a group around the one found goes before it. Otherwise each inner choice would
+                // repeat all the outer ones.
+                if found.as_ref().is_some_and(|(inner, _)| inner.start < span.start) {
+                    continue;
+                }
                 if marks.len() > 2 {
                     let choices =
                         (1..marks.len()).map(move |end| text[marks[end - 1] + 1..marks[end]].to_owned());
-                    return Some((span, Box::new(choices)));
+                    found = Some((span, Box::new(choices)));
+                } else if let Some(numbers) = numbers(&text[span.start + 1..at]) {
+                    found = Some((span, numbers));
                 }
-                if let Some(numbers) = numbers(&text[span.start + 1..at]) {
-                    return Some((span, numbers));
+                if found.is_some() && open.is_empty() {
+                    break;
                 }
             }
             _ => {}
         }
     }
-    None
+    found
 }
 
 fn numbers(text: &str) -> Option<Choices<'static>> {

@@ -177,6 +177,15 @@ mod tests {
     }
 
     #[test]
+    fn nested_braces_give_each_alternative_once() {
+        let deep = "{a,".repeat(30) + "b" + &"}".repeat(30);
+        for (pattern, count) in [("{x,y{16..1}}", 17), ("{{a,b},{c,d}}", 4), ("{{a,b}{c,d}", 4), (&deep, 31)]
+        {
+            assert_eq!(compile(pattern).unwrap().len(), count, "{pattern}");
+        }
+    }
+
+    #[test]
     fn hostile_patterns_end() {
         assert!(!matches(&("a*".repeat(100) + "b"), &"a".repeat(1000)));
         assert!(!matches(&("**/a/".repeat(100) + "b"), &"a/".repeat(500)));
