@@ -49,7 +49,7 @@ fn resolve(from: &Shape, wanted: &Tensor) -> Result<Shape> {
     let given: Shape = dims.iter().filter(|&&dim| dim > 0).map(|&dim| dim as usize).collect();
     // With a 0 on both sides, TensorFlow works out the -1 from the other lengths.
     let total = if dims.contains(&0) {
-        from.dims().iter().map(|&dim| dim.max(1)).product()
+        from.dims().iter().map(|&dim| dim.max(1)).collect::<Shape>().elements()?
     } else {
         from.elements()?
     };

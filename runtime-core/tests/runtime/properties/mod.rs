@@ -3,6 +3,9 @@
 mod bundles;
 mod formats;
 
+use tensorweir_runtime_core::op::{Attrs, Spec};
+use tensorweir_runtime_core::{DType, PartialShape, Tensor};
+
 fn try_changes(check: fn(&[u8]), seeds: &[Vec<u8>], count: usize) {
     let mut rng = fastrand::Rng::with_seed(1);
     for seed in seeds.iter().filter(|seed| !seed.is_empty()).cycle().take(count) {
@@ -45,4 +48,14 @@ fn bundles_give_the_tensors_that_they_describe() {
     let seeds = bundles::seeds(&crate::fixture(""));
     assert!(seeds.iter().all(|seed| bundles::readable(seed) > 0));
     try_changes(bundles::check, &seeds, 300);
+}
+
+#[test]
+fn reshaping_more_elements_than_can_be_counted_is_an_error() {
+    let huge = Spec::new(DType::F32, PartialShape::new([Some(i64::MAX as usize), Some(4)]));
+    let inputs = [huge, Spec::from(Tensor::vector([0_i64, -1]))];
+    crate::assert_fails(
+        crate::context().ops().get("Reshape").unwrap().infer(&inputs, Attrs::new()),
+        "too many elements",
+    );
 }
