@@ -7,7 +7,7 @@ mod traced;
 use std::collections::BTreeSet;
 
 use tensorweir_runtime_core::op::{OpRegistry, Spec};
-use tensorweir_runtime_core::{PartialShape, Tensor};
+use tensorweir_runtime_core::{DType, PartialShape, Tensor};
 
 use self::case::{Case, agree, cases, records};
 use crate::context;
@@ -32,6 +32,32 @@ fn results_and_errors_agree() {
         }
         (Err(error), None) if error.to_string().contains(&case.op) && case.def(&cx).is_ok() => Ok(()),
         (got, want) => Err(format!("got {got:?}, but TensorFlow {want:?}")),
+    });
+}
+
+#[test]
+fn inference_takes_any_length_that_a_graph_may_claim() {
+    let cx = context();
+    let extremes = [0, i32::MAX as usize, 1 << 62, i64::MAX as usize];
+    check_all(|case| {
+        let Some(outputs) = &case.outputs else { return Ok(()) };
+        for seed in 0..8 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let mut claim = |input: &Tensor| {
+                // Integers are mostly axes and sizes, whose values lead further into a shape function.
+                if matches!(input.dtype(), DType::I32 | DType::I64) && rng.u8(..4) > 0 {
+                    return input.clone().into();
+                }
+                let length = |&dim: &usize| Some(*extremes.get(rng.usize(..8)).unwrap_or(&dim));
+                Spec::new(input.dtype(), PartialShape::new(input.shape().dims().iter().map(length)))
+            };
+            let inputs: Vec<_> = case.inputs.iter().map(&mut claim).collect();
+            let Ok(specs) = case.def(&cx)?.infer(&inputs, case.attrs.clone()) else { continue };
+            if !specs.iter().map(|spec| spec.dtype).eq(outputs.iter().map(Tensor::dtype)) {
+                return Err(format!("inferred {specs:?} from {inputs:?}"));
+            }
+        }
+        Ok(())
     });
 }
 
