@@ -14,7 +14,7 @@ fn a_graph_and_a_tensor_may_reach_their_limits_but_not_pass_them() {
     let graph = folder.write("graph.pbtxt", text.as_bytes());
     for (flag, size) in [("--max-graph-size", text.len()), ("--max-tensor-size", 4000)] {
         let run = |size: usize| weir(&["run", &graph, "--output", "c", flag, &size.to_string()]).run();
-        assert!(run(size).text().contains("1000"));
+        assert_eq!(run(size).text().matches("1.0").count(), 1000);
         run(size - 1).fails(1, flag);
     }
 }
