@@ -60,7 +60,11 @@ fn checkpoints_are_saved_and_copied() -> Outcome {
     let mut saved = checkpoint::Writer::create(&cx, "s3://models/mlp/variables/variables")?;
     saved.add("scale", &Tensor::scalar(3_f32))?;
     saved.finish()?;
-    std::fs::create_dir_all("copy")?;
+    // An earlier run left its copy here, and a checkpoint is never replaced.
+    if std::fs::exists("copy")? {
+        std::fs::remove_dir_all("copy")?;
+    }
+    std::fs::create_dir("copy")?;
     example!("checkpoints-2");
     assert_eq!(checkpoint::Reader::open(&cx, "copy/variables")?.read("scale")?, Tensor::scalar(3_f32));
     Ok(())
