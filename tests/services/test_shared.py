@@ -20,7 +20,7 @@ from browser import open_page
 from processes import PATIENCE_SECONDS, eventually, fetch, free_address
 from product import Running, Weir
 from relay import run_relay
-from valkey_servers import certify, free_port, run_cluster, run_valkey, wait_until_whole
+from valkey_servers import SLOTS, certify, free_port, run_cluster, run_valkey, wait_until_whole
 
 KIB, MIB = 1 << 10, 1 << 20
 BLOCK = 256 * KIB
@@ -192,8 +192,10 @@ def test_tls_trusts_the_given_ca_and_no_other(start, put, tmp_path):
     (ca, options), (other_ca, _), port = certify(tmp_path / "ours"), certify(tmp_path / "other"), free_port()
     with run_valkey(tmp_path, "--tls-port", port, *options, password=PASSWORD) as server:
         url, files = f"rediss://:{PASSWORD}@127.0.0.1:{port}", put(2, MIB)
+        from_windows = tmp_path / "windows.pem"
+        from_windows.write_text("\ufeff" + ca.read_text().replace("\n", "\r\n\r\n"))
         assert_shared(
-            start(url, "--shared-cache-ca", ca), start(url, "--shared-cache-ca", ca), [server], files
+            start(url, "--shared-cache-ca", ca), start(url, "--shared-cache-ca", from_windows), [server], files
         )
         for node in [start(url), start(url, "--shared-cache-ca", other_ca)]:
             node.check(files)
@@ -210,13 +212,18 @@ def test_a_cluster_may_speak_tls(start, put, tmp_path):
         assert all(member.blocks() for member in members)
 
 
-def test_the_documented_permissions_suffice(start, servers, put):
+def add_the_documented_user(servers, *changes):
+    """Returns a URL with its name and password."""
     page = (Path(__file__).parents[2] / "docs/shared-cache.md").read_text()
     [rules] = re.findall(r"ACL SETUSER weir on >PASSWORD ([^`]*)", page)
     for server in servers:
-        server.call("ACL", "SETUSER", "weir", "reset", "on", f">{PASSWORD}", *rules.split())
+        server.call("ACL", "SETUSER", "weir", "reset", "on", f">{PASSWORD}", *rules.split(), *changes)
         server.call("ACL", "LOG", "RESET")
-    url = f"redis://weir:{PASSWORD}@{servers[0].address}" + ("/0" if servers[1:] else "/3")
+    return f"redis://weir:{PASSWORD}@{servers[0].address}"
+
+
+def test_the_documented_permissions_suffice(start, servers, put):
+    url = add_the_documented_user(servers) + ("/0" if servers[1:] else "/3")
     files, nodes = put(2, 4 * MIB), [start(url).wait_until_up() for _ in range(3)]
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda node: node.check(files), nodes[:2]))
@@ -227,6 +234,49 @@ def test_the_documented_permissions_suffice(start, servers, put):
     nodes[2].check(files)
     assert nodes[2].downloaded() == 0
     assert [server.call("ACL", "LOG") for server in servers] == [[]] * len(servers)
+
+
+def test_a_refusal_at_the_door_names_its_cause(start, valkey, cluster):
+    assert "the server has none" in start(f"redis://:{PASSWORD}@{valkey.address}").error()
+    wait_until_whole(cluster)
+    # A member that does not hold the key which a node first asks for.
+    slot = cluster[0].call("CLUSTER", "KEYSLOT", "0" * 32)
+    member = cluster[0] if slot >= SLOTS // 3 else cluster[1]
+    assert "+cluster|slots" in start(add_the_documented_user([member], "-cluster|slots")).error()
+
+
+def test_slots_that_move_leave_the_tier_in_use(start, put, tmp_path):
+    with run_cluster(tmp_path) as members:
+        url, kept = add_the_documented_user(members), put(2, 2 * MIB)
+        first, second = start(url), start(url).wait_until_up()
+        fill(first, members, kept)
+        source, target = members[:2]
+        source_id, target_id = (member.call("CLUSTER", "MYID") for member in (source, target))
+        target.call_all([("CLUSTER", "SETSLOT", slot, "IMPORTING", source_id) for slot in range(SLOTS // 3)])
+        source.call_all([("CLUSTER", "SETSLOT", slot, "MIGRATING", target_id) for slot in range(SLOTS // 3)])
+
+        # Enough blocks that some belong to the moving slots.
+        second.check(put(6, 2 * MIB))
+        assert b"errorstat_TRYAGAIN" in target.call("INFO", "errorstats")
+        downloaded = second.downloaded()
+        second.check(kept)
+        assert second.downloaded() == downloaded
+        assert second.metric("cache_shared_requests_total", "error") == 0
+        assert target.call("ACL", "LOG") == []
+
+
+def test_a_node_follows_a_failover(start, valkey, put, tmp_path):
+    with run_valkey(tmp_path) as other, socket.create_server(("127.0.0.1", 0)) as silent_primary:
+        valkey.call("REPLICAOF", *silent_primary.getsockname())
+        node = start(f"{valkey.url},{other.address}")
+        fill(node, [other], put(1, MIB))
+
+        # For a time there is no primary at all.
+        other.call("REPLICAOF", *silent_primary.getsockname())
+        node.check(put(1, MIB))
+        assert node.tier()["up"]
+        valkey.call("REPLICAOF", "NO", "ONE")
+        eventually(lambda: node.check(put(1, BLOCK)) or valkey.blocks(), "a block on the new primary")
 
 
 def test_an_entry_takes_little_more_than_its_block_and_expires(weir, bucket, put, valkey):

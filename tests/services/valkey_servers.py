@@ -70,7 +70,11 @@ class Valkey:
         self.process.wait()
 
     def call(self, *command: object) -> Any:  # noqa: ANN401 (its shape depends on the command)
-        commands = [("AUTH", self._password), command] if self._password else [command]
+        return self.call_all([command])
+
+    def call_all(self, commands: Sequence[Sequence[object]]) -> Any:  # noqa: ANN401
+        """The reply to the last."""
+        commands = [("AUTH", self._password), *commands] if self._password else commands
         with socket.create_connection(("127.0.0.1", self.port), PATIENCE_SECONDS) as connection:
             connection.sendall(b"".join(map(_encode, commands)))
             with connection.makefile("rb") as stream:

@@ -20,7 +20,7 @@ use crate::metrics::{TierGauges, gauge_value};
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(1);
 const SLOWEST: u64 = 16 << 20;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How long the first reads wait for the first connection.
 const GRACE: Duration = Duration::from_millis(1500);
@@ -158,6 +158,7 @@ impl Link {
                     let since = Instant::now();
                     tokio::select! {
                         reason = self.monitor(&*store) => self.cut(Some(&store), reason),
+                        reason = store.superseded() => self.cut(Some(&store), reason),
                         () = self.until_cut(&store) => {}
                     }
                     if since.elapsed() >= STEADY {

@@ -83,7 +83,7 @@ impl Cells {
             OUTCOMES.map(|outcome| {
                 let can_occur = match outcome {
                     "hit" | "miss" => operation == "get",
-                    "ok" | "refused" => operation != "get",
+                    "ok" => operation != "get",
                     _ => true,
                 };
                 can_occur.then(|| from_zero(&families.requests, [cache, operation, outcome]))

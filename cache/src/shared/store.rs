@@ -12,7 +12,7 @@ pub(crate) struct Name(pub(crate) u128);
 /// Why a request came to nothing.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Fault {
-    /// The server works, but takes no writes: it is full, or a replica.
+    /// The server works, but not for this request: it is full or a replica, or the block's slot is moving.
     Refused,
     /// The server is of no use for now. The text is for users, and holds no secret.
     Failed(String),
@@ -49,6 +49,11 @@ pub(crate) trait Connector: Send + Sync + 'static {
 /// One connection. Time limits are the caller's job, and after a failure it makes a new one.
 pub(crate) trait Store: Send + Sync + 'static {
     fn status(&self) -> Reply<'_, Status>;
+
+    /// Ends, with the reason, once a new connection would lead to a better server.
+    fn superseded(&self) -> BoxFuture<'_, String> {
+        Box::pin(std::future::pending())
+    }
 
     /// The length of an entry, which then lives for `life`. What is no entry at all has a length of 0.
     fn length(&self, name: Name, life: Duration) -> Reply<'_, Option<u64>>;

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
+use futures::future::BoxFuture;
 use redis::aio::MultiplexedConnection;
 use redis::cluster_async::ClusterConnection;
 use redis::{Cmd, FromRedisValue, Pipeline, RedisError, RedisResult, Value, cmd};
+use tokio::sync::Notify;
 
 use super::Fleet;
 use crate::shared::store::{Bid, Fault, Name, Reply, Status, Store};
@@ -40,10 +42,17 @@ if redis.pcall('STRLEN', KEYS[2]) == #ARGV[1] then redis.pcall('APPEND', KEYS[2]
 return 1";
 
 const RENEW: &str = "
-local lease = redis.pcall('GET', KEYS[2])
+local lease = redis.pcall('GET', KEYS[1])
 if lease ~= ARGV[1] and lease ~= ARGV[1] .. '+' then return 0 end
-redis.call('PEXPIRE', KEYS[2], ARGV[2])
+redis.call('PEXPIRE', KEYS[1], ARGV[2])
 return #lease - #ARGV[1]";
+
+/// A server that answers so still gives what it has.
+const NO_WRITES: [&str; 4] = ["OOM", "READONLY", "MISCONF", "NOREPLICAS"];
+
+/// What is left when a cluster's client gives up on a slot that is moving. Until it has moved, neither server
+/// runs a command that names a block and its lease unless it has both.
+const SLOT_MOVES: [&str; 3] = ["TRYAGAIN", "ASK", "MOVED"];
 
 pub(super) enum Wire {
     Single(MultiplexedConnection),
@@ -51,16 +60,37 @@ pub(super) enum Wire {
 }
 
 pub(super) struct Commands {
-    pub(super) wire: Wire,
-    pub(super) fleet: Arc<Fleet>,
+    wire: Wire,
+    fleet: Arc<Fleet>,
+    /// Told when a single server refuses a write for being a replica.
+    met_replica: Notify,
 }
 
 impl Commands {
+    pub(super) fn new(wire: Wire, fleet: Arc<Fleet>) -> Self {
+        Self { wire, fleet, met_replica: Notify::new() }
+    }
+
+    /// Found out with a write that changes nothing, since `ROLE` would need a permission of its own.
+    pub(super) async fn is_replica(&self) -> RedisResult<bool> {
+        if self.is_cluster() {
+            return Ok(false);
+        }
+        match self.send::<Value>(cmd("DEL").arg(lease_key(Name(0)))).await {
+            Err(error) if error.code().is_none() => Err(error),
+            reply => Ok(reply.is_err_and(|error| has_code(&error, &["READONLY"]))),
+        }
+    }
+
+    fn is_cluster(&self) -> bool {
+        matches!(self.wire, Wire::Cluster(_))
+    }
+
     /// Fails unless we may read blocks and run scripts. It writes nothing.
     pub(super) async fn check_access(&self) -> RedisResult<()> {
         self.send::<Value>(cmd("HSTRLEN").arg(block_key(Name(0))).arg(FIELDS[0])).await?;
         self.send::<Value>(cmd("HMGET").arg(block_key(Name(0))).arg(&FIELDS)).await?;
-        self.script(RENEW, Name(0), 0, Duration::ZERO).await.map(drop)
+        self.script(RENEW, &[lease_key(Name(0))], 0, Duration::ZERO).await.map(drop)
     }
 
     async fn send<T: FromRedisValue>(&self, command: &Cmd) -> RedisResult<T> {
@@ -78,9 +108,9 @@ impl Commands {
     }
 
     /// The scripts are short, so they are sent whole, and a server that restarts has nothing to forget.
-    async fn script(&self, script: &str, name: Name, holder: u64, life: Duration) -> RedisResult<i64> {
+    async fn script(&self, script: &str, keys: &[String], holder: u64, life: Duration) -> RedisResult<i64> {
         let mut command = cmd("EVAL");
-        command.arg(script).arg(2).arg(block_key(name)).arg(lease_key(name));
+        command.arg(script).arg(keys.len()).arg(keys);
         self.send(command.arg(format!("{holder:016x}")).arg(life.as_millis() as u64)).await
     }
 
@@ -95,17 +125,33 @@ impl Commands {
     }
 
     fn reply<'a, T>(&'a self, request: impl Future<Output = RedisResult<T>> + Send + 'a) -> Reply<'a, T> {
-        let fault = |error| match has_code(&error, &["OOM", "READONLY", "MISCONF", "NOREPLICAS"]) {
-            true => Fault::Refused,
-            false => Fault::Failed(self.fleet.explain(&error)),
-        };
-        request.map(move |reply| reply.map_err(fault)).boxed()
+        request.map(|reply| reply.map_err(|error| self.fault(&error))).boxed()
+    }
+
+    fn fault(&self, error: &RedisError) -> Fault {
+        if !self.is_cluster() && has_code(error, &["READONLY"]) {
+            self.met_replica.notify_one();
+        }
+        if has_code(error, &NO_WRITES) || (self.is_cluster() && has_code(error, &SLOT_MOVES)) {
+            Fault::Refused
+        } else {
+            Fault::Failed(self.fleet.explain(error))
+        }
     }
 }
 
 impl Store for Commands {
     fn status(&self) -> Reply<'_, Status> {
-        self.reply(async { Ok(status(&self.memory().await?, matches!(self.wire, Wire::Cluster(_)))) })
+        self.reply(async { Ok(status(&self.memory().await?, self.is_cluster())) })
+    }
+
+    /// A primary that is demoted keeps its connections open.
+    fn superseded(&self) -> BoxFuture<'_, String> {
+        Box::pin(async {
+            self.met_replica.notified().await;
+            self.fleet.until_primary().await;
+            "the server has been a replica, and now a primary answers".into()
+        })
     }
 
     fn length(&self, name: Name, life: Duration) -> Reply<'_, Option<u64>> {
@@ -142,7 +188,7 @@ impl Store for Commands {
 
     fn acquire(&self, name: Name, holder: u64, life: Duration) -> Reply<'_, Bid> {
         self.reply(async move {
-            Ok(match self.script(ACQUIRE, name, holder, life).await? {
+            Ok(match self.script(ACQUIRE, &[block_key(name), lease_key(name)], holder, life).await? {
                 0 => Bid::Granted,
                 1 => Bid::Held,
                 _ => Bid::Stored,
@@ -151,7 +197,7 @@ impl Store for Commands {
     }
 
     fn renew(&self, name: Name, holder: u64, life: Duration) -> Reply<'_, bool> {
-        self.reply(async move { Ok(self.script(RENEW, name, holder, life).await? == 1) })
+        self.reply(async move { Ok(self.script(RENEW, &[lease_key(name)], holder, life).await? == 1) })
     }
 }
 

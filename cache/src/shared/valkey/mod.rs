@@ -16,11 +16,13 @@ use redis::{
     RedisError, RedisResult, TlsCertificates,
 };
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
+use tokio::time::{sleep, timeout};
 
 use self::commands::{Commands, Wire};
 pub use self::settings::SharedCache;
 use self::settings::{Host, Target};
 use super::Servers;
+use super::link::CONNECT_TIMEOUT;
 use super::store::{Connector, Fault, Reply, Store};
 use crate::{Error, ErrorKind, Result};
 
@@ -30,6 +32,9 @@ const HOST_TIMEOUT: Duration = Duration::from_secs(1);
 /// Enough to follow a slot that moves. A cluster that has lost a server is connected to anew.
 const CLUSTER_RETRIES: u32 = 3;
 const RETRY_WAIT_MILLIS: u64 = 50;
+
+/// The pause between looks for a primary, while a replica is in use.
+const SEARCH_PAUSE: Duration = Duration::from_secs(4);
 
 /// The most members of a cluster that are remembered as ways into it.
 const MEMBERS: usize = 8;
@@ -64,44 +69,62 @@ struct Fleet {
 impl Connector for Arc<Fleet> {
     fn connect(&self) -> Reply<'_, Arc<dyn Store>> {
         async move {
-            let mut hosts = self.target.hosts.clone();
-            hosts
-                .extend(self.members.lock().iter().filter(|host| !self.target.hosts.contains(host)).cloned());
-            let mut first_error = None;
-            for host in &hosts {
-                match self.enter(host).await {
-                    Ok(commands) => return Ok(Arc::new(commands) as Arc<dyn Store>),
-                    Err(error) => first_error = first_error.or(Some(self.explain(&error))),
-                }
-            }
-            Err(Fault::Failed(first_error.unwrap_or_default()))
+            let (Entered::Primary(commands) | Entered::Replica(commands)) = self.choose().await?;
+            Ok(Arc::new(commands) as Arc<dyn Store>)
         }
         .boxed()
     }
 }
 
+enum Entered {
+    /// Or a whole cluster.
+    Primary(Commands),
+    Replica(Commands),
+}
+
 impl Fleet {
-    async fn enter(self: &Arc<Self>, host: &Host) -> RedisResult<Commands> {
+    /// The first primary that answers, or else the first replica.
+    async fn choose(self: &Arc<Self>) -> Result<Entered, Fault> {
+        let mut hosts = self.target.hosts.clone();
+        hosts.extend(self.members.lock().iter().filter(|host| !self.target.hosts.contains(host)).cloned());
+        let (mut first_replica, mut first_error) = (None, None);
+        for host in &hosts {
+            match self.enter(host).await {
+                Ok(primary @ Entered::Primary(_)) => return Ok(primary),
+                Ok(replica) => first_replica = first_replica.or(Some(replica)),
+                Err(error) => first_error = first_error.or(Some(self.explain(&error))),
+            }
+        }
+        first_replica.ok_or_else(|| Fault::Failed(first_error.unwrap_or_default()))
+    }
+
+    /// It asks again and again, since a name may lead to the new primary only some time after a failover.
+    async fn until_primary(self: &Arc<Self>) {
+        while !matches!(timeout(CONNECT_TIMEOUT, self.choose()).await, Ok(Ok(Entered::Primary(_)))) {
+            sleep(SEARCH_PAUSE).await;
+        }
+    }
+
+    async fn enter(self: &Arc<Self>, host: &Host) -> RedisResult<Entered> {
         // The link limits the time of requests.
         let config = AsyncConnectionConfig::new()
             .set_connection_timeout(Some(HOST_TIMEOUT))
             .set_response_timeout(None);
         let mut server = self.client(host)?.get_multiplexed_async_connection_with_config(&config).await?;
         let slots = redis::cmd("CLUSTER").arg("SLOTS").take();
-        let wire =
-            match tokio::time::timeout(HOST_TIMEOUT, slots.query_async::<redis::Value>(&mut server)).await {
-                Ok(Ok(slots)) => {
-                    *self.members.lock() = members(&slots);
-                    Wire::Cluster(self.cluster(host)?.get_async_connection().await?)
-                }
-                // A server that is no cluster says so with an error.
-                Ok(Err(error)) if error.code().is_some() => Wire::Single(server),
-                Ok(Err(error)) => return Err(error),
-                Err(late) => return Err(std::io::Error::from(late).into()),
-            };
-        let commands = Commands { wire, fleet: self.clone() };
+        let wire = match timeout(HOST_TIMEOUT, slots.query_async::<redis::Value>(&mut server)).await {
+            Ok(Ok(slots)) => {
+                *self.members.lock() = members(&slots);
+                Wire::Cluster(self.cluster(host)?.get_async_connection().await?)
+            }
+            // A server that is no cluster says so with an error.
+            Ok(Err(error)) if error.code().is_some() => Wire::Single(server),
+            Ok(Err(error)) => return Err(error),
+            Err(late) => return Err(std::io::Error::from(late).into()),
+        };
+        let commands = Commands::new(wire, self.clone());
         commands.check_access().await?;
-        Ok(commands)
+        Ok(if commands.is_replica().await? { Entered::Replica(commands) } else { Entered::Primary(commands) })
     }
 
     fn client(&self, host: &Host) -> RedisResult<Client> {
@@ -150,11 +173,16 @@ impl Fleet {
         let mut text = error.to_string();
         let advice = match error.code() {
             Some("NOAUTH") => return "the server wants a password".into(),
+            // The client takes any error in reply to `AUTH` for a wrong password.
+            _ if text.contains("without any password configured") || text.contains("no password is set") => {
+                return "a password is given, but the server has none".into();
+            }
             _ if error.kind() == redis::ErrorKind::AuthenticationFailed
                 || error.code() == Some("WRONGPASS") =>
             {
                 return "authentication failed: the server refused the user or password".into();
             }
+            Some("MOVED") => " (the server is part of a cluster, so the user needs +cluster|slots)",
             Some("NOPERM") => " (the user lacks a permission)",
             _ if text.contains("certificate") => " (check the host's name, and the CA that is trusted)",
             _ if error.kind() == redis::ErrorKind::ClusterConnectionNotFound => " (a primary is down)",
@@ -181,7 +209,8 @@ fn members(slots: &redis::Value) -> Vec<Host> {
     for node in ranges.flat_map(|range| range.iter().skip(2)) {
         if let Some([redis::Value::BulkString(name), redis::Value::Int(port), ..]) = node.as_sequence()
             && let (Ok(name), Ok(port)) = (String::from_utf8(name.clone()), u16::try_from(*port))
-            && !name.is_empty()
+            // Neither is an address: one stands for the host that was asked, and one for an unknown host.
+            && !matches!(name.as_str(), "" | "?")
             && hosts.len() < MEMBERS
             && !hosts.contains(&(name.clone(), port))
         {

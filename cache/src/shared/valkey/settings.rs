@@ -55,7 +55,8 @@ impl SharedCache {
             if !pem.contains("-----BEGIN CERTIFICATE-----") {
                 return Err(unusable(&"it holds no certificate in PEM format"));
             }
-            target.ca = Some(pem.into());
+            // A byte-order mark hides the certificate after it.
+            target.ca = Some(pem.replace('\u{feff}', "").into());
         }
         Ok(target)
     }
@@ -97,6 +98,9 @@ impl Target {
             Ok(text) => Ok(Some(text.into_owned()).filter(|text| !text.is_empty())),
             Err(_) => Err("has a user or password that is not UTF-8"),
         };
+        if place.contains('?') {
+            return Err("takes no options after a `?`");
+        }
         let (hosts, db) = place.split_once('/').unwrap_or((place, ""));
         Ok(Self {
             address: format!("{scheme}://{place}"),
@@ -137,6 +141,13 @@ mod tests {
         assert_eq!(target.hosts, [("a.test".into(), 6379), ("::1".into(), 7000)]);
         assert_eq!((target.user.as_deref(), target.password.as_deref()), (Some("me"), Some("p@s/s@,")));
         assert_eq!((target.is_tls, target.db, &*target.address), (true, 3, "valkeys://a.test,[::1]:7000/3"));
+    }
+
+    #[test]
+    fn the_options_of_other_clients_are_named_as_the_flaw() {
+        for url in ["rediss://host:6380?ssl_cert_reqs=none", "redis://host/0?protocol=3"] {
+            assert!(SharedCache::new(url).resolve().err().unwrap().to_string().contains("takes no options"));
+        }
     }
 
     #[test]
