@@ -5,8 +5,8 @@ use prost::Message;
 use tensorweir_runtime_core::{DType, Error, ErrorKind, Result, Shape, Tensor};
 
 use super::proto::{
-    ComponentMetadata, CompressedElement, Dim, GetElementResponse, TensorOutline, TensorShape, VARIANT,
-    VariantData,
+    ComponentMetadata, CompressedElement, Dim, GetElementResponse, STRING, TensorOutline, TensorShape,
+    VARIANT, VariantData,
 };
 
 pub(super) const COMPRESSED_ELEMENT: &str = "tensorflow.data.CompressedElement";
@@ -17,7 +17,7 @@ pub(crate) struct Decoder {
     /// The most bytes that one element may take.
     limit: usize,
     /// Kept between elements, since fresh memory costs more to touch than Snappy takes to fill it.
-    scratch: Vec<u8>,
+    pub(super) scratch: Vec<u8>,
 }
 
 impl Decoder {
@@ -55,7 +55,10 @@ impl Decoder {
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
         let claimed = element.components.iter().map(size).fold(0, usize::saturating_add);
-        self.admit(claimed)?;
+        // Even an empty string, which the reply states in one byte, takes a handle.
+        let strings = element.components.iter().filter(|metadata| metadata.dtype == STRING);
+        let handles = strings.map(|metadata| metadata.sizes.len().saturating_mul(size_of::<Bytes>()));
+        self.admit(handles.fold(claimed, usize::saturating_add))?;
         let stated = snap::raw::decompress_len(&element.data).map_err(corrupt)?;
         if stated != claimed || stated / MAX_EXPANSION > element.data.len() {
             let held = element.data.len();

@@ -121,6 +121,8 @@ pub(super) struct TensorOutline {
     pub(super) variants: Vec<VariantData>,
 }
 
+/// `DT_STRING`.
+pub(super) const STRING: i32 = 7;
 /// `DT_VARIANT`.
 pub(super) const VARIANT: i32 = 21;
 

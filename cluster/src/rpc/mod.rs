@@ -2,7 +2,10 @@
 
 mod codec;
 mod io;
+mod screen;
 mod status;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,11 +16,12 @@ use http::uri::{Authority, PathAndQuery};
 use prost::Message;
 use tensorweir_runtime_core::{Error, ErrorKind, Result};
 use tonic::client::Grpc;
-use tonic::transport::{Channel, Endpoint};
+use tonic::transport::Endpoint;
 use tonic::{Request, Status, Streaming};
 
 pub(crate) use self::codec::Raw;
 pub(crate) use self::io::Io;
+use self::screen::Screened;
 pub(crate) use self::status::{code, to_error};
 use crate::metrics::{Outcome, PeerMetrics};
 
@@ -41,7 +45,7 @@ pub(crate) struct Limits {
 #[derive(Debug, Clone)]
 pub(crate) struct Peer {
     address: Arc<str>,
-    channel: Channel,
+    channel: Screened,
     metrics: PeerMetrics,
 }
 
@@ -55,7 +59,7 @@ impl Peer {
             .initial_connection_window_size(2 * WINDOW_BYTES)
             .max_frame_size(FRAME_BYTES);
         let _context = runtime.enter();
-        Ok(Self { address: address.into(), channel: endpoint.connect_lazy(), metrics })
+        Ok(Self { address: address.into(), channel: Screened(endpoint.connect_lazy()), metrics })
     }
 
     pub(crate) fn address(&self) -> &str {
@@ -137,7 +141,7 @@ impl Peer {
         Ok(replies.map_err(|status| to_error(&status))?.into_inner())
     }
 
-    async fn client(&self, max_reply_bytes: usize) -> Result<Grpc<Channel>> {
+    async fn client(&self, max_reply_bytes: usize) -> Result<Grpc<Screened>> {
         let mut client = Grpc::new(self.channel.clone()).max_decoding_message_size(max_reply_bytes);
         client.ready().await.map_err(|error| to_error(&Status::from_error(error.into())))?;
         Ok(client)

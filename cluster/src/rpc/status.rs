@@ -1,27 +1,53 @@
 //! Sorts gRPC's statuses by what the caller does next.
 
 use std::error::Error as _;
+use std::fmt::Display;
 use std::sync::Arc;
 
 use tensorweir_runtime_core::{Error, ErrorKind};
 use tonic::{Code, Status};
 
+use super::malformed;
+use super::screen::is_from_server;
+
 const MAX_MESSAGE_CHARS: usize = 1000;
 
 /// The error for a status. [`code`] gives the status's code back.
 pub(crate) fn to_error(status: &Status) -> Error {
-    // Only a status that was made on this side, from a broken connection, has a source.
+    if !is_from_server(status) {
+        return made_here(status);
+    }
+    let message = match one_line(status.message()) {
+        message if message.is_empty() => status.code().description().to_owned(),
+        message => message,
+    };
+    Error::new(kind(status.code()), message).with_original(Arc::new(status.code()))
+}
+
+/// A status that tonic made up. It says nothing of what the server has done, or is still doing.
+fn made_here(status: &Status) -> Error {
+    let failed =
+        |cause: &dyn Display| Error::new(ErrorKind::Unavailable, format!("the connection failed: {cause}"));
     if let Some(mut cause) = status.source() {
         while let Some(deeper) = cause.source() {
             cause = deeper;
         }
-        return Error::new(ErrorKind::Unavailable, format!("the connection failed: {cause}"));
+        return failed(&cause);
     }
-    // tonic marks its own refusal by the text alone.
-    if let Some(sizes) = status.message().strip_prefix("Error, decoded message length too large: ") {
-        return Error::new(ErrorKind::OutOfRange, format!("the reply is too large: {}", one_line(sizes)));
+    let message = one_line(status.message());
+    // tonic tells these two from its other complaints by the text alone.
+    if let Some(sizes) = message.strip_prefix("Error, decoded message length too large: ") {
+        return Error::new(ErrorKind::OutOfRange, format!("the reply is too large: {sizes}"));
     }
-    let kind = match status.code() {
+    match status.code() {
+        Code::Internal if message.starts_with("Unexpected EOF") => failed(&"the reply was cut short"),
+        Code::Internal => malformed(message),
+        code => Error::new(kind(code), message),
+    }
+}
+
+fn kind(code: Code) -> ErrorKind {
+    match code {
         Code::InvalidArgument => ErrorKind::Invalid,
         Code::NotFound => ErrorKind::NotFound,
         Code::AlreadyExists => ErrorKind::AlreadyExists,
@@ -36,12 +62,7 @@ pub(crate) fn to_error(status: &Status) -> Error {
         | Code::DeadlineExceeded
         | Code::Aborted
         | Code::Unavailable => ErrorKind::Unavailable,
-    };
-    let message = match one_line(status.message()) {
-        message if message.is_empty() => status.code().description().to_owned(),
-        message => message,
-    };
-    Error::new(kind, message).with_original(Arc::new(status.code()))
+    }
 }
 
 /// The code that the server answered with. `None` if it did not: the connection broke, time ran out, or the

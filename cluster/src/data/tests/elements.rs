@@ -77,6 +77,29 @@ fn every_form_gives_the_same_tensors() {
 }
 
 #[test]
+fn an_element_that_inflates_hugely_is_refused_before_it_is_inflated() {
+    let zeros = |copies: usize| {
+        let (mut element, length) = (compress(&[Tensor::vector([0_u8])]), 1 + 64 * copies);
+        let mut header = Vec::new();
+        prost::encode_length_delimiter(length, &mut header).unwrap();
+        // A literal zero, and then copies of 64 bytes from one byte back.
+        element.data = [header, vec![0, 0], [0xfe, 1, 0].repeat(copies)].concat().into();
+        element.components[0].sizes[0] = length as u64;
+        element.components[0].shape.dims[0].size = length as i64;
+        compressed(element)
+    };
+    let strings = |count| compressed(compress(&[Tensor::zeros(DType::String, [count]).unwrap()]));
+    assert_eq!(Decoder::new(4097).decode(zeros(64)).unwrap(), [Tensor::vector([0_u8; 4097])]);
+    assert!(decode(strings(LIMIT / size_of::<Bytes>())).is_ok());
+    for reply in [zeros(64), zeros(1 << 24), strings(LIMIT / size_of::<Bytes>() + 1)] {
+        let mut decoder = Decoder::new(LIMIT);
+        let error = decoder.decode(reply).unwrap_err();
+        assert!(error.to_string().contains("over max_element_bytes (4096)"), "{error}");
+        assert_eq!(decoder.scratch.capacity(), 0);
+    }
+}
+
+#[test]
 fn false_claims_are_named() {
     let changed = |change: fn(&mut CompressedElement)| {
         let mut element = compress(&sample());
