@@ -202,6 +202,18 @@ mod tests {
     }
 
     #[test]
+    fn a_collectors_own_last_bucket_gets_the_standard_name() {
+        let registry = Registry::new();
+        let histogram =
+            prometheus::Histogram::with_opts(HistogramOpts::new("x", "X.").buckets(vec![1.0])).unwrap();
+        histogram.observe(0.5);
+        let mut families = histogram.collect();
+        families[0].metric[0].histogram.mut_or_insert_default().bucket[0].set_upper_bound(f64::INFINITY);
+        let _joined = registry.join(Custom(move || families.clone())).unwrap();
+        assert_eq!(samples(&registry), [r#"x_bucket{le="+Inf"} 1"#, "x_sum 0.5", "x_count 1"]);
+    }
+
+    #[test]
     fn a_cycle_is_refused_or_cut() {
         let (a, b, theirs) = (Registry::new(), Registry::new(), prometheus::Registry::new());
         let _kept = [with_counter(&a, "a"), with_counter(&b, "b")];
@@ -226,12 +238,14 @@ mod tests {
         let _panics = registry.join(Custom(panics)).unwrap();
         let malformed = || {
             let family = |name: &str| IntCounter::new(name, "Help.").unwrap().collect().remove(0);
-            let mut families = ["twice", "twice", "name", "label", "mistyped", "untyped"].map(family);
+            let mut families =
+                ["twice", "twice", "name", "label", "mistyped", "untyped", "early"].map(family);
             families[2].set_name("no spaces".into());
             families[3].metric[0].label.push(Default::default());
             families[4].set_field_type(MetricType::HISTOGRAM);
             families[5].set_field_type(MetricType::UNTYPED);
             families[5].metric[0].untyped.mut_or_insert_default().set_value(7.0);
+            families[6].metric[0].set_timestamp_ms(-1);
             families.into_iter().chain([MetricFamily::default()]).collect()
         };
         let _malformed = registry.join(Custom(malformed)).unwrap();

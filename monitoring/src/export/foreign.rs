@@ -28,8 +28,15 @@ pub(super) fn well_formed(families: Vec<MetricFamily>) -> impl Iterator<Item = M
         let (kind, mut seen) = (kind(&family), HashSet::new());
         family.set_field_type(family.get_field_type());
         family.metric.retain(|series| {
-            has_value(kind, series) && labels(kind, series).is_some_and(|labels| seen.insert(labels))
+            // Prometheus's parser of text takes no sign before a time.
+            series.timestamp_ms() >= 0
+                && has_value(kind, series)
+                && labels(kind, series).is_some_and(|labels| seen.insert(labels))
         });
+        // Both formats imply the last bucket. Given one, the text encoder would call it `inf` and not `+Inf`.
+        for histogram in family.metric.iter_mut().filter_map(|series| series.histogram.as_mut()) {
+            histogram.bucket.pop_if(|last| last.upper_bound() == f64::INFINITY);
+        }
         (!family.metric.is_empty()).then_some(family)
     })
 }
