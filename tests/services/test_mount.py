@@ -8,6 +8,7 @@ import random
 import re
 import signal
 import subprocess
+import sys
 import threading
 import time
 from collections import Counter
@@ -111,6 +112,9 @@ def test_everyday_tools_see_the_bucket(weir, bucket, mnt, tmp_path):
             assert {key: (tmp_path / folder / key).read_bytes() for key in files} == files
         assert all(entry.inode() == entry.stat().st_ino for entry in os.scandir(mnt))
         assert not (mnt / "missing").exists()
+        modes = [os.R_OK, os.W_OK, os.X_OK]
+        assert [os.access(mnt / "big", mode) for mode in modes] == [True, False, False]
+        assert [os.access(mnt / "a", mode) for mode in modes] == [True, False, True]
 
         for write in [(mnt / "new").touch, (mnt / "new").mkdir, (mnt / "big").unlink]:
             with pytest.raises(OSError, match=os.strerror(errno.EROFS)):
@@ -250,6 +254,34 @@ def test_a_stalled_origin_holds_up_nothing_else(weir, mnt):
         go_on.set()
         for waiter in waiters:
             waiter.join()
+
+
+def test_only_a_signal_that_kills_ends_a_wait_for_the_origin(weir, mnt):
+    stalled, go_on = set(), threading.Event()
+
+    def hold(key):
+        stalled.add(key)
+        go_on.wait(2 * PATIENCE_SECONDS)
+
+    # Through libc, since Python would hide an EINTR by trying again.
+    script = """import ctypes, signal, sys
+signal.signal(signal.SIGUSR1, lambda *_: None)
+sys.exit(ctypes.CDLL(None).access(sys.argv[1].encode(), 0))"""
+    with (
+        plain_s3(["lives", "dies"], 100, hold) as (endpoint, _),
+        weir.start("mount", "s3://b", mnt, "--stat-ttl=0s", AWS_ENDPOINT_URL=endpoint) as running,
+    ):
+        lives, dies = (subprocess.Popen([sys.executable, "-c", script, mnt / key]) for key in ["lives", "dies"])
+        try:
+            eventually(lambda: stalled == {"lives", "dies"}, "the lookups to reach the origin")
+            lives.send_signal(signal.SIGUSR1)
+            dies.send_signal(signal.SIGUSR1)
+            dies.terminate()
+            assert dies.wait(PATIENCE_SECONDS) == -signal.SIGTERM
+            assert total(running, "weir_mount_operations_total", '"cancelled"') == 1
+        finally:
+            go_on.set()
+        assert lives.wait(PATIENCE_SECONDS) == 0
 
 
 def test_a_file_without_an_etag_is_streamed_and_never_kept(weir, mnt, tmp_path):

@@ -9,13 +9,14 @@ use std::task::{Context, Waker};
 use std::time::Duration;
 
 use fuser::{
-    FileHandle, Filesystem, FopenFlags, Generation, INodeNo, InitFlags, KernelConfig, LockOwner, OpenFlags,
-    ReplyAttr, ReplyData, ReplyDirectory, ReplyDirectoryPlus, ReplyEmpty, ReplyEntry, ReplyOpen, ReplyStatfs,
-    Request,
+    AccessFlags, Errno, FileHandle, Filesystem, FopenFlags, Generation, INodeNo, InitFlags, KernelConfig,
+    LockOwner, OpenFlags, ReplyAttr, ReplyData, ReplyDirectory, ReplyDirectoryPlus, ReplyEmpty, ReplyEntry,
+    ReplyOpen, ReplyStatfs, Request, RequestId,
 };
 use tokio::runtime::Handle;
 use tokio::sync::Mutex;
 
+use super::callers::Caller;
 use super::listing::Listing;
 use super::metrics::Operation;
 use super::source::LONGEST_NAME;
@@ -39,9 +40,13 @@ impl Driver {
     }
 
     /// Runs `work` here if it needs no waiting, as with a hit in memory, and otherwise hands it to the runtime.
-    fn answer<F: Future<Output = ()> + Send + 'static>(&self, work: impl FnOnce(Arc<Tree>) -> F) {
+    fn answer<F: Future<Output = ()> + Send + 'static>(
+        &self,
+        request: &Request,
+        work: impl FnOnce(Arc<Tree>, Caller) -> F,
+    ) {
         let _inside = self.runtime.enter();
-        let mut work = Box::pin(work(Arc::clone(&self.tree)));
+        let mut work = Box::pin(work(Arc::clone(&self.tree), Caller::of(request)));
         if work.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
             self.runtime.spawn(work);
         }
@@ -72,10 +77,14 @@ impl Filesystem for Driver {
         Ok(())
     }
 
-    fn lookup(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
+    fn interrupt(&self, _: &Request, request: RequestId) -> Result<(), Errno> {
+        self.tree.callers.interrupt(request)
+    }
+
+    fn lookup(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
         let name = name.to_owned();
-        self.answer(|tree| async move {
-            match tree.metrics.record(Operation::Lookup, tree.look_up(parent, &name).await) {
+        self.answer(request, |tree, caller| async move {
+            match tree.serve(Operation::Lookup, caller, tree.look_up(parent, &name)).await {
                 Ok((attributes, ttl)) => reply.entry_with_ttls(&FOREVER, &ttl, &attributes, GENERATION),
                 Err(errno) => reply.error(errno),
             }
@@ -95,9 +104,16 @@ impl Filesystem for Driver {
         }
     }
 
-    fn open(&self, _: &Request, number: INodeNo, _: OpenFlags, _: bool, reply: ReplyOpen) {
-        self.answer(|tree| async move {
-            match tree.metrics.record(Operation::Open, tree.open(number).await) {
+    fn access(&self, _: &Request, number: INodeNo, wanted: AccessFlags, reply: ReplyEmpty) {
+        match self.tree.check_access(number, wanted) {
+            Ok(()) => reply.ok(),
+            Err(errno) => reply.error(errno),
+        }
+    }
+
+    fn open(&self, request: &Request, number: INodeNo, _: OpenFlags, _: bool, reply: ReplyOpen) {
+        self.answer(request, |tree, caller| async move {
+            match tree.serve(Operation::Open, caller, tree.open(number)).await {
                 Ok((handle, flags)) => reply.opened(handle, flags),
                 Err(errno) => reply.error(errno),
             }
@@ -106,7 +122,7 @@ impl Filesystem for Driver {
 
     fn read(
         &self,
-        _: &Request,
+        request: &Request,
         _: INodeNo,
         handle: FileHandle,
         offset: u64,
@@ -115,8 +131,8 @@ impl Filesystem for Driver {
         _: Option<LockOwner>,
         reply: ReplyData,
     ) {
-        self.answer(|tree| async move {
-            match tree.metrics.record(Operation::Read, tree.read(handle, offset, size).await) {
+        self.answer(request, |tree, caller| async move {
+            match tree.serve(Operation::Read, caller, tree.read(handle, offset, size)).await {
                 Ok(pieces) => {
                     reply.data_vectored(&pieces.iter().map(|piece| IoSlice::new(piece)).collect::<Vec<_>>())
                 }
@@ -146,15 +162,15 @@ impl Filesystem for Driver {
 
     fn readdir(
         &self,
-        _: &Request,
+        request: &Request,
         number: INodeNo,
         handle: FileHandle,
         offset: u64,
         mut reply: ReplyDirectory,
     ) {
-        self.answer(|tree| async move {
+        self.answer(request, |tree, caller| async move {
             let add = |row: Row<'_>| reply.add(row.attributes.ino, row.next, row.attributes.kind, row.name);
-            match tree.metrics.record(Operation::List, tree.list(number, handle, offset, false, add).await) {
+            match tree.serve(Operation::List, caller, tree.list(number, handle, offset, false, add)).await {
                 Ok(()) => reply.ok(),
                 Err(errno) => reply.error(errno),
             }
@@ -163,17 +179,17 @@ impl Filesystem for Driver {
 
     fn readdirplus(
         &self,
-        _: &Request,
+        request: &Request,
         number: INodeNo,
         handle: FileHandle,
         offset: u64,
         mut reply: ReplyDirectoryPlus,
     ) {
-        self.answer(|tree| async move {
+        self.answer(request, |tree, caller| async move {
             let add = |Row { name, next, attributes, ttl }: Row<'_>| {
                 reply.add_with_ttls(attributes.ino, next, name, &FOREVER, &ttl, &attributes, GENERATION)
             };
-            match tree.metrics.record(Operation::List, tree.list(number, handle, offset, true, add).await) {
+            match tree.serve(Operation::List, caller, tree.list(number, handle, offset, true, add)).await {
                 Ok(()) => reply.ok(),
                 Err(errno) => reply.error(errno),
             }

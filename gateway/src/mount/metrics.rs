@@ -53,6 +53,7 @@ impl Metrics {
             Err(libc::ENOENT) => "not_found",
             Err(libc::ESTALE) => "stale",
             Err(libc::EACCES) => "denied",
+            Err(libc::EINTR) => "cancelled",
             Err(_) => "error",
         };
         self.operations.increment_by([operation, label], 1);

@@ -3,6 +3,7 @@
 //! An inode stands for one version of a file. The kernel may therefore keep its attributes and pages for good,
 //! and only the way from a name to an inode expires.
 
+mod callers;
 mod driver;
 mod handles;
 mod inodes;

@@ -6,14 +6,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
-use fuser::{Errno, FileAttr, FileHandle, FileType, FopenFlags, INodeNo};
+use fuser::{AccessFlags, Errno, FileAttr, FileHandle, FileType, FopenFlags, INodeNo};
 use tensorweir_filesystem::{Error, ErrorKind, Result};
 use tokio::sync::Mutex;
 
+use super::callers::{Caller, Callers};
 use super::handles::{Handles, OpenFile};
 use super::inodes::{Inodes, Node, Version};
 use super::listing::Listing;
-use super::metrics::Metrics;
+use super::metrics::{Metrics, Operation};
 use super::source::{LONGEST_NAME, Source, is_name};
 
 /// As good as forever, and safe for the kernel to add to its clock.
@@ -30,7 +31,8 @@ pub(super) struct Tree {
     pub(super) inodes: Inodes,
     pub(super) files: Handles<OpenFile>,
     pub(super) folders: Handles<Mutex<Listing>>,
-    pub(super) metrics: Arc<Metrics>,
+    pub(super) callers: Callers,
+    metrics: Arc<Metrics>,
     stat_ttl: Duration,
     /// The user and the group.
     owner: (u32, u32),
@@ -57,6 +59,7 @@ impl Tree {
             inodes: Inodes::new(max_inodes, metrics.inodes(&folder.to_string_lossy())),
             files: Handles::new(),
             folders: Handles::new(),
+            callers: Callers::default(),
             stat_ttl: stat_ttl.map_or(FOREVER, |ttl| ttl.min(FOREVER)),
             // SAFETY: these calls take no arguments and cannot fail.
             owner: unsafe { (libc::geteuid(), libc::getegid()) },
@@ -64,6 +67,25 @@ impl Tree {
             source,
             metrics,
         })
+    }
+
+    /// Does and counts the work of a request that may have to wait.
+    pub(super) async fn serve<T>(
+        &self,
+        operation: Operation,
+        caller: Caller,
+        work: impl Future<Output = Result<T, Errno>>,
+    ) -> Result<T, Errno> {
+        self.metrics.record(operation, self.callers.serve(caller, work).await)
+    }
+
+    /// Left to itself, the kernel would call every file executable.
+    pub(super) fn check_access(&self, number: INodeNo, wanted: AccessFlags) -> Result<(), Errno> {
+        if wanted.contains(AccessFlags::W_OK) {
+            return Err(Errno::EROFS);
+        }
+        let is_file = self.node(number)?.version.is_some();
+        if is_file && wanted.contains(AccessFlags::X_OK) { Err(Errno::EACCES) } else { Ok(()) }
     }
 
     pub(super) fn stat(&self, number: INodeNo) -> Result<FileAttr, Errno> {
