@@ -38,6 +38,7 @@ mod kernel;
 mod lookalike;
 mod metrics;
 pub mod model;
+mod nesting;
 pub mod npy;
 pub mod op;
 mod ops;

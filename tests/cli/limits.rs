@@ -20,6 +20,30 @@ fn a_graph_and_a_tensor_may_reach_their_limits_but_not_pass_them() {
 }
 
 #[test]
+fn a_flag_raises_the_limit_on_nesting() {
+    let folder = Folder::new();
+    let text = format!("node {{ name: 'n' op: 'NoOp' }} {}{}", "debug_info { ".repeat(101), "}".repeat(101));
+    let graph = folder.write("graph.pbtxt", text.as_bytes());
+    weir(&["inspect", &graph]).run().fails(1, "nested more than 100 deep (--max-nesting raises it)");
+    weir(&["inspect", &graph, "--max-nesting=101"]).run().text();
+    weir(&["inspect", &graph, "--max-nesting=1001"]).run().fails(2, "1..=1000");
+}
+
+#[test]
+fn nodes_beyond_their_limit_share_a_series() {
+    let mut text = "node { name: 'n0' op: 'Const' attr { key: 'dtype' value { type: DT_FLOAT } } \
+        attr { key: 'value' value { tensor { dtype: DT_FLOAT float_val: 1 } } } }"
+        .to_owned();
+    text.extend((0..3).map(|n| format!("node {{ name: 'n{}' op: 'Neg' input: 'n{n}' }}", n + 1)));
+    let folder = Folder::new();
+    let (graph, report) = (folder.write("graph.pbtxt", text.as_bytes()), folder.path("report.json"));
+    for (limit, overflows) in [("2", true), ("3", false)] {
+        weir(&["run", &graph, "--no-optimize", "--max-node-series", limit, "--report", &report]).run().text();
+        assert_eq!(std::fs::read_to_string(&report).unwrap().contains("__overflow__"), overflows);
+    }
+}
+
+#[test]
 fn flags_raise_what_clients_may_send() {
     let folder = Folder::new();
     let source = format!("data={}", folder.path(""));

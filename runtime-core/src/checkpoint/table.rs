@@ -17,6 +17,8 @@ const MAGIC: [u8; 8] = 0xdb47_7524_8b80_fb57_u64.to_le_bytes();
 const POINTERS: usize = 40;
 const PLAIN: u8 = 0;
 const SNAPPY: u8 = 1;
+/// Snappy's best case is a copy of 64 bytes that is written in 3.
+const MAX_EXPANSION: usize = 22;
 const ENTRIES_IN_BLOCK: usize = 1024;
 /// How often a key is stored whole, so that a reader can start there.
 const RESTART_INTERVAL: usize = 16;
@@ -109,7 +111,13 @@ impl Decoder<'_> {
             [block @ .., PLAIN] => self.entries(block),
             [packed @ .., SNAPPY] => {
                 let damaged = |error| corrupt!("the block at byte {offset}: {error}");
-                self.spend(snap::raw::decompress_len(packed).map_err(damaged)?)?;
+                let claimed = snap::raw::decompress_len(packed).map_err(damaged)?;
+                self.spend(claimed)?;
+                if claimed / MAX_EXPANSION > packed.len() {
+                    return Err(corrupt!(
+                        "the block at byte {offset} cannot hold the {claimed} bytes it claims"
+                    ));
+                }
                 self.entries(&snap::raw::Decoder::new().decompress_vec(packed).map_err(damaged)?)
             }
             _ => Err(corrupt!("the block at byte {offset} has an unknown compression")),
@@ -149,6 +157,21 @@ mod tests {
             let snappy = |block: Vec<u8>| (snap::raw::Encoder::new().compress_vec(&block).unwrap(), SNAPPY);
             assert_eq!(decode(&encode_with(&entries, snappy)).unwrap(), entries);
         }
+    }
+
+    #[test]
+    fn a_block_that_inflates_hugely_is_refused_by_its_header() {
+        fn zeros(copies: u64) -> Vec<u8> {
+            let mut block = Vec::new();
+            encode_varint(1 + 64 * copies, &mut block);
+            // A literal zero, and then copies of 64 bytes from one byte back.
+            [block, vec![0, 0], [0xfe, 1, 0].repeat(copies as usize)].concat()
+        }
+        assert_eq!(snap::raw::Decoder::new().decompress_vec(&zeros(9)).unwrap(), [0; 577]);
+        let error = |file: Vec<u8>| decode(&file).unwrap_err().to_string();
+        assert!(error(encode_with(&[], |_| (zeros(MAX_SIZE / 64), SNAPPY))).contains("unpacks to more than"));
+        let hollow = |_| (vec![0x80, 0x80, 0x80, 0x40, 0, 0], SNAPPY);
+        assert!(error(encode_with(&[], hollow)).contains("cannot hold the 134217728 bytes"));
     }
 
     #[test]

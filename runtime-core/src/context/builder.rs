@@ -12,6 +12,7 @@ use crate::Result;
 use crate::device::Devices;
 use crate::executor::{Executor, Executors};
 use crate::metrics::Published;
+use crate::nesting::Depth;
 use crate::op::OpRegistry;
 use crate::tfrecord::DEFAULT_MAX_RECORD_SIZE;
 use crate::thread::ThreadOptions;
@@ -24,6 +25,8 @@ pub struct ContextBuilder {
     filesystem: Option<FileSystem>,
     ops: Option<OpRegistry>,
     max_record_size: Option<u64>,
+    max_nesting: Option<usize>,
+    max_node_series: Option<usize>,
     cpu_devices: Option<usize>,
     soft_placement: bool,
     log_placement: bool,
@@ -56,6 +59,20 @@ impl ContextBuilder {
     /// The largest record that datasets accept, in place of [`DEFAULT_MAX_RECORD_SIZE`].
     pub fn max_record_size(mut self, bytes: u64) -> Self {
         self.max_record_size = Some(bytes);
+        self
+    }
+
+    /// How deep a model's text messages, and a session's calls and loops, may nest: from 1 to 1,000. The
+    /// default is 100. Each further hundred levels run on a thread of their own, with a stack of 8 MiB.
+    pub fn max_nesting(mut self, levels: usize) -> Self {
+        self.max_nesting = Some(levels);
+        self
+    }
+
+    /// How many nodes get a series of their own in `weir_node_seconds_total`, in place of 2,048. It holds
+    /// for all contexts that share this one's metrics registry.
+    pub fn max_node_series(mut self, count: usize) -> Self {
+        self.max_node_series = Some(count);
         self
     }
 
@@ -118,9 +135,13 @@ impl ContextBuilder {
     /// has taken the name of a runtime metric.
     pub fn build(self) -> Result<Context> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let nesting = self.max_nesting.map(Depth::up_to).transpose()?.unwrap_or_default();
         let registry = self.registry.unwrap_or_else(Registry::global);
         let published = registry.component::<Published>()?;
         let metrics = Arc::clone(&published.0);
+        if let Some(count) = self.max_node_series {
+            metrics.sessions.limit_nodes(count);
+        }
         let ops = self.ops.unwrap_or_else(OpRegistry::builtin);
         let options = self.thread_options;
         let own_pool = self.threads.is_some() || options != ThreadOptions::default();
@@ -144,6 +165,7 @@ impl ContextBuilder {
             thread_options: options,
             filesystem: self.filesystem,
             max_record_size: self.max_record_size.unwrap_or(DEFAULT_MAX_RECORD_SIZE),
+            nesting,
         };
         Ok(Context(Arc::new(inner), Some(Arc::default())))
     }

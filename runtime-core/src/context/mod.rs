@@ -20,6 +20,7 @@ pub(crate) use scope::Setting;
 use crate::device::{DeviceList, Devices};
 use crate::executor::Executors;
 use crate::metrics::{Metrics, OpMetrics, Step};
+use crate::nesting::Depth;
 use crate::op::OpRegistry;
 use crate::thread::{Thread, ThreadOptions};
 use crate::trace::OpFunctions;
@@ -55,6 +56,7 @@ struct Inner {
     pool: Option<Arc<rayon::ThreadPool>>,
     filesystem: Option<FileSystem>,
     max_record_size: u64,
+    nesting: Depth,
 }
 
 impl Context {
@@ -132,6 +134,11 @@ impl Context {
 
     pub(crate) fn max_record_size(&self) -> u64 {
         self.0.max_record_size
+    }
+
+    /// The outermost level, with this context's limit.
+    pub(crate) fn nesting(&self) -> Depth {
+        self.0.nesting
     }
 
     pub(crate) fn filesystem(&self) -> Result<&FileSystem> {

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use super::layout::{GUESSED, Layout};
 use super::{Function, Graph, Node, NodeId, Output};
 use crate::error::{corrupt, invalid};
+use crate::nesting::Depth;
 use crate::op::{Attrs, OpDef, OpRegistry};
 use crate::proto::{self, ArgDef, Attr, AttrValue, FunctionDef, GraphDef, ListValue, NodeDef};
 use crate::{Bytes, ErrorKind, PartialShape, Result};
@@ -20,7 +21,8 @@ impl Graph {
     ///
     /// Its nodes must have distinct names and inputs that exist. They may name ops that `ops` lacks.
     pub fn decode(bytes: impl AsRef<[u8]>, ops: &OpRegistry) -> Result<Self> {
-        graph(proto::parse("tensorflow.GraphDef", Bytes::copy_from_slice(bytes.as_ref()))?, ops)
+        let bytes = Bytes::copy_from_slice(bytes.as_ref());
+        graph(proto::parse("tensorflow.GraphDef", bytes, Depth::default())?, ops)
     }
 }
 

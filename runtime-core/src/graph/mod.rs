@@ -139,15 +139,23 @@ impl Graph {
         if kept.iter().map(|id| id.0).eq(0..self.len()) {
             return kept.iter().copied().map(Some).collect();
         }
-        let nodes = std::mem::replace(&mut self.nodes, Vec::with_capacity(kept.len()));
-        let mut old: Vec<_> = nodes.into_iter().map(Some).collect();
-        let mut moved = vec![None; old.len()];
+        let (mut moved, mut count) = (vec![None; self.len()], 0);
         for id in kept {
-            if let Some(node) = old[id.0].take() {
-                moved[id.0] = Some(NodeId(self.nodes.len()));
-                self.nodes.push(node);
+            if moved[id.0].is_none() {
+                moved[id.0] = Some(NodeId(count));
+                count += 1;
             }
         }
+        // In place, since a second list would double the graph's memory. Each swap settles one node.
+        let mut places = moved.clone();
+        for index in 0..places.len() {
+            while let Some(NodeId(place)) = places[index].filter(|place| place.0 != index) {
+                self.nodes.swap(index, place);
+                places.swap(index, place);
+            }
+        }
+        self.nodes.truncate(count);
+        self.nodes.shrink_to_fit();
         let new = |id: NodeId| moved.get(id.0).copied().flatten();
         for node in &mut self.nodes {
             node.inputs

@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::MAX_CALL_DEPTH;
 use crate::error::invalid;
 use crate::graph::{Function, Graph, Node, NodeId, Output};
+use crate::nesting::Depth;
 use crate::op::{Attrs, FuncName};
 use crate::{DType, Result, Tensor};
 
@@ -21,7 +21,14 @@ const MAX_COPIED_NODES: usize = 1 << 22;
 type Handles = HashMap<Output, NodeId>;
 
 /// Makes constants of those `variables` that are only read, and returns the others.
-pub(super) fn freeze(graph: &mut Graph, variables: &BTreeMap<NodeId, Tensor>) -> Result<BTreeSet<NodeId>> {
+pub(super) fn freeze(
+    graph: &mut Graph,
+    variables: &BTreeMap<NodeId, Tensor>,
+    depth: Depth,
+) -> Result<BTreeSet<NodeId>> {
+    if variables.is_empty() {
+        return Ok(BTreeSet::new());
+    }
     let mut mutable = written_references(graph);
     mutable.retain(|id| variables.contains_key(id));
     // The first round finds out which are written. If any are, a second leaves them alone.
@@ -38,7 +45,7 @@ pub(super) fn freeze(graph: &mut Graph, variables: &BTreeMap<NodeId, Tensor>) ->
             library: graph.library.clone(),
             escaped: BTreeSet::new(),
         };
-        pass.rewrite(&mut rewritten, resources.into_iter().map(|&id| (id.output(0), id)).collect(), 0)?;
+        pass.rewrite(&mut rewritten, resources.into_iter().map(|&id| (id.output(0), id)).collect(), depth)?;
         if pass.escaped.is_empty() {
             for id in references {
                 make_constant(rewritten.node_mut(*id), &variables[id]);
@@ -87,7 +94,7 @@ struct Copied {
 }
 
 impl Pass<'_> {
-    fn rewrite(&mut self, graph: &mut Graph, mut handles: Handles, depth: usize) -> Result<Handles> {
+    fn rewrite(&mut self, graph: &mut Graph, mut handles: Handles, depth: Depth) -> Result<Handles> {
         for id in graph.needed(graph.nodes().map(|(id, _)| id), &[]) {
             if !graph[id].inputs.iter().any(|input| handles.contains_key(input)) {
                 continue;
@@ -130,7 +137,7 @@ impl Pass<'_> {
         node: &mut Node,
         attr: &'static str,
         arguments: &[Option<NodeId>],
-        depth: usize,
+        depth: Depth,
     ) -> Result<Vec<Option<NodeId>>> {
         let key = (node.attrs.func(attr)?.to_owned(), arguments.to_vec());
         let copied = match self.copies.get(&key) {
@@ -142,10 +149,8 @@ impl Pass<'_> {
         Ok(copied.results)
     }
 
-    fn copy(&mut self, name: &str, arguments: &[Option<NodeId>], depth: usize) -> Result<Copied> {
-        if depth == MAX_CALL_DEPTH {
-            return Err(invalid!("calls of `{name}` are nested more than {MAX_CALL_DEPTH} deep"));
-        }
+    fn copy(&mut self, name: &str, arguments: &[Option<NodeId>], depth: Depth) -> Result<Copied> {
+        let depth = depth.deeper("calls").map_err(|error| error.context(format!("function `{name}`")))?;
         let mut function = Function::clone(self.outer.function(name)?);
         self.copied_nodes += function.body.len();
         if self.copied_nodes > MAX_COPIED_NODES {
@@ -153,7 +158,7 @@ impl Pass<'_> {
         }
         let params = function.params.iter().zip(arguments);
         let handles = params.filter_map(|(param, &variable)| Some((param.output(0), variable?))).collect();
-        let handles = self.rewrite(&mut function.body, handles, depth + 1)?;
+        let handles = depth.enter(|| self.rewrite(&mut function.body, handles, depth))?;
         let results = function.results.iter().map(|(_, result)| handles.get(result).copied()).collect();
         while self.library.contains_key(&function.name) {
             function.name = format!("{}_frozen_{}", function.name, self.library.len());

@@ -37,8 +37,6 @@ use crate::op::{AttrValue, Attrs};
 use crate::session::{self, Config, Session};
 use crate::{Context, Error, ErrorKind, Result, Tensor, proto};
 
-const MAX_CALL_DEPTH: usize = 100;
-
 /// How to load a [`Model`].
 #[derive(Clone, Debug)]
 #[must_use]
@@ -72,7 +70,8 @@ impl LoadOptions {
 #[derive(Clone, Debug)]
 pub struct Model {
     cx: Context,
-    graph: Graph,
+    /// Sessions share it, unless they have variables to restore.
+    graph: Arc<Graph>,
     tags: Option<Vec<String>>,
     signatures: Vec<Signature>,
     /// The saved values of the variables that are written.
@@ -97,9 +96,11 @@ impl Model {
         info.name = display_url(url).to_string();
         let url = source::locate(fs, url)?;
         let model = match source::read(fs, &url, options.max_graph_size)? {
-            Source::SavedModel { bytes, folder } => proto::parse("tensorflow.SavedModel", bytes)
-                .and_then(|model| saved::load(cx, model, &folder, &options.tags)),
-            Source::GraphDef(bytes) => proto::parse("tensorflow.GraphDef", bytes)
+            Source::SavedModel { bytes, folder } => {
+                proto::parse("tensorflow.SavedModel", bytes, cx.nesting())
+                    .and_then(|model| saved::load(cx, model, &folder, &options.tags))
+            }
+            Source::GraphDef(bytes) => proto::parse("tensorflow.GraphDef", bytes, cx.nesting())
                 .and_then(|def| Ok(Self::of_graph(cx, graph::decode::graph(def, cx.ops())?))),
         };
         let model = model.map_err(|error| error.context(display_url(&url)))?;
@@ -112,7 +113,7 @@ impl Model {
         let signatures = vec![Signature::of_graph(&graph, cx.ops())];
         Self {
             cx: cx.clone(),
-            graph,
+            graph: Arc::new(graph),
             tags: None,
             signatures,
             mutable: BTreeMap::new(),
@@ -170,10 +171,10 @@ impl Model {
 
     /// Starts a session with variables of its own, restores them and runs the init op.
     pub fn session(&self, config: Config) -> Result<Session> {
-        let mut graph = self.graph.clone();
+        let mut graph = Arc::clone(&self.graph);
         let mut setup = Vec::new();
         for (&variable, value) in &self.mutable {
-            setup.push(add_assignment(&mut graph, variable, value)?);
+            setup.push(add_assignment(Arc::make_mut(&mut graph), variable, value)?);
         }
         let init = self.init.as_ref().and_then(|name| graph.find(name));
         let needed = graph.needed(setup.iter().copied().chain(init), &[]);
@@ -186,7 +187,7 @@ impl Model {
             ));
         }
         let setup: Vec<_> = setup.into_iter().map(|id| graph[id].name.clone()).collect();
-        let session = Session::new(&self.cx, graph, config)?.of_model(self.info.clone());
+        let session = Session::sharing(&self.cx, graph, config)?.of_model(self.info.clone());
         if !setup.is_empty() {
             session.run(&[], &[], &Vec::from_iter(setup.iter().map(String::as_str)))?;
         }

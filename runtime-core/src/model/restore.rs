@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::MAX_CALL_DEPTH;
 use crate::checkpoint::Reader;
 use crate::error::{corrupt, invalid};
 use crate::graph::{Graph, Node, NodeId, Output};
+use crate::nesting::Depth;
 use crate::{Bytes, Error, ErrorKind, Result, Tensor};
 
 /// A saver has a function for each shard at most.
@@ -31,11 +31,15 @@ pub(super) fn is_variable(node: &Node) -> bool {
 }
 
 /// What `restore_op` would assign to each variable.
-pub(super) fn assignments(graph: &Graph, restore_op: NodeId) -> Result<BTreeMap<NodeId, Saved>> {
+pub(super) fn assignments(
+    graph: &Graph,
+    restore_op: NodeId,
+    depth: Depth,
+) -> Result<BTreeMap<NodeId, Saved>> {
     let variables = graph.nodes().filter(|(_, node)| is_variable(node));
     let values = variables.map(|(id, _)| (id.output(0), Value::Variable(id))).collect();
     let mut walk = Walk { outer: graph, found: BTreeMap::new(), calls: 0 };
-    walk.follow(graph, graph.needed([restore_op], &[]), values, 0)?;
+    walk.follow(graph, graph.needed([restore_op], &[]), values, depth)?;
     Ok(walk.found)
 }
 
@@ -51,7 +55,7 @@ impl Walk<'_> {
         graph: &Graph,
         order: Vec<NodeId>,
         mut values: HashMap<Output, Value>,
-        depth: usize,
+        depth: Depth,
     ) -> Result<()> {
         for id in order {
             let node = &graph[id];
@@ -77,15 +81,17 @@ impl Walk<'_> {
                 }
                 "StatefulPartitionedCall" | "PartitionedCall" => {
                     self.calls += 1;
-                    if depth == MAX_CALL_DEPTH || self.calls > MAX_CALLS {
-                        return Err(invalid!("the saver's calls are too many, or nested too deeply"));
+                    if self.calls > MAX_CALLS {
+                        return Err(invalid!("the saver makes more than {MAX_CALLS} calls"));
                     }
+                    let depth = depth.deeper("the saver's calls")?;
                     let function = self.outer.function(node.attrs.func("f")?)?;
                     let params = function.params.iter().enumerate();
                     let arguments =
                         params.filter_map(|(index, param)| Some((param.output(0), input(index)?)));
                     let order = function.body.needed(function.body.nodes().map(|(id, _)| id), &[]);
-                    self.follow(&function.body, order, arguments.collect(), depth + 1)?;
+                    let arguments = arguments.collect();
+                    depth.enter(|| self.follow(&function.body, order, arguments, depth))?;
                 }
                 _ => {}
             }

@@ -1,6 +1,7 @@
 //! Makes a model of a SavedModel.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::signature::listed;
 use super::{Model, Port, Signature, freeze, restore};
@@ -38,7 +39,7 @@ pub(super) fn load(cx: &Context, saved: SavedModel, folder: &str, tags: &[String
 
     let moved = graph.retain(&kept);
     let mut values = values.into_iter().filter_map(|(id, value)| Some((moved[id.0]?, value))).collect();
-    let mutable = freeze::freeze(&mut graph, &values)?;
+    let mutable = freeze::freeze(&mut graph, &values, cx.nesting())?;
     values.retain(|id, _| mutable.contains(id));
     super::drop_unused_functions(&mut graph);
     if signatures.is_empty() {
@@ -46,7 +47,7 @@ pub(super) fn load(cx: &Context, saved: SavedModel, folder: &str, tags: &[String
     }
     Ok(Model {
         cx: cx.clone(),
-        graph,
+        graph: Arc::new(graph),
         tags: Some(tags_of(&meta).to_vec()),
         signatures,
         mutable: values,
@@ -131,7 +132,8 @@ fn variables(
     let Some(saver) = meta.saver_def.as_ref().filter(|saver| !saver.restore_op_name.is_empty()) else {
         return Ok(BTreeMap::new());
     };
-    let mut wanted = Vec::from_iter(restore::assignments(graph, graph.output(&saver.restore_op_name)?.node)?);
+    let restore_op = graph.output(&saver.restore_op_name)?.node;
+    let mut wanted = Vec::from_iter(restore::assignments(graph, restore_op, cx.nesting())?);
     wanted.retain(|(id, _)| kept.binary_search(id).is_ok());
     if wanted.is_empty() {
         return Ok(BTreeMap::new());

@@ -15,8 +15,9 @@ pub(crate) use saved_model::*;
 pub(crate) use tensor::TensorProto;
 pub(crate) use types::{TensorShape, decode_dtype, encode_dtype};
 
-use crate::error::corrupt;
-use crate::{Bytes, Result};
+use crate::error::{corrupt, invalid};
+use crate::nesting::Depth;
+use crate::{Bytes, Error, Result};
 
 /// The largest message that protocol buffers allow.
 pub(crate) const MAX_MESSAGE: usize = i32::MAX as usize;
@@ -39,26 +40,30 @@ impl Versions {
 }
 
 pub(crate) fn decode<M: prost::Message + Default>(bytes: &[u8]) -> Result<M> {
-    M::decode(bytes).map_err(|error| corrupt!("{error}"))
+    M::decode(bytes).map_err(undecodable)
 }
 
 /// As [`decode`], but large fields are slices of `bytes`, not copies.
 pub(crate) fn decode_shared<M: prost::Message + Default>(bytes: Bytes) -> Result<M> {
-    M::decode(bytes).map_err(|error| corrupt!("{error}"))
+    M::decode(bytes).map_err(undecodable)
 }
 
-/// `full_name` is `tensorflow.GraphDef` or `tensorflow.SavedModel`.
-pub(crate) fn from_text<M: prost::Message + Default>(full_name: &str, text: impl AsRef<[u8]>) -> Result<M> {
-    decode_shared(text::to_wire(full_name, text.as_ref())?.into())
+fn undecodable(error: prost::DecodeError) -> Error {
+    let message = error.to_string();
+    // prost does not tell an error's kind, and would name the field of each of the hundred levels.
+    if message.ends_with("recursion limit reached") {
+        return invalid!("messages are nested more than 100 deep, which is the decoder's fixed limit");
+    }
+    corrupt!("{message}")
 }
 
-/// Reads a whole file in either format. See [`from_text`] for `full_name`.
-pub(crate) fn parse<M: prost::Message + Default>(full_name: &str, bytes: Bytes) -> Result<M> {
+/// Reads a whole file in either format. `full_name` is `tensorflow.GraphDef` or `tensorflow.SavedModel`.
+pub(crate) fn parse<M: prost::Message + Default>(full_name: &str, bytes: Bytes, depth: Depth) -> Result<M> {
     // The tags of the binary format's first fields are control characters.
     let is_text = || bytes.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace());
     let message = match bytes.len() {
         0 => Err(corrupt!("it is empty")),
-        _ if is_text() => from_text(full_name, &bytes),
+        _ if is_text() => text::to_wire(full_name, &bytes, depth).and_then(|wire| decode_shared(wire.into())),
         _ => decode_shared(bytes),
     };
     message.map_err(|error| error.context(format!("not a valid {full_name}")))

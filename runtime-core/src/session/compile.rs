@@ -13,17 +13,18 @@ use crate::op::{Attrs, OpDef, Outputs};
 use crate::optimize::Item;
 use crate::{DType, PartialShape, Result};
 
-/// The feeds of `item` are `Placeholder` nodes.
-pub(super) fn compile(host: &Host, item: &Item) -> Result<Plan> {
+/// The feeds of `item` are `Placeholder` nodes. Its calls go to the library of `functions`.
+pub(super) fn compile(host: &Host, item: &Item, functions: &Graph) -> Result<Plan> {
     let (graph, order) = (&item.graph, request::needed(item));
     let mut compiler = Compiler {
         host,
         graph,
+        functions,
         fed: item.feeds.iter().map(|feed| feed.node).collect(),
         awaited: order.iter().flat_map(|&id| &graph[id].control).copied().collect(),
         compiled: HashMap::default(),
         slots: HashMap::default(),
-        frames: Frames::new(),
+        frames: Frames::new(host.context.nesting()),
     };
     for id in order {
         compiler.node(id).map_err(|error| error.context(format!("node `{}`", graph[id].name)))?;
@@ -68,6 +69,7 @@ struct Compiled {
 struct Compiler<'a> {
     host: &'a Host,
     graph: &'a Graph,
+    functions: &'a Graph,
     fed: HashSet<NodeId>,
     /// The sources of control edges.
     awaited: HashSet<NodeId>,
@@ -126,7 +128,7 @@ impl Compiler<'_> {
     }
 
     fn action(&self, node: &Node, op: &'static OpDef, attrs: Attrs, dtypes: &[DType]) -> Result<Action> {
-        let function = |attr| Ok::<_, crate::Error>(self.graph.function(attrs.func(attr)?)?.name.clone());
+        let function = |attr| Ok::<_, crate::Error>(self.functions.function(attrs.func(attr)?)?.name.clone());
         let call = |callee| Action::Call(callee, dtypes.to_vec());
         Ok(match op.name() {
             "PlaceholderWithDefault" | "Identity" | "IdentityN" | "NoOp" | "LoopCond" => Action::Forward,

@@ -5,9 +5,10 @@ use std::collections::BinaryHeap;
 
 use foldhash::{HashMap, HashSet};
 
-use super::plan::{Action, Loop, MAX_DEPTH, Slot, Step};
+use super::plan::{Action, Loop, Slot, Step};
 use crate::Result;
 use crate::error::invalid;
+use crate::nesting::Depth;
 
 pub(super) type FrameId = usize;
 pub(super) const ROOT: FrameId = 0;
@@ -16,7 +17,7 @@ pub(super) const ROOT: FrameId = 0;
 struct Frame {
     name: String,
     parent: FrameId,
-    depth: usize,
+    depth: Depth,
     steps: Vec<Step>,
     entered: Vec<Slot>,
     exited: Vec<Slot>,
@@ -32,8 +33,8 @@ pub(super) struct Frames {
 }
 
 impl Frames {
-    pub(super) fn new() -> Self {
-        Self { all: vec![Frame::default()], by_name: HashMap::default() }
+    pub(super) fn new(depth: Depth) -> Self {
+        Self { all: vec![Frame { depth, ..Frame::default() }], by_name: HashMap::default() }
     }
 
     pub(super) fn push(&mut self, frame: FrameId, step: Step) {
@@ -48,10 +49,7 @@ impl Frames {
         step: &Step,
         is_constant: bool,
     ) -> Result<FrameId> {
-        let depth = self.all[parent].depth + 1;
-        if depth > MAX_DEPTH {
-            return Err(invalid!("loops nest more than {MAX_DEPTH} deep"));
-        }
+        let depth = self.all[parent].depth.deeper("loops")?;
         let id = *self.by_name.entry((parent, name.to_owned())).or_insert_with(|| {
             self.all.push(Frame { name: name.to_owned(), parent, depth, ..Frame::default() });
             self.all.len() - 1
@@ -110,6 +108,11 @@ fn sorted(steps: Vec<Step>) -> Result<Vec<Step>> {
     let indexed = || steps.iter().enumerate();
     let writers: HashMap<_, _> =
         indexed().flat_map(|(index, step)| step.writes().map(move |slot| (slot, index))).collect();
+    // Without loops they are in order already, and steps are large to move.
+    if indexed().all(|(index, step)| step.reads().all(|slot| writers.get(&slot).is_none_or(|&at| at < index)))
+    {
+        return Ok(steps);
+    }
     let (mut waits, mut readers) = (vec![0_usize; steps.len()], vec![Vec::new(); steps.len()]);
     for (index, step) in indexed() {
         for &writer in step.reads().filter_map(|slot| writers.get(&slot)) {

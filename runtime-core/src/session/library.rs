@@ -30,18 +30,17 @@ impl Library {
         if let Some(plan) = self.plans.read().get(name) {
             return Ok(Arc::clone(plan));
         }
-        let item = function_item(self.graph.function(name)?, &self.graph);
-        let plan =
-            Arc::new(compile(host, &item).map_err(|error| error.context(format!("function `{name}`")))?);
+        let item = function_item(self.graph.function(name)?);
+        let plan = Arc::new(
+            compile(host, &item, &self.graph).map_err(|error| error.context(format!("function `{name}`")))?,
+        );
         self.plans.write().insert(name.to_owned(), Arc::clone(&plan));
         Ok(plan)
     }
 }
 
-/// A function's body, with the library of `graph`.
-fn function_item(function: &Function, graph: &Graph) -> Item {
+fn function_item(function: &Function) -> Item {
     let mut body = function.body.clone();
-    body.library.clone_from(&graph.library);
     // TensorFlow does not hold callers to the shapes that a function was traced with.
     for &param in &function.params {
         let attrs = &mut body.node_mut(param).attrs;

@@ -41,6 +41,11 @@ impl SessionMetrics {
         })
     }
 
+    pub(crate) fn limit_nodes(&self, count: usize) {
+        // Clones of a metric share their limit.
+        drop(self.node_nanos.clone().with_series_limit(count));
+    }
+
     pub(super) fn measure<T>(&self, run: impl FnOnce() -> Result<T>) -> Result<T> {
         let started = Instant::now();
         let result = run();

@@ -60,6 +60,10 @@ pub struct Session {
 impl Session {
     /// A session whose variables have no values yet. Nothing is planned until it is needed.
     pub fn new(context: &Context, graph: Graph, config: Config) -> Result<Self> {
+        Self::sharing(context, Arc::new(graph), config)
+    }
+
+    pub(crate) fn sharing(context: &Context, graph: Arc<Graph>, config: Config) -> Result<Self> {
         let program = Program::new(Arc::new(Host::new(context, config)?), graph)?;
         Ok(Self { program: RwLock::new(Arc::new(program)), extending: Mutex::new(()), _model: None })
     }
@@ -126,7 +130,7 @@ impl Session {
         let mut graph = Graph::clone(&old.graph);
         let result = grow(&mut graph)?;
         check_extends(&graph, &old.graph)?;
-        *self.program.write() = Arc::new(Program::new(Arc::clone(&old.host), graph)?);
+        *self.program.write() = Arc::new(Program::new(Arc::clone(&old.host), Arc::new(graph))?);
         Ok(result)
     }
 

@@ -14,9 +14,6 @@ use crate::op::{Attrs, OpDef};
 use crate::tensor::Spares;
 use crate::{DType, PartialShape, Result, Tensor};
 
-/// How deep calls and loops may nest, together.
-pub(super) const MAX_DEPTH: usize = 100;
-
 pub(super) type Slot = usize;
 
 pub(super) struct Plan {

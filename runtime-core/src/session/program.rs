@@ -116,14 +116,14 @@ impl Plans {
 }
 
 impl Program {
-    pub(super) fn new(host: Arc<Host>, graph: Graph) -> Result<Self> {
+    pub(super) fn new(host: Arc<Host>, graph: Arc<Graph>) -> Result<Self> {
         let dangles = |node: &&Node| {
             node.inputs.iter().map(|input| &input.node).chain(&node.control).any(|id| id.0 >= graph.len())
         };
         if let Some(node) = graph.nodes.iter().find(dangles) {
             return Err(invalid!("node `{}` has an input that is not in the graph", node.name));
         }
-        Ok(Self { host, graph: Arc::new(graph), plans: Mutex::default() })
+        Ok(Self { host, graph, plans: Mutex::default() })
     }
 
     pub(super) fn plan_for(
@@ -177,7 +177,7 @@ impl Program {
             let options = host.config.optimizer.clone().assume_valid_feeds(true);
             optimize::run(&host.context, &mut item, &options)?;
         }
-        let plan = compile::compile(host, &item)?;
+        let plan = compile::compile(host, &item, &item.graph)?;
         Ok(Plan { library: Library::of(item.graph), ..plan })
     }
 }

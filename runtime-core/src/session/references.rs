@@ -34,11 +34,11 @@ impl Lowering<'_> {
         let node = &self.graph[id];
         let variable = node.inputs.first().and_then(|input| self.references.get(&input.node)).copied();
         let required = || variable.ok_or_else(|| invalid!("the first input must be a variable"));
-        let attrs = node.attrs.clone();
+        let attrs = &node.attrs;
         match node.op() {
             "VariableV2" => {
                 self.references.insert(id, attrs.dtype("dtype")?);
-                self.replace(id, "VarHandleOp", attrs);
+                self.replace(id, "VarHandleOp", attrs.clone());
             }
             "IsVariableInitialized" => {
                 required()?;
@@ -52,6 +52,7 @@ impl Lowering<'_> {
             "AssignAdd" => self.update(id, required()?, "AssignAddVariableOp", Attrs::new())?,
             "AssignSub" => self.update(id, required()?, "AssignSubVariableOp", Attrs::new())?,
             op @ ("RefSwitch" | "RefEnter") => {
+                let attrs = attrs.clone();
                 let op = if op == "RefSwitch" { "Switch" } else { "Enter" };
                 self.references.extend(variable.map(|dtype| (id, dtype)));
                 self.read_inputs(id, 1)?;

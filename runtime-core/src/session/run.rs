@@ -7,11 +7,12 @@ use std::time::Instant;
 use smallvec::SmallVec;
 
 use super::library::Library;
-use super::plan::{Action, Callee, Kernel, Loop, MAX_DEPTH, Plan, Slot, Step};
+use super::plan::{Action, Callee, Kernel, Loop, Plan, Slot, Step};
 use super::program::Host;
 use super::{CancelToken, RunOptions};
 use crate::error::invalid;
 use crate::executor::run_kernel;
+use crate::nesting::Depth;
 use crate::op::Outputs;
 use crate::tensor::{Primitive, dispatch};
 use crate::{Bytes, DType, Error, ErrorKind, Result, Tensor};
@@ -29,12 +30,13 @@ pub(super) struct Run<'a> {
     host: &'a Host,
     library: &'a Library,
     cancellation: Option<&'a CancelToken>,
-    depth: usize,
+    depth: Depth,
 }
 
 impl<'a> Run<'a> {
     pub(super) fn new(host: &'a Host, plan: &'a Plan, options: &'a RunOptions) -> Self {
-        Self { host, library: &plan.library, cancellation: options.cancellation.as_ref(), depth: 0 }
+        let depth = host.context.nesting();
+        Self { host, library: &plan.library, cancellation: options.cancellation.as_ref(), depth }
     }
 
     pub(super) fn plan(
@@ -69,7 +71,7 @@ impl<'a> Run<'a> {
         let ran = self.act(step, slots).map_err(|error| match step.action {
             Action::Kernel(_) => error.context(format!("node `{}`", step.node)),
             Action::Frame(_) => error,
-            Action::Call(..) if self.depth >= NAMED_CALLS => error,
+            Action::Call(..) if self.depth.level() >= NAMED_CALLS => error,
             _ => error.context(format!("node `{}`: {}", step.node, step.op)),
         })?;
         if let (true, Some(token)) = (ran, step.token) {
@@ -88,7 +90,7 @@ impl<'a> Run<'a> {
         let outputs: Outputs<Tensor> = match &step.action {
             Action::Frame(body) => {
                 drop(inputs);
-                return self.deeper()?.frame(body, slots).map(|()| true);
+                return self.deeper(|run| run.frame(body, slots)).map(|()| true);
             }
             Action::Merge => {
                 let live = |(index, &slot): (i32, &Slot)| Some([slots[slot].clone()?, Tensor::scalar(index)]);
@@ -104,7 +106,7 @@ impl<'a> Run<'a> {
                 [inputs[0].clone()].into()
             }
             Action::Call(callee, dtypes) => {
-                let results = self.deeper()?.call(callee, &inputs)?;
+                let results = self.deeper(|run| run.call(callee, &inputs))?;
                 if !results.iter().map(Tensor::dtype).eq(dtypes.iter().copied()) {
                     let given: Vec<_> = results.iter().map(Tensor::dtype).collect();
                     return Err(invalid!("the function gave {given:?}, not {dtypes:?}"));
@@ -164,11 +166,9 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn deeper(self) -> Result<Self> {
-        if self.depth == MAX_DEPTH {
-            return Err(invalid!("calls and loops nest more than {MAX_DEPTH} deep"));
-        }
-        Ok(Self { depth: self.depth + 1, ..self })
+    fn deeper<T: Send>(self, work: impl FnOnce(Self) -> Result<T> + Send) -> Result<T> {
+        let depth = self.depth.deeper("calls and loops")?;
+        depth.enter(|| work(Self { depth, ..self }))
     }
 
     fn check_cancellation(self) -> Result<()> {

@@ -13,6 +13,7 @@ mod graph_import;
 #[cfg(feature = "image")]
 mod images;
 mod lists;
+mod nesting;
 mod npy;
 mod op_list;
 mod ops;

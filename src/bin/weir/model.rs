@@ -28,6 +28,10 @@ pub(crate) struct ModelOptions {
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_tensor_size: Option<u64>,
 
+    /// Refuse text messages, calls and loops that nest deeper than this, at most 1000
+    #[arg(long, value_name = "N", default_value = "100", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    max_nesting: u16,
+
     #[command(flatten)]
     read: ReadOptions,
 }
@@ -38,7 +42,7 @@ impl ModelOptions {
             set_tensor_size_limit(bytes);
         }
         let session = Session::start(&self.read)?;
-        let context = context.filesystem(session.fs.clone()).build()?;
+        let context = context.filesystem(session.fs.clone()).max_nesting(self.max_nesting.into()).build()?;
         let options = LoadOptions::default().tags(&self.tags).max_graph_size(self.max_graph_size);
         let model = Arc::new(Model::load_with(&context, &self.model, &options)?);
         report::keep(model.clone());

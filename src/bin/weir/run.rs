@@ -46,6 +46,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N", conflicts_with = "records", value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
     repeat: Option<u32>,
 
+    /// Time this many nodes apart, and the rest in one overflow series
+    #[arg(long, value_name = "N", default_value = "2048")]
+    max_node_series: usize,
+
     #[command(flatten)]
     scoring: score::ScoreOptions,
 
@@ -67,7 +71,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     if args.scoring.is_on() && outputs.iter().any(|(_, file)| file.is_some()) {
         bail!(Usage("--records prints JSON lines, so --output takes a name and no file".into()));
     }
-    let (session, context, model) = args.model.load(args.scoring.context())?;
+    let context = args.scoring.context().max_node_series(args.max_node_series);
+    let (session, context, model) = args.model.load(context)?;
     let signature = model.signature(args.signature.as_deref())?;
     if outputs.is_empty() {
         outputs.extend(signature.outputs.iter().map(|port| (port.name.as_str(), None)));

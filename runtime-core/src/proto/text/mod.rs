@@ -9,11 +9,10 @@ use self::scanner::Scanner;
 use self::schema::{Kind, Schema};
 use crate::Result;
 use crate::error::invalid;
-
-const MAX_DEPTH: usize = 100;
+use crate::nesting::Depth;
 
 /// `full_name` is TensorFlow's name for the message.
-pub(super) fn to_wire(full_name: &str, text: &[u8]) -> Result<Vec<u8>> {
+pub(super) fn to_wire(full_name: &str, text: &[u8], depth: Depth) -> Result<Vec<u8>> {
     let schema = match full_name {
         "tensorflow.GraphDef" => &schema::GRAPH,
         "tensorflow.SavedModel" => &schema::SAVED_MODEL,
@@ -21,13 +20,13 @@ pub(super) fn to_wire(full_name: &str, text: &[u8]) -> Result<Vec<u8>> {
     };
     let (mut scanner, mut wire) = (Scanner::new(text), Vec::new());
     while scanner.peek().is_some() {
-        field(&mut scanner, schema, 0, &mut wire)?;
+        field(&mut scanner, schema, depth, &mut wire)?;
     }
     Ok(wire)
 }
 
 /// `name: value`, `name { .. }` or `name: [..]`.
-fn field(scanner: &mut Scanner<'_>, schema: &Schema, depth: usize, wire: &mut Vec<u8>) -> Result<()> {
+fn field(scanner: &mut Scanner<'_>, schema: &Schema, depth: Depth, wire: &mut Vec<u8>) -> Result<()> {
     let is_bracketed = scanner.eat(b'[');
     let name = scanner.word("a field's name")?;
     if is_bracketed {
@@ -61,19 +60,19 @@ fn field(scanner: &mut Scanner<'_>, schema: &Schema, depth: usize, wire: &mut Ve
     Ok(())
 }
 
-fn message(scanner: &mut Scanner<'_>, schema: &Schema, depth: usize) -> Result<Vec<u8>> {
-    if depth >= MAX_DEPTH {
-        return Err(scanner.error(format!("messages are nested more than {MAX_DEPTH} deep")));
-    }
+fn message(scanner: &mut Scanner<'_>, schema: &Schema, depth: Depth) -> Result<Vec<u8>> {
+    let depth = depth.deeper("messages").map_err(|error| scanner.error(error))?;
     let close = if scanner.eat(b'<') { b'>' } else { scanner.expect(b'{').map(|()| b'}')? };
-    let mut wire = Vec::new();
-    while !scanner.eat(close) {
-        field(scanner, schema, depth + 1, &mut wire)?;
-    }
-    Ok(wire)
+    depth.enter(|| {
+        let mut wire = Vec::new();
+        while !scanner.eat(close) {
+            field(scanner, schema, depth, &mut wire)?;
+        }
+        Ok(wire)
+    })
 }
 
-fn value(scanner: &mut Scanner<'_>, number: u32, kind: Kind, depth: usize, wire: &mut Vec<u8>) -> Result<()> {
+fn value(scanner: &mut Scanner<'_>, number: u32, kind: Kind, depth: Depth, wire: &mut Vec<u8>) -> Result<()> {
     use prost::encoding::{double, float, uint64};
     let mut delimited = |bytes: Vec<u8>| {
         encode_key(number, WireType::LengthDelimited, wire);

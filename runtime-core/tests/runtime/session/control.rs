@@ -94,5 +94,5 @@ fn endless_recursion_is_an_error() {
         }} }}"#
     );
     let session = start(Graph::decode(text, &OpRegistry::builtin()).unwrap());
-    assert_fails(session.run(&[("x", Tensor::scalar(1))], &["y"], &[]), "nest more than 100 deep");
+    assert_fails(session.run(&[("x", Tensor::scalar(1))], &["y"], &[]), "nested more than 100 deep");
 }
