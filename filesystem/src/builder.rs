@@ -226,7 +226,7 @@ impl FileSystemBuilder {
         Ok(FileSystem::publish(Arc::new_cyclic(|shared| Shared {
             announcements: Arc::new(Semaphore::new(ANNOUNCEMENTS)),
             write_budget: WriteBudget::new(self.write_memory.unwrap_or(WriteBudget::DEFAULT)),
-            origins: DashMap::new(),
+            origins: DashMap::default(),
             read_urls: ReadUrls::default(),
             warmer: Warmer::new(shared.clone()),
             patience: self.patience,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::filesystem::Shared;
-use crate::location::{LOCAL, Location, Shown, as_directory};
+use crate::location::{LOCAL, Location, Shown, as_directory, root};
 use crate::origin::Origin;
 use crate::{Backend, Error, ErrorKind, FileSystem, LocalBackend, Result};
 
@@ -38,16 +38,16 @@ impl FileSystem {
         let origins = &self.shared.origins;
         // Two folders may have the same last name, and one folder must always get the same URL.
         let name = (1..)
-            .map(|number| (FOLDER.to_owned(), format!("{label}-{number}")))
+            .map(|number| format!("{label}-{number}"))
             .find(|name| {
                 let origin = || {
                     let (backend, metrics) = (Arc::new(backend.clone()), self.shared.metrics.clone());
-                    Arc::new(Origin::new(FOLDER, &name.1, backend, self.shared.patience, metrics))
+                    Arc::new(Origin::new(FOLDER, name, backend, self.shared.patience, metrics))
                 };
-                origins.entry(name.clone()).or_insert_with(origin).object("").namespace() == path
+                origins.entry(root(FOLDER, name)).or_insert_with(origin).object("").namespace() == path
             })
             .unwrap_or_default();
-        Ok(format!("{FOLDER}://{}/", name.1))
+        Ok(root(FOLDER, &name))
     }
 }
 

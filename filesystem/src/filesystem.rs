@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use crate::backend::ListRequest;
 use crate::inspect::{ReadUrls, Warmer};
-use crate::location::{Location, Shown, as_directory};
+use crate::location::{Location, Shown, as_directory, root};
 use crate::origin::{Metrics, Object, Origin, Patience};
 use crate::versions::Versions;
 use crate::write::WriteBudget;
@@ -37,8 +37,8 @@ pub(crate) struct Shared {
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) patience: Patience,
     pub(crate) schemes: BTreeMap<String, Factory>,
-    /// By scheme and bucket.
-    pub(crate) origins: DashMap<(String, String), Arc<Origin>>,
+    /// By [`Origin::root`].
+    pub(crate) origins: DashMap<String, Arc<Origin>, foldhash::fast::RandomState>,
     pub(crate) announcements: Arc<Semaphore>,
     pub(crate) read_urls: ReadUrls,
     pub(crate) warmer: Warmer,
@@ -92,17 +92,16 @@ impl Shared {
     /// conceal a query, so the object is good for looking into the cache only.
     pub(crate) fn known_object(&self, url: &Arc<str>) -> Option<Object> {
         let (scheme, rest) = url.split_once("://")?;
-        let name = (scheme.to_owned(), rest.split_once('/')?.0.to_owned());
-        Some(self.origins.get(&name)?.known_object(url))
+        Some(self.origins.get(&root(scheme, rest.split_once('/')?.0))?.known_object(url))
     }
 
     pub(crate) fn resolve_file(&self, url: &str) -> Result<Object> {
         Some(self.resolve(url)?).filter(|object| !object.key().is_empty()).ok_or_else(is_a_directory)
     }
 
-    pub(crate) fn origin(&self, Location { scheme, bucket, .. }: &Location) -> Result<Arc<Origin>> {
-        let name = (scheme.clone(), bucket.clone());
-        if let Some(origin) = self.origins.get(&name) {
+    pub(crate) fn origin(&self, location: &Location<'_>) -> Result<Arc<Origin>> {
+        let (scheme, bucket, root) = (&*location.scheme, location.bucket, location.root());
+        if let Some(origin) = self.origins.get(&*root) {
             return Ok(Arc::clone(&origin));
         }
         let factory = self.schemes.get(scheme).ok_or_else(|| {
@@ -113,7 +112,7 @@ impl Shared {
             )
         })?;
         let origin = Origin::new(scheme, bucket, factory(bucket)?, self.patience, Arc::clone(&self.metrics));
-        Ok(Arc::clone(&self.origins.entry(name).or_insert_with(|| Arc::new(origin))))
+        Ok(Arc::clone(&self.origins.entry(root.into_owned()).or_insert_with(|| Arc::new(origin))))
     }
 
     pub(crate) async fn revalidate(&self, object: &Object) -> Result<Metadata> {

@@ -36,9 +36,9 @@ fn url(text: &str) {
     assert_eq!(normalize_path(&normal), normal);
     let Ok(location) = Location::parse(text) else { return };
     assert!(text.ends_with(&location.key[location.implied..]), "a key is never rewritten");
-    let again = Location::parse(&location.url_of(&location.key)).ok();
-    let parts = |location: Location| (location.scheme, location.bucket, location.key);
-    assert_eq!(again.map(parts), Some(parts(location)));
+    let parts = |location: Location<'_>| (location.root().into_owned(), location.key.into_owned());
+    let again = Location::parse(&location.url_of(&location.key)).ok().map(parts);
+    assert_eq!(again, Some(parts(location)));
 }
 
 /// Takes a size or a duration.

@@ -62,12 +62,12 @@ type Filter<'a> = &'a (dyn Fn(&str) -> bool + Sync);
 
 struct Listing<'a> {
     shared: &'a Shared,
-    location: Location,
+    location: Location<'a>,
     origin: Arc<Origin>,
 }
 
 impl<'a> Listing<'a> {
-    fn new(fs: &'a FileSystem, url: &str) -> Result<Self> {
+    fn new(fs: &'a FileSystem, url: &'a str) -> Result<Self> {
         let location = Location::parse(url)?;
         Ok(Self { shared: &fs.shared, origin: fs.shared.origin(&location)?, location })
     }

@@ -11,26 +11,31 @@ pub(crate) const LOCAL: &str = "file";
 
 /// A parsed URL. Local files have an empty bucket, and keys that start at the root.
 #[derive(Debug)]
-pub(crate) struct Location {
+pub(crate) struct Location<'a> {
     /// In lower case.
-    pub(crate) scheme: String,
-    pub(crate) bucket: String,
-    pub(crate) key: String,
+    pub(crate) scheme: Cow<'a, str>,
+    pub(crate) bucket: &'a str,
+    pub(crate) key: Cow<'a, str>,
     /// How much of `key` was not typed: the working directory of a relative path.
     pub(crate) implied: usize,
     /// What stands before the typed part of the key.
-    base: String,
+    base: Cow<'a, str>,
 }
 
-impl Location {
-    pub(crate) fn parse(url: &str) -> Result<Self> {
+impl<'a> Location<'a> {
+    /// Every open does this, so the usual spelling of a URL allocates nothing.
+    pub(crate) fn parse(url: &'a str) -> Result<Self> {
         let Some((scheme, rest)) = split_scheme(url) else { return Self::path(url) };
-        let scheme = scheme.to_ascii_lowercase();
+        let has_capitals = scheme.bytes().any(|byte| byte.is_ascii_uppercase());
+        let scheme: Cow<'_, str> =
+            if has_capitals { scheme.to_ascii_lowercase().into() } else { scheme.into() };
         let ends: &[char] = if is_http(&scheme) { &['/', '?', '#'] } else { &['/'] };
         let (bucket, key) = rest.split_at(rest.find(ends).unwrap_or(rest.len()));
-        let key = key.strip_prefix('/').unwrap_or(key);
-        let base = format!("{}/", &url[..url.len() - rest.len() + bucket.len()]);
-        let bucket = match (scheme.as_str(), bucket) {
+        let (base, key) = match key.strip_prefix('/') {
+            Some(key) => (url[..url.len() - key.len()].into(), key),
+            None => (format!("{}/", &url[..url.len() - key.len()]).into(), key),
+        };
+        let bucket = match (&*scheme, bucket) {
             (LOCAL, "" | "localhost") => "",
             (LOCAL, _) => return Err(invalid("a file URL needs an absolute path, as in file:///data")),
             (_, "") => return Err(invalid("the URL names no bucket")),
@@ -39,10 +44,10 @@ impl Location {
             }
             _ => bucket,
         };
-        Ok(Self { scheme, bucket: bucket.to_owned(), key: key.to_owned(), implied: 0, base })
+        Ok(Self { scheme, bucket, key: key.into(), implied: 0, base })
     }
 
-    fn path(path: &str) -> Result<Self> {
+    fn path(path: &'a str) -> Result<Self> {
         let (base, directory, typed) = match path.strip_prefix('/') {
             Some(typed) => ("/", String::new(), typed),
             None if path.is_empty() => return Err(invalid("the path is empty")),
@@ -54,17 +59,32 @@ impl Location {
             }
         };
         let (implied, key) = (directory.len(), directory + typed);
-        Ok(Self { scheme: LOCAL.to_owned(), bucket: String::new(), key, implied, base: base.to_owned() })
+        Ok(Self { scheme: LOCAL.into(), bucket: "", key: key.into(), implied, base: base.into() })
+    }
+
+    /// The [`root`] of its bucket.
+    pub(crate) fn root(&self) -> Cow<'_, str> {
+        let typed = self.base.strip_prefix(&*self.scheme).and_then(|rest| rest.strip_prefix("://"));
+        if typed.and_then(|rest| rest.strip_suffix('/')) == Some(self.bucket) {
+            return Cow::Borrowed(&self.base);
+        }
+        root(&self.scheme, self.bucket).into()
     }
 
     /// The URL of a key at or below this one, written as this one was.
     pub(crate) fn url_of(&self, key: &str) -> String {
-        [&self.base, key.get(self.implied..).unwrap_or(key)].concat()
+        [&*self.base, key.get(self.implied..).unwrap_or(key)].concat()
     }
 }
 
+/// What the URLs of a bucket's objects start with, in the one spelling that caches know.
+pub(crate) fn root(scheme: &str, bucket: &str) -> String {
+    format!("{scheme}://{bucket}/")
+}
+
 fn split_scheme(url: &str) -> Option<(&str, &str)> {
-    url.split_once("://").filter(|(scheme, _)| is_scheme(scheme))
+    let (scheme, rest) = url.split_once(':').filter(|(scheme, _)| is_scheme(scheme))?;
+    Some((scheme, rest.strip_prefix("//")?))
 }
 
 pub(crate) fn is_scheme(name: &str) -> bool {
@@ -165,11 +185,13 @@ mod tests {
         for (url, parts) in [
             ("S3://b/a%20b//c?d#e@f", ("s3", "b", "a%20b//c?d#e@f")),
             ("s3://b", ("s3", "b", "")),
+            ("file://localhost/a", ("file", "", "a")),
             ("file:///a/b", ("file", "", "a/b")),
             ("/a/x://b", ("file", "", "a/x://b")),
         ] {
             let location = Location::parse(url).unwrap();
-            assert_eq!((&*location.scheme, &*location.bucket, &*location.key), parts);
+            assert_eq!((&*location.scheme, location.bucket, &*location.key), parts);
+            assert_eq!(location.root(), root(parts.0, parts.1));
         }
         assert!(["", "s3://", "s3:///a", "file://a/b"].iter().all(|url| Location::parse(url).is_err()));
     }

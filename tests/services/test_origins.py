@@ -3,15 +3,28 @@
 import json
 import os
 import socket
+import ssl
 import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import urlsplit
 
 import pytest
 
 from product import ROOT, Weir
 from servers import ACCESS_KEY, AZURE_ACCOUNT, AZURE_KEY, SECRET_KEY, azure_sas
+from valkey_servers import certify
 
 AWS_VARIABLES = ["AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_REGION"]
+
+# The same text as editors save it.
+SPELLINGS = {
+    "plain": lambda text: text,
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "bom": lambda text: "\ufeff" + text,
+    "blank lines": lambda text: "\n" + text.replace("\n", "\n\n"),
+    "all": lambda text: "\ufeff" + text.replace("\n", "\r\n\r\n").rstrip(),
+}
 
 
 @pytest.fixture(scope="session")
@@ -87,15 +100,57 @@ def test_azure_credentials_come_from_the_clis_variables(weir, container):
 @pytest.mark.parametrize(
     "endpoint", ["endpoint_url = {}", "services = s\n[services s]\ns3 =\n  endpoint_url = {}"]
 )
-def test_an_aws_profile_gives_keys_and_the_endpoint(keyless, minio, bucket, silent, endpoint):
+@pytest.mark.parametrize("spell", SPELLINGS.values(), ids=SPELLINGS.keys())
+def test_an_aws_profile_gives_keys_and_the_endpoint(keyless, minio, bucket, silent, endpoint, spell):
     folder = keyless.folder / ".aws"
     folder.mkdir()
-    (folder / "config").write_text(f"[profile lab]\nregion = eu-west-1\n{endpoint.format(minio)}\n")
+    (folder / "config").write_text(spell(f"[profile lab]\nregion = eu-west-1\n{endpoint.format(minio)}\n"))
     keys = f"aws_access_key_id = {ACCESS_KEY}\naws_secret_access_key = {SECRET_KEY}"
-    (folder / "credentials").write_text(f"[lab]\n{keys}\n")
+    (folder / "credentials").write_text(spell(f"[lab]\n{keys}\n"))
     # Were the endpoint missed, the proxy would keep the request from AWS.
     env = {"AWS_PROFILE": "lab", "HTTPS_PROXY": f"http://{silent}"}
     assert keyless.output("cat", bucket.put("a", b"bytes"), **env) == b"bytes"
+
+
+def test_aws_files_may_be_elsewhere_but_not_in_utf_16(keyless, minio, bucket, silent):
+    path, url = keyless.folder / "keys", bucket.put("a", b"bytes")
+    text = f"[default]\naws_access_key_id = {ACCESS_KEY}\naws_secret_access_key = {SECRET_KEY}\n"
+    env = {"AWS_SHARED_CREDENTIALS_FILE": "~/keys", "AWS_ENDPOINT_URL": minio}
+    path.write_text(f"# Zoë\n{text}", encoding="latin-1")
+    assert keyless.output("cat", url, **env) == b"bytes"
+    path.write_text(text, encoding="utf-16")
+    assert "profile is not valid" in keyless.failure("cat", url, **env)
+
+
+class Hello(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.wfile.write(b"HTTP/1.0 206 X\r\nContent-Length: 5\r\nContent-Range: bytes 0-4/5\r\n")
+        self.wfile.write(b'ETag: "1"\r\n\r\n' + (b"hello" if self.command == "GET" else b""))
+
+    do_HEAD = do_GET
+
+
+def test_s3_trusts_the_aws_ca_bundle_and_no_other(weir):
+    (ca, _), (other, _) = certify(weir.folder / "ours"), certify(weir.folder / "other")
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(ca.with_name("server.pem"), ca.with_name("server.key"))
+    with HTTPServer(("127.0.0.1", 0), Hello) as server:
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        bundle = weir.folder / "bundle.pem"
+        env = {"AWS_ENDPOINT_URL": f"https://127.0.0.1:{server.server_port}", "AWS_CA_BUNDLE": str(bundle)}
+        assert "bundle.pem" in weir.failure("cat", "s3://b/a", **env)
+        bundle.write_text("not a certificate")
+        assert "PEM" in weir.failure("cat", "s3://b/a", **env)
+        bundle.write_text(other.read_text())
+        assert "certificate" in weir.failure("cat", "s3://b/a", **env)
+        for name, spell in SPELLINGS.items():
+            bundle.write_text(spell(other.read_text()) + "\n" + spell(ca.read_text()))
+            assert weir.output("cat", "s3://b/a", **env) == b"hello", name
+        (weir.folder / "config").write_text("[default]\nca_bundle = ~/bundle.pem\n")
+        env |= {"AWS_CA_BUNDLE": "", "AWS_CONFIG_FILE": "~/config"}
+        assert weir.output("cat", "s3://b/a", **env) == b"hello"
+        server.shutdown()
 
 
 @pytest.mark.parametrize("scheme", ["s3", "gs", "az"])

@@ -61,7 +61,8 @@ pub trait Backend: fmt::Debug + Send + Sync + 'static {
     /// [`OutOfRange`](crate::ErrorKind::OutOfRange), and a failed condition is [`Changed`](crate::ErrorKind::Changed).
     async fn get(&self, key: &str, request: &GetRequest) -> Result<GetReply, Failure>;
 
-    /// One page of keys, in the order of their bytes. A prefix that nothing has gives an empty page.
+    /// One page of keys, in the order of their bytes; without a delimiter, `/` may sort first instead. A prefix
+    /// that nothing has gives an empty page.
     async fn list(&self, request: &ListRequest) -> Result<ListPage, Failure>;
 
     /// The calls that change this bucket. By default it is read-only.

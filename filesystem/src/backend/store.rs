@@ -19,6 +19,11 @@ use super::transport::{self, Expires, Probe};
 use super::{Backend, Failure, GetReply, GetRequest, ListPage, ListRequest, WriteBackend};
 use crate::{Attributes, Error, ErrorKind, Metadata, Result};
 
+/// The clouds allow 1,024 bytes or characters. `object_store` panics on a URL of more than 64 KiB.
+const MAX_KEY: usize = 4096;
+/// The same for all parameters of a request, which escaping may make three times as long.
+const MAX_QUERY: usize = 4 * MAX_KEY;
+
 /// A store that was built with [`transport::Connector`] and without retries.
 #[derive(Debug)]
 pub(super) struct StoreBackend<S> {
@@ -60,13 +65,56 @@ impl<S: ObjectStore> StoreBackend<S> {
         }
         Metadata { attributes: Some(Arc::clone(&recent)), ..version(&reply.meta) }
     }
+
+    /// A page, and whether it is of an Azure account with a hierarchical namespace.
+    pub(super) async fn page(&self, request: &ListRequest) -> Result<(ListPage, bool), Failure>
+    where
+        S: PaginatedListStore,
+    {
+        let parameters = [&request.start_after, &request.delimiter, &request.token].into_iter().flatten();
+        if parameters.chain([&request.prefix]).map(String::len).sum::<usize>() > MAX_QUERY {
+            return Err(
+                Error::new(ErrorKind::Invalid, "the listing's prefix, start or token is too long").into()
+            );
+        }
+        let probe = Probe::for_listing();
+        let options = PaginatedListOptions {
+            offset: request.start_after.clone(),
+            delimiter: request.delimiter.clone().map(Cow::Owned),
+            max_keys: request.limit,
+            page_token: request.token.clone(),
+            extensions: probe.extensions(),
+        };
+        let prefix = Some(request.prefix.as_str()).filter(|prefix| !prefix.is_empty());
+        let page = self.store.list_paginated(prefix, options).await.map_err(|error| probe.explain(&error))?;
+        let key = |path: &Path| transport::reveal(path.as_ref());
+        let object = |meta: &ObjectMeta| Ok((key(&meta.location)?, version(meta)));
+        let page = ListPage {
+            objects: page.result.objects.iter().map(object).collect::<Result<_>>()?,
+            prefixes: page.result.common_prefixes.iter().map(key).collect::<Result<_>>()?,
+            next: page.page_token.filter(|token| !token.is_empty()),
+        };
+        Ok((page, probe.is_hierarchical()))
+    }
 }
 
 #[async_trait]
 impl<S: Cloud + PaginatedListStore> Backend for StoreBackend<S> {
     async fn head(&self, key: &str) -> Result<Metadata, Failure> {
-        let options = GetOptions { head: true, ..GetOptions::default() };
-        Ok(self.describe(&self.request(&S::path(key)?, options, &Probe::default()).await?))
+        let (path, probe) = (S::path(key)?, Probe::default());
+        let head = GetOptions { head: true, ..GetOptions::default() };
+        match self.request(&path, head, &probe).await {
+            // A folder of an Azure account with a hierarchical namespace.
+            Err(failure) if probe.succeeded() && failure.error.kind() == ErrorKind::NotFound => {
+                Ok(Metadata::directory())
+            }
+            // Only a body tells an expired token from a wrong region or a bad key.
+            Err(_) if probe.was_refused(|status, code| status == 400 && code.is_empty()) => {
+                let first = GetOptions { range: Some((0..1).into()), ..GetOptions::default() };
+                Ok(self.describe(&self.request(&path, first, &Probe::default()).await?))
+            }
+            reply => Ok(self.describe(&reply?)),
+        }
     }
 
     async fn get(&self, key: &str, request: &GetRequest) -> Result<GetReply, Failure> {
@@ -89,23 +137,7 @@ impl<S: Cloud + PaginatedListStore> Backend for StoreBackend<S> {
     }
 
     async fn list(&self, request: &ListRequest) -> Result<ListPage, Failure> {
-        let probe = Probe::for_listing();
-        let options = PaginatedListOptions {
-            offset: request.start_after.clone(),
-            delimiter: request.delimiter.clone().map(Cow::Owned),
-            max_keys: request.limit,
-            page_token: request.token.clone(),
-            extensions: probe.extensions(),
-        };
-        let prefix = Some(request.prefix.as_str()).filter(|prefix| !prefix.is_empty());
-        let page = self.store.list_paginated(prefix, options).await.map_err(|error| probe.explain(&error))?;
-        let key = |path: &Path| transport::reveal(path.as_ref());
-        let object = |meta: &ObjectMeta| Ok((key(&meta.location)?, version(meta)));
-        Ok(ListPage {
-            objects: page.result.objects.iter().map(object).collect::<Result<_>>()?,
-            prefixes: page.result.common_prefixes.iter().map(key).collect::<Result<_>>()?,
-            next: page.page_token.filter(|token| !token.is_empty()),
-        })
+        Ok(self.page(request).await?.0)
     }
 }
 
@@ -116,7 +148,10 @@ fn version(meta: &ObjectMeta) -> Metadata {
 }
 
 /// The path that is exactly `key`. `Path::from` and `Path::parse` may both name another object.
-fn path(key: &str) -> Result<Path> {
+pub(super) fn path(key: &str) -> Result<Path> {
+    if key.len() > MAX_KEY {
+        return Err(Error::new(ErrorKind::Invalid, "the key is longer than the store allows"));
+    }
     let path =
         key.split('/').try_fold(Path::default(), |path, part| Some(path.join(PathPart::parse(part).ok()?)));
     path.filter(|path| !key.is_empty() && path.as_ref() == key).ok_or_else(|| {

@@ -1,6 +1,8 @@
 //! Sits between `object_store` and its HTTP client, to see what its errors leave out and to get odd keys
 //! past its listings.
 
+mod refusal;
+
 use std::borrow::Cow;
 use std::error::Error as StdError;
 use std::sync::Arc;
@@ -17,6 +19,7 @@ use object_store::client::{
 use object_store::{ClientOptions, Extensions, HeaderValue};
 use parking_lot::Mutex;
 
+use self::refusal::Refusal;
 use super::Failure;
 use crate::{Error, ErrorKind, Result};
 
@@ -50,11 +53,10 @@ pub(super) struct Probe {
 #[derive(Debug, Default)]
 struct Seen {
     server: String,
-    /// Whether the request completes an upload.
-    completes: bool,
-    status: Option<u16>,
-    code: String,
-    message: String,
+    succeeded: bool,
+    refusal: Option<Refusal>,
+    /// Whether the listing is of an Azure account with a hierarchical namespace.
+    is_hierarchical: bool,
 }
 
 impl Probe {
@@ -70,7 +72,20 @@ impl Probe {
     }
 
     pub(super) fn succeeded(&self) -> bool {
-        matches!(self.seen.lock().status, Some(200..300))
+        self.seen.lock().succeeded
+    }
+
+    pub(super) fn is_hierarchical(&self) -> bool {
+        self.seen.lock().is_hierarchical
+    }
+
+    /// Whether the request was refused, with a status and an error code that pass `test`.
+    pub(super) fn was_refused(&self, test: impl FnOnce(u16, &str) -> bool) -> bool {
+        self.seen.lock().refusal.as_ref().is_some_and(|refusal| test(refusal.status, &refusal.code))
+    }
+
+    pub(super) fn refusal(&self) -> Option<Failure> {
+        self.seen.lock().refusal.as_ref().map(Refusal::failure)
     }
 
     /// Turns the failure of the request into one line, with a kind that says what to do.
@@ -80,21 +95,23 @@ impl Probe {
         if let Some(ours) = causes().find_map(|cause| cause.downcast_ref::<Error>()) {
             return ours.clone().into();
         }
+        if let Some(refusal) = self.refusal() {
+            return refusal;
+        }
         let seen = self.seen.lock();
         let cause = one_line(&causes().last().map(ToString::to_string).unwrap_or_default());
         let transport = causes().find_map(|cause| cause.downcast_ref::<HttpError>()).map(HttpError::kind);
-        let (kind, message) = match (seen.status, transport) {
-            (Some(status @ 300..), _) => return seen.refusal(status),
-            (None, Some(HttpErrorKind::Connect | HttpErrorKind::Timeout)) if !seen.server.is_empty() => {
+        let (kind, message) = match (seen.succeeded, transport) {
+            (false, Some(HttpErrorKind::Connect | HttpErrorKind::Timeout)) if !seen.server.is_empty() => {
                 (ErrorKind::Unavailable, format!("cannot reach {}: {cause}", seen.server))
             }
             (_, Some(_)) => (ErrorKind::Unavailable, format!("the connection failed: {cause}")),
             // A folder of an Azure account with a hierarchical namespace.
-            (Some(_), None) if matches!(error, object_store::Error::NotFound { .. }) => {
+            (true, None) if matches!(error, object_store::Error::NotFound { .. }) => {
                 (ErrorKind::NotFound, "not found".to_owned())
             }
-            (Some(_), None) => (ErrorKind::Corrupt, format!("the reply makes no sense: {cause}")),
-            (None, None) => (ErrorKind::Invalid, cause),
+            (true, None) => (ErrorKind::Corrupt, format!("the reply makes no sense: {cause}")),
+            (false, None) => (ErrorKind::Invalid, cause),
         };
         Error::new(kind, message).into()
     }
@@ -103,35 +120,7 @@ impl Probe {
 /// What an HTTP status means by itself.
 #[cfg(feature = "http")]
 pub(super) fn refusal(status: u16) -> Failure {
-    Seen::default().refusal(status)
-}
-
-impl Seen {
-    fn refusal(&self, status: u16) -> Failure {
-        // Another write of the key is under way, and may yet fail. An upload does not survive that.
-        let is_conflict = matches!(&*self.code, "ConditionalRequestConflict" | "OperationAborted");
-        let throttled = matches!(status, 429 | 503) || (is_conflict && !self.completes);
-        let (kind, what) = match (status, self.code.as_str()) {
-            _ if throttled => (ErrorKind::Unavailable, "the server is busy"),
-            (_, "RequestTimeTooSkewed") => (ErrorKind::Denied, "access denied; check this machine's clock"),
-            (404, "NoSuchBucket" | "ContainerNotFound") => (ErrorKind::NotFound, "bucket not found"),
-            (404 | 410, _) => (ErrorKind::NotFound, "not found"),
-            (401 | 403, _) | (400, "ExpiredToken" | "InvalidToken" | "TokenRefreshRequired") => {
-                (ErrorKind::Denied, "access denied")
-            }
-            (412, _) => (ErrorKind::Changed, "the ETag differs"),
-            (416, _) => (ErrorKind::OutOfRange, "the range starts past the end"),
-            (405 | 501, _) => (ErrorKind::Unsupported, "the server does not support the request"),
-            (408 | 500.., _) | (400, "RequestTimeout") => (ErrorKind::Unavailable, "the server failed"),
-            (..400, _) => (ErrorKind::Invalid, "redirected; check the region and the endpoint"),
-            _ => (ErrorKind::Invalid, "the request was refused"),
-        };
-        let mut detail = format!("HTTP {status} {}", self.code).trim_end().to_owned();
-        if kind != ErrorKind::NotFound && !self.message.is_empty() && self.message != self.code {
-            detail = format!("{detail}: {}", self.message);
-        }
-        Failure { error: Error::new(kind, format!("{what} ({detail})")), throttled }
-    }
+    Refusal::read(status, &http::HeaderMap::new(), "").failure()
 }
 
 #[derive(Debug)]
@@ -149,7 +138,6 @@ impl HttpService for Transport {
         let completes = request.method() == Method::POST
             && request.uri().query().is_some_and(|query| query.contains("uploadId="));
         let may_fail_late = completes || request.headers().contains_key("x-amz-copy-source");
-        probe.seen.lock().completes = completes;
         let (mut head, mut body) = self.0.execute(request).await?.into_parts();
         if may_fail_late && head.status.is_success() {
             let xml = read_text(body, MAX_ERROR_BODY).await?;
@@ -161,18 +149,17 @@ impl HttpService for Transport {
             }
             .into();
         }
-        probe.seen.lock().status = Some(head.status.as_u16());
+        probe.seen.lock().succeeded = head.status.is_success();
         if !head.status.is_success() {
             let xml = read_text(body, MAX_ERROR_BODY).await.unwrap_or_default();
-            let mut seen = probe.seen.lock();
-            (seen.code, seen.message) = (element(&xml, "Code"), element(&xml, "Message"));
-            // Azure's reply to a `HEAD` has no body to name the cause in.
-            if let Some(code) = head.headers.get("x-ms-error-code").and_then(|code| code.to_str().ok()) {
-                seen.code = one_line(code);
-            }
+            let mut refusal = Refusal::read(head.status.as_u16(), &head.headers, &xml);
+            refusal.completes = completes;
+            probe.seen.lock().refusal = Some(refusal);
             body = String::new().into();
         } else if probe.listing {
-            body = conceal(&read_text(body, MAX_LISTING).await?).map_err(nonsense)?.into();
+            let xml = conceal(&read_text(body, MAX_LISTING).await?).map_err(nonsense)?;
+            probe.seen.lock().is_hierarchical = xml.contains("<ResourceType>");
+            body = xml.into();
         }
         head.headers.values_mut().for_each(make_ascii);
         if let Some(date) = head.headers.get(EXPIRES).and_then(|date| date.to_str().ok()) {

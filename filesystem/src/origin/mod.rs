@@ -22,12 +22,14 @@ pub(crate) use self::retry::Patience;
 use self::retry::{Retry, within};
 use self::throttle::Throttle;
 use crate::backend::{Backend, Failure, GetRequest, ListPage, ListRequest};
-use crate::location::{LOCAL, conceal_query, is_http, normalize_path};
+use crate::location::{LOCAL, conceal_query, is_http, normalize_path, root};
 use crate::renewal::Plan;
 use crate::{ByteStream, Error, ErrorKind, Metadata, Result};
 
 /// A page shows no progress until it is whole, so it gets this many idle timeouts.
 const PAGE_PATIENCE: u32 = 30;
+/// How many empty pages in a row one request for a page goes past.
+const EMPTY_PAGES: usize = 100;
 
 /// One bucket.
 pub(crate) struct Origin {
@@ -55,7 +57,7 @@ impl Origin {
         patience: Patience,
         metrics: Arc<Metrics>,
     ) -> Self {
-        let root = format!("{scheme}://{bucket}/");
+        let root = root(scheme, bucket);
         let namespace = backend.namespace().unwrap_or_else(|| root.clone());
         let is_remote = !backend.is_local();
         Self {
@@ -115,7 +117,19 @@ impl Origin {
         Object { origin: Arc::clone(self), url: Arc::clone(url), secret_key: None }
     }
 
+    /// Goes past pages that hold only a token, as clouds send where keys were deleted or a partition ends.
     pub(crate) async fn list(&self, request: &ListRequest) -> Result<ListPage> {
+        let mut page = self.page(request).await?;
+        for _ in 0..EMPTY_PAGES {
+            if page.len() > 0 || page.next.is_none() {
+                break;
+            }
+            page = self.page(&ListRequest { token: page.next, ..request.clone() }).await?;
+        }
+        Ok(page)
+    }
+
+    async fn page(&self, request: &ListRequest) -> Result<ListPage> {
         let limit = self.patience.idle_timeout.saturating_mul(PAGE_PATIENCE);
         let (mut page, _) =
             self.retrying(Operation::List, || within(limit, self.backend.list(request))).await?;

@@ -128,7 +128,10 @@ impl Object {
                 Err(failure) => failure,
             };
             match failure.error.kind() {
-                ErrorKind::Changed | ErrorKind::AlreadyExists | ErrorKind::NotFound if in_doubt => {
+                // Azure calls a list of blocks invalid once it has joined them.
+                ErrorKind::Changed | ErrorKind::AlreadyExists | ErrorKind::NotFound | ErrorKind::Invalid
+                    if in_doubt =>
+                {
                     let doubt =
                         "the write may have succeeded, since its reply was lost and its repeat refused";
                     return Err(Error::new(ErrorKind::Unavailable, format!("{doubt}: {}", failure.error)));

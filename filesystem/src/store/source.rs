@@ -32,7 +32,7 @@ impl Source {
         };
         let origin = origin(&store, &fs, &name, Extensions::new());
         // The dashboard finds a file's blocks by its URL.
-        fs.shared.origins.insert(name.clone(), Arc::clone(&origin));
+        fs.shared.origins.insert(origin.root().to_owned(), Arc::clone(&origin));
         Self { store, fs, origin, name }
     }
 
@@ -70,7 +70,7 @@ impl Source {
 
 impl Drop for Source {
     fn drop(&mut self) {
-        self.fs.shared.origins.remove_if(&self.name, |_, origin| Arc::ptr_eq(origin, &self.origin));
+        self.fs.shared.origins.remove_if(self.origin.root(), |_, origin| Arc::ptr_eq(origin, &self.origin));
     }
 }
 

@@ -1,7 +1,10 @@
 //! What GCS and Azure do that MinIO and Azurite do not.
 
+use std::sync::Mutex;
+
+use futures::{StreamExt, stream};
 use tensorweir_filesystem::backend::ListRequest;
-use tensorweir_filesystem::{AzureConfig, ErrorKind, GcsConfig};
+use tensorweir_filesystem::{AzureConfig, Condition, ErrorKind, FileSystem, GcsConfig};
 
 use crate::mock::{Mock, reply, reply_without_length};
 use crate::{BLOCK, builder, cat, names, noise};
@@ -92,4 +95,136 @@ async fn missing_credentials_suggest_anonymous_access_which_signs_nothing() {
         assert_eq!(cat(&keyless.clone().anonymous(true).build().unwrap(), url).await.unwrap(), b"open");
     }
     assert!(server.heads().iter().all(|head| head.header("authorization").is_none()));
+}
+
+fn unsigned_gcs(server: &Mock) -> FileSystem {
+    builder().gcs(GcsConfig::default().endpoint(&server.url)).anonymous(true).build().unwrap()
+}
+
+#[tokio::test]
+async fn a_gzip_encoded_object_of_gcs_needs_no_content_length() {
+    let server = Mock::start(|head| {
+        let stored = "x-goog-stored-content-encoding: gzip\r\nx-goog-stored-content-length: 6\r\n";
+        let packed = format!("{stored}ETag: \"1\"\r\nLast-Modified: {DATE}\r\nContent-Encoding: gzip\r\n");
+        match (head.target(), head.header("range")) {
+            ("/b/unpacked", _) => reply_without_length(200, stored, b"other bytes"),
+            ("/b/ranged", Some(_)) => {
+                reply_without_length(206, &format!("{packed}Content-Range: bytes 0-5/6\r\n"), b"packed")
+            }
+            _ => reply_without_length(200, &packed, b"packed"),
+        }
+    });
+    let fs = unsigned_gcs(&server);
+    for url in ["gs://b/ranged", "gs://b/whole"] {
+        assert_eq!(cat(&fs, url).await.unwrap(), b"packed");
+        assert_eq!(fs.revalidate(url).await.unwrap().size, 6);
+    }
+    let error = cat(&fs, "gs://b/unpacked").await.unwrap_err();
+    assert!(error.to_string().contains("no-transform"), "{error}");
+}
+
+#[tokio::test]
+async fn writes_to_gcs_may_be_unsigned() {
+    let server = Mock::start(|_| reply(200, "ETag: \"1\"\r\n", b""));
+    let fs = unsigned_gcs(&server);
+    fs.put_object("gs://b/a", 0, stream::empty().boxed(), Default::default()).await.unwrap();
+    fs.delete_object("gs://b/a").await.unwrap();
+    assert_eq!(requests(&server), ["PUT /b/a", "DELETE /b/a"]);
+    assert!(server.heads().iter().all(|head| head.header("authorization").is_none()));
+}
+
+fn azure(server: &Mock) -> FileSystem {
+    builder().azure(AzureConfig::default().endpoint(&server.url).sas_token("sig=s")).build().unwrap()
+}
+
+/// Gives each reply once.
+fn scripted(replies: Vec<Vec<u8>>) -> Mock {
+    let replies = Mutex::new(replies.into_iter());
+    Mock::start(move |_| replies.lock().unwrap().next().unwrap_or_else(|| refusal(400, "Unexpected")))
+}
+
+fn refusal(status: u16, code: &str) -> Vec<u8> {
+    reply(status, &format!("x-ms-error-code: {code}\r\n"), b"")
+}
+
+fn resource(kind: &str) -> Vec<u8> {
+    reply(200, &format!("ETag: \"1\"\r\nLast-Modified: {DATE}\r\nx-ms-resource-type: {kind}\r\n"), b"")
+}
+
+fn requests(server: &Mock) -> Vec<String> {
+    let heads = server.heads();
+    heads
+        .iter()
+        .map(|head| format!("{} {}", head.method(), head.target().split('?').next().unwrap()))
+        .collect()
+}
+
+#[tokio::test]
+async fn a_deletion_on_azure_is_retried_or_says_why_not() {
+    for (replies, outcome) in [
+        (vec![refusal(503, "ServerBusy"), refusal(500, "OperationTimedOut"), reply(202, "", b"")], Ok(())),
+        (vec![refusal(404, "BlobNotFound")], Ok(())),
+        (vec![refusal(404, "ContainerNotFound")], Err(ErrorKind::NotFound)),
+        (vec![refusal(403, "AuthorizationPermissionMismatch")], Err(ErrorKind::Denied)),
+        (vec![refusal(412, "LeaseIdMissing")], Err(ErrorKind::FailedPrecondition)),
+        (vec![refusal(409, "SnapshotsPresent")], Err(ErrorKind::FailedPrecondition)),
+    ] {
+        let (count, server) = (replies.len(), scripted(replies));
+        assert_eq!(
+            azure(&server).delete_object("az://c/a %//b").await.map_err(|error| error.kind()),
+            outcome
+        );
+        assert_eq!(requests(&server), vec!["DELETE /c/a%20%25//b"; count]);
+    }
+}
+
+#[tokio::test]
+async fn blocks_that_are_gone_after_a_lost_reply_may_have_been_joined() {
+    let fs = azure(&scripted(vec![Vec::new(), refusal(400, "InvalidBlockList")]));
+    let id = fs.begin_upload("az://c/a", Default::default()).await.unwrap();
+    let error = fs.complete_upload("az://c/a", &id, &[(1, "1".into())], Condition::Always).await.unwrap_err();
+    assert!(
+        error.kind() == ErrorKind::Unavailable && error.to_string().contains("may have succeeded"),
+        "{error}"
+    );
+}
+
+#[tokio::test]
+async fn a_hierarchical_namespace_has_empty_folders() {
+    let server = scripted(vec![reply(201, "ETag: \"1\"\r\n", b""), resource("directory")]);
+    let fs = azure(&server);
+    fs.put_object("az://c/a/", 0, stream::empty().boxed(), Default::default()).await.unwrap();
+    assert_eq!(server.heads()[0].header("x-ms-meta-hdi_isfolder"), Some("true"));
+    assert!(fs.is_dir("az://c/a").await.unwrap());
+
+    let all = ["DELETE /c/a/", "HEAD /c/a", "DELETE /c/a"];
+    for (kind, last, count) in [("directory", 202, 3), ("directory", 409, 3), ("file", 202, 2)] {
+        let server = scripted(vec![refusal(400, "InvalidUri"), resource(kind), reply(last, "", b"")]);
+        azure(&server).delete_object("az://c/a/").await.unwrap();
+        assert_eq!(requests(&server), all[..count]);
+    }
+}
+
+#[tokio::test]
+async fn a_hierarchical_namespace_is_paged_in_its_own_order() {
+    const ALL: [&str; 5] = ["a/1", "a/2", "a-b/1", "a.txt", "a0"];
+    let server = Mock::start(|_| {
+        let blob = |name| {
+            format!(
+                "<Blob><Name>{name}</Name><Properties><Last-Modified>{DATE}</Last-Modified><Content-Type />\
+                 <Content-Length>1</Content-Length><ResourceType>file</ResourceType></Properties></Blob>"
+            )
+        };
+        let blobs = ALL.map(blob).concat();
+        reply(200, "", format!("<EnumerationResults><Blobs>{blobs}</Blobs></EnumerationResults>").as_bytes())
+    });
+    let (fs, mut request, mut seen) = (azure(&server), ListRequest::new(""), Vec::new());
+    (request.start_after, request.limit) = (Some(ALL[0].to_owned()), Some(1));
+    for _ in 1..ALL.len() {
+        let page = fs.list_page("az://c", &request).await.unwrap();
+        seen.extend(page.objects.into_iter().map(|(key, _)| key));
+        request.token = page.next;
+    }
+    assert_eq!(seen, ALL[1..]);
+    assert_eq!(request.token, None);
 }

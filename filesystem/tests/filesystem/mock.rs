@@ -1,6 +1,6 @@
 //! A web server on loopback that answers with a function.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
@@ -54,9 +54,11 @@ impl Mock {
         let heads = Arc::clone(&mock.heads);
         std::thread::spawn(move || {
             for mut socket in listener.incoming().flatten() {
-                let lines = BufReader::new(&socket).lines().map_while(Result::ok);
+                let mut request = BufReader::new(&socket);
+                let lines = request.by_ref().lines().map_while(Result::ok);
                 let head = Head(lines.take_while(|line| !line.is_empty()).collect());
-                if !head.0.is_empty() {
+                let length = head.header("content-length").map_or(0, |length| length.parse().unwrap());
+                if !head.0.is_empty() && request.read_exact(&mut vec![0; length]).is_ok() {
                     heads.lock().unwrap().push(head.clone());
                     socket.write_all(&answer(&head)).ok();
                 }

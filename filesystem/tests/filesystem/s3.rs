@@ -194,3 +194,56 @@ async fn malformed_settings_are_refused_before_any_request() {
     }
     assert!(heads.try_recv().is_err());
 }
+
+#[tokio::test]
+async fn a_refused_head_names_its_cause_though_it_has_no_body() {
+    let region = "<Error><Code>AuthorizationHeaderMalformed</Code><Region>eu-west-1</Region></Error>";
+    for (replies, kind, cause) in [
+        (vec![reply(400, "", ""), failure(400, "ExpiredToken")], ErrorKind::Denied, "ExpiredToken"),
+        (vec![reply(400, "", ""), reply(400, "", region)], ErrorKind::Invalid, "in the region eu-west-1"),
+        (
+            vec![reply(301, "x-amz-bucket-region: eu-west-1\r\n", "")],
+            ErrorKind::Invalid,
+            "in the region eu-west-1",
+        ),
+        (vec![reply(403, "Date: Mon, 01 Jan 2001 00:00:00 GMT\r\n", "")], ErrorKind::Denied, "clock"),
+        (vec![reply(403, "", "")], ErrorKind::Denied, "access denied (HTTP 403)"),
+    ] {
+        let error = connect(&serve(replies).0).revalidate("s3://b/a").await.unwrap_err();
+        assert!(error.kind() == kind && error.to_string().contains(cause), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn throttling_is_known_by_its_code_whatever_the_status() {
+    let fs = connect(&serve(vec![failure(400, "ThrottlingException"), reply(204, "", "")]).0);
+    fs.delete_object("s3://b/a").await.unwrap();
+}
+
+#[tokio::test]
+async fn a_redirect_to_another_server_is_followed_without_the_signature() {
+    let (other, heads) = serve(vec![reply(206, "ETag: \"v1\"\r\nContent-Range: bytes 0-4/5\r\n", "hello")]);
+    let fs = connect(&serve(vec![reply(307, &format!("Location: {other}/signed\r\n"), "")]).0);
+    assert_eq!(cat(&fs, "s3://b/a").await.unwrap(), b"hello");
+    assert!(!heads.recv().unwrap().contains("authorization"));
+}
+
+#[tokio::test]
+async fn an_empty_page_with_a_token_does_not_make_a_directory() {
+    let page = |rest| reply(200, "", &format!("<ListBucketResult>{rest}</ListBucketResult>"));
+    let more = page("<IsTruncated>true</IsTruncated><NextContinuationToken>t</NextContinuationToken>");
+    for (last, exists) in [("", false), ("<CommonPrefixes><Prefix>a/b/</Prefix></CommonPrefixes>", true)] {
+        let fs = connect(&serve(vec![reply(404, "", ""), more.clone(), page(last)]).0);
+        assert_eq!(fs.exists("s3://b/a").await.unwrap(), exists);
+    }
+}
+
+#[tokio::test]
+async fn what_no_url_can_hold_is_refused() {
+    let (endpoint, heads) = serve(vec![reply(500, "", "")]);
+    let (fs, long) = (connect(&endpoint), "é".repeat(20_000));
+    assert_eq!(fs.open(&format!("s3://b/{long}")).await.unwrap_err().kind(), ErrorKind::Invalid);
+    assert_eq!(fs.list(&format!("s3://b/{long}")).await.unwrap_err().kind(), ErrorKind::Invalid);
+    assert_eq!(fs.abort_upload("s3://b/a", &long).await.unwrap_err().kind(), ErrorKind::NotFound);
+    assert!(heads.try_recv().is_err());
+}

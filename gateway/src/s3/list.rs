@@ -17,8 +17,8 @@ use super::request::{Call, Query};
 
 const MAX_KEYS: usize = 1000;
 
-/// How many pages in a row an origin may return with nothing on them.
-const MAX_EMPTY_PAGES: usize = 100;
+/// How many pages in a row may have nothing on them. Each may stand for many of the origin's.
+const MAX_EMPTY_PAGES: usize = 10;
 
 /// Clients send these with no value.
 const PARAMETERS: [&str; 7] =
@@ -92,7 +92,7 @@ impl<'a> Listing<'a> {
         })
     }
 
-    /// The next page that has anything on it, or the last.
+    /// The next page that has anything on it, or the last. Only a token can carry on from an empty one.
     async fn fetch(&self, endpoint: &Endpoint, bucket: &Bucket) -> Result<ListPage, Error> {
         let folder = &self.prefix[..self.prefix.rfind('/').map_or(0, |slash| slash + 1)];
         if self.max_keys == 0 || !bucket.can_hold(folder) {
@@ -106,9 +106,11 @@ impl<'a> Listing<'a> {
         request.limit = Some(self.max_keys.min(MAX_KEYS));
 
         // The root's own marker has no name here, and origins differ on repeating the prefix that they start after.
+        let after = self.after.unwrap_or("");
         let keep = |key: &mut String| {
             key.drain(..root.len());
-            key.as_str() > self.after.unwrap_or("")
+            // Azure's hierarchical namespaces list `a/b` before `a.txt`.
+            key.as_str() > after || (self.delimiter.is_none() && key.split('/').gt(after.split('/')))
         };
         for _ in 0..MAX_EMPTY_PAGES {
             let mut page = endpoint.fs.list_page(bucket.root(), &request).await?;
@@ -118,6 +120,11 @@ impl<'a> Listing<'a> {
                 return Ok(page);
             }
             request.token = page.next;
+        }
+        if self.is_v2 {
+            let mut page = ListPage::default();
+            page.next = request.token;
+            return Ok(page);
         }
         Err(Error::new(ErrorKind::Unavailable, "the origin keeps returning empty pages"))
     }
@@ -139,7 +146,7 @@ impl<'a> Listing<'a> {
                     page.next.as_ref().map(|token| BASE64_URL_SAFE_NO_PAD.encode(token)),
                 )
         } else {
-            let last = page.objects.iter().map(|(key, _)| key).chain(&page.prefixes).max();
+            let last = page.objects.last().map(|(key, _)| key).max(page.prefixes.last());
             xml.text("Marker", self.shown(self.after.unwrap_or("")))
                 .optional("NextMarker", last.filter(|_| page.next.is_some()).map(|last| self.shown(last)))
         };

@@ -3,12 +3,15 @@
 mod config;
 mod credentials;
 mod listing;
+mod write;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use object_store::ClientOptions;
 use object_store::azure::{AzureCredential, MicrosoftAzure, MicrosoftAzureBuilder};
+use object_store::client::{HttpClient, HttpConnector};
 
 pub use self::config::AzureConfig;
 use super::remote::{check_name, client_options, no_retries};
@@ -40,18 +43,27 @@ impl Azure {
         // Azure's own containers are named like `$web`.
         check_name("container", name.strip_prefix('$').unwrap_or(name), "-")?;
         let endpoint = self.config.checked_endpoint()?;
+        let (account, credentials) = (self.config.checked_account()?, self.credentials()?);
+        let explain = |error| Probe::default().explain(&error).error;
+        let client =
+            Connector.connect(&client_options(Some(&endpoint), self.idle_timeout)).map_err(explain)?;
         let store = MicrosoftAzureBuilder::new()
-            .with_account(self.config.checked_account()?)
+            .with_account(account)
             .with_container_name(name)
             .with_endpoint(endpoint.clone())
-            .with_client_options(client_options(Some(&endpoint), self.idle_timeout))
-            .with_http_connector(Connector)
+            .with_http_connector(Connected(client.clone()))
             .with_retry(no_retries())
-            .with_credentials(self.credentials()?)
+            .with_credentials(credentials.clone())
             .with_skip_signature(self.anonymous)
             .build()
-            .map_err(|error| Probe::default().explain(&error).error)?;
-        Ok(Arc::new(Container { store: StoreBackend::new(store), url: format!("{endpoint}/{name}") }))
+            .map_err(explain)?;
+        Ok(Arc::new(Container {
+            store: StoreBackend::new(store),
+            url: format!("{endpoint}/{name}"),
+            client,
+            account: account.to_owned(),
+            credentials: (!self.anonymous).then_some(credentials),
+        }))
     }
 
     fn credentials(&self) -> Result<Arc<Search<AzureCredential>>> {
@@ -63,11 +75,25 @@ impl Azure {
     }
 }
 
+/// Lets `object_store` share the connections of a container's own requests.
+#[derive(Debug)]
+struct Connected(HttpClient);
+
+impl HttpConnector for Connected {
+    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
+        Ok(self.0.clone())
+    }
+}
+
 /// A container, known by its account as well as its name.
 #[derive(Debug)]
 struct Container {
     store: StoreBackend<MicrosoftAzure>,
     url: String,
+    client: HttpClient,
+    account: String,
+    /// `None` where requests are unsigned.
+    credentials: Option<Arc<Search<AzureCredential>>>,
 }
 
 #[async_trait]
@@ -89,6 +115,6 @@ impl Backend for Container {
     }
 
     async fn writable(&self) -> Result<&dyn WriteBackend, Failure> {
-        self.store.writable().await
+        Ok(self)
     }
 }

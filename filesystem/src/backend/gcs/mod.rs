@@ -1,18 +1,19 @@
 //! Google Cloud Storage, through its XML API.
 
 mod config;
+mod wire;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use http::Method;
-use http::header::ACCEPT_ENCODING;
-use object_store::client::{HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService};
-use object_store::gcp::{GcpCredential, GoogleCloudStorage, GoogleCloudStorageBuilder};
-use object_store::{ClientOptions, HeaderValue};
+use object_store::StaticCredentialProvider;
+use object_store::gcp::{
+    GcpCredential, GcpCredentialProvider, GoogleCloudStorage, GoogleCloudStorageBuilder,
+};
 
 pub use self::config::GcsConfig;
+use self::wire::Wire;
 use super::remote::{check_name, client_options, no_retries};
 use super::search::Search;
 use super::store::StoreBackend;
@@ -29,7 +30,7 @@ pub(crate) struct Gcs {
     config: GcsConfig,
     anonymous: bool,
     idle_timeout: Duration,
-    credentials: OnceLock<Arc<Search<GcpCredential>>>,
+    credentials: OnceLock<GcpCredentialProvider>,
 }
 
 impl Gcs {
@@ -50,7 +51,7 @@ impl Gcs {
             .with_bucket_name(name)
             .with_base_url(&endpoint)
             .with_client_options(client_options(Some(&endpoint), self.idle_timeout))
-            .with_http_connector(StoredBytes(Connector))
+            .with_http_connector(Wire(Connector))
             .with_retry(no_retries())
             .with_credentials(self.credentials()?)
             .with_skip_signature(self.anonymous)
@@ -59,12 +60,15 @@ impl Gcs {
         Ok(Arc::new(Bucket { store: StoreBackend::new(store), url: format!("{endpoint}/{name}") }))
     }
 
-    fn credentials(&self) -> Result<Arc<Search<GcpCredential>>> {
+    fn credentials(&self) -> Result<GcpCredentialProvider> {
+        if self.anonymous {
+            // `object_store` wants a token for some writes even so. `Wire` drops this one.
+            return Ok(Arc::new(StaticCredentialProvider::new(GcpCredential { bearer: String::new() })));
+        }
         if let Some(search) = self.credentials.get() {
             return Ok(Arc::clone(search));
         }
-        let source = if self.anonymous { None } else { self.config.source()? };
-        let search = Search::new("Google", HINT, source.into_iter().collect());
+        let search = Search::new("Google", HINT, self.config.source()?.into_iter().collect());
         Ok(Arc::clone(self.credentials.get_or_init(|| Arc::new(search))))
     }
 }
@@ -96,27 +100,5 @@ impl Backend for Bucket {
 
     async fn writable(&self) -> Result<&dyn WriteBackend, Failure> {
         self.store.writable().await
-    }
-}
-
-/// Asks for objects as they are stored. Otherwise GCS unpacks a gzip-encoded one, ignores ranges of it, and
-/// gives it no size and another ETag than its listing.
-#[derive(Debug)]
-struct StoredBytes<T>(T);
-
-impl HttpConnector for StoredBytes<Connector> {
-    fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(HttpClient::new(StoredBytes(self.0.connect(options)?)))
-    }
-}
-
-#[async_trait]
-impl HttpService for StoredBytes<HttpClient> {
-    async fn call(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        // A listing, which has a query string, must not come compressed.
-        if matches!(*request.method(), Method::GET | Method::HEAD) && request.uri().query().is_none() {
-            request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
-        }
-        self.0.execute(request).await
     }
 }

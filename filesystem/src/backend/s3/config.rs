@@ -1,11 +1,19 @@
 //! Where S3 is and who we are there.
 
 use std::fmt;
+use std::path::PathBuf;
 
-use super::profile::Profile;
-use crate::backend::remote::check_endpoint;
+use aws_runtime::env_config::file::EnvConfigFiles;
+use object_store::{Certificate, ClientOptions};
+
+use super::profile::{self, Profile};
+use crate::backend::remote::{check_endpoint, check_name};
 use crate::environment::variable;
 use crate::{Error, ErrorKind, Result};
+
+/// The parts of AWS that have buckets of their own, by how their regions start, each with its domain.
+const PARTITIONS: [(&str, &str); 3] =
+    [("cn-", "amazonaws.com.cn"), ("eusc-", "amazonaws.eu"), ("us-gov-", "amazonaws.com")];
 
 /// Settings for `s3://` URLs. The default is AWS itself, with no credentials.
 #[derive(Clone, Default)]
@@ -14,8 +22,9 @@ pub struct S3Config {
     pub(super) region: Option<String>,
     pub(super) keys: Option<(String, String)>,
     pub(super) session_token: Option<String>,
-    /// Whether profiles, roles and metadata services may be asked when there are no keys.
-    pub(super) ambient_credentials: bool,
+    /// The files in `~/.aws`, if they, roles and metadata services may be asked when there are no keys.
+    pub(super) ambient: Option<EnvConfigFiles>,
+    ca_bundle: Option<PathBuf>,
     /// A profile that cannot be parsed may name an endpoint, so AWS itself is not assumed.
     broken_profile: bool,
 }
@@ -28,7 +37,8 @@ impl S3Config {
             (Some(id), Some(secret)) => Some((id, secret)),
             _ => None,
         };
-        let profile = Profile::from_env();
+        let files = profile::files();
+        let profile = Profile::parse(&files);
         let broken_profile = profile.is_none();
         let profile = profile.unwrap_or_default();
         Ok(Self {
@@ -37,7 +47,10 @@ impl S3Config {
             region: variable("AWS_REGION")?.or(variable("AWS_DEFAULT_REGION")?).or(profile.region),
             keys,
             session_token: variable("AWS_SESSION_TOKEN")?,
-            ambient_credentials: true,
+            ambient: Some(files),
+            ca_bundle: variable("AWS_CA_BUNDLE")?
+                .or(profile.ca_bundle)
+                .map(|path| profile::expand_home(path.into())),
         })
     }
 
@@ -65,10 +78,42 @@ impl S3Config {
         match &self.endpoint {
             Some(endpoint) => check_endpoint("the S3 endpoint (AWS_ENDPOINT_URL)", endpoint).map(Some),
             None if self.broken_profile => {
-                Err(Error::new(ErrorKind::Invalid, "the AWS config or credentials file cannot be parsed"))
+                let message =
+                    "the AWS config or credentials file cannot be parsed; it must be an INI file in UTF-8";
+                Err(Error::new(ErrorKind::Invalid, message))
             }
-            None => Ok(None),
+            None => self.partition_endpoint(),
         }
+    }
+
+    /// Discovery sees only AWS's main partition, where the same name may be someone else's bucket.
+    fn partition_endpoint(&self) -> Result<Option<String>> {
+        let region = self.region.as_deref().unwrap_or_default();
+        let Some((_, domain)) = PARTITIONS.iter().find(|(start, _)| region.starts_with(start)) else {
+            return Ok(None);
+        };
+        check_name("region", region, "-")?;
+        Ok(Some(format!("https://s3.{region}.{domain}")))
+    }
+
+    /// Puts the CA bundle, if there is one, in place of the system's certificates.
+    pub(super) fn trust(&self, options: ClientOptions) -> Result<ClientOptions> {
+        let Some(path) = &self.ca_bundle else { return Ok(options) };
+        let unusable = |why: &dyn fmt::Display| {
+            Error::new(
+                ErrorKind::Invalid,
+                format!("the CA bundle {path:?} (AWS_CA_BUNDLE or ca_bundle): {why}"),
+            )
+        };
+        // A byte-order mark hides the certificate after it, and files that were joined may have one each.
+        let pem = std::fs::read(path).map_err(|error| unusable(&error))?;
+        let pem = String::from_utf8_lossy(&pem).replace('\u{feff}', "");
+        let certificates = Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|all| !all.is_empty());
+        let certificates =
+            certificates.ok_or_else(|| unusable(&"it is not a list of certificates in PEM format"))?;
+        Ok(certificates
+            .into_iter()
+            .fold(options.with_no_system_certificates(true), ClientOptions::with_root_certificate))
     }
 }
 
@@ -79,5 +124,23 @@ impl fmt::Debug for S3Config {
             .field("endpoint", &endpoint)
             .field("region", &self.region)
             .finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn other_partitions_have_endpoints_of_their_own() {
+        for (region, endpoint) in [
+            ("us-east-1", None),
+            ("cn-north-1", Some("https://s3.cn-north-1.amazonaws.com.cn")),
+            ("us-gov-west-1", Some("https://s3.us-gov-west-1.amazonaws.com")),
+            ("eusc-de-east-1", Some("https://s3.eusc-de-east-1.amazonaws.eu")),
+        ] {
+            assert_eq!(S3Config::default().region(region).checked_endpoint().unwrap().as_deref(), endpoint);
+        }
+        assert!(S3Config::default().region("cn-x.example/").checked_endpoint().is_err());
     }
 }

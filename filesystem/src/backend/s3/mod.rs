@@ -62,7 +62,7 @@ impl Bucket {
     }
 
     async fn connect(&self) -> Result<StoreBackend<AmazonS3>, Failure> {
-        let options = client_options(self.endpoint.as_deref(), self.s3.idle_timeout);
+        let options = self.s3.config.trust(client_options(self.endpoint.as_deref(), self.s3.idle_timeout))?;
         let region = self.region(&options).await?;
         check_name("region", &region, "-_")?;
         let mut builder = AmazonS3Builder::new()

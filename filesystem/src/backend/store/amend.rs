@@ -57,13 +57,13 @@ pub(super) async fn send<T>(
     let probe = Probe::default();
     CALL.scope((probe.clone(), amendment.map(Arc::new)), call).await.map_err(|error| {
         let failure = probe.explain(&error);
-        let kind = match (&error, failure.error.kind()) {
-            // A 409, or the refusal of one key inside the reply to a batch.
-            (object_store::Error::AlreadyExists { .. }, ErrorKind::Invalid) => ErrorKind::AlreadyExists,
-            (object_store::Error::PermissionDenied { .. }, ErrorKind::Corrupt) => ErrorKind::Denied,
-            _ => return failure,
-        };
-        Error::new(kind, failure.error.to_string()).into()
+        match (&error, failure.error.kind()) {
+            // A 409.
+            (object_store::Error::AlreadyExists { .. }, ErrorKind::Invalid) => {
+                Error::new(ErrorKind::AlreadyExists, failure.error.to_string()).into()
+            }
+            _ => failure,
+        }
     })
 }
 

@@ -15,7 +15,7 @@ use object_store::{
 use parking_lot::Mutex;
 
 use super::amend::{Amendment, Signer, send};
-use super::{StoreBackend, version};
+use super::{MAX_QUERY, StoreBackend, version};
 use crate::backend::write::{no_such_upload, random_name, unsupported};
 use crate::backend::{Failure, Part, Payload, WriteBackend};
 use crate::{Attributes, Condition, Error, ErrorKind, Metadata, Result, WriteOptions};
@@ -30,8 +30,6 @@ const MAX_STAGED: usize = 100_000;
 pub(in crate::backend) trait Cloud: ObjectStore + MultipartStore {
     /// The server knows no uploads, only loose blocks; attributes come with the list that joins them.
     const STAGES_BLOCKS: bool = false;
-    /// Whether a copy is finished when it is acknowledged.
-    const COPIES_AT_ONCE: bool = true;
     /// Whether a condition can go with the completion of an upload.
     const COMPLETES_ON_CONDITION: bool = true;
     /// Whether deleting what is missing is answered with 404.
@@ -65,7 +63,6 @@ impl Cloud for object_store::gcp::GoogleCloudStorage {
 #[cfg(feature = "azure")]
 impl Cloud for object_store::azure::MicrosoftAzure {
     const STAGES_BLOCKS: bool = true;
-    const COPIES_AT_ONCE: bool = false;
 
     /// The client drops one trailing slash, and would take the marker `a/` for the file `a`.
     fn path(key: &str) -> Result<Path> {
@@ -171,7 +168,7 @@ impl<S: Cloud> WriteBackend for StoreBackend<S> {
     }
 
     async fn copy(&self, from: &str, to: &str, size: u64) -> Result<(), Failure> {
-        if !S::COPIES_AT_ONCE || size > MAX_COPY {
+        if size > MAX_COPY {
             return Err(unsupported());
         }
         send(None, self.store.copy(&S::path(from)?, &S::path(to)?)).await
@@ -230,7 +227,7 @@ impl<S: Cloud> WriteBackend for StoreBackend<S> {
 
 /// With an empty id, some servers take an abort for the deletion of the object.
 fn upload_id(id: &str) -> Result<String> {
-    if id.is_empty() { Err(no_such_upload()) } else { Ok(id.to_owned()) }
+    if id.is_empty() || id.len() > MAX_QUERY { Err(no_such_upload()) } else { Ok(id.to_owned()) }
 }
 
 /// Clouds have several statuses for a condition that does not hold.

@@ -1,5 +1,8 @@
 //! Requests for buckets and their keys.
 
+use tensorweir_filesystem::backend::{Failure, GetReply, GetRequest, ListPage, ListRequest};
+use tensorweir_filesystem::{Backend, Metadata};
+
 use super::*;
 
 const KEYS: [&str; 8] = ["a", "a/", "a//x", "a/1", "a/2", "b-1", "b/deep/1", "c"];
@@ -82,4 +85,54 @@ async fn bad_parameters_are_refused() {
         );
     }
     assert_eq!(served.get("/data?versions", &[]).await.fault(), (501, "NotImplemented"));
+}
+
+/// Gives `gap` empty pages and then one key a page, in the order of an Azure account with a hierarchical namespace.
+#[derive(Debug)]
+struct Sparse {
+    gap: usize,
+}
+
+const BY_SEGMENTS: [&str; 4] = ["a/1", "a/2", "a-b/1", "a.txt"];
+
+#[async_trait::async_trait]
+impl Backend for Sparse {
+    async fn head(&self, _: &str) -> Result<Metadata, Failure> {
+        unreachable!()
+    }
+
+    async fn get(&self, _: &str, _: &GetRequest) -> Result<GetReply, Failure> {
+        unreachable!()
+    }
+
+    async fn list(&self, request: &ListRequest) -> Result<ListPage, Failure> {
+        let after = BY_SEGMENTS.iter().position(|key| Some(*key) == request.start_after.as_deref());
+        let token = request.token.as_ref().map(|token| token.parse().unwrap());
+        let at: usize = token.or(after.map(|after| self.gap + after + 1)).unwrap_or(0);
+        let mut page = ListPage::default();
+        page.objects
+            .extend(at.checked_sub(self.gap).map(|at| (BY_SEGMENTS[at].into(), Metadata::file(1, None))));
+        page.next = (at + 1 < self.gap + BY_SEGMENTS.len()).then(|| (at + 1).to_string());
+        Ok(page)
+    }
+}
+
+#[tokio::test]
+async fn neither_empty_pages_nor_the_origins_order_hide_keys() {
+    let served = Served::with(
+        |fs| fs.scheme("sparse", |gap| Ok(Arc::new(Sparse { gap: gap.parse().unwrap() }))),
+        |endpoint| endpoint.bucket("near", "sparse://3").bucket("far", "sparse://1500"),
+    );
+    for (start, parameter, element) in [
+        ("/near?", "marker", "NextMarker"),
+        ("/far?list-type=2&", "continuation-token", "NextContinuationToken"),
+    ] {
+        let (mut keys, mut next) = (Vec::new(), Some(String::new()));
+        while let Some(token) = next {
+            let page = served.get(&format!("{start}{parameter}={token}"), &[]).await;
+            keys.extend(page.all("Key").into_iter().map(String::from));
+            next = page.all(element).first().map(ToString::to_string);
+        }
+        assert_eq!(keys, BY_SEGMENTS, "{start}");
+    }
 }

@@ -1,0 +1,88 @@
+//! What a cloud means when it refuses a request.
+
+use std::time::{Duration, SystemTime};
+
+use http::HeaderMap;
+
+use super::{element, one_line};
+use crate::backend::Failure;
+use crate::{Error, ErrorKind};
+
+/// How far a signature's time may be from the clock of S3 or Azure.
+const MAX_SKEW: Duration = Duration::from_secs(15 * 60);
+/// These mean "slow down" whatever their status.
+const THROTTLING: [&str; 5] =
+    ["SlowDown", "Throttling", "ThrottlingException", "RequestLimitExceeded", "RequestThrottled"];
+
+/// A reply with a status of 300 or more.
+#[derive(Debug, Default)]
+pub(super) struct Refusal {
+    pub(super) status: u16,
+    pub(super) code: String,
+    /// Whether the request completes an upload.
+    pub(super) completes: bool,
+    message: String,
+    region: String,
+    is_skewed: bool,
+}
+
+impl Refusal {
+    /// The reply to a `HEAD` has no body, so headers are all that names its cause.
+    pub(super) fn read(status: u16, headers: &HeaderMap, xml: &str) -> Self {
+        let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).map(one_line);
+        let date = header("date").and_then(|date| httpdate::parse_http_date(&date).ok());
+        let skew = |date| SystemTime::now().duration_since(date).unwrap_or_else(|ahead| ahead.duration());
+        Self {
+            status,
+            code: header("x-ms-error-code").unwrap_or_else(|| element(xml, "Code")),
+            completes: false,
+            message: element(xml, "Message"),
+            region: header("x-amz-bucket-region").unwrap_or_else(|| element(xml, "Region")),
+            is_skewed: date.is_some_and(|date| skew(date) > MAX_SKEW),
+        }
+    }
+
+    pub(super) fn failure(&self) -> Failure {
+        let (status, code) = (self.status, self.code.as_str());
+        // Another write of the key is under way, and may yet fail. An upload does not survive that.
+        let is_conflict = matches!(code, "ConditionalRequestConflict" | "OperationAborted");
+        let throttled = matches!(status, 429 | 503)
+            || THROTTLING.contains(&code.trim_start_matches("KMS."))
+            || (is_conflict && !self.completes);
+        let is_skewed = code == "RequestTimeTooSkewed"
+            || (self.is_skewed && matches!((status, code), (403, "" | "AuthenticationFailed")));
+        let elsewhere =
+            format!("the bucket is in the region {}; check AWS_REGION and the endpoint", self.region);
+        let (kind, what) = match (status, code) {
+            _ if throttled => (ErrorKind::Unavailable, "the server is busy"),
+            _ if is_skewed => (ErrorKind::Denied, "access denied; check this machine's clock"),
+            (404, "NoSuchBucket" | "ContainerNotFound") => (ErrorKind::NotFound, "bucket not found"),
+            (404 | 410, _) => (ErrorKind::NotFound, "not found"),
+            (403, "InvalidObjectState") | (409, "BlobArchived" | "BlobBeingRehydrated") => {
+                (ErrorKind::Denied, "the object is archived")
+            }
+            (401 | 403, _) | (400, "ExpiredToken" | "InvalidToken" | "TokenRefreshRequired") => {
+                (ErrorKind::Denied, "access denied")
+            }
+            // Azure has these two statuses for leases, snapshots and holds as well as for conditions.
+            (412, _) if code.starts_with("Lease") => (ErrorKind::FailedPrecondition, "the object is leased"),
+            (409, _) if !is_conflict && !matches!(code, "" | "BlobAlreadyExists") => {
+                (ErrorKind::FailedPrecondition, "the object's state forbids the request")
+            }
+            (412, _) => (ErrorKind::Changed, "the ETag differs"),
+            (416, _) => (ErrorKind::OutOfRange, "the range starts past the end"),
+            (405 | 501, _) => (ErrorKind::Unsupported, "the server does not support the request"),
+            (408 | 500.., _) | (400, "RequestTimeout") => (ErrorKind::Unavailable, "the server failed"),
+            (..400, _) | (400, "AuthorizationHeaderMalformed") if !self.region.is_empty() => {
+                (ErrorKind::Invalid, elsewhere.as_str())
+            }
+            (..400, _) => (ErrorKind::Invalid, "redirected; check the region and the endpoint"),
+            _ => (ErrorKind::Invalid, "the request was refused"),
+        };
+        let mut detail = format!("HTTP {status} {code}").trim_end().to_owned();
+        if kind != ErrorKind::NotFound && !self.message.is_empty() && self.message != code {
+            detail = format!("{detail}: {}", self.message);
+        }
+        Failure { error: Error::new(kind, format!("{what} ({detail})")), throttled }
+    }
+}
