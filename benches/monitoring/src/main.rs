@@ -4,8 +4,10 @@ mod allocations;
 mod libraries;
 #[path = "../../src/measure.rs"]
 mod measure;
+#[expect(dead_code, reason = "this suite starts no servers")]
 #[path = "../../src/process.rs"]
 mod process;
+#[expect(dead_code, reason = "this suite needs only some of the units")]
 #[path = "../../src/report.rs"]
 mod report;
 mod work;

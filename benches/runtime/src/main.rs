@@ -5,6 +5,7 @@ mod measure;
 #[expect(dead_code, reason = "this suite has no workers of its own")]
 #[path = "../../src/process.rs"]
 mod process;
+#[expect(dead_code, reason = "this suite needs only some of the units")]
 #[path = "../../src/report.rs"]
 mod report;
 mod work;

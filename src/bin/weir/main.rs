@@ -6,6 +6,7 @@ mod completions;
 mod cp;
 mod demo;
 mod exit;
+mod heap;
 mod inspect;
 mod limits;
 mod ls;

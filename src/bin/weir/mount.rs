@@ -40,7 +40,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
 
     use crate::exit::note;
     use crate::session::Session;
-    use crate::signals;
+    use crate::{heap, signals};
 
     let mut session = Session::new(args.options.cache.apply(FileSystemBuilder::from_env()?))?;
     let address = args.options.dashboard.listen.unwrap_or((Ipv4Addr::LOCALHOST, 7420).into());
@@ -55,6 +55,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     note(format_args!("Mounted {} on {}", display_url(&args.url), mount.folder().display()));
     // After the mount, so that `/healthz` answers only once the folder does.
     session.show(dashboard.start(address)?);
+    heap::keep_trimmed();
 
     Ok(session.fs.block_on(mount.serve(stop_requested))?)
 }

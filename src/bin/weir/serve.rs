@@ -10,7 +10,7 @@ use tensorweir::gateway::{S3Endpoint, S3EndpointBuilder};
 use crate::exit::{Usage, note};
 use crate::options::{ReadOptions, parse_address, secret};
 use crate::session::Session;
-use crate::signals;
+use crate::{heap, signals};
 
 const ACCESS_KEY: &str = "WEIR_ACCESS_KEY";
 const SECRET_KEY: &str = "WEIR_SECRET_KEY";
@@ -59,6 +59,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     note(format_args!("S3 endpoint: http://{}", endpoint.address()));
     // After the endpoint, so that `/healthz` answers only once both listen.
     session.show(dashboard.start(address)?);
+    heap::keep_trimmed();
 
     let serving = session.fs.handle().spawn(endpoint.serve(stop_requested));
     Ok(session.fs.block_on(serving)??)
