@@ -271,7 +271,9 @@ sys.exit(ctypes.CDLL(None).access(sys.argv[1].encode(), 0))"""
         plain_s3(["lives", "dies"], 100, hold) as (endpoint, _),
         weir.start("mount", "s3://b", mnt, "--stat-ttl=0s", AWS_ENDPOINT_URL=endpoint) as running,
     ):
-        lives, dies = (subprocess.Popen([sys.executable, "-c", script, mnt / key]) for key in ["lives", "dies"])
+        lives, dies = (
+            subprocess.Popen([sys.executable, "-c", script, mnt / key]) for key in ["lives", "dies"]
+        )
         try:
             eventually(lambda: stalled == {"lives", "dies"}, "the lookups to reach the origin")
             lives.send_signal(signal.SIGUSR1)

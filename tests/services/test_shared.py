@@ -195,7 +195,10 @@ def test_tls_trusts_the_given_ca_and_no_other(start, put, tmp_path):
         from_windows = tmp_path / "windows.pem"
         from_windows.write_text("\ufeff" + ca.read_text().replace("\n", "\r\n\r\n"))
         assert_shared(
-            start(url, "--shared-cache-ca", ca), start(url, "--shared-cache-ca", from_windows), [server], files
+            start(url, "--shared-cache-ca", ca),
+            start(url, "--shared-cache-ca", from_windows),
+            [server],
+            files,
         )
         for node in [start(url), start(url, "--shared-cache-ca", other_ca)]:
             node.check(files)
