@@ -1,7 +1,5 @@
 """Times our clients beside TensorFlow's on the same servers: cluster_bench.py OUR_CLIENT [--write]"""
 
-import os
-import re
 import statistics
 import subprocess
 import sys
@@ -13,10 +11,10 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
+import page
 from tensorflow_servers import Namespace, run_namespace
 
 HERE = Path(__file__).parent
-PAGE = HERE.parents[1] / "docs/performance.md"
 ROUNDS = 5
 SIZES = {"100 B": 100, "1 MiB": 1 << 20}
 # Half of an element is random and half is zeros, so Snappy halves it.
@@ -103,11 +101,7 @@ def main() -> None:
     print(*rows, sep="\n")
     with tempfile.TemporaryDirectory() as folder, run_namespace(Path(folder)) as namespace:
         rows += [*op_rows(namespace), *element_rows(namespace)]
-    rows += ["", f"Measured with TensorFlow {version('tensorflow-cpu')} on {os.cpu_count()} cores."]
-    print(*rows[-2:], sep="\n")
-    if "--write" in sys.argv:
-        section = re.compile(r"(?<=<!-- bench cluster -->\n).*?(?=<!-- /bench -->)", re.DOTALL)
-        PAGE.write_text(section.sub(lambda _: "\n".join(["", *rows, "", ""]), PAGE.read_text()))
+    page.finish("cluster", rows, f"TensorFlow {version('tensorflow-cpu')}")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Loads, optimizes and runs large graphs with `weir run`: graph_scale.py WEIR [--write]."""
 
-import re
 import resource
+import statistics
 import struct
 import subprocess
 import sys
@@ -10,9 +10,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import page
+
 SIZES = (10_000, 100_000)
 MOST_GROWTH = 12.5
-PAGE = Path(__file__).parents[2] / "docs/performance.md"
+ROUNDS = 5
 # The input `x`. Every value that follows from it is a whole number that `float32` holds exactly.
 X = 3.0
 
@@ -104,7 +106,7 @@ def text(node: Node) -> bytes:
 
 
 def measure(weir: str, graph: Graph, encode: Callable[[Node], bytes]) -> tuple[float, float]:
-    """The CPU seconds and peak MiB of a process that computes the last node, which must be right."""
+    """The median CPU seconds and peak MiB of processes that compute the last node, which must be right."""
     nodes, expected = graph
     nodes = [Node("x", "Placeholder"), Node("one", "Const", value=1), *nodes]
     header = b"{'descr': '<f4', 'fortran_order': False, 'shape': ()}".ljust(117) + b"\n"
@@ -114,13 +116,15 @@ def measure(weir: str, graph: Graph, encode: Callable[[Node], bytes]) -> tuple[f
         x.write_bytes(b"\x93NUMPY\x01\x00" + struct.pack("<H", len(header)) + header + struct.pack("<f", X))
         # A direct child's peak would include this interpreter's, so GNU `time` stands between.
         command = ["time", "-f", "%M", "-o", str(peak), weir, "run", str(model)]
-        before = cpu_seconds()
-        subprocess.run([*command, f"--input=x:0={x}", f"--output={nodes[-1].name}:0={y}"], check=True)
-        seconds = cpu_seconds() - before
+        seconds = []
+        for _ in range(ROUNDS):
+            before = cpu_seconds()
+            subprocess.run([*command, f"--input=x:0={x}", f"--output={nodes[-1].name}:0={y}"], check=True)
+            seconds.append(cpu_seconds() - before)
         (result,) = struct.unpack("<f", y.read_bytes()[-4:])
         if result != expected:
             sys.exit(f"a graph gave {result}, and not {expected}")
-        return seconds, int(peak.read_text()) / 1024
+        return statistics.median(seconds), int(peak.read_text()) / 1024
 
 
 def cpu_seconds() -> float:
@@ -146,9 +150,7 @@ def main() -> None:
         peaks = f"{memory:,.0f} MiB | {memory10:,.0f} MiB | {growth(memory, memory10)}"
         rows.append(f"| {shape.__name__.title()}, {encode.__name__} | {times} | {peaks} |")
         print(rows[-1], flush=True)
-    if "--write" in sys.argv:
-        table = "\n".join(["<!-- bench graphs -->", "", *rows, "", "<!-- /bench -->"])
-        PAGE.write_text(re.sub("(?s)<!-- bench graphs -->.*?<!-- /bench -->", table, PAGE.read_text()))
+    page.finish("graphs", rows)
 
 
 if __name__ == "__main__":

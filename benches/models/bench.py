@@ -1,6 +1,5 @@
 """Times `weir run` beside TensorFlow, and prints the table: bench.py WEIR FOLDER [--write]"""
 
-import os
 import re
 import statistics
 import subprocess
@@ -15,7 +14,8 @@ import tensorflow as tf
 import zoo
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
-PAGE = Path(__file__).parents[2] / "docs/performance.md"
+import page
+
 ROUNDS, RUNS = 3, 15
 FIRST_RESULT = """
 import sys, numpy, tensorflow as tf
@@ -93,11 +93,8 @@ def main() -> None:
                 target,
             )
         )
-    table = "\n".join(rows) + f"\n\nMeasured with TensorFlow {tf.__version__} on {os.cpu_count()} cores.\n"
-    print(table)
-    if "--write" in sys.argv:
-        section = re.compile(r"(?<=<!-- bench models -->\n).*?(?=<!-- /bench -->)", re.DOTALL)
-        PAGE.write_text(section.sub(lambda _: f"\n{table}\n", PAGE.read_text()))
+    print(*rows, sep="\n")
+    page.finish("models", rows, f"TensorFlow {tf.__version__}")
 
 
 if __name__ == "__main__":

@@ -43,36 +43,33 @@ const SUITES: &[Suite] = &[
 
 /// Measure Tensorweir beside its rivals
 #[derive(Parser)]
-#[command(bin_name = "scripts/bench")]
 struct Args {
-    /// What to measure [default: everything]
+    /// What to measure
     #[arg(value_parser = PossibleValuesParser::new(SUITES.iter().map(|suite| suite.name)))]
-    suites: Vec<String>,
+    suite: String,
 
-    /// Also replace the suites' tables in docs/performance.md
+    /// Also replace the suite's tables in docs/performance.md
     #[arg(long)]
     write: bool,
 
-    #[arg(long, hide = true, requires = "suites")]
+    #[arg(long, hide = true)]
     job: Option<String>,
 }
 
 fn main() -> Result<()> {
     let args = Args::parse();
-    let page = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../docs/performance.md");
-    let is_wanted = |suite: &&Suite| args.suites.is_empty() || args.suites.iter().any(|s| s == suite.name);
-    for suite in SUITES.iter().filter(is_wanted) {
-        if let Some(job) = &args.job {
-            return suite.work.context("this suite has no jobs")?(job);
-        }
-        let started = Instant::now();
-        let tables = (suite.run)().with_context(|| format!("the suite `{}` failed", suite.name))?;
-        let section = format!("{tables}\nMeasured on {}.\n", report::machine()?);
-        println!("{section}");
-        eprintln!("The suite `{}` took {} s.", suite.name, started.elapsed().as_secs());
-        if args.write {
-            report::replace_section(&page, suite.name, &section)?;
-        }
+    let suite = SUITES.iter().find(|suite| suite.name == args.suite).context("no such suite")?;
+    if let Some(job) = &args.job {
+        return suite.work.context("this suite has no jobs")?(job);
+    }
+    let started = Instant::now();
+    let tables = (suite.run)().with_context(|| format!("the suite `{}` failed", suite.name))?;
+    let section = format!("{tables}\nMeasured on {}.\n", report::machine()?);
+    println!("{section}");
+    eprintln!("The suite `{}` took {} s.", suite.name, started.elapsed().as_secs());
+    if args.write {
+        let page = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../docs/performance.md");
+        report::replace_section(&page, suite.name, &section)?;
     }
     Ok(())
 }
