@@ -1,4 +1,4 @@
-"""Times our clients beside TensorFlow's on the same servers: cluster_bench.py OUR_CLIENT [--write]"""
+"""Times our clients beside TensorFlow's on the same servers. `scripts/bench cluster` starts it."""
 
 import statistics
 import subprocess

@@ -1,4 +1,4 @@
-"""Loads, optimizes and runs large graphs with `weir run`: graph_scale.py WEIR [--write]."""
+"""Loads, optimizes and runs large graphs with `weir run`. `scripts/bench graphs` starts it."""
 
 import resource
 import statistics

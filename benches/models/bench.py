@@ -1,4 +1,4 @@
-"""Times `weir run` beside TensorFlow, and prints the table: bench.py WEIR FOLDER [--write]"""
+"""Times `weir run` beside TensorFlow, and prints the table. `scripts/bench models` starts it."""
 
 import re
 import statistics
