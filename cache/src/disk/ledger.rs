@@ -165,3 +165,29 @@ impl<'a> Ledger<'a> {
         self.file.write_all(&bytes)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::SystemDisk;
+
+    /// With no cache around it, since a cache counts a shard of its own choosing anew at each start.
+    #[test]
+    fn the_first_format_is_read_and_written() {
+        let fixture = include_bytes!("../tests/disk/fixture/weir-blocks-v1/ledger");
+        let dir = tempfile::tempdir().unwrap();
+        let folder = Folder::new(Arc::new(SystemDisk), dir.path());
+        fs::create_dir(&folder.root).unwrap();
+        fs::write(folder.ledger(), fixture).unwrap();
+
+        let ledger = Ledger::open(&folder, &|| {}).unwrap();
+        // Two blocks of 24 KiB, each in a folder of 12 KiB. A new count would find none.
+        assert_eq!((ledger.blocks(), ledger.used()), (2, OVERHEAD + 2 * (24 + 12) * 1024));
+        fs::write(folder.ledger(), "").unwrap();
+        ledger.close().unwrap();
+        assert_eq!(fs::read(folder.ledger()).unwrap(), fixture);
+    }
+}

@@ -215,11 +215,6 @@ async fn the_first_format_is_read_and_written() {
         cache.flush().await;
         assert_eq!(origin.take_bytes(), if is_copied { 0 } else { 24 });
         assert_eq!(contents(dir.path()), contents(&fixture));
-        if is_copied {
-            // The ledger has 24 KiB for each block and 12 KiB for its folder, which no new count would give.
-            assert_eq!(cache.snapshot().disk.unwrap().used_bytes, (32 + 2 * (24 + 12)) * KIB);
-            assert!(fs::read(dir.path().join(LEDGER)).unwrap() == fs::read(fixture.join(LEDGER)).unwrap());
-        }
     }
 }
 
