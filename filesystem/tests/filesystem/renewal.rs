@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use tensorweir_filesystem::{ErrorKind, FileSystem, MemoryBackend};
+use tensorweir_filesystem::{ErrorKind, FileSystem, MemoryBackend, Result};
 use tokio::time::{Instant, sleep};
 
 use crate::unruly::{Fault, Habits, start};
@@ -69,6 +69,21 @@ impl Dataset {
         }
     }
 
+    async fn size(&self, at: usize) -> Result<u64> {
+        self.fs.stat(&format!("t://b/{}", self.keys[at])).await.map(|file| file.size)
+    }
+
+    /// Asks for just enough files that a listing pays, and returns when that began.
+    async fn provoke_listing(&self) -> Instant {
+        for at in 0..31 {
+            self.size(at).await.unwrap();
+        }
+        let began = Instant::now();
+        self.size(31).await.unwrap();
+        assert_eq!(metric(&self.fs, "weir_revalidations_total", "\"listing\""), 1.0);
+        began
+    }
+
     fn shuffle(&mut self) {
         fastrand::Rng::with_seed(1).shuffle(&mut self.keys);
     }
@@ -103,30 +118,30 @@ async fn a_pass_may_outlast_the_ttl() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_listing_is_trusted_from_its_start_and_never_over_an_own_write() {
+async fn a_listing_is_trusted_from_its_start() {
     let data = Dataset::new(900, usize::MAX, TTL).expired().await;
-    let size =
-        async |at: usize| data.fs.stat(&format!("t://b/{}", data.keys[at])).await.map(|file| file.size);
-    data.store.insert(&data.keys[500], "changed");
-    data.store.remove(&data.keys[501]);
-    for at in 0..31 {
-        size(at).await.unwrap();
-    }
-    let began = Instant::now();
-    size(31).await.unwrap();
-    assert_eq!(metric(&data.fs, "weir_revalidations_total", "\"listing\""), 1.0);
-
-    assert_eq!(size(500).await, Ok(7));
-    assert_eq!(size(501).await.unwrap_err().kind(), ErrorKind::NotFound);
-    data.fs.delete_object(&format!("t://b/{}", data.keys[502])).await.unwrap();
-    assert!(size(502).await.is_err());
+    let began = data.provoke_listing().await;
     [503, 504].into_iter().for_each(|at| data.store.insert(&data.keys[at], "later"));
     tokio::time::sleep_until(began + TTL).await;
-    assert_eq!(size(503).await, Ok(1));
+    assert_eq!(data.size(503).await, Ok(1));
     sleep(Duration::from_millis(1)).await;
-    assert_eq!((size(503).await, size(504).await), (Ok(5), Ok(5)));
-    assert_eq!(metric(&data.fs, "weir_revalidations_total", "\"deleted\""), 1.0);
+    assert_eq!((data.size(503).await, data.size(504).await), (Ok(5), Ok(5)));
     assert!(metric(&data.fs, "weir_revalidation_wait_seconds_total", "") >= 32.0 * 0.03);
+}
+
+/// Apart from the test above, since a removal also costs some other files their trust in the listing.
+#[tokio::test(start_paused = true)]
+async fn a_listing_hides_no_earlier_change_and_no_own_write() {
+    let data = Dataset::new(900, usize::MAX, TTL).expired().await;
+    data.store.insert(&data.keys[500], "changed");
+    data.store.remove(&data.keys[501]);
+    data.provoke_listing().await;
+
+    assert_eq!(data.size(500).await, Ok(7));
+    assert_eq!(data.size(501).await.unwrap_err().kind(), ErrorKind::NotFound);
+    data.fs.delete_object(&format!("t://b/{}", data.keys[502])).await.unwrap();
+    assert!(data.size(502).await.is_err());
+    assert_eq!(metric(&data.fs, "weir_revalidations_total", "\"deleted\""), 1.0);
 }
 
 #[tokio::test(start_paused = true)]
