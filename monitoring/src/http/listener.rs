@@ -8,16 +8,17 @@ use std::time::Duration;
 
 use hyper::body::{Body, Incoming};
 use hyper::server::conn::http1;
-use hyper::service::Service;
+use hyper::service::{Service, service_fn};
 use hyper::{Request, Response};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use socket2::{Domain, Socket, Type};
-use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+use super::capacity::{Capacity, refuse};
+use super::peer::{Peer, SocketTable};
 use super::stall::StallGuard;
 
 type BoxError = Box<dyn Error + Send + Sync>;
@@ -28,8 +29,6 @@ const BACKLOG: i32 = 4096;
 const MIN_HEAD_BYTES: usize = 8192;
 /// hyper adds the head timeout to the present time, which must not overflow.
 const MAX_HEAD_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
-/// Connections that may be hearing their refusal at once. Any more are just closed.
-const MAX_REFUSALS: usize = 64;
 
 /// What a [`Listener`] grants its clients. Change the fields of `Limits::default()` to raise them.
 #[derive(Clone, Debug)]
@@ -39,7 +38,8 @@ pub struct Limits {
     pub head_bytes: usize,
     /// Time to send a head, which is also how long an idle connection is kept. 30 s by default.
     pub head_timeout: Duration,
-    /// Open connections; one more gets 503. 4,096 by default.
+    /// Open connections; one more gets 503. 4,096 by default, and at most two fifths of the process's limit
+    /// on open files.
     pub connections: usize,
     /// How long a client may take none of a reply, or send none of an upload to the S3 endpoint, before it
     /// is cut off. 60 s by default.
@@ -63,12 +63,13 @@ impl Default for Limits {
 /// A bound socket that serves a hyper service over HTTP/1 within [`Limits`].
 ///
 /// Wrap an axum `Router` in [`TowerToHyperService`](super::TowerToHyperService). Any other service is
-/// called as it is, with nothing boxed or cloned for a request.
+/// called as it is. Each request has the connection's [`Peer`] in its extensions.
 #[derive(Debug)]
 pub struct Listener {
     socket: std::net::TcpListener,
     address: SocketAddr,
     limits: Limits,
+    sockets: Option<SocketTable>,
 }
 
 impl Listener {
@@ -79,7 +80,8 @@ impl Listener {
     pub fn bind(address: SocketAddr) -> io::Result<Self> {
         let socket = listen(address)
             .map_err(|error| io::Error::new(error.kind(), format!("cannot listen on {address}: {error}")))?;
-        Ok(Self { address: socket.local_addr()?, socket, limits: Limits::default() })
+        let address = socket.local_addr()?;
+        Ok(Self { address, socket, limits: Limits::default(), sockets: SocketTable::open(address) })
     }
 
     /// Replaces the default limits.
@@ -93,6 +95,11 @@ impl Listener {
         self.address
     }
 
+    /// Whether this system tells which user a local client is. If not, no [`Peer`] has a `uid`.
+    pub fn knows_users(&self) -> bool {
+        self.sockets.is_some()
+    }
+
     /// Serves on the current tokio runtime until `shutdown` completes, then closes the socket and idle
     /// connections and gives the others [`Limits::drain_timeout`]. Dropping the future cuts all off at once.
     ///
@@ -104,7 +111,8 @@ impl Listener {
         S: Clone + Send + 'static,
         B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
     {
-        run(TcpListener::from_std(self.socket)?, self.limits, service, shutdown).await;
+        let Self { socket, address, limits, sockets } = self;
+        run(TcpListener::from_std(socket)?, address, sockets, limits, service, shutdown).await;
         Ok(())
     }
 
@@ -118,7 +126,7 @@ impl Listener {
         S: Clone + Send + 'static,
         B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
     {
-        let Self { socket, address, limits } = self;
+        let Self { socket, address, limits, sockets } = self;
         let (stop, stopped) = oneshot::channel::<()>();
         let (report, started) = std::sync::mpsc::sync_channel(1);
         // The runtime lives wholly on the new thread: dropping one inside the caller's would panic.
@@ -132,7 +140,8 @@ impl Listener {
             match start() {
                 Ok((runtime, socket)) => {
                     let _ = report.send(Ok(()));
-                    runtime.block_on(run(socket, limits, service, async { _ = stopped.await }));
+                    let shutdown = async { _ = stopped.await };
+                    runtime.block_on(run(socket, address, sockets, limits, service, shutdown));
                     runtime.shutdown_background();
                 }
                 Err(error) => _ = report.send(Err(error)),
@@ -178,8 +187,14 @@ fn listen(address: SocketAddr) -> io::Result<std::net::TcpListener> {
     Ok(socket.into())
 }
 
-async fn run<S, B>(socket: TcpListener, limits: Limits, service: S, shutdown: impl Future<Output = ()>)
-where
+async fn run<S, B>(
+    socket: TcpListener,
+    address: SocketAddr,
+    mut sockets: Option<SocketTable>,
+    limits: Limits,
+    service: S,
+    shutdown: impl Future<Output = ()>,
+) where
     S: Service<Request<Incoming>, Response = Response<B>, Future: Send, Error: Into<BoxError>>,
     S: Clone + Send + 'static,
     B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
@@ -192,11 +207,13 @@ where
         .max_buf_size(limits.head_bytes.max(MIN_HEAD_BYTES));
 
     let mut shutdown = pin!(shutdown);
+    let mut capacity = Capacity::new(limits.connections);
     let mut connections = JoinSet::new();
     let mut refusals = JoinSet::new();
     // A channel each: a connection polls its own at every wake-up, and a shared one would take a lock.
     let mut drain_signals = HashMap::new();
     loop {
+        let has_room = connections.len() < capacity.connections;
         let accepted = tokio::select! {
             biased;
             () = &mut shutdown => break,
@@ -205,39 +222,70 @@ where
                 continue;
             }
             Some(_) = refusals.join_next() => continue,
-            accepted = socket.accept() => accepted,
+            accepted = socket.accept(), if has_room || refusals.len() < capacity.refusals => accepted,
         };
-        match accepted {
-            Ok((stream, _)) if connections.len() < limits.connections => {
-                // Fails only if the peer has already gone, which the first read will show.
-                let _ = tune(&stream);
-                let io = TokioIo::new(StallGuard::new(stream, limits.stall_timeout));
-                let connection = http.serve_connection(io, service.clone());
-                let (signal, drain) = oneshot::channel::<()>();
-                let task = connections.spawn(async move {
-                    let mut connection = pin!(connection);
-                    tokio::select! {
-                        biased;
-                        _ = &mut connection => return,
-                        _ = drain => connection.as_mut().graceful_shutdown(),
-                    }
-                    let _ = connection.await;
-                });
-                drain_signals.insert(task.id(), signal);
+        let (stream, client) = match accepted {
+            Ok(accepted) => accepted,
+            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
+            Err(error) => {
+                capacity.warn_failed(address, &error);
+                // Most likely out of file descriptors. Trying again at once would spin.
+                sleep(Duration::from_millis(50)).await;
+                continue;
             }
-            Ok((stream, _)) if refusals.len() < MAX_REFUSALS => {
-                refusals.spawn(timeout(Duration::from_secs(1), refuse(stream)));
-            }
-            Ok(_) => {}
-            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
-            // Most likely out of file descriptors. Trying again at once would spin.
-            Err(_) => sleep(Duration::from_millis(50)).await,
+        };
+        if !has_room {
+            capacity.warn_full(address);
+            refusals.spawn(refuse(stream));
+            continue;
         }
+        let peer = match identify(&stream, client, sockets.as_mut()) {
+            Ok(peer) => peer,
+            // Our failure, so the client is told to try again and not that it is a stranger.
+            Err(error) => {
+                capacity.warn_failed(address, &error);
+                refusals.spawn(refuse(stream));
+                continue;
+            }
+        };
+
+        // Fails only if the peer has already gone, which the first read will show.
+        let _ = tune(&stream);
+        let io = TokioIo::new(StallGuard::new(stream, limits.stall_timeout));
+        let service = service.clone();
+        let with_peer = service_fn(move |mut request: Request<Incoming>| {
+            request.extensions_mut().insert(peer);
+            service.call(request)
+        });
+        let connection = http.serve_connection(io, with_peer);
+        let (signal, drain) = oneshot::channel::<()>();
+        let task = connections.spawn(async move {
+            let mut connection = pin!(connection);
+            tokio::select! {
+                biased;
+                _ = &mut connection => return,
+                _ = drain => connection.as_mut().graceful_shutdown(),
+            }
+            let _ = connection.await;
+        });
+        drain_signals.insert(task.id(), signal);
     }
 
     drop((socket, drain_signals));
     let _ = timeout(limits.drain_timeout, async { while connections.join_next().await.is_some() {} }).await;
     connections.shutdown().await;
+}
+
+fn identify(stream: &TcpStream, address: SocketAddr, sockets: Option<&mut SocketTable>) -> io::Result<Peer> {
+    let server = stream.local_addr()?;
+    let is_local = address.ip().to_canonical().is_loopback() || address.ip() == server.ip();
+    let uid = match sockets {
+        Some(sockets) if is_local => sockets.owner(address, server)?,
+        _ => None,
+    };
+    // If the client has reset the connection, its port may be another user's by now. What it had sent can
+    // still be read, and must not run in that user's name.
+    Ok(Peer { address, uid: uid.filter(|_| stream.peer_addr().is_ok()) })
 }
 
 fn tune(stream: &TcpStream) -> io::Result<()> {
@@ -246,13 +294,4 @@ fn tune(stream: &TcpStream) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     socket2::SockRef::from(stream).set_tcp_notsent_lowat(256 << 10)?;
     stream.set_nodelay(true)
-}
-
-async fn refuse(mut stream: TcpStream) -> io::Result<u64> {
-    const REPLY: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 1\r\n\
-        content-type: text/plain\r\ncontent-length: 21\r\n\r\ntoo many connections\n";
-    stream.write_all(REPLY).await?;
-    stream.shutdown().await?;
-    // Closing with the request unread would reset the connection, and the client could lose the reply.
-    tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
 }

@@ -10,9 +10,12 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod capacity;
 mod hosts;
 mod listener;
 mod metrics;
+mod pages;
+mod peer;
 mod stall;
 #[cfg(test)]
 mod tests;
@@ -22,3 +25,5 @@ pub use hosts::AllowedHosts;
 pub use hyper_util::service::TowerToHyperService;
 pub use listener::{Limits, Listener, Server};
 pub use metrics::metrics_router;
+pub use pages::is_cross_origin;
+pub use peer::Peer;

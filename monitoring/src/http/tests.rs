@@ -53,6 +53,18 @@ fn a_head_over_the_limit_is_refused_until_the_limit_is_raised() {
 }
 
 #[test]
+fn a_request_names_its_peer() {
+    let describe = async |request: axum::extract::Request| {
+        let peer = request.extensions().get::<Peer>().unwrap();
+        format!("{} {}", peer.address, peer.is_owner())
+    };
+    let server = start(Router::new().route("/", get(describe)), Limits::default());
+    let client = request(&server, 0);
+    let expected = format!("{} {}", client.local_addr().unwrap(), cfg!(target_os = "linux"));
+    assert!(reply(client).ends_with(&expected));
+}
+
+#[test]
 fn an_unfinished_head_is_cut_off() {
     let server = start(hello(), Limits { head_timeout: Duration::from_millis(20), ..Limits::default() });
     assert!(!reply(send(&server, "GET / HTTP/1.1\r\n")).contains("hello"));
