@@ -7,6 +7,7 @@ use tensorweir_monitoring::inspect::{self, CacheSnapshot, Registration};
 
 use crate::builder::container_memory;
 use crate::disk::{self, DiskTier};
+use crate::downloads::Downloads;
 use crate::explain::Cause;
 use crate::memory::Memory;
 use crate::metrics::Metrics;
@@ -27,6 +28,7 @@ pub(crate) struct Engine {
     pub(crate) shared: Option<Arc<SharedTier>>,
     pub(crate) allowance: Arc<Allowance>,
     pub(crate) streams: Streams,
+    pub(crate) downloads: Downloads,
     pub(crate) metrics: Metrics,
     pub(crate) timesheet: Timesheet,
     eviction: Eviction,
@@ -63,6 +65,7 @@ impl BlockCache {
             memory: Memory::new(&settings, &metrics),
             allowance: Arc::new(Allowance::new(settings.memory, settings.block_size, settings.clock)),
             streams: Streams::default(),
+            downloads: Downloads::new(settings.memory),
             metrics,
             timesheet,
             machine_memory: container_memory().unwrap_or(0),
@@ -101,12 +104,6 @@ impl BlockCache {
     pub async fn may_hold(&self, namespace: &str, name: &str, offset: u64) -> bool {
         let Some(disk) = &self.0.disk else { return false };
         disk.may_hold(namespace, name, offset / self.0.block_size).await
-    }
-
-    /// Whether there is a shared tier, in use or not.
-    #[doc(hidden)]
-    pub fn has_shared_tier(&self) -> bool {
-        self.0.shared.is_some()
     }
 
     /// Whether a shared tier is in use. If so, it pays to learn a signature without a download: another node

@@ -31,6 +31,9 @@ pub enum ErrorKind {
     OutOfRange,
     /// The other side cannot do this.
     Unsupported,
+    /// The origin turned the request down for a reason of its own, which the message gives. This says nothing
+    /// about whether the file exists.
+    Refused,
 }
 
 /// A kind and a one-line message. Clones are cheap, since one failed fetch has many waiters.
@@ -119,7 +122,7 @@ impl From<Error> for io::Error {
             ErrorKind::Invalid | ErrorKind::OutOfRange => Io::InvalidInput,
             ErrorKind::AlreadyExists => Io::AlreadyExists,
             ErrorKind::Unsupported => Io::Unsupported,
-            ErrorKind::Unavailable | ErrorKind::FailedPrecondition => Io::Other,
+            ErrorKind::Unavailable | ErrorKind::FailedPrecondition | ErrorKind::Refused => Io::Other,
         };
         Self::new(kind, error)
     }

@@ -122,6 +122,13 @@ impl<K: Hash + Ord + Clone, V: Clone> ExpiringLru<K, V> {
         Some((value, self.clock.now().saturating_duration_since(observed)))
     }
 
+    /// The value, expired or not, if it was known to be true at `time` or later.
+    #[doc(hidden)]
+    pub fn peek_since(&self, key: &K, time: Instant) -> Option<V> {
+        let shard = self.shard(key).lock();
+        shard.entries.peek(key).filter(|(_, observed)| *observed >= time).map(|(value, _)| value.clone())
+    }
+
     /// Stores a value that is true now. A computation under way will not replace it.
     pub fn insert(&self, key: K, value: V) {
         let mut shard = self.shard(&key).lock();

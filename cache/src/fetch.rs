@@ -100,34 +100,41 @@ impl Run {
         while let Some(next) = self.claims.front() {
             let key = next.key.clone();
             let urgency = if next.ticket.is_some() { Urgency::Ahead } else { Urgency::Demand };
-            let Some(mut buffer) = self.reserve(&key, urgency).await? else { break };
             if let Some(tier) = disk {
+                let Some(buffer) = self.reserve(&key, urgency).await? else { break };
                 self.wait_for(Activity::DiskWait);
-                let unused = match tier.read(&key, buffer).await {
+                match tier.read(&key, buffer).await {
                     Lookup::Hit(buffer) => {
                         self.deliver(buffer, Source::Disk, None);
                         continue;
                     }
-                    Lookup::Miss(buffer) => buffer,
-                    Lookup::Damaged(buffer) => {
-                        self.note_damage(&key);
-                        Some(buffer)
-                    }
-                };
+                    Lookup::Miss => {}
+                    Lookup::Damaged => self.note_damage(&key),
+                }
                 disk = None;
                 let stored = tier.next_stored(&key.file, key.index + 1..key.index + self.len()).await;
                 self.split_off(stored - key.index).start();
-                let Some(unused) = unused else { continue };
-                buffer = unused;
             }
-            if let (Some(tier), Some(progress)) = (shared, &progress) {
+            if let (Some(tier), Some(progress)) = (shared, &progress)
+                && tier.is_up().await
+            {
+                self.wait_for(Activity::OriginWait);
+                file.fetcher.prove_access().await?;
+                let Some(buffer) = self.reserve(&key, urgency).await? else { break };
                 if self.consult(tier, &key, buffer, progress).await {
                     shared = None;
                 }
                 continue;
             }
+            shared = None;
             self.wait_for(Activity::OriginWait);
             let body = body.get_or_insert_with(|| Body::new(file.fetcher.fetch(self.span())));
+            // Memory is taken only once there are bytes for it, so that a request which hangs evicts nothing.
+            body.await_bytes(progress.as_ref()).await?;
+            let engine = &file.engine;
+            let _permit = engine.downloads.admit(file.key.namespace(), engine.memory.charge(&key)).await;
+            let Some(mut buffer) = self.reserve(&key, urgency).await? else { break };
+            self.wait_for(Activity::OriginWait);
             body.fill(&mut buffer, progress.as_ref()).await?;
             // An adopted download may go on into blocks that others have claimed.
             if self.claims.len() == 1 && !(adopted && key.span(file.engine.block_size).end < file.size()) {
@@ -262,13 +269,8 @@ impl Body {
         Self { stream, unused: Bytes::new() }
     }
 
-    async fn fill(&mut self, buffer: &mut Buffer, progress: Option<&Progress>) -> Result<()> {
-        loop {
-            let taken = buffer.append(&self.unused);
-            self.unused.advance(taken);
-            if buffer.is_full() {
-                return Ok(());
-            }
+    async fn await_bytes(&mut self, progress: Option<&Progress>) -> Result<()> {
+        while self.unused.is_empty() {
             // Dropped first, so that the connection can reuse its buffer.
             self.unused = Bytes::new();
             self.unused = self.stream.next().await.ok_or_else(wrong_length)??;
@@ -276,6 +278,16 @@ impl Body {
                 progress.note();
             }
         }
+        Ok(())
+    }
+
+    async fn fill(&mut self, buffer: &mut Buffer, progress: Option<&Progress>) -> Result<()> {
+        while !buffer.is_full() {
+            self.await_bytes(progress).await?;
+            let taken = buffer.append(&self.unused);
+            self.unused.advance(taken);
+        }
+        Ok(())
     }
 
     /// Waits for the end, where a fetcher may still find that the version changed.

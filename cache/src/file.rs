@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 
 use crate::cache::Engine;
@@ -31,10 +32,14 @@ pub trait Fetcher: Send + Sync + 'static {
         true
     }
 
-    /// Whether the key means the same bytes on every machine, and the origin has shown that this process may
-    /// read them. Only then are blocks taken from a shared tier, or given to it.
+    /// Whether the key means the same bytes on every machine, as it must for blocks in a shared tier.
     fn may_share(&self) -> bool {
         self.may_persist()
+    }
+
+    /// Fails unless the origin lets this process read the file. No block is taken from a shared tier before.
+    fn prove_access(&self) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async { Ok(()) })
     }
 
     /// Whether a fetch downloads its own range only. If each starts at the file's first byte instead,

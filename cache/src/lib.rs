@@ -34,6 +34,7 @@ mod cache;
 mod clock;
 mod coverage;
 mod disk;
+mod downloads;
 mod error;
 mod eviction;
 mod expiring;

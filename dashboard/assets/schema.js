@@ -77,7 +77,7 @@
  */
 
 /**
- * @typedef {"too_early" | "healthy" | "compute_bound" | "slow"} State
+ * @typedef {"too_early" | "healthy" | "compute_bound" | "slow" | "failing"} State
  * @typedef {{from_ms: number, to_ms: number, state: State, cause: string | null, wait_share: number}} Phase
  *
  * @typedef {object} Finding

@@ -11,6 +11,7 @@ const STATES = {
   healthy: { label: "Healthy", tone: "accent" },
   compute_bound: { label: "Compute-bound", tone: "accent" },
   slow: { label: "Waiting for data", tone: "warning" },
+  failing: { label: "Reads are failing", tone: "danger" },
 };
 /** @type {Record<string, string>} Those whose identifier does not say it well. */
 const CAUSES = {
@@ -52,7 +53,7 @@ export class Verdict {
     /** @param {number} ms */
     const clock = (ms) => elapsed(Math.max(ms - startedMs, 0) / 1000);
     const { label, tone } = STATES[diagnosis.state];
-    const isJudged = diagnosis.state !== "too_early";
+    const isJudged = diagnosis.state !== "too_early" && diagnosis.state !== "failing";
     const stretch = isJudged ? `Judged from ${clock(diagnosis.from_ms)} to ${clock(diagnosis.to_ms)}` : "";
     const hero = html(
       "section",

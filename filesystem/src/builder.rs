@@ -15,7 +15,8 @@ use crate::environment::{TensorFlow, setting};
 use crate::filesystem::{Factory, Shared};
 use crate::inspect::{ReadUrls, Warmer};
 use crate::location::{LOCAL, is_scheme};
-use crate::origin::{Metrics, Patience};
+use crate::origin::{Metrics, RetryConfig};
+use crate::rights::Rights;
 use crate::versions::Versions;
 use crate::write::WriteBudget;
 use crate::{
@@ -41,8 +42,9 @@ pub struct FileSystemBuilder {
     block_size: Option<u64>,
     eviction: Eviction,
     stat_ttl: Option<Duration>,
+    stale_if_error: Duration,
     stat_entries: Option<u64>,
-    patience: Patience,
+    retry: RetryConfig,
     anonymous: bool,
     #[cfg(feature = "aws")]
     s3: crate::S3Config,
@@ -57,20 +59,26 @@ pub struct FileSystemBuilder {
 
 impl FileSystemBuilder {
     /// Starts from the clouds' variables, and `WEIR_CACHE_MEMORY`, `WEIR_CACHE_DIR`, `WEIR_CACHE_DISK`,
-    /// `WEIR_BLOCK_SIZE`, `WEIR_STAT_TTL`, `WEIR_EVICTION` and `WEIR_SHARED_CACHE` with its `_PASSWORD` and `_CA`.
+    /// `WEIR_BLOCK_SIZE`, `WEIR_STAT_TTL`, `WEIR_STALE_IF_ERROR`, `WEIR_ORIGIN_TIMEOUT`, `WEIR_EVICTION` and
+    /// `WEIR_SHARED_CACHE` with its `_PASSWORD` and `_CA`.
     /// TensorFlow's `GCS_READ_CACHE_*` and `GCS_STAT_CACHE_*` stand in for those that are unset.
     pub fn from_env() -> Result<Self> {
         let eviction = |text: &str| {
             text.parse::<Eviction>().map_err(|error| Error::new(ErrorKind::Invalid, error.to_string()))
         };
-        let tensorflow = TensorFlow::from_env(STAT_TTL)?;
+        let (tensorflow, retry) = (TensorFlow::from_env(STAT_TTL)?, RetryConfig::default());
         Ok(Self {
             cache_memory: setting("WEIR_CACHE_MEMORY", parse_size)?.or(tensorflow.cache_memory),
             cache_dir: std::env::var_os("WEIR_CACHE_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from),
             cache_disk: setting("WEIR_CACHE_DISK", parse_size)?,
             block_size: setting("WEIR_BLOCK_SIZE", parse_size)?.or(tensorflow.block_size),
             stat_ttl: setting("WEIR_STAT_TTL", parse_duration)?.or(tensorflow.stat_ttl),
+            stale_if_error: setting("WEIR_STALE_IF_ERROR", parse_duration)?.unwrap_or_default(),
             stat_entries: tensorflow.stat_entries,
+            retry: RetryConfig {
+                timeout: setting("WEIR_ORIGIN_TIMEOUT", parse_duration)?.unwrap_or(retry.timeout),
+                ..retry
+            },
             eviction: setting("WEIR_EVICTION", eviction)?.unwrap_or_default(),
             #[cfg(feature = "shared")]
             shared_cache: crate::environment::shared_cache()?,
@@ -135,15 +143,28 @@ impl FileSystemBuilder {
         Self { stat_ttl: Some(ttl), ..self }
     }
 
-    /// How often a request is made while it brings no progress, by default 8 times.
+    /// While an origin is down, goes on trusting a file's version for this long after the stat TTL has ended.
+    /// By default an open waits for the origin, and fails after the [`origin_timeout`](Self::origin_timeout).
+    pub fn stale_if_error(self, grace: Duration) -> Self {
+        Self { stale_if_error: grace, ..self }
+    }
+
+    /// How long a request is retried while it brings no progress, by default 60 s. Zero is one attempt.
+    pub fn origin_timeout(mut self, timeout: Duration) -> Self {
+        self.retry.timeout = timeout;
+        self
+    }
+
+    /// How often a request is made while it brings no progress. By default, only the
+    /// [`origin_timeout`](Self::origin_timeout) limits that.
     pub fn max_attempts(mut self, attempts: u32) -> Self {
-        self.patience.attempts = attempts;
+        self.retry.attempts = attempts;
         self
     }
 
     /// How long an origin may send nothing before the attempt fails, by default 10 s.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
-        self.patience.idle_timeout = timeout;
+        self.retry.idle_timeout = timeout;
         self
     }
 
@@ -188,12 +209,16 @@ impl FileSystemBuilder {
     }
 
     /// Checks the settings. This needs no runtime and waits for no server.
-    pub fn build(self) -> Result<FileSystem> {
-        if self.patience.attempts == 0 || self.patience.idle_timeout.is_zero() {
+    pub fn build(mut self) -> Result<FileSystem> {
+        if self.retry.attempts == 0 || self.retry.idle_timeout.is_zero() {
             return Err(Error::new(ErrorKind::Invalid, "max_attempts and idle_timeout must be above zero"));
         }
         if let Some(name) = self.schemes.keys().find(|name| !is_scheme(name)) {
             return Err(Error::new(ErrorKind::Invalid, format!("{name:?} cannot be a URL's scheme")));
+        }
+        // One silent attempt must not outlast the limit on all of them.
+        if !self.retry.timeout.is_zero() {
+            self.retry.idle_timeout = self.retry.idle_timeout.min(self.retry.timeout);
         }
         let mut schemes = self.built_in_schemes();
         schemes.extend(self.schemes);
@@ -222,16 +247,17 @@ impl FileSystemBuilder {
         let cache = cache.build()?;
         let metrics = Arc::new(Metrics::new(&registry, &cache)?);
         let ttl = self.stat_ttl.unwrap_or(STAT_TTL);
-        let versions = Versions::new(ttl, self.stat_entries, cache.clone(), &registry)?;
+        let versions = Versions::new(ttl, self.stale_if_error, self.stat_entries, cache.clone(), &registry)?;
         Ok(FileSystem::publish(Arc::new_cyclic(|shared| Shared {
             announcements: Arc::new(Semaphore::new(ANNOUNCEMENTS)),
             write_budget: WriteBudget::new(self.write_memory.unwrap_or(WriteBudget::DEFAULT)),
             origins: DashMap::default(),
             read_urls: ReadUrls::default(),
             warmer: Warmer::new(shared.clone()),
-            patience: self.patience,
+            retry: self.retry,
             metrics,
             versions,
+            rights: Rights::new(ttl),
             registry,
             cache,
             schemes,
@@ -243,13 +269,13 @@ impl FileSystemBuilder {
         schemes.insert(LOCAL.to_owned(), Arc::new(|_| Ok(Arc::new(LocalBackend::unconfined()))));
         #[cfg(feature = "aws")]
         {
-            let s3 = crate::backend::s3::S3::new(self.s3.clone(), self.anonymous, self.patience.idle_timeout);
+            let s3 = crate::backend::s3::S3::new(self.s3.clone(), self.anonymous, self.retry.idle_timeout);
             schemes.insert("s3".to_owned(), Arc::new(move |bucket| s3.bucket(bucket)));
         }
         #[cfg(feature = "gcp")]
         {
             let gcs =
-                crate::backend::gcs::Gcs::new(self.gcs.clone(), self.anonymous, self.patience.idle_timeout);
+                crate::backend::gcs::Gcs::new(self.gcs.clone(), self.anonymous, self.retry.idle_timeout);
             schemes.insert("gs".to_owned(), Arc::new(move |bucket| gcs.bucket(bucket)));
         }
         #[cfg(feature = "azure")]
@@ -257,13 +283,13 @@ impl FileSystemBuilder {
             let azure = crate::backend::azure::Azure::new(
                 self.azure.clone(),
                 self.anonymous,
-                self.patience.idle_timeout,
+                self.retry.idle_timeout,
             );
             schemes.insert("az".to_owned(), Arc::new(move |container| azure.container(container)));
         }
         #[cfg(feature = "http")]
         for scheme in ["http", "https"] {
-            let http = crate::backend::http::Http::new(scheme, self.http.clone(), self.patience.idle_timeout);
+            let http = crate::backend::http::Http::new(scheme, self.http.clone(), self.retry.idle_timeout);
             schemes.insert(scheme.to_owned(), Arc::new(move |authority| http.server(authority)));
         }
         schemes

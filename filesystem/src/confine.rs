@@ -42,7 +42,7 @@ impl FileSystem {
             .find(|name| {
                 let origin = || {
                     let (backend, metrics) = (Arc::new(backend.clone()), self.shared.metrics.clone());
-                    Arc::new(Origin::new(FOLDER, name, backend, self.shared.patience, metrics))
+                    Arc::new(Origin::new(FOLDER, name, backend, self.shared.retry, metrics))
                 };
                 origins.entry(root(FOLDER, name)).or_insert_with(origin).object("").namespace() == path
             })

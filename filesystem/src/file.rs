@@ -47,6 +47,12 @@ impl File {
         &self.pinned.version
     }
 
+    /// Whether the origin has confirmed this version since `time`, so that it is not merely within the stat TTL.
+    #[doc(hidden)]
+    pub fn was_checked_since(&self, time: tokio::time::Instant) -> bool {
+        self.fs.shared.versions.was_checked_since(&self.pinned.object, self.metadata(), time)
+    }
+
     /// The bytes of `range` in order, with read-ahead and without copying.
     pub fn stream(&self, range: Range<u64>) -> impl Stream<Item = Result<Bytes>> + Unpin + Send + use<> {
         let range = self.clamp(range);

@@ -14,7 +14,9 @@ use tokio::time::Instant;
 use crate::backend::ListRequest;
 use crate::inspect::{ReadUrls, Warmer};
 use crate::location::{Location, Shown, as_directory, root};
-use crate::origin::{Metrics, Object, Origin, Patience};
+use crate::origin::{Metrics, Object, Origin, RetryConfig};
+use crate::rights::Rights;
+use crate::stale::or_stale;
 use crate::versions::Versions;
 use crate::write::WriteBudget;
 use crate::{Backend, Error, ErrorKind, FileSystemBuilder, Metadata, Result};
@@ -33,9 +35,10 @@ pub(crate) struct Shared {
     pub(crate) registry: Registry,
     pub(crate) cache: BlockCache,
     pub(crate) versions: Versions,
+    pub(crate) rights: Rights,
     pub(crate) write_budget: WriteBudget,
     pub(crate) metrics: Arc<Metrics>,
-    pub(crate) patience: Patience,
+    pub(crate) retry: RetryConfig,
     pub(crate) schemes: BTreeMap<String, Factory>,
     /// By [`Origin::root`].
     pub(crate) origins: DashMap<String, Arc<Origin>, foldhash::fast::RandomState>,
@@ -74,6 +77,18 @@ impl FileSystem {
     pub async fn revalidate(&self, url: &str) -> Result<Metadata> {
         named(url, async { self.shared.revalidate(&self.shared.resolve_file(url)?).await }).await
     }
+
+    /// As [`revalidate`](Self::revalidate), for a file that is within its stat TTL. So if the origin is down,
+    /// this soon gives up, and that is no error.
+    #[doc(hidden)]
+    pub async fn try_revalidate(&self, url: &str) -> Result<()> {
+        named(url, async {
+            let object = self.shared.resolve_file(url)?;
+            or_stale(&object.origin, Some(()), async { self.shared.revalidate(&object).await.map(drop) })
+                .await
+        })
+        .await
+    }
 }
 
 impl fmt::Debug for FileSystem {
@@ -111,7 +126,7 @@ impl Shared {
                 format!("the scheme {scheme} is not supported (known: {known})"),
             )
         })?;
-        let origin = Origin::new(scheme, bucket, factory(bucket)?, self.patience, Arc::clone(&self.metrics));
+        let origin = Origin::new(scheme, bucket, factory(bucket)?, self.retry, Arc::clone(&self.metrics));
         Ok(Arc::clone(&self.origins.entry(root.into_owned()).or_insert_with(|| Arc::new(origin))))
     }
 
@@ -133,8 +148,12 @@ impl Shared {
         if key.is_empty() {
             return has_keys(object).await.map(|_| Metadata::directory());
         }
-        let head = self.versions.current(object, |_| async { object.head().await.map(Arc::new) }).await;
-        stat_with(object, head.map(Arc::unwrap_or_clone)).await
+        let ask = async {
+            let head = self.versions.current(object, |_| async { object.head().await.map(Arc::new) }).await;
+            stat_with(object, head.map(Arc::unwrap_or_clone)).await
+        };
+        or_stale(&object.origin, self.versions.is_stale_directory(object).then(Metadata::directory), ask)
+            .await
     }
 }
 

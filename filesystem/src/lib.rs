@@ -38,6 +38,8 @@ mod metadata;
 mod open;
 mod origin;
 mod renewal;
+mod rights;
+mod stale;
 mod store;
 mod units;
 mod versions;

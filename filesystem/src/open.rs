@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt};
 use tensorweir_cache::{CachedFile, Fetcher};
 
@@ -10,7 +11,7 @@ use crate::background::{is_awaited, unawaited};
 use crate::filesystem::{Shared, is_a_directory, named};
 use crate::origin::Object;
 use crate::versions::file_key;
-use crate::{ByteStream, ErrorKind, File, FileSystem, Metadata, Result};
+use crate::{ByteStream, Error, ErrorKind, File, FileSystem, Metadata, Result};
 
 /// How much of an announced file is fetched. Its reader's own read-ahead does the rest.
 const ANNOUNCED_BLOCKS: u64 = 4;
@@ -36,9 +37,6 @@ impl FileSystem {
 
     async fn open_with(&self, url: &str, offset: Option<u64>, needs_attributes: bool) -> Result<File> {
         let object = self.shared.resolve_file(url)?;
-        // Credentials that may list a file need not be allowed to read it, and a shared tier would not ask.
-        let needs_attributes =
-            needs_attributes || (self.shared.cache.has_shared_tier() && object.origin.may_share());
         // Boxed, so that the future of a warm open stays small.
         let ask = |previous| Box::pin(self.learn_version(&object, previous, offset));
         let suffice = |version: &Metadata| !needs_attributes || version.attributes.is_some();
@@ -80,7 +78,11 @@ impl FileSystem {
         offset: Option<u64>,
     ) -> Result<Arc<Metadata>> {
         let cache = &self.shared.cache;
+        let is_first_read = previous.is_none() && offset.is_some();
         let Some(offset) = self.worth_downloading(object, previous, offset).await else {
+            if is_first_read && object.origin.may_share() && cache.is_sharing().await {
+                return self.shared.rights.learn_version(object).await;
+            }
             return object.head().await.map(Arc::new);
         };
         let start = offset.min(i64::MAX as u64 / 2) / cache.block_size() * cache.block_size();
@@ -126,7 +128,7 @@ impl Shared {
 /// One version of an object, to be fetched from its origin.
 #[derive(Clone)]
 pub(crate) struct Pinned {
-    object: Object,
+    pub(crate) object: Object,
     pub(crate) version: Arc<Metadata>,
     /// Weak, because the cache holds its fetchers.
     shared: Weak<Shared>,
@@ -137,15 +139,16 @@ impl Pinned {
         Some(shared.cache.open(file_key(&self.object, &self.version)?, Arc::new(self.clone())))
     }
 
-    /// Forgets the version as soon as `body` finds it gone, so that the next open sees the new one.
     fn watch(&self, body: ByteStream) -> ByteStream {
-        let Self { object, version, shared } = self.clone();
-        body.inspect_err(move |error| {
-            if let (ErrorKind::Changed, Some(shared)) = (error.kind(), shared.upgrade()) {
-                shared.versions.discard(&object, &version);
-            }
-        })
-        .boxed()
+        let pinned = self.clone();
+        body.inspect_err(move |error| pinned.note(error)).boxed()
+    }
+
+    /// Forgets the version as soon as a request finds it gone, so that the next open sees the new one.
+    fn note(&self, error: &Error) {
+        if let (ErrorKind::Changed, Some(shared)) = (error.kind(), self.shared.upgrade()) {
+            shared.versions.discard(&self.object, &self.version);
+        }
     }
 }
 
@@ -159,9 +162,15 @@ impl Fetcher for Pinned {
     }
 
     fn may_share(&self) -> bool {
-        // These come only with the answer to a request for the object itself, never from a listing.
-        let was_read = self.version.attributes.is_some() || self.version.description.is_some();
-        was_read && self.object.origin.may_share()
+        self.object.origin.may_share()
+    }
+
+    fn prove_access(&self) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async {
+            let closed = || Error::new(ErrorKind::FailedPrecondition, "the filesystem is closed");
+            let shared = self.shared.upgrade().ok_or_else(closed)?;
+            shared.rights.prove(&self.object, &self.version).await.inspect_err(|error| self.note(error))
+        })
     }
 
     fn can_seek(&self) -> bool {

@@ -1,5 +1,6 @@
 //! The stat cache: which version each object had when its origin was last asked.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,14 +11,18 @@ use tokio::runtime::Handle;
 use tokio::time::Instant;
 
 use crate::background::is_awaited;
+use crate::location::as_directory;
 use crate::origin::Object;
 use crate::renewal::{Entries, Finding, Method, Metrics, Renewal};
+use crate::stale::or_stale;
 use crate::{ErrorKind, Metadata, Result};
 
 /// Keeps the block cache in step: a version that is known to be gone loses its blocks.
 pub(crate) struct Versions {
     entries: Arc<Entries>,
     renewal: Renewal,
+    /// How long after the TTL a version is still used if its origin is down.
+    stale_if_error: Duration,
     metrics: Metrics,
     blocks: BlockCache,
     /// What an open waits for while it finds out whether its file is stored.
@@ -46,6 +51,7 @@ impl Wait {
 impl Versions {
     pub(crate) fn new(
         ttl: Duration,
+        stale_if_error: Duration,
         entries: Option<u64>,
         blocks: BlockCache,
         registry: &Registry,
@@ -60,6 +66,7 @@ impl Versions {
         Ok(Self {
             entries,
             renewal,
+            stale_if_error,
             metrics: Metrics::new(registry, blocks.name())?,
             blocks,
             deciding,
@@ -106,18 +113,44 @@ impl Versions {
         let wait = self.begin_wait(previous.clone().filter(|known| only_checks && usable(known)));
         // A listing gives no attributes, and so suffices only if a bare version does.
         let may_list = only_checks && previous.as_ref().map_or_else(|| suffice(&Metadata::default()), usable);
-        let listed =
-            if may_list { Box::pin(self.renewal.renew(object, previous.clone())).await } else { None };
-        let outcome = match listed.filter(usable) {
-            Some(version) => {
-                let outcome = Ok(version);
-                self.metrics.checked(Method::Listing, finding(previous.as_deref(), &outcome));
-                outcome
+        let check = async {
+            let listed = if may_list { self.renewal.renew(object, previous.clone()).await } else { None };
+            match listed.filter(usable) {
+                Some(version) => {
+                    let outcome = Ok(version);
+                    self.metrics.checked(Method::Listing, finding(previous.as_deref(), &outcome));
+                    outcome
+                }
+                None => self.entries.get_or_compute_if(&object.url, usable, || self.check(object, ask)).await,
             }
-            None => self.entries.get_or_compute_if(&object.url, usable, || self.check(object, ask)).await,
         };
+        let outcome = Box::pin(or_stale(&object.origin, self.stale(&object.url).filter(usable), check)).await;
         wait.end(outcome.as_deref().ok());
         outcome
+    }
+
+    /// The last known version, if it may be used while its origin is down.
+    fn stale(&self, url: &Arc<str>) -> Option<Arc<Metadata>> {
+        let (version, age) = self.entries.peek(url).filter(|_| !self.stale_if_error.is_zero())?;
+        (age <= self.ttl().saturating_add(self.stale_if_error)).then_some(version)
+    }
+
+    /// Whether `object` may be taken for a directory while its origin is down, because a file in it may be used.
+    pub(crate) fn is_stale_directory(&self, object: &Object) -> bool {
+        if self.stale_if_error.is_zero() {
+            return false;
+        }
+        let (prefix, mut inside) = (Arc::from(as_directory(&object.url)), Vec::new());
+        self.entries.visit_keys(Some(&prefix), |url| {
+            inside.extend(url.starts_with(&*prefix).then(|| Arc::clone(url)));
+            ControlFlow::Break(())
+        });
+        inside.iter().any(|url| self.stale(url).is_some())
+    }
+
+    /// Whether the origin has shown `version` to be current in a request that began after `time`.
+    pub(crate) fn was_checked_since(&self, object: &Object, version: &Metadata, time: Instant) -> bool {
+        self.entries.peek_since(&object.url, time.into_std()).is_some_and(|known| !known.contradicts(version))
     }
 
     /// Counts the caller's wait for a version, which is a revalidation if it only confirms the `known` one.

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from http.client import HTTPConnection, IncompleteRead
 from pathlib import Path
 from urllib.error import HTTPError
+from urllib.request import Request
 
 import pytest
 from playwright.sync_api import expect
@@ -310,6 +311,24 @@ def test_the_tier_gives_nothing_that_the_origin_refuses(start, valkey, put):
             stranger.read(key)
         refusal.value.close()
     assert stranger.metric("origin_requests_total", "denied") >= len(files)
+    assert stranger.metric("read_bytes_total") == 0
+
+
+def test_the_right_to_head_and_list_does_not_admit_a_node(start, valkey, put, origin):
+    """As for a role that may not use the key with which an object is encrypted."""
+    files = put(1, 9000) | put(1, MIB)
+    fill(start(valkey.url), [valkey], files)
+    stranger = start(valkey.url).wait_until_up()
+    url = f"http://{stranger.endpoint}/data"
+    # The first file's version is known from a HEAD, and the second's from a listing.
+    fetch(Request(f"{url}/{next(iter(files))}", method="HEAD"))
+    fetch(f"{url}?list-type=2")
+    # Only a GET has a range, and the server refuses a header of its own kind that is not signed.
+    origin.edit_request = lambda chunk: chunk.replace(b"range: bytes=", b"x-amz-meta-range: bytes=")
+    for key in files:
+        with pytest.raises(HTTPError) as refusal:
+            stranger.read(key)
+        refusal.value.close()
     assert stranger.metric("read_bytes_total") == 0
 
 

@@ -90,9 +90,8 @@ struct Shared {
 /// What came of looking for a block.
 pub(crate) enum Lookup {
     Hit(Buffer),
-    /// With the empty buffer, unless a read that hangs still has it.
-    Miss(Option<Buffer>),
-    Damaged(Buffer),
+    Miss,
+    Damaged,
 }
 
 impl DiskTier {
@@ -132,7 +131,7 @@ impl DiskTier {
     /// Fills an empty buffer with a block, if a good copy is stored.
     pub(crate) async fn read(&self, key: &BlockKey, mut buffer: Buffer) -> Lookup {
         if !self.shared.health.allows(Access::Read) {
-            return Lookup::Miss(Some(buffer));
+            return Lookup::Miss;
         }
         let entry = Entry::new(key, self.shared.block_size);
         let read = self.attempt(move |folder| {
@@ -146,11 +145,11 @@ impl DiskTier {
                     folder.touch(entry.address);
                     Lookup::Hit(buffer)
                 }
-                Some(Verdict::Damaged) => Lookup::Damaged(buffer),
-                Some(Verdict::OtherVersion) | None => Lookup::Miss(Some(buffer)),
+                Some(Verdict::Damaged) => Lookup::Damaged,
+                Some(Verdict::OtherVersion) | None => Lookup::Miss,
             })
         });
-        let lookup = read.await.unwrap_or(Lookup::Miss(None));
+        let lookup = read.await.unwrap_or(Lookup::Miss);
         if let Lookup::Hit(buffer) = &lookup {
             self.observe(key, buffer.bytes());
         }

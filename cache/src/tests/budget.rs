@@ -7,18 +7,33 @@ use tokio::time::{sleep, timeout};
 use super::*;
 
 #[tokio::test(start_paused = true)]
-async fn blocks_in_flight_count_against_the_budget() {
+async fn more_downloads_than_fit_take_turns_at_the_budget() {
     let (cache, origin) = (cache(KIB, 4), Origin::new(64 * KIB, 0));
     let file = origin.open(&cache, "a");
     // Backwards, so that nothing is read ahead.
     let reads = join_all((0..64).rev().map(|index| file.read(index * KIB..(index + 1) * KIB)));
-    let (reads, in_flight) = tokio::join!(reads, async {
-        sleep(LATENCY / 2).await;
-        origin.requests.lock().len()
-    });
-    assert_eq!(in_flight, 4);
+    let reads = reads.await;
     assert_eq!(reads.into_iter().rev().flat_map(Result::unwrap).collect::<Vec<_>>(), origin.data);
     assert_eq!(origin.take_bytes(), 64 * KIB, "no block left before its reader saw it");
+}
+
+#[tokio::test(start_paused = true)]
+async fn hung_downloads_neither_empty_the_cache_nor_hold_up_other_origins() {
+    for fault in [Fault::Hang, Fault::HangInBody] {
+        let (cache, origin) = (cache(64 * KIB, 16), Origin::new(64 * KIB, 0));
+        let hot = Origin::new(8 * 64 * KIB, 1);
+        hot.open(&cache, "hot").read(0..u64::MAX).await.unwrap();
+
+        origin.faults.lock().extend([fault; 100]);
+        for index in 0..100 {
+            let key = FileKey::new("hung", &index.to_string(), Signature::new("1", 64 * KIB));
+            assert!(cache.open(key, origin.clone()).read(0..1).now_or_never().is_none());
+        }
+        sleep(2 * LATENCY).await;
+        assert_eq!(cache.cached_bytes(hot.open(&cache, "hot").key()), 8 * 64 * KIB, "{fault:?}");
+        let cold = origin.open(&cache, "cold");
+        assert_eq!(timeout(2 * LATENCY, cold.read(0..u64::MAX)).await.unwrap().unwrap(), origin.data);
+    }
 }
 
 #[tokio::test(start_paused = true)]

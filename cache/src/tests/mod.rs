@@ -56,6 +56,8 @@ enum Fault {
     Long,
     /// All the bytes, and then an error.
     Retract,
+    Hang,
+    HangInBody,
 }
 
 /// One version of a file, which answers after [`LATENCY`] and logs its requests.
@@ -105,10 +107,13 @@ impl Fetcher for Origin {
         let mut bytes = self.slice(range);
         // Cut where no block ends.
         let head = Ok(bytes.split_to(bytes.len() / 3));
-        let pieces = match self.faults.lock().pop_front() {
+        let fault = self.faults.lock().pop_front();
+        let hangs = matches!(fault, Some(Fault::Hang | Fault::HangInBody));
+        let pieces = match fault {
+            Some(Fault::Hang) => vec![],
             None => vec![head, Ok(bytes)],
             Some(Fault::Refuse(kind)) => vec![Err(Error::new(kind, "refused"))],
-            Some(Fault::Short) => vec![head],
+            Some(Fault::Short | Fault::HangInBody) => vec![head],
             Some(Fault::Long) => vec![head, Ok([&bytes[..], b"!"].concat().into())],
             Some(Fault::Retract) => vec![head, Ok(bytes), Err(Error::new(ErrorKind::Changed, "changed"))],
         };
@@ -117,6 +122,7 @@ impl Fetcher for Origin {
             stream::iter(pieces)
         })
         .flatten()
+        .chain(stream::pending().take(hangs.into()))
         .boxed()
     }
 }

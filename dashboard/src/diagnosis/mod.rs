@@ -39,6 +39,32 @@ pub fn uses(name: &str) -> bool {
 /// Judges the latest epoch of activity in `history`, or the latest minute of it while epochs are unknown.
 /// `snapshots` are the sources' states at the history's end.
 pub fn diagnose(history: &Table, snapshots: &[Snapshot]) -> Diagnosis {
+    let speed = diagnose_speed(history, snapshots);
+    // Reads that fail at once wait for nothing, so by their speed they would pass for healthy.
+    match failure(snapshots) {
+        Some(verdict) => Diagnosis { state: State::Failing, verdict, findings: Vec::new(), ..speed },
+        None => speed,
+    }
+}
+
+/// The verdict, if the reads of any origin keep failing.
+fn failure(snapshots: &[Snapshot]) -> Option<String> {
+    let mut failing = snapshots.iter().flat_map(|snapshot| match snapshot {
+        Snapshot::Cache(cache) => &cache.failing[..],
+        _ => &[],
+    });
+    let first = failing.next()?;
+    // A backtick in the origin's words would start code.
+    let words =
+        format!("{} are failing: {}", first.url, first.reason.trim_end_matches('.')).replace('`', "'");
+    Some(match failing.count() {
+        0 => format!("Reads from {words}."),
+        1 => format!("Reads from {words}. So are those from one more origin."),
+        others => format!("Reads from {words}. So are those from {others} more origins."),
+    })
+}
+
+fn diagnose_speed(history: &Table, snapshots: &[Snapshot]) -> Diagnosis {
     let (no_cache, no_runtime) = (CacheSnapshot::default(), RuntimeSnapshot::default());
     let (mut cache, mut runtime) = (&no_cache, &no_runtime);
     for snapshot in snapshots {
@@ -76,7 +102,7 @@ pub fn diagnose(history: &Table, snapshots: &[Snapshot]) -> Diagnosis {
         State::TooEarly => "Too little has happened to tell where the time goes.".into(),
         State::Healthy => healthy(&diagnosis),
         State::ComputeBound => compute_bound(&diagnosis, runtime),
-        State::Slow => add_findings(&mut diagnosis, &facts),
+        State::Slow | State::Failing => add_findings(&mut diagnosis, &facts),
     };
     diagnosis
 }

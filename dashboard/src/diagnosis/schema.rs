@@ -47,6 +47,8 @@ pub enum State {
     ComputeBound,
     /// The job waits for data a tenth of its time or more.
     Slow,
+    /// An origin refuses or fails every read.
+    Failing,
 }
 
 /// A reason to wait for data.

@@ -24,6 +24,7 @@ mod write;
 
 use std::fmt;
 use std::ops::Range;
+use std::time::Duration;
 
 use async_trait::async_trait;
 
@@ -76,12 +77,29 @@ pub trait Backend: fmt::Debug + Send + Sync + 'static {
 pub struct Failure {
     pub(crate) error: Error,
     pub(crate) throttled: bool,
+    /// How long the store asked to be left alone.
+    pub(crate) retry_after: Option<Duration>,
+    /// No reply came, as from an address at which there is no store.
+    pub(crate) is_unreachable: bool,
+    /// The store gave a refusal whose meaning depends on the request, such as a bare 400 or 409.
+    pub(crate) is_unexplained: bool,
 }
 
 impl Failure {
-    /// The store asked for fewer requests, so retries wait longer and go on for longer.
+    /// The store asked for fewer requests, so retries wait longer.
     pub fn throttled(error: Error) -> Self {
-        Self { error, throttled: true }
+        Self { throttled: true, ..error.into() }
+    }
+
+    /// The store could not be reached. If it never has been, its address is probably wrong, and retries end soon.
+    pub fn unreachable(error: Error) -> Self {
+        Self { is_unreachable: true, ..error.into() }
+    }
+
+    /// The same failure, with the pause that the store asked for.
+    #[must_use]
+    pub fn retry_after(self, pause: Duration) -> Self {
+        Self { retry_after: Some(pause), ..self }
     }
 
     /// The cause.
@@ -92,7 +110,7 @@ impl Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { error, throttled: false }
+        Self { error, throttled: false, retry_after: None, is_unreachable: false, is_unexplained: false }
     }
 }
 

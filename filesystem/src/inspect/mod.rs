@@ -4,7 +4,9 @@ mod files;
 mod urls;
 mod warming;
 
-use tensorweir_monitoring::inspect::{CacheSnapshot, Command, Page, Query, Refusal, Snapshot, Source};
+use tensorweir_monitoring::inspect::{
+    CacheSnapshot, Command, FailingOrigin, Page, Query, Refusal, Snapshot, Source,
+};
 
 pub(crate) use self::urls::ReadUrls;
 pub(crate) use self::warming::Warmer;
@@ -24,7 +26,23 @@ impl Shared {
         snapshot.urls = self.read_urls.list().into_iter().map(|url| self.unconfined(url)).collect();
         snapshot.urls.sort_unstable();
         snapshot.warming = self.warmer.progress();
+        snapshot.failing = self.failing_origins();
         snapshot
+    }
+
+    fn failing_origins(&self) -> Vec<FailingOrigin> {
+        let mut failures: Vec<_> = self
+            .origins
+            .iter()
+            .filter_map(|origin| Some((origin.key().clone(), origin.health.failure()?)))
+            .collect();
+        failures.sort_unstable();
+        let describe = |(root, reason)| {
+            let mut origin = FailingOrigin::default();
+            (origin.url, origin.reason) = (self.unconfined(root), reason);
+            origin
+        };
+        failures.into_iter().map(describe).collect()
     }
 }
 

@@ -54,7 +54,7 @@ impl Download {
         if self.wanted.is_empty() {
             return Ok(None);
         }
-        let mut retry = Retry::new(self.object.origin.patience);
+        let mut retry = Retry::new();
         // For each chunk, so that a reader who pauses does not make the origin look busy.
         let _busy = self.object.origin.metrics.busy();
         loop {
@@ -66,7 +66,7 @@ impl Download {
                 }
                 Err(failure) => {
                     let _pause = self.object.origin.metrics.backing_off();
-                    retry.after(failure).await?;
+                    retry.after(failure, &self.object.origin).await?;
                 }
             }
         }
@@ -90,7 +90,7 @@ impl Download {
         let chunk = loop {
             let successor = tokio::select! {
                 biased;
-                chunk = body.next(&wanted, origin.patience.idle_timeout) => break chunk,
+                chunk = body.next(&wanted, origin.retry.idle_timeout) => break chunk,
                 successor = self.overtake() => successor,
             };
             origin.metrics.hedge_won(Phase::Body);
@@ -139,7 +139,7 @@ impl Download {
 async fn request(object: &Object, version: &Metadata, range: Range<u64>) -> Result<GetReply, Failure> {
     let origin = &object.origin;
     let request = GetRequest { range, if_match: version.strong_etag().map(str::to_owned) };
-    let reply = within(origin.patience.idle_timeout, origin.backend.get(object.key(), &request)).await;
+    let reply = within(origin.retry.idle_timeout, origin.backend.get(object.key(), &request)).await;
     reply.map_err(|failure| match failure.error.kind() {
         ErrorKind::Changed | ErrorKind::OutOfRange => changed("changed"),
         ErrorKind::NotFound => changed("was deleted"),

@@ -1,6 +1,7 @@
 //! A back end made dependable: each request is counted, timed out when idle, raced when late, retried and checked.
 
 mod download;
+mod health;
 mod hedge;
 mod metrics;
 mod retry;
@@ -15,10 +16,11 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use self::download::{Body, Download};
+use self::health::Health;
 use self::hedge::Hedging;
 pub(crate) use self::metrics::Metrics;
 use self::metrics::{Attempt, Operation};
-pub(crate) use self::retry::Patience;
+pub(crate) use self::retry::RetryConfig;
 use self::retry::{Retry, within};
 use self::throttle::Throttle;
 use crate::backend::{Backend, Failure, GetRequest, ListPage, ListRequest};
@@ -39,9 +41,10 @@ pub(crate) struct Origin {
     namespace: String,
     is_local: bool,
     is_http: bool,
-    patience: Patience,
+    retry: RetryConfig,
     metrics: Arc<Metrics>,
     throttle: Throttle,
+    pub(crate) health: Health,
     can_seek: AtomicBool,
     /// `None` where requests are never raced.
     hedging: Option<Mutex<Hedging>>,
@@ -54,7 +57,7 @@ impl Origin {
         scheme: &str,
         bucket: &str,
         backend: Arc<dyn Backend>,
-        patience: Patience,
+        retry: RetryConfig,
         metrics: Arc<Metrics>,
     ) -> Self {
         let root = root(scheme, bucket);
@@ -62,15 +65,16 @@ impl Origin {
         let is_remote = !backend.is_local();
         Self {
             throttle: Throttle::default(),
+            health: Health::default(),
             can_seek: AtomicBool::new(true),
-            hedging: (is_remote && patience.attempts > 1).then(Mutex::default),
+            hedging: (is_remote && retry.attempts > 1).then(Mutex::default),
             plan: (is_remote && !is_http(scheme)).then(Mutex::default),
             backend,
             root,
             namespace,
             is_local: scheme == LOCAL,
             is_http: is_http(scheme),
-            patience,
+            retry,
             metrics,
         }
     }
@@ -130,7 +134,7 @@ impl Origin {
     }
 
     async fn page(&self, request: &ListRequest) -> Result<ListPage> {
-        let limit = self.patience.idle_timeout.saturating_mul(PAGE_PATIENCE);
+        let limit = self.retry.idle_timeout.saturating_mul(PAGE_PATIENCE);
         let (mut page, _) =
             self.retrying(Operation::List, || within(limit, self.backend.list(request))).await?;
         if page.next.is_some() && page.next == request.token {
@@ -145,7 +149,7 @@ impl Origin {
     pub(crate) async fn list_once(&self, request: &ListRequest) -> Result<ListPage> {
         // It stands in for HEADs.
         let _busy = self.metrics.busy();
-        let page = within(self.patience.idle_timeout, self.backend.list(request));
+        let page = within(self.retry.idle_timeout, self.backend.list(request));
         Ok(self.attempt(Operation::List, page).await.map_err(|failure| failure.error)?.0)
     }
 
@@ -153,14 +157,14 @@ impl Origin {
     where
         F: Future<Output = Result<T, Failure>>,
     {
-        let mut retry = Retry::new(self.patience);
+        let mut retry = Retry::new();
         let _busy = operation.is_read().then(|| self.metrics.busy());
         loop {
             match self.raced(operation, &request).await {
                 Ok(answer) => return Ok(answer),
                 Err(failure) => {
                     let _pause = operation.is_read().then(|| self.metrics.backing_off());
-                    retry.after(failure).await?;
+                    retry.after(failure, self).await?;
                 }
             }
         }
@@ -175,8 +179,9 @@ impl Origin {
         self.throttle.wait().await;
         drop(pause);
         let (sent, mut attempt) = (Instant::now(), Attempt::begin(&self.metrics, operation));
-        let outcome = request.await;
+        let outcome = request.await.map_err(|failure| interpret(failure, operation));
         attempt.answered();
+        self.health.record(&self.root, operation, sent, outcome.as_ref().err());
         if let (Err(failure), true) = (&outcome, operation.is_read()) {
             self.metrics.lost(sent.elapsed(), failure);
         }
@@ -186,6 +191,15 @@ impl Origin {
         }
         Ok((outcome.inspect_err(|failure| attempt.failed(failure))?, attempt))
     }
+}
+
+/// A 400 or a 409 faults what a write has sent. A read sends only a name, and callers would take either kind for
+/// a statement about that: that it is impossible, or a directory's.
+fn interpret(mut failure: Failure, operation: Operation) -> Failure {
+    if failure.is_unexplained && matches!(operation, Operation::Get | Operation::Head | Operation::List) {
+        failure.error = Error::new(ErrorKind::Refused, failure.error.to_string());
+    }
+    failure
 }
 
 /// A key in a bucket.
@@ -213,8 +227,8 @@ impl Object {
     }
 
     pub(crate) async fn head(&self) -> Result<Metadata> {
-        let Origin { backend, patience, .. } = &*self.origin;
-        let request = || within(patience.idle_timeout, backend.head(self.key()));
+        let Origin { backend, retry, .. } = &*self.origin;
+        let request = || within(retry.idle_timeout, backend.head(self.key()));
         Ok(self.origin.retrying(Operation::Head, request).await?.0)
     }
 
@@ -223,9 +237,9 @@ impl Object {
         &self,
         range: Range<u64>,
     ) -> Result<(Arc<Metadata>, Option<(Range<u64>, ByteStream)>)> {
-        let Origin { backend, patience, .. } = &*self.origin;
+        let Origin { backend, retry, .. } = &*self.origin;
         let request = GetRequest { range: range.clone(), if_match: None };
-        let request = || within(patience.idle_timeout, backend.get(self.key(), &request));
+        let request = || within(retry.idle_timeout, backend.get(self.key(), &request));
         let (reply, attempt) = match self.origin.retrying(Operation::Get, request).await {
             Err(error) if error.kind() == ErrorKind::OutOfRange => {
                 return Ok((self.head().await?.into(), None));

@@ -27,7 +27,7 @@ enum Repeat {
 
 impl Object {
     pub(crate) fn idle_timeout(&self) -> Duration {
-        self.origin.patience.idle_timeout
+        self.origin.retry.idle_timeout
     }
 
     pub(crate) fn shares_bucket(&self, other: &Self) -> bool {
@@ -98,11 +98,11 @@ impl Object {
     }
 
     async fn writable(&self) -> Result<&dyn WriteBackend> {
-        let mut retry = Retry::new(self.origin.patience);
+        let mut retry = Retry::new();
         loop {
             match within(self.idle_timeout(), self.origin.backend.writable()).await {
                 Ok(backend) => return Ok(backend),
-                Err(failure) => retry.after(failure).await?,
+                Err(failure) => retry.after(failure, &self.origin).await?,
             }
         }
     }
@@ -139,7 +139,7 @@ impl Object {
                 _ => in_doubt |= repeat == Repeat::Ambiguous && !failure.throttled,
             }
             // The window opens at the first failure, as one long request would use it up.
-            retry.get_or_insert_with(|| Retry::new(self.origin.patience)).after(failure).await?;
+            retry.get_or_insert_with(Retry::new).after(failure, &self.origin).await?;
         }
     }
 }

@@ -8,7 +8,7 @@ use object_store::path::Path;
 use object_store::{Extensions, ObjectMeta, ObjectStore};
 
 use super::adapter::Adapter;
-use crate::origin::{Object, Origin, Patience};
+use crate::origin::{Object, Origin, RetryConfig};
 use crate::{FileSystem, Metadata};
 
 const NAMED: &str = "object-store";
@@ -94,8 +94,8 @@ fn origin(
 ) -> Arc<Origin> {
     let adapter = Adapter { store: Arc::clone(store), extensions, is_named: scheme == NAMED };
     // The inner store has retries, which ours would multiply and our timeout would cut short.
-    let patience = Patience { attempts: 1, idle_timeout: Duration::MAX };
-    Arc::new(Origin::new(scheme, bucket, Arc::new(adapter), patience, Arc::clone(&fs.shared.metrics)))
+    let retry = RetryConfig { attempts: 1, idle_timeout: Duration::MAX, timeout: Duration::ZERO };
+    Arc::new(Origin::new(scheme, bucket, Arc::new(adapter), retry, Arc::clone(&fs.shared.metrics)))
 }
 
 /// Escapes what ends a URL's bucket or looks like a password, so that no two namespaces share a URL.

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use tensorweir_filesystem::ErrorKind;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
-use crate::unruly::{Fault, Habits, start};
+use crate::unruly::{Fault, Habits, start, start_with};
 use crate::{BLOCK, cat, noise};
 
 const URL: &str = "t://b/a";
+const SECOND: Duration = Duration::from_secs(1);
 const DOWN: Fault = Fault::Fail(ErrorKind::Unavailable);
 
 #[tokio::test(start_paused = true)]
@@ -48,16 +49,100 @@ async fn a_slow_download_never_times_out() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn retries_are_bounded_and_slower_when_throttled() {
+async fn faults_are_retried_for_the_origin_timeout() {
     for (fault, attempts, seconds) in
-        [(DOWN, 8, 1..3), (Fault::Throttle, 8, 10..21), (Fault::Stall, 2, 20..21)]
+        [(DOWN, 35..70, 60..61), (Fault::Throttle, 12..22, 60..61), (Fault::Stall, 6..8, 60..71)]
     {
         let ((fs, origin), began) = (start(Duration::MAX, Habits::default()), Instant::now());
         origin.inject([fault; 100]);
         let error = fs.open(URL).await.unwrap_err();
-        assert_eq!((error.kind(), origin.requests().len()), (ErrorKind::Unavailable, attempts), "{error}");
+        assert_eq!(error.kind(), ErrorKind::Unavailable, "{error}");
+        assert!(attempts.contains(&origin.requests().len()), "{error}");
         assert!(seconds.contains(&began.elapsed().as_secs()), "{fault:?} took {:?}", began.elapsed());
     }
+    for fault in [DOWN, Fault::Stall] {
+        let ((fs, origin), began) = (start_with(|fs| fs.origin_timeout(3 * SECOND)), Instant::now());
+        origin.inject([fault; 100]);
+        fs.open(URL).await.unwrap_err();
+        assert_eq!(began.elapsed().as_secs(), 3, "{fault:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_an_address_that_has_never_answered_fails_fast() {
+    let (fs, origin) = start(Duration::ZERO, Habits::default());
+    origin.store.insert("a", "hello");
+    for seconds in [2, 60] {
+        let began = Instant::now();
+        origin.inject([Fault::Unreachable; 100]);
+        fs.open(URL).await.unwrap_err();
+        assert_eq!(began.elapsed().as_secs(), seconds);
+        origin.inject([]);
+        cat(&fs, URL).await.unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn retry_after_is_honoured_within_the_timeout() {
+    let ((fs, origin), began) = (start(Duration::ZERO, Habits::default()), Instant::now());
+    origin.store.insert("a", "hello");
+    origin.inject([Fault::RetryAfter(20 * SECOND)]);
+    assert_eq!(cat(&fs, URL).await.unwrap(), b"hello");
+    assert_eq!((began.elapsed().as_secs(), origin.requests().len()), (20, 2));
+
+    origin.inject([Fault::RetryAfter(3600 * SECOND)]);
+    assert!(fs.open(URL).await.unwrap_err().to_string().ends_with("a pause of 3600 s"));
+    assert_eq!(began.elapsed().as_secs(), 20);
+}
+
+#[tokio::test(start_paused = true)]
+async fn stale_if_error_serves_known_files_through_an_outage_but_not_a_refusal() {
+    for fault in [DOWN, Fault::Stall] {
+        let (fs, origin) = start_with(|fs| fs.stat_ttl(SECOND).stale_if_error(100 * SECOND));
+        origin.store.insert("set/a", "hello");
+        cat(&fs, "t://b/set/a").await.unwrap();
+        sleep(5 * SECOND).await;
+
+        origin.inject([fault; 1000]);
+        let began = Instant::now();
+        for _ in 0..100 {
+            assert_eq!(cat(&fs, "t://b/set/a").await.unwrap(), b"hello");
+            assert!(fs.stat("t://b/set").await.unwrap().is_dir);
+        }
+        assert_eq!(began.elapsed().as_secs(), 2, "only the first open waits");
+
+        sleep(5 * SECOND).await;
+        origin.inject([Fault::Fail(ErrorKind::Denied)]);
+        assert_eq!(cat(&fs, "t://b/set/a").await.unwrap_err().kind(), ErrorKind::Denied);
+
+        sleep(100 * SECOND).await;
+        origin.inject([fault; 1000]);
+        assert_eq!(cat(&fs, "t://b/set/a").await.unwrap_err().kind(), ErrorKind::Unavailable);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_origin_is_failing_from_its_third_refusal_until_a_read_succeeds() {
+    let (fs, origin) = start(Duration::ZERO, Habits::default());
+    origin.store.insert("a", "hello");
+    for is_failing in [false, false, true] {
+        // A HEAD that succeeds does not show that the file can be read.
+        fs.stat(URL).await.unwrap();
+        origin.inject([Fault::Fail(ErrorKind::Denied)]);
+        cat(&fs, URL).await.unwrap_err();
+        assert_eq!(!fs.snapshot().failing.is_empty(), is_failing);
+    }
+    let failing = &fs.snapshot().failing[0];
+    assert_eq!((&*failing.url, &*failing.reason), ("t://b/", "injected"));
+    cat(&fs, URL).await.unwrap();
+    assert_eq!(fs.snapshot().failing, []);
+
+    origin.inject([DOWN; 4]);
+    cat(&fs, URL).await.unwrap();
+    for _ in 0..5 {
+        fs.open("t://b/missing").await.unwrap_err();
+    }
+    assert_eq!(fs.snapshot().failing, [], "neither a blip nor missing files are a failure");
 }
 
 #[tokio::test(start_paused = true)]

@@ -9,13 +9,17 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use tensorweir_filesystem::backend::{Failure, GetReply, GetRequest, ListPage, ListRequest};
-use tensorweir_filesystem::{Backend, Error, ErrorKind, FileSystem, MemoryBackend, Metadata};
+use tensorweir_filesystem::{
+    Backend, Error, ErrorKind, FileSystem, FileSystemBuilder, MemoryBackend, Metadata,
+};
 
 /// What happens to one request.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Fault {
     Fail(ErrorKind),
     Throttle,
+    RetryAfter(Duration),
+    Unreachable,
     Stall,
     /// The body ends after half of its bytes.
     Cut,
@@ -46,10 +50,20 @@ pub(crate) struct Unruly {
 
 /// A filesystem in which `t://b/` is the origin.
 pub(crate) fn start(ttl: Duration, habits: Habits) -> (FileSystem, Arc<Unruly>) {
+    connect(crate::builder().stat_ttl(ttl), habits)
+}
+
+pub(crate) fn start_with(
+    settings: impl FnOnce(FileSystemBuilder) -> FileSystemBuilder,
+) -> (FileSystem, Arc<Unruly>) {
+    connect(settings(crate::builder()), Habits::default())
+}
+
+fn connect(builder: FileSystemBuilder, habits: Habits) -> (FileSystem, Arc<Unruly>) {
     let store = MemoryBackend::new().with_delay(Duration::from_millis(10), 0);
     let origin = Arc::new(Unruly { store, habits, ..Unruly::default() });
     let backend = origin.clone();
-    (crate::builder().stat_ttl(ttl).scheme("t", move |_| Ok(backend.clone())).build().unwrap(), origin)
+    (builder.scheme("t", move |_| Ok(backend.clone())).build().unwrap(), origin)
 }
 
 impl Unruly {
@@ -69,6 +83,12 @@ impl Unruly {
         match fault {
             Some(Fault::Fail(kind)) => Err(Error::new(kind, "injected").into()),
             Some(Fault::Throttle) => Err(Failure::throttled(Error::new(ErrorKind::Unavailable, "slow down"))),
+            Some(Fault::RetryAfter(pause)) => {
+                Err(Failure::from(Error::new(ErrorKind::Unavailable, "later")).retry_after(pause))
+            }
+            Some(Fault::Unreachable) => {
+                Err(Failure::unreachable(Error::new(ErrorKind::Unavailable, "no route")))
+            }
             Some(Fault::Stall) => std::future::pending().await,
             fault => Ok(fault),
         }

@@ -123,6 +123,7 @@ impl S3EndpointBuilder {
             allow_writes: self.allow_writes,
             body_limits: BodyLimits { xml_bytes: self.max_xml_size, patience: self.limits.stall_timeout },
             receipts: Default::default(),
+            readers: Default::default(),
             fs: self.fs,
         };
         Ok(S3Endpoint {

@@ -48,13 +48,16 @@ impl From<Error> for Fault {
                 (StatusCode::PRECONDITION_FAILED, "PreconditionFailed")
             }
             ErrorKind::Invalid => (StatusCode::BAD_REQUEST, "InvalidArgument"),
+            // Not a 5xx, which clients would retry in vain.
+            ErrorKind::Refused => (StatusCode::BAD_REQUEST, "InvalidRequest"),
             ErrorKind::FailedPrecondition => (StatusCode::CONFLICT, "InvalidObjectState"),
             ErrorKind::OutOfRange => (StatusCode::RANGE_NOT_SATISFIABLE, "InvalidRange"),
             ErrorKind::Unsupported => (StatusCode::NOT_IMPLEMENTED, "NotImplemented"),
             ErrorKind::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, "ServiceUnavailable"),
             _ => (StatusCode::INTERNAL_SERVER_ERROR, "InternalError"),
         };
-        if status.is_server_error() && status != StatusCode::NOT_IMPLEMENTED {
+        let is_ours = status.is_server_error() && status != StatusCode::NOT_IMPLEMENTED;
+        if is_ours || error.kind() == ErrorKind::Refused {
             tracing::warn!("{error}");
         }
         Self::new(status, code, error.to_string())

@@ -12,6 +12,7 @@ mod list;
 mod metrics;
 mod object;
 mod range;
+mod readers;
 mod reply;
 mod request;
 #[cfg(test)]
@@ -43,6 +44,7 @@ struct Endpoint {
     allow_writes: bool,
     body_limits: write::BodyLimits,
     receipts: write::Receipts,
+    readers: readers::Readers,
     metrics: std::sync::Arc<Metrics>,
 }
 

@@ -7,11 +7,14 @@ use futures::{StreamExt, TryStreamExt};
 use http::header::*;
 use http::{Method, StatusCode};
 use tensorweir_filesystem::{Error, ErrorKind, File, Metadata};
+use tensorweir_monitoring::http::Peer;
+use tokio::time::Instant;
 
 use super::Endpoint;
 use super::conditions::{Conditions, Verdict, range_applies};
 use super::error::Fault;
 use super::range::ByteRange;
+use super::readers::{Admission, Ask, Offer, Reader};
 use super::reply::{Body, Reply, empty, quoted, unix_seconds};
 use super::request::Call;
 
@@ -27,7 +30,8 @@ const OVERRIDES: [HeaderName; 6] =
 
 pub(super) async fn handle(endpoint: &Endpoint, call: &Call) -> Result<Reply, Fault> {
     let url = endpoint.bucket(&call.bucket)?.url(&call.key)?;
-    let read = Read { call, range: requested_range(call)?, conditions: Conditions::of_read(call) };
+    let (range, conditions) = (requested_range(call)?, Conditions::of_read(call));
+    let read = Read { call, range, reader: reader(endpoint, call, &url), conditions };
     for _ in 0..ATTEMPTS {
         let mut reply = match read.attempt(endpoint, &url).await {
             Err(error) if error.kind() == ErrorKind::Changed => continue,
@@ -54,6 +58,8 @@ struct Read<'a> {
     call: &'a Call,
     range: Option<ByteRange>,
     conditions: Conditions<'a>,
+    /// `None` for a client that keeps to one version by itself.
+    reader: Option<Reader<'a>>,
 }
 
 impl Read<'_> {
@@ -61,17 +67,38 @@ impl Read<'_> {
     async fn attempt(&self, endpoint: &Endpoint, url: &str) -> Result<Result<Reply, Fault>, Error> {
         let wants_body = self.call.head.method == Method::GET;
         let offset = self.range.map_or(Some(0), ByteRange::start).filter(|_| wants_body);
+        let asked = Instant::now();
         let mut file = endpoint.fs.open_object(url, offset).await?;
         // The client may know a newer version than we do.
         if self.conditions.judge(file.metadata()) == Verdict::Failed {
             Box::pin(endpoint.fs.revalidate(url)).await?;
             file = Box::pin(endpoint.fs.open_object(url, offset)).await?;
+        } else if let Some(reader) = &self.reader
+            && reader.needs_check(self.ask(), self.is_partial(file.size()))
+            && !file.was_checked_since(asked)
+        {
+            Box::pin(endpoint.fs.try_revalidate(url)).await?;
+            file = Box::pin(endpoint.fs.open_object(url, offset)).await?;
         }
+        let reply = self.answer(&file).await?;
+
+        // Only now, since a version whose first piece cannot be had is not given to anyone.
+        let Some(reader) = &self.reader else { return Ok(reply) };
+        let offer = Offer { version: file.metadata(), asked, is_checked: file.was_checked_since(asked) };
+        match reader.admit(self.ask(), self.is_partial(file.size()), &offer) {
+            Admission::Send => Ok(reply),
+            Admission::Reopen => Err(Error::new(ErrorKind::Changed, "the object has changed")),
+            Admission::Refuse => Ok(Err(precondition_failed(
+                "the object has changed since this client read other parts of it; open it again",
+            ))),
+        }
+    }
+
+    async fn answer(&self, file: &File) -> Result<Result<Reply, Fault>, Error> {
         let object = file.metadata();
         match self.conditions.judge(object) {
             Verdict::Failed => {
-                let message = "the object does not meet the request's conditions";
-                return Ok(Err(Fault::new(StatusCode::PRECONDITION_FAILED, "PreconditionFailed", message)));
+                return Ok(Err(precondition_failed("the object does not meet the request's conditions")));
             }
             Verdict::NotModified => return Ok(Ok(identify(object, StatusCode::NOT_MODIFIED))),
             Verdict::Proceed => {}
@@ -84,11 +111,43 @@ impl Read<'_> {
             },
         };
         let mut reply = describe(object, range.clone(), status);
-        if wants_body {
-            *reply.body_mut() = body(&file, range).await?;
+        if self.call.head.method == Method::GET {
+            *reply.body_mut() = body(file, range).await?;
         }
         Ok(Ok(reply))
     }
+
+    fn ask(&self) -> Ask {
+        match self.range {
+            _ if self.call.head.method == Method::HEAD => Ask::Head,
+            None => Ask::Whole,
+            Some(ByteRange::Suffix(_)) => Ask::Suffix,
+            Some(ByteRange::Span { first: 0, .. }) => Ask::Start,
+            Some(ByteRange::Span { .. }) => Ask::Middle,
+        }
+    }
+
+    /// Whether the reply holds some bytes of an object of `size`, but not all.
+    fn is_partial(&self, size: u64) -> bool {
+        let range = self.range.filter(|_| self.call.head.method == Method::GET);
+        range.and_then(|range| range.within(size)).is_some_and(|range| range != (0..size))
+    }
+}
+
+/// The client as a reader of `url`, unless its request names the version that it wants.
+fn reader<'a>(endpoint: &'a Endpoint, call: &Call, url: &str) -> Option<Reader<'a>> {
+    if call.header(IF_MATCH).is_some_and(|tags| tags.trim() != "*") || call.header(IF_RANGE).is_some() {
+        return None;
+    }
+    let peer = call.head.extensions.get::<Peer>()?;
+    // What follows the first product differs between the requests of one SDK.
+    let program = call.header(USER_AGENT).and_then(|agent| agent.split(' ').next());
+    Some(endpoint.readers.reader(url, (peer.address.ip(), peer.uid, program), peer.address.port()))
+}
+
+/// No S3 client retries this.
+fn precondition_failed(message: &str) -> Fault {
+    Fault::new(StatusCode::PRECONDITION_FAILED, "PreconditionFailed", message)
 }
 
 /// Waits for the first piece, so that a failure to get it still has a status of its own.

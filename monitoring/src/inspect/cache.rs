@@ -27,6 +27,8 @@ pub struct CacheSnapshot {
     pub origin_bytes: u64,
     /// Requests sent to origins, retries included.
     pub origin_requests: u64,
+    /// The origins whose reads keep failing.
+    pub failing: Vec<FailingOrigin>,
     /// Bytes read past the cache because their origin gives no strong validator.
     pub uncacheable_bytes: u64,
     /// The bytes that readers got from the origin.
@@ -47,6 +49,17 @@ pub struct CacheSnapshot {
     pub urls: Vec<String>,
     /// The latest warming that a command started, running or not.
     pub warming: Option<Warming>,
+}
+
+/// An origin that has refused or failed its latest reads.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct FailingOrigin {
+    /// The URL of its bucket.
+    pub url: String,
+    /// What it last said, or what became of the request.
+    pub reason: String,
 }
 
 /// How far the warming of a file, a prefix or a glob has come.

@@ -13,6 +13,16 @@ const MAX_SKEW: Duration = Duration::from_secs(15 * 60);
 /// These mean "slow down" whatever their status.
 const THROTTLING: [&str; 5] =
     ["SlowDown", "Throttling", "ThrottlingException", "RequestLimitExceeded", "RequestThrottled"];
+/// These say that no object can have the name.
+const BAD_NAMES: [&str; 7] = [
+    "KeyTooLongError",
+    "InvalidObjectName",
+    "InvalidResourceName",
+    "InvalidUri",
+    "OutOfRangeInput",
+    "XMinioInvalidObjectName",
+    "XMinioInvalidResourceName",
+];
 
 /// A reply with a status of 300 or more.
 #[derive(Debug, Default)]
@@ -24,6 +34,7 @@ pub(super) struct Refusal {
     message: String,
     region: String,
     is_skewed: bool,
+    retry_after: Option<Duration>,
 }
 
 impl Refusal {
@@ -39,6 +50,7 @@ impl Refusal {
             message: element(xml, "Message"),
             region: header("x-amz-bucket-region").unwrap_or_else(|| element(xml, "Region")),
             is_skewed: date.is_some_and(|date| skew(date) > MAX_SKEW),
+            retry_after: header("retry-after").and_then(|value| pause(&value, date)),
         }
     }
 
@@ -72,6 +84,7 @@ impl Refusal {
             (412, _) => (ErrorKind::Changed, "the ETag differs"),
             (416, _) => (ErrorKind::OutOfRange, "the range starts past the end"),
             (405 | 501, _) => (ErrorKind::Unsupported, "the server does not support the request"),
+            (508, _) => (ErrorKind::Refused, "the request goes round in a loop"),
             (408 | 500.., _) | (400, "RequestTimeout") => (ErrorKind::Unavailable, "the server failed"),
             (..400, _) | (400, "AuthorizationHeaderMalformed") if !self.region.is_empty() => {
                 (ErrorKind::Invalid, elsewhere.as_str())
@@ -83,6 +96,33 @@ impl Refusal {
         if kind != ErrorKind::NotFound && !self.message.is_empty() && self.message != code {
             detail = format!("{detail}: {}", self.message);
         }
-        Failure { error: Error::new(kind, format!("{what} ({detail})")), throttled }
+        let is_unexplained =
+            matches!(kind, ErrorKind::Invalid | ErrorKind::FailedPrecondition) && !BAD_NAMES.contains(&code);
+        let error = Error::new(kind, format!("{what} ({detail})"));
+        Failure { throttled, retry_after: self.retry_after, is_unexplained, ..error.into() }
+    }
+}
+
+/// A `Retry-After`: seconds, or a time by the server's clock, which showed `date` when it replied.
+fn pause(value: &str, date: Option<SystemTime>) -> Option<Duration> {
+    if let Ok(seconds) = value.parse() {
+        return Some(Duration::from_secs(seconds));
+    }
+    httpdate::parse_http_date(value).ok()?.duration_since(date.unwrap_or_else(SystemTime::now)).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_time_by_the_servers_clock() {
+        let date = httpdate::parse_http_date("Thu, 01 Jan 2026 00:00:00 GMT").ok();
+        assert_eq!(pause("7", date), Some(Duration::from_secs(7)));
+        assert_eq!(pause("Thu, 01 Jan 2026 00:00:09 GMT", date), Some(Duration::from_secs(9)));
+        assert_eq!(
+            ["soon", "-1", "Wed, 31 Dec 2025 00:00:00 GMT"].map(|value| pause(value, date)),
+            [None; 3]
+        );
     }
 }

@@ -3,6 +3,7 @@
 mod access;
 mod listings;
 mod objects;
+mod overwrites;
 
 use std::net::SocketAddr;
 use std::sync::Arc;

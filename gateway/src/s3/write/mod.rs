@@ -49,7 +49,7 @@ pub(crate) async fn handle(
     };
     let (fs, url) = (&endpoint.fs, || bucket.url(&call.key));
     let payload = |subject| Payload::new(call, verified, body, subject, endpoint.body_limits);
-    match operation {
+    let reply = match operation {
         // Some clients make sure of their bucket before each upload.
         Operation::CreateBucket => Ok(reply::empty(StatusCode::OK)),
         Operation::Put => {
@@ -68,7 +68,11 @@ pub(crate) async fn handle(
             multipart::complete(endpoint, call, &url()?, payload(Subject::Object)?).await
         }
         Operation::AbortUpload => multipart::abort(endpoint, call, &url()?).await,
+    }?;
+    if matches!(operation, Operation::Put | Operation::Copy | Operation::CompleteUpload) {
+        endpoint.readers.note_write(&url()?);
     }
+    Ok(reply)
 }
 
 /// The reply to an upload of an object or a part.

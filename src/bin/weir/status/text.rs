@@ -42,7 +42,7 @@ pub(super) fn describe(address: &str, process: &Process, diagnosis: &Diagnosis) 
     let up = duration(process.time_ms.saturating_sub(process.started_ms) as f64 / 1e3);
     lines.add(&format!("Tensorweir {} at {address}, up {up}", process.version));
     lines.heading(&diagnosis.verdict);
-    if !matches!(diagnosis.state, State::TooEarly) {
+    if !matches!(diagnosis.state, State::TooEarly | State::Failing) {
         split(&mut lines, diagnosis);
     }
     for (number, found) in (1..).zip(&diagnosis.findings) {
