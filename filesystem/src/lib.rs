@@ -37,6 +37,8 @@ mod location;
 mod metadata;
 mod open;
 mod origin;
+#[doc(hidden)]
+pub mod readers;
 mod renewal;
 mod rights;
 mod stale;

@@ -10,11 +10,14 @@ use object_store::{
     Extensions, GetOptions, GetRange, GetResult, GetResultPayload, OBJECT_STORE_COALESCE_DEFAULT, Result,
     coalesce_ranges,
 };
+use tokio::time::Instant;
 
 use super::Description;
 use super::error::{generic, restore};
 use super::source::Source;
 use crate::origin::Object;
+use crate::readers::{Admission, Ask, Offer, REFUSAL_MESSAGE, Reader};
+use crate::stale::or_stale;
 use crate::{ByteStream, Error, ErrorKind, File, FileSystem, Metadata};
 
 /// How many versions one call tries, while each is replaced before it has been read.
@@ -28,11 +31,17 @@ pub(super) struct Read<'a> {
     fs: &'a FileSystem,
     location: &'a Path,
     object: Object,
+    reader: Reader<'a>,
 }
 
 impl<'a> Read<'a> {
     pub(super) fn new(source: &'a Source, location: &'a Path, extensions: &Extensions) -> Self {
-        Self { fs: &source.fs, location, object: source.object(location, extensions) }
+        Self {
+            fs: &source.fs,
+            location,
+            object: source.object(location, extensions),
+            reader: source.reader(location),
+        }
     }
 
     pub(super) async fn get(&self, options: &GetOptions) -> Result<GetResult> {
@@ -46,7 +55,17 @@ impl<'a> Read<'a> {
                 if options.head { stream::empty().boxed() } else { begin(&file, range.clone()).await? };
             Ok((file, range, body))
         };
-        let (file, range, body) = self.on_one_version(first_byte(options), admit, fetch).await?;
+        // A caller who names the version keeps to it by itself.
+        let ask = |range: &Range<u64>, size| {
+            let ask = match options.range {
+                _ if options.head => Ask::Head,
+                None => Ask::Whole,
+                Some(GetRange::Suffix(_)) => Ask::Suffix,
+                Some(_) => Ask::range(range, size),
+            };
+            options.if_match.is_none().then_some((ask, !options.head && *range != (0..size)))
+        };
+        let (file, range, body) = self.on_one_version(first_byte(options), admit, ask, fetch).await?;
 
         let Description { meta, attributes } = description(file.metadata())?;
         let location = self.location.clone();
@@ -76,14 +95,17 @@ impl<'a> Read<'a> {
             }
             stream::iter(ranges).map(read).buffered(PARALLEL).try_collect().await
         };
-        self.on_one_version(Some(first.start), admit, fetch).await
+        let ask = |_: &_, size| Some((Ask::range(first, size), true));
+        self.on_one_version(Some(first.start), admit, ask, fetch).await
     }
 
-    /// Runs `fetch` on a version that `admit` accepts, and again on the next if that version goes away.
+    /// Runs `fetch` on a version that `admit` accepts, and again on the next if that version goes away. `ask` says
+    /// what the call is to a reader of parts, and whether it gets only some of an object of that size.
     async fn on_one_version<Plan, T, F>(
         &self,
         first_byte: Option<u64>,
         admit: impl Fn(&Metadata) -> Result<Plan>,
+        ask: impl Fn(&Plan, u64) -> Option<(Ask, bool)>,
         fetch: impl Fn(File, Plan) -> F,
     ) -> Result<T>
     where
@@ -92,9 +114,21 @@ impl<'a> Read<'a> {
         let restore = |error| restore(error, self.location);
         let mut tried = 0;
         loop {
+            let asked = Instant::now();
+            let is_checked =
+                |version: &Metadata| self.fs.shared.versions.was_checked_since(&self.object, version, asked);
             let mut version = self.version(first_byte).await.map_err(restore)?;
+            let needs_check = |plan: &Plan| {
+                ask(plan, version.size)
+                    .is_some_and(|(ask, is_partial)| self.reader.needs_check(ask, is_partial))
+            };
             let plan = match admit(&version).ok() {
-                Some(plan) => plan,
+                Some(plan) if !needs_check(&plan) || is_checked(&version) => plan,
+                Some(_) => {
+                    let check = async { self.fs.shared.revalidate(&self.object).await.map(Arc::new) };
+                    version = or_stale(&self.object.origin, Some(version), check).await.map_err(restore)?;
+                    admit(&version)?
+                }
                 // The caller may know of a newer version than the cache does.
                 None => {
                     version = Arc::new(self.fs.shared.revalidate(&self.object).await.map_err(restore)?);
@@ -102,10 +136,23 @@ impl<'a> Read<'a> {
                 }
             };
             tried += 1;
-            let file = self.fs.open_version(self.location.as_ref(), self.object.clone(), version);
-            match fetch(file, plan).await {
-                Err(error) if error.kind() == ErrorKind::Changed && tried < VERSIONS => {}
-                outcome => return outcome.map_err(restore),
+            let ask = ask(&plan, version.size);
+            let file =
+                self.fs.open_version(self.location.as_ref(), self.object.clone(), Arc::clone(&version));
+            let changed = |message| Error::new(ErrorKind::Changed, message);
+            let error = match fetch(file, plan).await {
+                Ok(bytes) => {
+                    let offer = Offer { version: &version, asked, is_checked: is_checked(&version) };
+                    match ask.map(|(ask, is_partial)| self.reader.admit(ask, is_partial, &offer)) {
+                        None | Some(Admission::Send) => return Ok(bytes),
+                        Some(Admission::Reopen) => changed("the object keeps changing"),
+                        Some(Admission::Refuse) => return Err(restore(changed(REFUSAL_MESSAGE))),
+                    }
+                }
+                Err(error) => error,
+            };
+            if error.kind() != ErrorKind::Changed || tried == VERSIONS {
+                return Err(restore(error));
             }
         }
     }

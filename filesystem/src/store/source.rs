@@ -9,6 +9,7 @@ use object_store::{Extensions, ObjectMeta, ObjectStore};
 
 use super::adapter::Adapter;
 use crate::origin::{Object, Origin, RetryConfig};
+use crate::readers::{Reader, Readers};
 use crate::{FileSystem, Metadata};
 
 const NAMED: &str = "object-store";
@@ -20,6 +21,8 @@ pub(super) struct Source {
     pub(super) store: Arc<dyn ObjectStore>,
     pub(super) fs: FileSystem,
     pub(super) origin: Arc<Origin>,
+    /// Its callers cannot be told apart, so they count as one client.
+    readers: Readers,
     /// The scheme and bucket of its objects' URLs.
     name: (String, String),
 }
@@ -33,7 +36,7 @@ impl Source {
         let origin = origin(&store, &fs, &name, Extensions::new());
         // The dashboard finds a file's blocks by its URL.
         fs.shared.origins.insert(origin.root().to_owned(), Arc::clone(&origin));
-        Self { store, fs, origin, name }
+        Self { store, fs, origin, readers: Readers::default(), name }
     }
 
     /// The object at `location`, whose requests carry `extensions`.
@@ -44,7 +47,12 @@ impl Source {
         origin(&self.store, &self.fs, &self.name, extensions.clone()).object(location.as_ref())
     }
 
+    pub(super) fn reader(&self, location: &Path) -> Reader<'_> {
+        self.readers.reader(location.as_ref(), (), ())
+    }
+
     pub(super) fn forget(&self, location: &Path) {
+        self.readers.note_write(location.as_ref());
         self.fs.shared.versions.evict(&self.origin.object(location.as_ref()));
     }
 
@@ -56,6 +64,7 @@ impl Source {
     /// Drops a version that a listing contradicts, since callers go on to read by the listed size. The listed
     /// version cannot take its place, as it lacks the attributes.
     pub(super) fn heed(&self, listed: &ObjectMeta) {
+        self.reader(&listed.location).note_listed(&Metadata::file(listed.size, listed.e_tag.as_deref()));
         let (versions, object) = (&self.fs.shared.versions, self.origin.object(listed.location.as_ref()));
         let Some(known) = versions.last_known(&object) else { return };
         // Listings and headers differ in their quotes.

@@ -273,3 +273,24 @@ async fn a_wrapped_store_shows_its_waits_and_files() {
     let files = fs.registry().sources()[0].1.query(&Default::default()).unwrap().files;
     assert_eq!((files[0].cached_bytes, fs.snapshot().urls), (5, vec![files[0].url.clone()]));
 }
+
+#[tokio::test]
+async fn a_reader_of_parts_that_starts_after_an_overwrite_gets_one_version() {
+    let (inner, path) = (Arc::new(InMemory::new()), Path::from("table"));
+    let store =
+        CachedStore::sharing(Arc::clone(&inner), &crate::builder().stat_ttl(Duration::MAX).build().unwrap());
+    let overwrite = async |version| inner.put(&path, vec![version; 20_000].into()).await.unwrap();
+    let version = async |at| store.get_range(&path, at..at + 1).await.map(|bytes| bytes[0]);
+
+    overwrite(0).await;
+    assert_eq!(version(100).await.unwrap(), 0);
+    overwrite(1).await;
+    assert_eq!(version(100).await.unwrap(), 0);
+    assert!(matches!(version(10_000).await, Err(Error::Precondition { .. })));
+
+    for new in 2..4 {
+        overwrite(new).await;
+        store.head(&path).await.unwrap();
+        assert_eq!([version(100).await.unwrap(), version(10_000).await.unwrap()], [new; 2]);
+    }
+}

@@ -9,11 +9,11 @@ use percent_encoding::utf8_percent_encode;
 use tensorweir_filesystem::backend::{ListPage, ListRequest};
 use tensorweir_filesystem::{Error, ErrorKind};
 
-use super::Endpoint;
 use super::buckets::{Bucket, IN_KEY};
 use super::error::Fault;
 use super::reply::{Reply, Xml, empty, quote, timestamp};
 use super::request::{Call, Query};
+use super::{Endpoint, object};
 
 const MAX_KEYS: usize = 1000;
 
@@ -44,6 +44,11 @@ pub(super) async fn handle(endpoint: &Endpoint, call: &Call) -> Result<Reply, Fa
         ErrorKind::NotFound => Fault::new(StatusCode::NOT_FOUND, "NoSuchBucket", error.to_string()),
         _ => error.into(),
     })?;
+    for (key, version) in &page.objects {
+        if let Some(reader) = bucket.url(key).ok().and_then(|url| object::reader(endpoint, call, &url)) {
+            reader.note_listed(version);
+        }
+    }
     Ok(listing.render(call, &page))
 }
 

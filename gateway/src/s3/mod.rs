@@ -12,7 +12,6 @@ mod list;
 mod metrics;
 mod object;
 mod range;
-mod readers;
 mod reply;
 mod request;
 #[cfg(test)]
@@ -24,6 +23,7 @@ use std::time::{Instant, SystemTime};
 use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
 use tensorweir_filesystem::FileSystem;
+use tensorweir_filesystem::readers::Readers;
 use tensorweir_monitoring::http::AllowedHosts;
 
 use self::auth::Keys;
@@ -44,7 +44,7 @@ struct Endpoint {
     allow_writes: bool,
     body_limits: write::BodyLimits,
     receipts: write::Receipts,
-    readers: readers::Readers,
+    readers: Readers,
     metrics: std::sync::Arc<Metrics>,
 }
 

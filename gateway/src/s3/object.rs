@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use futures::{StreamExt, TryStreamExt};
 use http::header::*;
 use http::{Method, StatusCode};
+use tensorweir_filesystem::readers::{Admission, Ask, Offer, REFUSAL_MESSAGE, Reader};
 use tensorweir_filesystem::{Error, ErrorKind, File, Metadata};
 use tensorweir_monitoring::http::Peer;
 use tokio::time::Instant;
@@ -14,7 +15,6 @@ use super::Endpoint;
 use super::conditions::{Conditions, Verdict, range_applies};
 use super::error::Fault;
 use super::range::ByteRange;
-use super::readers::{Admission, Ask, Offer, Reader};
 use super::reply::{Body, Reply, empty, quoted, unix_seconds};
 use super::request::Call;
 
@@ -74,7 +74,7 @@ impl Read<'_> {
             Box::pin(endpoint.fs.revalidate(url)).await?;
             file = Box::pin(endpoint.fs.open_object(url, offset)).await?;
         } else if let Some(reader) = &self.reader
-            && reader.needs_check(self.ask(), self.is_partial(file.size()))
+            && reader.needs_check(self.ask(file.size()), self.is_partial(file.size()))
             && !file.was_checked_since(asked)
         {
             Box::pin(endpoint.fs.try_revalidate(url)).await?;
@@ -85,12 +85,10 @@ impl Read<'_> {
         // Only now, since a version whose first piece cannot be had is not given to anyone.
         let Some(reader) = &self.reader else { return Ok(reply) };
         let offer = Offer { version: file.metadata(), asked, is_checked: file.was_checked_since(asked) };
-        match reader.admit(self.ask(), self.is_partial(file.size()), &offer) {
+        match reader.admit(self.ask(file.size()), self.is_partial(file.size()), &offer) {
             Admission::Send => Ok(reply),
             Admission::Reopen => Err(Error::new(ErrorKind::Changed, "the object has changed")),
-            Admission::Refuse => Ok(Err(precondition_failed(
-                "the object has changed since this client read other parts of it; open it again",
-            ))),
+            Admission::Refuse => Ok(Err(precondition_failed(REFUSAL_MESSAGE))),
         }
     }
 
@@ -117,13 +115,12 @@ impl Read<'_> {
         Ok(Ok(reply))
     }
 
-    fn ask(&self) -> Ask {
+    fn ask(&self, size: u64) -> Ask {
         match self.range {
             _ if self.call.head.method == Method::HEAD => Ask::Head,
             None => Ask::Whole,
             Some(ByteRange::Suffix(_)) => Ask::Suffix,
-            Some(ByteRange::Span { first: 0, .. }) => Ask::Start,
-            Some(ByteRange::Span { .. }) => Ask::Middle,
+            Some(ByteRange::Span { first, last }) => Ask::range(&(first..last.saturating_add(1)), size),
         }
     }
 
@@ -135,7 +132,7 @@ impl Read<'_> {
 }
 
 /// The client as a reader of `url`, unless its request names the version that it wants.
-fn reader<'a>(endpoint: &'a Endpoint, call: &Call, url: &str) -> Option<Reader<'a>> {
+pub(super) fn reader<'a>(endpoint: &'a Endpoint, call: &Call, url: &str) -> Option<Reader<'a>> {
     if call.header(IF_MATCH).is_some_and(|tags| tags.trim() != "*") || call.header(IF_RANGE).is_some() {
         return None;
     }

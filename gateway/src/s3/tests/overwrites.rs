@@ -83,6 +83,15 @@ async fn a_client_that_holds_old_parts_is_refused_new_ones_until_it_opens_again(
 }
 
 #[tokio::test]
+async fn a_listing_opens_the_object_again_for_every_connection() {
+    let served = overwritten(SIZE).await;
+    let mut pooled = Connection::to(&served).await;
+    assert_eq!(pooled.part("100-109").await, Ok(0));
+    assert_eq!(served.get("/data?list-type=2", &[]).await.status, 200);
+    assert_eq!([part(&served, "65000-65535").await, pooled.part("100-109").await], [Ok(1); 2]);
+}
+
+#[tokio::test]
 async fn coming_to_the_first_byte_is_no_new_open() {
     let served = overwritten(SIZE).await;
     assert_eq!(part(&served, "65000-65535").await, Ok(0));

@@ -1,4 +1,5 @@
-//! Keeps a reader that fetches an object in parts on one version, though it sends no `If-Match`.
+//! Keeps a reader that fetches an object in parts on one version, though it names none in its requests.
+//! The S3 endpoint and the caching `ObjectStore` have such readers.
 //!
 //! On S3 such a reader is safe if it starts after an overwrite has ended. Here it could start on the old version,
 //! which is trusted for the stat TTL, and go on with the new one. Two rules prevent that:
@@ -9,13 +10,18 @@
 
 use std::hash::{BuildHasher, Hash};
 use std::num::NonZeroUsize;
+use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
 use foldhash::quality::RandomState;
 use lru::LruCache;
 use parking_lot::{Mutex, MutexGuard};
-use tensorweir_filesystem::Metadata;
 use tokio::time::Instant;
+
+use crate::Metadata;
+
+/// What a client is told on [`Admission::Refuse`].
+pub const REFUSAL_MESSAGE: &str = "the object has changed since other parts of it were read; open it again";
 
 const SHARDS: usize = 64;
 /// For each shard, of each kind of record.
@@ -25,9 +31,9 @@ const REFUSAL: Duration = Duration::from_secs(10);
 /// How far an origin's clock may be from ours before it refuses our signatures.
 const MAX_SKEW: Duration = Duration::from_secs(15 * 60);
 
-/// What the endpoint's clients have been given. Records are filed under digests, by object.
+/// What clients have been given. Records are filed under digests, by object.
 #[derive(Debug)]
-pub(super) struct Readers {
+pub struct Readers {
     hasher: RandomState,
     shards: Box<[Mutex<Shard>]>,
 }
@@ -38,7 +44,7 @@ struct Shard {
     parts: LruCache<u64, Given, RandomState>,
     /// The answers to HEADs that were given on trust, by client. Apart, because small files make so many.
     sizes: LruCache<u64, (u64, Instant), RandomState>,
-    /// When objects were last written through the endpoint.
+    /// When objects were last written through this cache.
     writes: LruCache<u64, Instant, RandomState>,
 }
 
@@ -50,11 +56,14 @@ struct Given {
     on_trust: bool,
     /// Whether the client's reading began with a check.
     began_checked: bool,
+    /// Whether a listing has shown the client this version, and so all of its connections.
+    was_listed: bool,
     refused: Option<Instant>,
 }
 
 /// One client's request for one object.
-pub(super) struct Reader<'a> {
+#[derive(Debug)]
+pub struct Reader<'a> {
     readers: &'a Readers,
     object: u64,
     client: u64,
@@ -63,26 +72,35 @@ pub(super) struct Reader<'a> {
 
 /// What a request asks for, as far as that tells whether it begins a read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Ask {
+pub enum Ask {
     Head,
     Whole,
     Suffix,
-    /// A range from the first byte. A reader may begin so, or come to it later.
-    Start,
+    /// A range with the first or the last byte. A reader may begin there, or come to it later.
+    Edge,
     Middle,
 }
 
-/// The version that a reply is about to hold.
-pub(super) struct Offer<'a> {
-    pub(super) version: &'a Metadata,
-    /// When the request set about finding it.
-    pub(super) asked: Instant,
-    /// Whether the origin has confirmed it since.
-    pub(super) is_checked: bool,
+impl Ask {
+    /// For a range that is not a suffix, of an object of `size` bytes.
+    pub fn range(range: &Range<u64>, size: u64) -> Self {
+        if range.start == 0 || range.end >= size { Self::Edge } else { Self::Middle }
+    }
 }
 
+/// The version that a reply is about to hold.
+#[derive(Debug)]
+pub struct Offer<'a> {
+    pub version: &'a Metadata,
+    /// When the request set about finding it.
+    pub asked: Instant,
+    /// Whether the origin has confirmed it since.
+    pub is_checked: bool,
+}
+
+/// What to do with a reply.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Admission {
+pub enum Admission {
     Send,
     /// The client holds parts of another version.
     Refuse,
@@ -105,14 +123,14 @@ impl Default for Readers {
 
 impl Readers {
     /// `client` is whatever all connections of one program have in common.
-    pub(super) fn reader(&self, url: &str, client: impl Hash, connection: impl Hash) -> Reader<'_> {
+    pub fn reader(&self, url: &str, client: impl Hash, connection: impl Hash) -> Reader<'_> {
         let object = self.hasher.hash_one(url);
         let client = self.hasher.hash_one((object, client));
         Reader { readers: self, object, client, connection: self.hasher.hash_one((client, connection)) }
     }
 
     /// The node sees its own writes at once, so what it gave out before one was not stale because of it.
-    pub(super) fn note_write(&self, url: &str) {
+    pub fn note_write(&self, url: &str) {
         let object = self.hasher.hash_one(url);
         self.shard(object).writes.put(object, Instant::now());
     }
@@ -125,7 +143,7 @@ impl Readers {
 impl Reader<'_> {
     /// Whether the origin should be asked first, whatever the stat TTL. It is not for a client that may only
     /// want whole objects, which cannot be mixed.
-    pub(super) fn needs_check(&self, ask: Ask, is_partial: bool) -> bool {
+    pub fn needs_check(&self, ask: Ask, is_partial: bool) -> bool {
         match ask {
             Ask::Head => self.readers.shard(self.object).parts.contains(&self.client),
             _ if !is_partial => false,
@@ -135,8 +153,8 @@ impl Reader<'_> {
     }
 
     /// Decides whether the reply may be sent, and if so remembers it.
-    pub(super) fn admit(&self, ask: Ask, is_partial: bool, offer: &Offer<'_>) -> Admission {
-        let version = self.readers.hasher.hash_one((&offer.version.etag, offer.version.size));
+    pub fn admit(&self, ask: Ask, is_partial: bool, offer: &Offer<'_>) -> Admission {
+        let version = self.digest(offer.version);
         let (now, mut shard) = (Instant::now(), self.readers.shard(self.object));
         let written = shard.writes.peek(&self.object).copied();
         let may_have_been_stale =
@@ -157,11 +175,12 @@ impl Reader<'_> {
         let refused = last.and_then(|last| last.refused);
         let opens = match ask {
             Ask::Head | Ask::Whole | Ask::Suffix => true,
-            Ask::Start => refused.is_some(),
+            Ask::Edge => refused.is_some(),
             Ask::Middle => false,
         };
         // Another reader of the same client may have opened the object again, but not on this connection.
-        let is_marked = shard.parts.peek(&self.connection).is_some_and(conflicts);
+        let was_listed = last.is_some_and(|last| last.was_listed && last.version == version);
+        let is_marked = !was_listed && shard.parts.peek(&self.connection).is_some_and(conflicts);
         if is_marked || offer.is_checked {
             shard.parts.pop(&self.connection);
         }
@@ -182,7 +201,7 @@ impl Reader<'_> {
             let began_checked =
                 (shows_start && offer.is_checked) || same.is_some_and(|same| same.began_checked);
             let on_trust = is_partial && !offer.is_checked;
-            let given = Given { version, at: now, on_trust, began_checked, refused: None };
+            let given = Given { version, at: now, on_trust, began_checked, was_listed, refused: None };
             // A HEAD alone does not make a reader of parts.
             if is_partial || last.is_some() {
                 shard.parts.put(self.client, given);
@@ -192,6 +211,22 @@ impl Reader<'_> {
             }
         }
         Admission::Send
+    }
+
+    /// Notes that a listing has shown the client `version`. Listings come from the origin, and readers of whole
+    /// folders open files by them.
+    pub fn note_listed(&self, version: &Metadata) {
+        let (version, mut shard) = (self.digest(version), self.readers.shard(self.object));
+        shard.sizes.pop(&self.client);
+        if let Some(given) = shard.parts.peek_mut(&self.client).filter(|given| given.version != version) {
+            let at = Instant::now();
+            *given =
+                Given { version, at, on_trust: false, began_checked: true, was_listed: true, refused: None };
+        }
+    }
+
+    fn digest(&self, version: &Metadata) -> u64 {
+        self.readers.hasher.hash_one((&version.etag, version.size))
     }
 }
 
