@@ -34,9 +34,11 @@ mod glob;
 mod inspect;
 mod listing;
 mod location;
+mod markers;
 mod metadata;
 mod open;
 mod origin;
+mod os_path;
 mod renewal;
 mod store;
 mod units;
@@ -55,14 +57,16 @@ pub use backend::{Backend, LocalBackend, MemoryBackend};
 pub use builder::FileSystemBuilder;
 pub use file::File;
 pub use filesystem::FileSystem;
-pub use location::display_url;
+pub use listing::may_be_glob;
+pub use location::{display_url, parse_local_path};
 pub use metadata::{Attributes, Entry, Metadata};
 pub use object_store;
+pub use os_path::decode_path;
 pub use store::CachedStore;
 #[cfg(feature = "shared")]
 pub use tensorweir_cache::SharedCache;
 pub use tensorweir_cache::{
     ByteStream, Disk, DiskStat, Error, ErrorKind, Eviction, LockedFile, Result, SystemDisk,
 };
-pub use units::{format_size, parse_duration, parse_size};
+pub use units::{check_budget, format_size, parse_duration, parse_size};
 pub use write::{Condition, WriteOptions, Writer};

@@ -10,7 +10,7 @@ use crate::filesystem::{Shared, named};
 use crate::glob::{self, Pattern, Step};
 use crate::location::{Location, as_directory, is_http};
 use crate::origin::Origin;
-use crate::{Entry, Error, ErrorKind, FileSystem, Metadata, Result};
+use crate::{Entry, Error, ErrorKind, FileSystem, Metadata, Result, markers};
 
 /// How many requests one glob has under way.
 const PARALLEL: usize = 16;
@@ -40,14 +40,38 @@ impl FileSystem {
     /// The files that a command-line argument stands for: the file of that name, else all files under the
     /// directory of that name, else the files that it matches as a glob. Finding none is an error.
     pub async fn expand(&self, argument: &str) -> Result<Vec<Entry>> {
-        named(argument, async { Listing::new(self, argument)?.files().await }).await
+        named(argument, async { Listing::new(self, argument)?.files(argument).await }).await
     }
 
     /// One page of the bucket of `url`, for callers that do their own paging. The prefix of `request` and the
     /// keys of the page are relative to the bucket, whatever else `url` holds.
     pub async fn list_page(&self, url: &str, request: &ListRequest) -> Result<ListPage> {
-        named(url, async { Listing::new(self, url)?.page(request, &|_| true).await }).await
+        named(url, async { Listing::new(self, url)?.page(request).await }).await
     }
+
+    /// Like [`list_page`](Self::list_page), but an empty object that marks a directory has the metadata of one.
+    /// Its key stays as it is, and may come again as a prefix.
+    #[doc(hidden)]
+    pub async fn list_path_page(&self, url: &str, request: &ListRequest) -> Result<ListPage> {
+        named(url, async { Listing::new(self, url)?.path_page(request, &|_| true).await }).await
+    }
+}
+
+/// Whether `argument`, whose stat failed with `error`, is to be tried as a glob.
+#[doc(hidden)]
+pub fn may_be_glob(argument: &str, error: &Error) -> bool {
+    /// Beyond this, some stores refuse a key as too long rather than call it missing.
+    const LONGEST_NAME: usize = 255;
+    let has_syntax = |location: Location<'_>| {
+        !is_http(&location.scheme) && glob::has_syntax(&location.key[location.implied..])
+    };
+    let is_no_name = match error.kind() {
+        // A policy may deny the pattern as a key and still allow what it matches.
+        ErrorKind::NotFound | ErrorKind::Denied | ErrorKind::Invalid => true,
+        ErrorKind::FailedPrecondition => argument.len() > LONGEST_NAME,
+        _ => false,
+    };
+    is_no_name && Location::parse(argument).is_ok_and(has_syntax)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -84,23 +108,13 @@ impl<'a> Listing<'a> {
         Ok(self.entries(found))
     }
 
-    async fn files(&self) -> Result<Vec<Entry>> {
-        let is_glob = !is_http(&self.location.scheme) && glob::has_syntax(self.typed_key());
+    async fn files(&self, argument: &str) -> Result<Vec<Entry>> {
         let (mut entries, otherwise) = match self.stat(&self.location.key).await {
             Ok((_, metadata)) if metadata.is_dir => {
                 (self.children(Depth::Recursive).await?, "the directory holds no files")
             }
             Ok(file) => return Ok(self.entries(vec![file])),
-            // A policy may deny the pattern as a key and still allow what it matches.
-            Err(error)
-                if is_glob
-                    && matches!(
-                        error.kind(),
-                        ErrorKind::NotFound | ErrorKind::Denied | ErrorKind::Invalid
-                    ) =>
-            {
-                (self.matches().await?, "no file matches")
-            }
+            Err(error) if may_be_glob(argument, &error) => (self.matches().await?, "no file matches"),
             Err(error) => return Err(error),
         };
         entries.retain(|entry| !entry.metadata.is_dir);
@@ -163,7 +177,8 @@ impl<'a> Listing<'a> {
     }
 
     async fn stat(&self, key: &str) -> Result<(String, Metadata)> {
-        let metadata = self.shared.stat(&self.origin.object(key)).await?;
+        let object = self.origin.object(key);
+        let metadata = markers::resolve(&object, self.shared.stat(&object).await).await?;
         Ok((if metadata.is_dir { as_directory(key) } else { key.to_owned() }, metadata))
     }
 
@@ -172,12 +187,14 @@ impl<'a> Listing<'a> {
         let mut request = if depth == Depth::Shallow { request.shallow() } else { request };
         let mut found = Vec::new();
         loop {
-            let page = self.page(&request, wanted).await?;
-            found.extend(page.prefixes.into_iter().map(|prefix| (prefix, Metadata::directory())));
-            found.extend(page.objects.into_iter().map(|(key, metadata)| {
-                let is_marker = key.ends_with('/') && metadata.size == 0;
-                (key, if is_marker { Metadata::directory() } else { metadata })
-            }));
+            // A key may turn out to be a marker, and is then matched as a directory.
+            let page = self.path_page(&request, &|key| wanted(key) || wanted(&as_directory(key))).await?;
+            let prefixes = page.prefixes.into_iter().map(|prefix| (prefix, Metadata::directory()));
+            let objects = page.objects.into_iter().map(|(key, metadata)| {
+                let is_marker = metadata.is_dir || (key.ends_with('/') && metadata.size == 0);
+                if is_marker { (as_directory(&key), Metadata::directory()) } else { (key, metadata) }
+            });
+            found.extend(prefixes.chain(objects).filter(|(key, _)| wanted(key)));
             request.token = page.next;
             if request.token.is_none() {
                 return Ok(found);
@@ -185,15 +202,31 @@ impl<'a> Listing<'a> {
         }
     }
 
-    async fn page(&self, request: &ListRequest, wanted: Filter<'_>) -> Result<ListPage> {
+    async fn page(&self, request: &ListRequest) -> Result<ListPage> {
+        let asked = Instant::now();
+        let page = self.origin.list(request).await?;
+        self.remember(&page, asked);
+        Ok(page)
+    }
+
+    /// A page with only the objects that are `wanted`, and with markers as directories.
+    async fn path_page(&self, request: &ListRequest, wanted: Filter<'_>) -> Result<ListPage> {
         let asked = Instant::now();
         let mut page = self.origin.list(request).await?;
-        page.prefixes.retain(|prefix| wanted(prefix));
+        // Before the filter, since a key that is not wanted can still show that another is a marker.
+        let markers = markers::in_page(&self.origin, &page, wanted).await?;
         page.objects.retain(|(key, _)| wanted(key));
+        self.remember(&page, asked);
+        for (_, metadata) in page.objects.iter_mut().filter(|(key, _)| markers.contains(key)) {
+            *metadata = Metadata::directory();
+        }
+        Ok(page)
+    }
+
+    fn remember(&self, page: &ListPage, asked: Instant) {
         for (key, metadata) in page.objects.iter().filter(|(_, metadata)| metadata.strong_etag().is_some()) {
             self.shared.versions.observe(&self.origin.object(key), metadata.clone(), asked);
         }
-        Ok(page)
     }
 
     fn typed_key(&self) -> &str {

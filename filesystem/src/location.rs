@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 use std::fmt::{self, Display, Write};
+use std::path::PathBuf;
 
 use sha2::{Digest, Sha256};
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, os_path};
 
 pub(crate) const LOCAL: &str = "file";
 
@@ -52,9 +53,8 @@ impl<'a> Location<'a> {
             Some(typed) => ("/", String::new(), typed),
             None if path.is_empty() => return Err(invalid("the path is empty")),
             None => {
-                let current = std::env::current_dir()?;
-                let current =
-                    current.to_str().ok_or_else(|| invalid("the working directory is not UTF-8"))?;
+                refuse_mistyped_url(path)?;
+                let current = os_path::encode(std::env::current_dir()?.as_os_str());
                 ("", as_directory(current.trim_start_matches('/')), path)
             }
         };
@@ -73,8 +73,46 @@ impl<'a> Location<'a> {
 
     /// The URL of a key at or below this one, written as this one was.
     pub(crate) fn url_of(&self, key: &str) -> String {
-        [&*self.base, key.get(self.implied..).unwrap_or(key)].concat()
+        let typed = key.get(self.implied..).unwrap_or(key);
+        // A glob in the working directory may find a name such as `s3:`, which must stay usable.
+        let is_ambiguous = self.base.is_empty() && mistyped_scheme(typed).is_some();
+        [if is_ambiguous { "./" } else { &*self.base }, typed].concat()
     }
+}
+
+/// A path for a setting that takes no URL, where `s3://data` would make a folder called `s3:`.
+#[doc(hidden)]
+pub fn parse_local_path(path: PathBuf) -> Result<PathBuf> {
+    match mistyped_scheme(&path.to_string_lossy()) {
+        Some(_) => Err(invalid("expected a local path, not a URL")),
+        None => Ok(path),
+    }
+}
+
+/// Taken as a path, `s3:/data/x` would leave on this machine a file that the user believes to be uploaded.
+fn refuse_mistyped_url(path: &str) -> Result<()> {
+    let Some(scheme) = mistyped_scheme(path) else { return Ok(()) };
+    let start = if scheme == LOCAL { "file:///".to_owned() } else { format!("{scheme}://") };
+    Err(invalid(&format!(
+        "this looks like a mistyped URL: start a URL with {start} and a local path with ./"
+    )))
+}
+
+/// The scheme, in lower case, that the start of a relative path was probably meant to be.
+fn mistyped_scheme(path: &str) -> Option<String> {
+    const STORES: [&str; 12] =
+        ["s3", "s3a", "s3n", "gs", "gcs", "az", "abfs", "abfss", "wasb", "wasbs", "http", "https"];
+    // Pasting, and quoting twice, leave these before a URL.
+    let text = path.trim_start_matches(|c: char| c.is_whitespace() || "\"'\u{feff}".contains(c));
+    let (name, rest) = text.split_at(text.find([':', ';', '/'])?);
+    let is_store = STORES.iter().any(|store| name.eq_ignore_ascii_case(store));
+    let is_mistyped = if is_store {
+        [":", "//", ";/"].iter().any(|slip| rest.starts_with(slip))
+    } else {
+        // One letter is a drive on Windows.
+        name.len() > 1 && is_scheme(name) && (rest == ":" || rest.starts_with(":/"))
+    };
+    is_mistyped.then(|| name.to_ascii_lowercase())
 }
 
 /// What the URLs of a bucket's objects start with, in the one spelling that caches know.
@@ -150,8 +188,14 @@ pub(crate) struct Shown<'a>(pub(crate) &'a str);
 impl Display for Shown<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (mut text, mut query) = (if self.0.is_empty() { "\"\"" } else { self.0 }, None);
-        if let Some((scheme, rest)) = split_scheme(text) {
-            write!(f, "{scheme}://")?;
+        // A mistyped URL has the same secrets.
+        let mistyped = || {
+            let rest = text.split_at(text.find([':', ';', '/'])?).1.trim_start_matches([':', ';', '/']);
+            Some((mistyped_scheme(text)?, rest))
+        };
+        let parts = split_scheme(text).map(|(scheme, rest)| (scheme.to_owned(), rest)).or_else(mistyped);
+        if let Some((scheme, rest)) = &parts {
+            write_line(f, &text[..text.len() - rest.len()])?;
             (text, query) = split_query(scheme, rest);
             if has_password(text) {
                 f.write_str("***@")?;
@@ -173,7 +217,14 @@ impl Display for Shown<'_> {
 }
 
 fn write_line(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
-    text.chars().try_for_each(|c| if c.is_control() { c.escape_default().fmt(f) } else { f.write_char(c) })
+    for (run, stray) in os_path::pieces(text) {
+        run.chars()
+            .try_for_each(|c| if c.is_control() { c.escape_default().fmt(f) } else { f.write_char(c) })?;
+        if let Some(byte) = stray {
+            write!(f, "\\x{byte:02x}")?;
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -194,6 +245,22 @@ mod tests {
             assert_eq!(location.root(), root(parts.0, parts.1));
         }
         assert!(["", "s3://", "s3:///a", "file://a/b"].iter().all(|url| Location::parse(url).is_err()));
+    }
+
+    #[test]
+    fn a_mistyped_url_is_not_a_path() {
+        for text in
+            ["s3:/b/k", "S3:b", "s3//b", "gs:/", "az:", "s3;//b", " s3://b", "'s3://b'", "file:/a", "own:/b"]
+        {
+            assert!(Location::parse(text).unwrap_err().to_string().contains("mistyped"), "{text}");
+        }
+        for text in ["./s3:/b", "/s3:/b", "s3", "s3/b", "data//b", "12:30/a", "notes:old", "a/s3:/b", "C:/a"]
+        {
+            assert_eq!(Location::parse(text).unwrap().scheme, LOCAL, "{text}");
+        }
+        let glob = Location::parse("*").unwrap();
+        assert_eq!(glob.url_of(&glob.key.replace('*', "s3:/a")), "./s3:/a");
+        assert_eq!(Shown("https:/u:p@h/a?sig=x").to_string(), "https:/***@h/a?sig=***");
     }
 
     #[test]

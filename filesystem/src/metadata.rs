@@ -77,6 +77,9 @@ pub struct Attributes {
     pub expires: Option<String>,
     /// User metadata, without the store's header prefix.
     pub user: BTreeMap<String, String>,
+    /// The permissions of a new local file, before the umask. Its owner may always read and write it.
+    #[doc(hidden)]
+    pub mode: Option<u32>,
 }
 
 /// A file or directory that a listing found.

@@ -38,12 +38,24 @@ fn size(text: &str) -> Option<u64> {
     (scale > 1 || scaled.is_multiple_of(divisor)).then_some(scaled / divisor)?.try_into().ok()
 }
 
-/// Parses a duration such as `0s`, `500ms` or `1h 30m`. `forever` is [`Duration::MAX`].
+/// Refuses a cache's budget that holds no block, which would turn that cache off unnoticed. Zero does so on purpose.
+#[doc(hidden)]
+pub fn check_budget(bytes: u64, block_size: u64) -> Result<()> {
+    if bytes == 0 || bytes > block_size {
+        return Ok(());
+    }
+    let (budget, block) = (format_size(bytes), format_size(block_size));
+    let advice = "give a larger size with its unit, such as 512MiB, or 0 to turn this cache off";
+    Err(Error::new(ErrorKind::Invalid, format!("{budget} has no room for a block of {block}; {advice}")))
+}
+
+/// Parses a duration such as `0s`, `500ms` or `1h 30m`, in any case. `forever` is [`Duration::MAX`].
 pub fn parse_duration(text: &str) -> Result<Duration> {
     if text.trim().eq_ignore_ascii_case("forever") {
         return Ok(Duration::MAX);
     }
-    humantime::parse_duration(text.trim()).map_err(|_| {
+    // To `humantime`, `1M` is a month and `1H` is nothing.
+    humantime::parse_duration(&text.trim().to_ascii_lowercase()).map_err(|_| {
         Error::new(ErrorKind::Invalid, format!("{text:?} is not a duration such as 0s, 500ms, 1h or forever"))
     })
 }
@@ -81,6 +93,9 @@ mod tests {
     fn durations() {
         let parsed = ["0s", "500ms", "Forever"].map(|text| parse_duration(text).unwrap());
         assert_eq!(parsed, [Duration::ZERO, Duration::from_millis(500), Duration::MAX]);
+        let seconds =
+            ["1M", "1H", "1H 30M", "2000MS", "1 Min"].map(|text| parse_duration(text).unwrap().as_secs());
+        assert_eq!(seconds, [60, 3600, 5400, 2, 60]);
         assert!(parse_duration("5").is_err() && parse_duration("soon").is_err());
     }
 }

@@ -30,7 +30,8 @@ pub struct FileSystem {
 impl FileSystem {
     /// Starts the runtime.
     pub fn new(inner: crate::FileSystem) -> Result<Self> {
-        Ok(Self { inner, runtime: Arc::new(IoRuntime::start()?) })
+        let runtime = IoRuntime::start(inner.shared.write_budget.unfinished.clone())?;
+        Ok(Self { inner, runtime: Arc::new(runtime) })
     }
 
     /// The async filesystem.
@@ -38,7 +39,8 @@ impl FileSystem {
         &self.inner
     }
 
-    /// The I/O runtime, which stops when the last clone and the last open file are dropped.
+    /// The I/O runtime, which stops when the last clone and the last open file are dropped. It first
+    /// [waits for writes](crate::FileSystem::wait_for_writes).
     pub fn handle(&self) -> &Handle {
         self.runtime.handle()
     }
@@ -50,7 +52,7 @@ impl FileSystem {
 
     /// See [`crate::FileSystem::stat`].
     pub fn stat(&self, url: &str) -> Result<Metadata> {
-        self.block_on(self.inner.stat(url))
+        self.block_on(self.inner.stat_path(url))
     }
 
     /// See [`crate::FileSystem::revalidate`].

@@ -7,6 +7,7 @@ use std::thread::{self, Thread};
 
 use tokio::runtime::{Builder, Handle, Runtime};
 
+use crate::write::UnfinishedWrites;
 use crate::{Error, Result};
 
 /// Enough to fill a fast network, and it leaves a large machine's cores to the job.
@@ -18,12 +19,15 @@ pub struct IoRuntime {
     handle: Handle,
     /// `None` only while being dropped.
     runtime: Option<Runtime>,
+    writes: UnfinishedWrites,
 }
 
 impl IoRuntime {
-    pub(super) fn start() -> Result<Self> {
+    pub(super) fn start(writes: UnfinishedWrites) -> Result<Self> {
         let threads = thread::available_parallelism().map_or(2, usize::from).clamp(2, MAX_THREADS);
-        Self::new("weir-io", threads)
+        let mut runtime = Self::new("weir-io", threads)?;
+        runtime.writes = writes;
+        Ok(runtime)
     }
 
     /// Starts `threads` threads, at least one, that are called `name`.
@@ -31,7 +35,11 @@ impl IoRuntime {
         let runtime =
             Builder::new_multi_thread().worker_threads(threads.max(1)).thread_name(name).enable_all().build();
         let runtime = runtime.map_err(|error| Error::from(error).context("cannot start the I/O threads"))?;
-        Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime) })
+        Ok(Self {
+            handle: runtime.handle().clone(),
+            runtime: Some(runtime),
+            writes: UnfinishedWrites::default(),
+        })
     }
 
     /// For spawning tasks on these threads.
@@ -57,6 +65,10 @@ impl IoRuntime {
 
 impl Drop for IoRuntime {
     fn drop(&mut self) {
+        // The tasks that abort dropped writes run on these threads.
+        if !self.writes.is_empty() {
+            self.block_on(self.writes.wait());
+        }
         // A plain drop waits for the threads, and panics inside another runtime.
         if let Some(runtime) = self.runtime.take() {
             runtime.shutdown_background();

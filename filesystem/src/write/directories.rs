@@ -1,4 +1,4 @@
-//! Directories. In an object store one is a prefix of keys, or an empty marker whose key ends in `/`.
+//! Directories. In an object store one is a prefix of keys, or an empty marker object.
 
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -6,14 +6,14 @@ use super::Target;
 use crate::backend::{ListRequest, Payload};
 use crate::filesystem::named;
 use crate::location::{Shown, as_directory};
-use crate::{Error, ErrorKind, FileSystem, Result, WriteOptions};
+use crate::{Error, ErrorKind, FileSystem, Result, WriteOptions, markers};
 
 const PARALLEL_DELETES: usize = 32;
 
 impl FileSystem {
     /// Whether `url` is a file or a directory. Not being able to tell is an error.
     pub async fn exists(&self, url: &str) -> Result<bool> {
-        match self.stat(url).await {
+        match self.stat_path(url).await {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
             outcome => outcome.map(|_| true),
         }
@@ -21,7 +21,7 @@ impl FileSystem {
 
     /// Whether `url`, which must exist, is a directory.
     pub async fn is_dir(&self, url: &str) -> Result<bool> {
-        Ok(self.stat(url).await?.is_dir)
+        Ok(self.stat_path(url).await?.is_dir)
     }
 
     /// The sorted names in the directory `url`. Those of directories end in `/`.
@@ -74,6 +74,7 @@ impl FileSystem {
             let mut keys = page.objects.iter().map(|(key, _)| key).chain(&page.prefixes);
             if keys.all(|key| *key == request.prefix) {
                 marker.delete().await?;
+                target.delete_bare_marker().await?;
                 // It stays if it holds something that listings leave out.
                 if target.look().await?.is_none() {
                     return Ok(());
@@ -95,7 +96,8 @@ impl FileSystem {
                 return target.delete().await;
             }
             if !target.object.has_directories().await? {
-                return target.delete_listed().await;
+                target.delete_listed().await?;
+                return target.delete_bare_marker().await;
             }
             let shared = target.shared.clone();
             let deleted = target.change(|object| async move {
@@ -129,6 +131,14 @@ impl Target {
             marker.put(Payload::new(), &WriteOptions::default()).await.map(drop)
         };
         self.marker().change(put).await
+    }
+
+    /// A marker without a final `/` is not among the directory's keys, and would stay behind as an empty file.
+    async fn delete_bare_marker(&self) -> Result<()> {
+        match markers::of_directory(&self.object).await? {
+            Some(marker) => self.at(marker.key()).delete().await,
+            None => Ok(()),
+        }
     }
 
     async fn require_directory(&self) -> Result<()> {

@@ -2,10 +2,11 @@
 
 use bytes::Bytes;
 
-use super::Target;
 use super::writer::Draft;
+use super::{Target, cut_short};
 use crate::filesystem::{has_keys, is_a_directory, named};
-use crate::{Condition, Error, ErrorKind, FileSystem, Metadata, Result, WriteOptions, Writer};
+use crate::location::{LOCAL, Location};
+use crate::{Condition, Error, ErrorKind, FileSystem, Metadata, Result, WriteOptions, Writer, decode_path};
 
 impl FileSystem {
     /// Creates or replaces the file `url`.
@@ -52,7 +53,8 @@ impl FileSystem {
     }
 
     /// Moves a file, replacing any at `to`. Only within one disk is this a single step; elsewhere it is a
-    /// copy and then a deletion, and if the deletion fails both files remain.
+    /// copy and then a deletion, and if the deletion fails both files remain. A symbolic link at `to` is never
+    /// followed: a move within one disk replaces it, and any other is refused.
     pub async fn rename(&self, from: &str, to: &str) -> Result<()> {
         let (source, version) = self.source_file(from).await?;
         let target = self.place_for_file(to).await?;
@@ -71,6 +73,7 @@ impl FileSystem {
         }
         // A source that cannot be deleted must be refused before the target is replaced.
         named(from, source.object.has_directories()).await?;
+        named(to, refuse_link(to)).await?;
         let is_across_schemes = source.object.namespace() != target.object.namespace();
         let copy = target.clone().copy_from(to, from, &source, version, None).await?;
         // Two schemes can lead to one file, which the deletion would then destroy.
@@ -122,4 +125,18 @@ impl FileSystem {
         })
         .await
     }
+}
+
+/// A copy would go through a link at `url`, and destroy a file that the caller did not name.
+async fn refuse_link(url: &str) -> Result<()> {
+    let location = Location::parse(url)?;
+    if location.scheme != LOCAL {
+        return Ok(());
+    }
+    let path = decode_path(&format!("/{}", location.key)).into_owned();
+    if tokio::task::spawn_blocking(move || path.is_symlink()).await.map_err(cut_short)? {
+        let message = "is a symbolic link, which only a move within its disk can replace";
+        return Err(Error::new(ErrorKind::FailedPrecondition, message));
+    }
+    Ok(())
 }

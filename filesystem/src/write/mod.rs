@@ -5,6 +5,7 @@ mod files;
 mod objects;
 mod options;
 mod spool;
+mod unfinished;
 mod writer;
 
 use std::sync::Arc;
@@ -13,10 +14,11 @@ use tokio::task::JoinError;
 
 pub use self::options::{Condition, WriteOptions};
 pub(crate) use self::spool::WriteBudget;
+pub(crate) use self::unfinished::UnfinishedWrites;
 pub use self::writer::Writer;
 use crate::filesystem::{Shared, is_a_directory, stat_with};
 use crate::origin::Object;
-use crate::{Error, ErrorKind, FileSystem, Metadata, Result};
+use crate::{Error, ErrorKind, FileSystem, Metadata, Result, markers};
 
 const MAX_PARTS: u32 = 10_000;
 
@@ -56,7 +58,9 @@ impl Target {
         F: Future<Output = Result<T>> + Send + 'static,
     {
         let (work, Self { shared, object }) = (change(self.object.clone()), self.clone());
+        let guard = shared.write_budget.unfinished.begin();
         let task = tokio::spawn(async move {
+            let _guard = guard;
             let outcome = work.await;
             shared.versions.evict(&object);
             outcome
@@ -74,7 +78,7 @@ impl Target {
             "" => self.shared.stat(&self.object).await,
             _ => stat_with(&self.object, self.object.head().await).await,
         };
-        match looked {
+        match markers::resolve(&self.object, looked).await {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             outcome => outcome.map(Some),
         }

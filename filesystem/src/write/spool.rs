@@ -12,6 +12,7 @@ use bytes::Bytes;
 use memmap2::Mmap;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::UnfinishedWrites;
 use crate::backend::Payload;
 use crate::{Error, Result};
 
@@ -23,16 +24,22 @@ const MAX_SEGMENTS: usize = (32 << 20) / SEGMENT;
 const RESIDENT: usize = 16 << 20;
 const RELEASE_EVERY: Duration = Duration::from_millis(20);
 
-/// The memory that all writes of a filesystem share.
+/// What all writes of a filesystem share: their memory, and the count of those under way.
 #[derive(Clone)]
-pub(crate) struct WriteBudget(Arc<Semaphore>);
+pub(crate) struct WriteBudget {
+    segments: Arc<Semaphore>,
+    pub(crate) unfinished: UnfinishedWrites,
+}
 
 impl WriteBudget {
     pub(crate) const DEFAULT: u64 = 128 << 20;
 
     pub(crate) fn new(bytes: u64) -> Self {
         let segments = (bytes / SEGMENT as u64).min(Semaphore::MAX_PERMITS as u64);
-        Self(Arc::new(Semaphore::new(segments as usize)))
+        Self {
+            segments: Arc::new(Semaphore::new(segments as usize)),
+            unfinished: UnfinishedWrites::default(),
+        }
     }
 
     pub(super) fn spool(&self) -> Spool {
@@ -84,7 +91,7 @@ impl Spool {
         let mut bytes = std::mem::take(&mut self.tail);
         if self.overflow.is_none()
             && self.head.len() < MAX_SEGMENTS
-            && let Ok(share) = Arc::clone(&self.budget.0).try_acquire_owned()
+            && let Ok(share) = Arc::clone(&self.budget.segments).try_acquire_owned()
         {
             self.head.push(Bytes::from_owner(Segment { bytes, _share: share }));
             return Ok(());
@@ -162,6 +169,6 @@ mod tests {
             payloads.push(spool.take().unwrap());
         }
         assert!(payloads.into_iter().all(|payload| Bytes::from(payload) == data));
-        assert_eq!(budget.0.available_permits(), 2);
+        assert_eq!(budget.segments.available_permits(), 2);
     }
 }

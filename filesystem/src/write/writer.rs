@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::TryStreamExt;
@@ -9,6 +10,7 @@ use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 
 use super::spool::Spool;
+use super::unfinished::WriteGuard;
 use super::{MAX_PARTS, Target, cut_short};
 use crate::backend::{Part, Payload};
 use crate::location::Shown;
@@ -16,6 +18,9 @@ use crate::origin::Object;
 use crate::{ByteStream, Condition, Error, ErrorKind, Metadata, Result, WriteOptions};
 
 const PARALLEL_PARTS: usize = 4;
+
+/// How long an abort waits for the parts being sent. It is short, since the process may have been told to stop.
+const LANDING_TIME: Duration = Duration::from_secs(2);
 
 /// The largest part that every cloud takes: Azure's limit.
 const MAX_BLOCK: u64 = 4000 << 20;
@@ -131,7 +136,7 @@ impl Draft {
     async fn send_part(&mut self) -> Result<()> {
         let upload = match &mut self.upload {
             Some(upload) => upload,
-            none => none.insert(Upload::begin(&self.target.object, &self.options).await?),
+            none => none.insert(Upload::begin(&self.target, &self.options).await?),
         };
         upload.send(self.length - self.spool.len(), self.spool.take()?).await
     }
@@ -181,12 +186,14 @@ struct Upload {
     sending: JoinSet<Result<(u32, String)>>,
     sent: Vec<(u32, String)>,
     runtime: Handle,
+    guard: WriteGuard,
 }
 
 impl Upload {
     /// On a task of its own, so that an id which arrives after the caller has gone is still aborted.
-    async fn begin(object: &Object, options: &WriteOptions) -> Result<Self> {
-        let (object, attributes) = (object.clone(), options.attributes.clone());
+    async fn begin(target: &Target, options: &WriteOptions) -> Result<Self> {
+        let (object, attributes) = (target.object.clone(), options.attributes.clone());
+        let guard = target.shared.write_budget.unfinished.begin();
         let begun = tokio::spawn(async move {
             let id = object.begin_upload(&attributes).await?;
             Ok(Self {
@@ -196,6 +203,7 @@ impl Upload {
                 sending: JoinSet::new(),
                 sent: Vec::new(),
                 runtime: Handle::current(),
+                guard,
             })
         });
         begun.await.map_err(cut_short)?
@@ -239,11 +247,12 @@ impl Upload {
 
     fn discard(&mut self) -> impl Future<Output = Result<()>> + use<> {
         let (object, id) = (self.object.clone(), std::mem::take(&mut self.id));
-        let mut sending = std::mem::take(&mut self.sending);
+        let (mut sending, guard) = (std::mem::take(&mut self.sending), self.guard.clone());
         async move {
+            let _guard = guard;
             // A part that lands after the abort may outlive it.
             let landed = async { while sending.join_next().await.is_some() {} };
-            let _ = tokio::time::timeout(object.idle_timeout(), landed).await;
+            let _ = tokio::time::timeout(LANDING_TIME, landed).await;
             sending.shutdown().await;
             match object.abort_upload(&id).await {
                 Err(error) if error.kind() != ErrorKind::NotFound => {

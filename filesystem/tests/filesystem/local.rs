@@ -109,3 +109,27 @@ async fn a_confined_folder_cannot_be_left() {
         (1, b"outside".to_vec())
     );
 }
+
+#[tokio::test]
+async fn renames_and_deletions_spare_what_a_link_leads_to() {
+    let (dir, files) = (tempfile::tempdir().unwrap(), builder().build().unwrap());
+    let path = |name: &str| format!("{}/{name}", dir.path().display());
+    fs::create_dir(path("kept")).unwrap();
+    fs::write(path("kept/old"), "old").unwrap();
+    fs::write(path("new"), "new").unwrap();
+    symlink("kept/old", path("latest")).unwrap();
+
+    let memory = Arc::new(tensorweir_filesystem::MemoryBackend::new());
+    memory.insert("new", "remote");
+    let both = builder().scheme("mem", move |_| Ok(memory.clone())).build().unwrap();
+    let refused = both.rename("mem://b/new", &path("latest")).await.unwrap_err();
+    assert_eq!(refused.kind(), ErrorKind::FailedPrecondition);
+    files.rename(&path("new"), &path("latest")).await.unwrap();
+    assert_eq!(fs::read(path("latest")).unwrap(), b"new");
+
+    for spelling in ["link", "link/", "link/.", "link//"] {
+        symlink("kept", path("link")).unwrap();
+        files.delete_recursively(&path(spelling)).await.unwrap();
+    }
+    assert_eq!(fs::read(path("kept/old")).unwrap(), b"old");
+}

@@ -1,6 +1,7 @@
 //! What every back end must do alike.
 
 mod changes;
+mod markers;
 
 use std::sync::Arc;
 

@@ -1,6 +1,7 @@
 //! The folder that keys are relative to.
 
-use std::ffi::OsString;
+use std::borrow::Cow;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -8,7 +9,7 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::Dir;
 
 use super::version::Stat;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, decode_path, os_path};
 
 /// Names that start with this hold unfinished writes, and can be neither listed, read nor written.
 pub(super) const STAGING: &str = ".weir-staging-";
@@ -33,15 +34,36 @@ impl Root {
         }
     }
 
+    /// What stands for `name` in keys. A confined folder serves clients whose keys must be real UTF-8.
+    pub(super) fn encode(&self, name: &OsStr) -> Option<String> {
+        match self {
+            Self::Everything => Some(os_path::encode(name)),
+            Self::Confined { .. } => name.to_str().map(str::to_owned),
+        }
+    }
+
+    /// Undoes [`encode`](Self::encode).
+    pub(super) fn decode<'a>(&self, name: &'a str) -> Cow<'a, Path> {
+        match self {
+            Self::Everything => decode_path(name),
+            Self::Confined { .. } => Path::new(name).into(),
+        }
+    }
+
+    /// Whether listings show `key`, whose stat fails, as a file. A link that is broken or may not be followed
+    /// then fails whoever reads it, instead of being missed. In a confined folder it may lead outside.
+    pub(super) fn shows_unreadable(&self, key: &str) -> bool {
+        matches!(self, Self::Everything) && self.path().join(decode_path(key)).is_symlink()
+    }
+
     /// Follows symlinks.
     pub(super) fn stat(&self, key: &str) -> Result<Stat> {
         if is_staging(key) {
             return Err(Error::new(ErrorKind::NotFound, "not found"));
         }
         let metadata = match self {
-            Self::Everything => {
-                fs::metadata(self.path().join(key)).map(cap_std::fs::Metadata::from_just_metadata)
-            }
+            Self::Everything => fs::metadata(self.path().join(decode_path(key)))
+                .map(cap_std::fs::Metadata::from_just_metadata),
             Self::Confined { dir, .. } => dir.metadata(relative(key)),
         };
         metadata.map(Stat).map_err(convert)
@@ -55,7 +77,7 @@ impl Root {
             return Err(Error::new(ErrorKind::FailedPrecondition, what));
         }
         match self {
-            Self::Everything => File::open(self.path().join(key)),
+            Self::Everything => File::open(self.path().join(decode_path(key))),
             Self::Confined { dir, .. } => dir.open(key).map(cap_std::fs::File::into_std),
         }
         .map_err(convert)
@@ -63,7 +85,9 @@ impl Root {
 
     pub(super) fn folder(&self, key: &str) -> Result<Dir> {
         match self {
-            Self::Everything => Dir::open_ambient_dir(self.path().join(key), cap_std::ambient_authority()),
+            Self::Everything => {
+                Dir::open_ambient_dir(self.path().join(decode_path(key)), cap_std::ambient_authority())
+            }
             Self::Confined { dir, .. } => dir.open_dir(relative(key)),
         }
         .map_err(convert)
@@ -76,7 +100,7 @@ impl Root {
             outcome => return outcome,
         }
         let created = match self {
-            Self::Everything => fs::create_dir_all(self.path().join(key)),
+            Self::Everything => fs::create_dir_all(self.path().join(decode_path(key))),
             Self::Confined { dir, .. } => dir.create_dir_all(key.trim_end_matches('/')),
         };
         created.map_err(|error| match error.kind() {
@@ -91,12 +115,12 @@ impl Root {
     /// The key that `key` leads to through symbolic links, or itself if nothing is there.
     pub(super) fn follow(&self, key: &str) -> Result<String> {
         let real = match self {
-            Self::Everything => self.path().join(key).canonicalize(),
+            Self::Everything => self.path().join(decode_path(key)).canonicalize(),
             Self::Confined { dir, .. } => dir.canonicalize(key),
         };
         match real.map_err(convert) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(key.to_owned()),
-            real => match real?.to_str() {
+            real => match self.encode(real?.as_os_str()) {
                 Some(real) => Ok(real.trim_start_matches('/').to_owned()),
                 None => Err(Error::new(ErrorKind::Invalid, "a link leads to a name that is not UTF-8")),
             },
@@ -119,22 +143,45 @@ impl Root {
         }
     }
 
-    /// The names in a folder, each with whether it is known to be a regular file.
-    pub(super) fn read_dir(&self, key: &str) -> Result<Vec<(OsString, bool)>> {
+    /// The names in a folder, each with what the folder says that it is.
+    pub(super) fn read_dir(&self, key: &str) -> Result<Vec<(OsString, Kind)>> {
         match self {
-            Self::Everything => fs::read_dir(self.path().join(key)).and_then(|entries| {
-                let name =
-                    |entry: fs::DirEntry| (entry.file_name(), entry.file_type().is_ok_and(|t| t.is_file()));
+            Self::Everything => fs::read_dir(self.path().join(decode_path(key))).and_then(|entries| {
+                let name = |entry: fs::DirEntry| {
+                    let kind = entry.file_type().map(|t| Kind::of(t.is_file(), t.is_symlink()));
+                    (entry.file_name(), kind.unwrap_or(Kind::Other))
+                };
                 entries.map(|entry| entry.map(name)).collect()
             }),
             Self::Confined { dir, .. } => dir.read_dir(relative(key)).and_then(|entries| {
                 let name = |entry: cap_std::fs::DirEntry| {
-                    (entry.file_name(), entry.file_type().is_ok_and(|t| t.is_file()))
+                    // Some disks give no types in a listing.
+                    let known = entry.file_type().ok().filter(|t| *t != cap_std::fs::FileType::unknown());
+                    let found = known.or_else(|| Some(entry.metadata().ok()?.file_type()));
+                    (entry.file_name(), found.map_or(Kind::Other, |t| Kind::of(t.is_file(), t.is_symlink())))
                 };
                 entries.map(|entry| entry.map(name)).collect()
             }),
         }
         .map_err(convert)
+    }
+}
+
+/// What a name in a folder is, without following links.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    File,
+    Link,
+    Other,
+}
+
+impl Kind {
+    fn of(is_file: bool, is_link: bool) -> Self {
+        match (is_file, is_link) {
+            (true, _) => Self::File,
+            (_, true) => Self::Link,
+            _ => Self::Other,
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use super::paused::{Contents, Paused};
-use super::root::{Root, STAGING};
+use super::root::{Kind, Root, STAGING};
 use crate::backend::pager::Pager;
 use crate::backend::{ListPage, ListRequest};
 use crate::location::Shown;
@@ -98,36 +98,42 @@ impl Walk<'_> {
                 .map_err(|error| error.context(Shown(key.rsplit('/').nth(1).unwrap_or(key))));
         }
         let asked = SystemTime::now();
-        Ok(match unless_gone(self.root.stat(key))? {
-            Some(stat) => self.pager.offer(key, || stat.trusted_metadata(asked)),
-            None => ControlFlow::Continue(()),
-        })
+        match self.root.stat(key) {
+            Ok(stat) => Ok(self.pager.offer(key, || stat.trusted_metadata(asked))),
+            Err(_) if self.root.shows_unreadable(key) => Ok(self.pager.offer(key, Metadata::default)),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(ControlFlow::Continue(())),
+            Err(error) => Err(error),
+        }
     }
 
     /// The sorted keys of files and folders; the latter end in `/`.
     fn keys(&self, folder: &str, start: &str) -> Result<Vec<String>> {
         let mut keys = Vec::new();
-        for (name, is_file) in unless_gone(self.root.read_dir(folder))?.unwrap_or_default() {
-            let begins = |with: &str| name.as_encoded_bytes().starts_with(with.as_bytes());
-            if !begins(start) || begins(STAGING) {
-                continue;
-            }
-            let Some(name) = name.to_str() else {
+        for (name, kind) in unless_gone(self.root.read_dir(folder))?.unwrap_or_default() {
+            let Some(name) = self.root.encode(&name) else {
                 tracing::warn!("skipping {name:?} in {folder:?}: its name is not UTF-8");
                 continue;
             };
-            let key = [folder, name].concat();
-            if is_file {
+            if !name.starts_with(start) || name.starts_with(STAGING) {
+                continue;
+            }
+            let key = [folder, &name].concat();
+            if kind == Kind::File {
                 keys.push(key);
                 continue;
             }
-            // Pipes, devices, and links that lead nowhere or out of the root are not files to read.
             match self.root.stat(&key) {
                 Ok(stat) if stat.0.is_dir() => keys.push(key + "/"),
                 Ok(stat) if stat.0.is_file() => keys.push(key),
-                Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error),
-                Err(error) => tracing::warn!("skipping {name:?} in {folder:?}: {error}"),
+                // Pipes and devices are not files to read.
                 Ok(_) => {}
+                Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error),
+                Err(_) if self.root.shows_unreadable(&key) => keys.push(key),
+                Err(error) if kind == Kind::Link => {
+                    tracing::warn!("skipping {name:?} in {folder:?}: {error}")
+                }
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                Err(error) => return Err(error.context(Shown(&name))),
             }
         }
         keys.sort_unstable();

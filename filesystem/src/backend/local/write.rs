@@ -5,7 +5,7 @@ use std::io::{self, Seek, SeekFrom, Write};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use cap_std::fs::{Dir, File, OpenOptions};
+use cap_std::fs::{Dir, DirBuilder, File, OpenOptions};
 use parking_lot::Mutex;
 
 use super::root::{Root, STAGING, convert};
@@ -43,13 +43,13 @@ impl WriteBackend for LocalBackend {
     }
 
     async fn put(&self, key: &str, payload: Payload, options: &WriteOptions) -> Result<Metadata, Failure> {
-        let condition = options.condition.clone();
+        let (condition, mode) = (options.condition.clone(), options.attributes.mode);
         self.change(key, move |root, key| {
             if key.ends_with('/') && payload.content_length() == 0 {
                 condition.check(root.stat(key).ok().map(|stat| stat.metadata()).as_ref())?;
                 return root.create_folder(key).map(|_| Metadata::directory());
             }
-            let staging = Staging::create(root, key, &random_name())?;
+            let staging = Staging::create(root, key, &random_name(), mode)?;
             let written = staging.write(DATA, 0, &payload).and_then(|()| staging.publish(root, &condition));
             staging.remove_after(written)
         })
@@ -63,6 +63,7 @@ impl WriteBackend for LocalBackend {
                 Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
                 folder => folder?,
             };
+            let name = root.decode(name);
             // To an object store, `a` is not the directory `a/`, and a marker's going leaves what is under it.
             let removed = if key.ends_with('/') { folder.remove_dir(name) } else { folder.remove_file(name) };
             use io::ErrorKind::{DirectoryNotEmpty, IsADirectory, NotADirectory, NotFound};
@@ -87,8 +88,8 @@ impl WriteBackend for LocalBackend {
             if matches!(name, "" | "..") {
                 return Err(Error::new(ErrorKind::FailedPrecondition, "the root and '..' cannot be deleted"));
             }
-            let folder = root.folder(parent)?;
-            let is_dir = folder.symlink_metadata(name).map_err(convert)?.is_dir();
+            let (folder, name) = (root.folder(parent)?, root.decode(name));
+            let is_dir = folder.symlink_metadata(&name).map_err(convert)?.is_dir();
             if is_dir { folder.remove_dir_all(name) } else { folder.remove_file(name) }.map_err(convert)
         })
         .await
@@ -98,15 +99,15 @@ impl WriteBackend for LocalBackend {
         self.root.check_writable(to)?;
         let to = to.to_owned();
         self.change(from, move |root, from| {
-            let to = root.follow(&to)?;
             // A link that is moved onto its own target would destroy it.
-            if root.follow(from)? == to {
+            if root.follow(from)? == root.follow(&to)? {
                 return Ok(());
             }
             replaceable(root, &to)?;
             let ((from_parent, from), (to_parent, to)) = (split(from), split(&to));
             let folder = root.folder(to_parent)?;
-            match root.folder(from_parent)?.rename(from, &folder, to) {
+            // A link at `to` is replaced, and what it leads to is left alone.
+            match root.folder(from_parent)?.rename(root.decode(from), &folder, root.decode(to)) {
                 Err(error) if error.kind() == io::ErrorKind::CrossesDevices => Err(unsupported().error),
                 moved => moved.map(|()| sync(&folder)).map_err(convert),
             }
@@ -114,9 +115,9 @@ impl WriteBackend for LocalBackend {
         .await
     }
 
-    async fn begin_upload(&self, key: &str, _: &Attributes) -> Result<String, Failure> {
-        let id = random_name();
-        self.change(key, |root, key| Staging::create(root, key, &id).map(|_| id)).await
+    async fn begin_upload(&self, key: &str, attributes: &Attributes) -> Result<String, Failure> {
+        let (id, mode) = (random_name(), attributes.mode);
+        self.change(key, move |root, key| Staging::create(root, key, &id, mode).map(|_| id)).await
     }
 
     async fn put_part(&self, key: &str, id: &str, part: &Part) -> Result<String, Failure> {
@@ -147,7 +148,7 @@ impl WriteBackend for LocalBackend {
                 staging.publish(root, &condition)?
             } else {
                 // Apart, so that two completions at once do not write into one file.
-                let joined = Staging::create(root, key, &random_name())?;
+                let joined = Staging::create(root, key, &random_name(), None)?;
                 let published = staging.join(&parts, &joined).and_then(|()| joined.publish(root, &condition));
                 joined.remove_after(published)?
             };
@@ -173,7 +174,7 @@ struct Staging {
 }
 
 impl Staging {
-    fn create(root: &Root, key: &str, id: &str) -> Result<Self> {
+    fn create(root: &Root, key: &str, id: &str, mode: Option<u32>) -> Result<Self> {
         if key.ends_with('/') {
             return Err(is_a_directory());
         }
@@ -186,8 +187,12 @@ impl Staging {
             return Err(Error::new(ErrorKind::FailedPrecondition, "a parent is not a directory"));
         }
         let (parent, name) = (root.folder(nearest)?, staging_name(&key, id));
-        let dir = parent.create_dir(&name).and_then(|()| parent.open_dir(&name)).map_err(convert)?;
-        Ok(Self { key, parent, name, dir })
+        let dir = create_private_dir(&parent, &name).map_err(convert)?;
+        let staging = Self { key, parent, name, dir };
+        match mode.map(|mode| create_with_mode(&staging.dir, DATA, mode)) {
+            Some(Err(error)) => staging.remove_after(Err(convert(error))),
+            _ => Ok(staging),
+        }
     }
 
     fn find(root: &Root, key: &str, id: &str) -> Result<Self> {
@@ -230,14 +235,14 @@ impl Staging {
         if let Some(Stat(old)) = old {
             file.set_permissions(old.permissions()).map_err(convert)?;
         }
-        let folder = root.create_folder(parent)?;
+        let (folder, name) = (root.create_folder(parent)?, root.decode(name));
         // A link never replaces, which guards against other processes too. Not every disk has links.
-        match (*condition == Condition::IfAbsent).then(|| self.dir.hard_link(DATA, &folder, name)) {
+        match (*condition == Condition::IfAbsent).then(|| self.dir.hard_link(DATA, &folder, &name)) {
             Some(Ok(())) => self.dir.remove_file(DATA),
             Some(Err(error)) if error.kind() == io::ErrorKind::AlreadyExists => {
                 return Err(condition.failure());
             }
-            _ => self.dir.rename(DATA, &folder, name),
+            _ => self.dir.rename(DATA, &folder, &name),
         }
         .map_err(convert)?;
         let metadata = Stat::of(&file.into_std())?.metadata();
@@ -256,6 +261,23 @@ impl Staging {
         }
         outcome
     }
+}
+
+/// Only its owner may enter, since what is built there may replace a file that others cannot read.
+fn create_private_dir(parent: &Dir, name: &str) -> io::Result<Dir> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    cap_std::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    parent.create_dir_with(name, &builder)?;
+    parent.open_dir(name)
+}
+
+fn create_with_mode(folder: &Dir, name: &str, mode: u32) -> io::Result<()> {
+    let mut options = OpenOptions::new();
+    // Each part opens the file again to write.
+    #[cfg(unix)]
+    cap_std::fs::OpenOptionsExt::mode(&mut options, mode & 0o777 | 0o600);
+    folder.open_with(name, options.write(true).create_new(true)).map(drop)
 }
 
 /// The file at `key`, if any. A rename would replace a device or a pipe as readily.
