@@ -231,6 +231,46 @@ def test_odd_keys_are_hidden_and_a_file_hides_its_folder(weir, mnt, tmp_path):
         assert sorted(found) == sorted(["a:f", "a-1:f", "a-2:f", "d:d", "d/ok:f", "empty:d"])
 
 
+def test_an_empty_marker_is_its_folder(weir, container, mnt, tmp_path):
+    for key, data in {"train": b"", "train.done": b"", "train/a": b"a"}.items():
+        container.put(key, data)
+    with weir.start(
+        "mount", container.url(), mnt, AZURE_STORAGE_CONNECTION_STRING=container.connection_string
+    ):
+        assert (mnt / "train/a").read_bytes() == b"a"
+        found = shell("find mnt -mindepth 1 -printf '%P:%y\\n'", tmp_path).split()
+        assert sorted(found) == ["train.done:f", "train/a:f", "train:d"]
+
+
+def test_only_a_missing_object_is_missing(weir, mnt):
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            name = self.path.rsplit("/", 1)[1]
+            self.send_response(int(name) if name.isdigit() else 404)
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+
+        do_HEAD = do_GET  # noqa: N815
+
+    with listening(Handler) as server, weir.start("mount", server, mnt) as running:
+        for status, expected in {
+            400: errno.EIO,
+            409: errno.EIO,
+            403: errno.EACCES,
+            404: errno.ENOENT,
+        }.items():
+            with pytest.raises(OSError, match=os.strerror(expected)):
+                (mnt / str(status)).stat()
+        assert "HTTP 404" not in running.wait_for("HTTP 400")
+
+
+def test_a_bucket_that_is_gone_is_not_an_empty_folder(weir, bucket, mnt):
+    with weir.start("mount", bucket.url(), mnt):
+        bucket.client.delete_bucket(Bucket=bucket.name)
+        with pytest.raises(OSError, match=os.strerror(errno.EIO)):
+            os.listdir(mnt)
+
+
 def test_a_stalled_origin_holds_up_nothing_else(weir, mnt):
     stalled, go_on = [], threading.Event()
 
@@ -305,8 +345,11 @@ def test_a_file_without_an_etag_is_streamed_and_never_kept(weir, mnt, tmp_path):
             assert len(gets) == 1
 
 
-@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT, "fusermount3"])
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP, "fusermount3"])
 def test_it_ends_unmounted_with_a_report(weir, bucket, mnt, tmp_path, stop):
+    # Under nohup, weir would inherit an ignored SIGHUP. A handler is not inherited.
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
     bucket.put("f", b"data")
     with weir.start("mount", bucket.url(), mnt, "--report", tmp_path / "report.json") as running:
         if stop == "fusermount3":

@@ -20,8 +20,14 @@ pub(super) struct Listing {
     /// When the page was asked for.
     asked: Instant,
     next: Next,
-    /// Files that a folder of the same name may yet follow. Each name starts with the one before it.
-    rivals: Vec<String>,
+    /// Objects that a prefix of the same name may yet follow. Each name starts with the one before it.
+    rivals: Vec<(String, Rival)>,
+}
+
+enum Rival {
+    File,
+    /// An empty object that is shown as the folder.
+    Marker,
 }
 
 enum Next {
@@ -60,31 +66,42 @@ impl Listing {
     async fn turn_page(&mut self, source: &Source, folder: &str, token: Option<String>) -> Result<()> {
         let asked = Instant::now();
         let page = source.page(folder, token).await?;
-        let files = page.objects.into_iter().map(|(key, metadata)| (key, Some(Version::of(&metadata))));
-        let mut keys: Vec<_> = files.chain(page.prefixes.into_iter().map(|key| (key, None))).collect();
+        let objects = page.objects.into_iter().map(|(key, found)| {
+            let version = (!found.is_dir).then(|| Version::of(&found));
+            (key, version)
+        });
+        let mut keys: Vec<_> = objects.chain(page.prefixes.into_iter().map(|key| (key, None))).collect();
         keys.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
 
         let prefix = source.prefix(folder);
         self.start += self.page.len() as u64;
-        self.page = keys
-            .into_iter()
-            .filter_map(|(key, version)| self.admit(key.strip_prefix(&prefix)?, version))
-            .collect();
+        self.page.clear();
+        for (key, version) in keys {
+            match self.admit(key.strip_prefix(&prefix).unwrap_or_default(), version) {
+                Ok(entry) => self.page.extend(entry),
+                Err(reason) => source.log.warn(format_args!("{key:?} is left out of the folder: {reason}")),
+            }
+        }
         (self.asked, self.next) = (asked, page.next.map_or(Next::End, Next::Token));
         Ok(())
     }
 
-    /// The entry for the next key in order, unless it cannot be a name or is a folder that a file hides.
-    fn admit(&mut self, key: &str, version: Option<Version>) -> Option<Listed> {
-        while self.rivals.pop_if(|file| !key.starts_with(file.as_str())).is_some() {}
-        let name = if version.is_some() { key } else { key.strip_suffix('/')? };
-        if !is_name(name) || self.rivals.last().is_some_and(|file| file == name) {
-            return None;
+    /// The entry for the next key in order, nothing if the folder shows it already, or why it cannot be shown.
+    fn admit(&mut self, key: &str, version: Option<Version>) -> Result<Option<Listed>, &'static str> {
+        while self.rivals.pop_if(|(name, _)| !key.starts_with(name.as_str())).is_some() {}
+        let name = if version.is_some() { key } else { key.strip_suffix('/').unwrap_or(key) };
+        match self.rivals.last().filter(|(rival, _)| rival == name) {
+            // The marker of the folder that is being listed.
+            _ if key.is_empty() => return Ok(None),
+            _ if !is_name(name) => return Err("no file can have that name"),
+            Some((_, Rival::File)) => return Err("a file has the same name"),
+            Some((_, Rival::Marker)) => return Ok(None),
+            None => {}
         }
-        if version.is_some() {
-            self.rivals.push(name.to_owned());
+        if name == key {
+            self.rivals.push((name.to_owned(), if version.is_some() { Rival::File } else { Rival::Marker }));
         }
-        Some(Listed { name: name.to_owned(), version })
+        Ok(Some(Listed { name: name.to_owned(), version }))
     }
 }
 
@@ -94,13 +111,21 @@ mod tests {
 
     fn shown(keys: &[&str]) -> Vec<String> {
         let mut listing = Listing::new();
-        let admit = |key: &&&str| listing.admit(key, (!key.ends_with('/')).then(Version::default)).is_some();
+        let admit = |key: &&&str| {
+            let is_folder = key.ends_with('/') || **key == "marker";
+            matches!(listing.admit(key, (!is_folder).then(Version::default)), Ok(Some(_)))
+        };
         keys.iter().filter(admit).map(ToString::to_string).collect()
     }
 
     #[test]
     fn a_file_hides_the_folder_of_its_name_whatever_sorts_between() {
         assert_eq!(shown(&["a", "a-b", "a-b/", "a.c/", "a/", "ab/"]), ["a", "a-b", "a.c/", "ab/"]);
+    }
+
+    #[test]
+    fn a_marker_and_its_prefix_are_one_folder() {
+        assert_eq!(shown(&["marker", "marker.txt", "marker/"]), ["marker", "marker.txt"]);
     }
 
     #[test]

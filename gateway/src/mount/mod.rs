@@ -5,6 +5,7 @@
 
 mod callers;
 mod driver;
+mod errors;
 mod handles;
 mod inodes;
 mod listing;

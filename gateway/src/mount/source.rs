@@ -4,6 +4,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tensorweir_filesystem::backend::{ListPage, ListRequest};
 use tensorweir_filesystem::{Error, ErrorKind, FileSystem, Result, display_url};
 
+use super::errors::ErrorLog;
+
 /// The longest name that Linux programs expect, in bytes.
 pub(super) const LONGEST_NAME: usize = 255;
 
@@ -13,6 +15,7 @@ const IN_WEB_PATH: &AsciiSet =
 /// Paths are relative to the root, which is the empty one. Those of other folders end in `/`.
 pub(super) struct Source {
     pub(super) fs: FileSystem,
+    pub(super) log: ErrorLog,
     /// A URL that ends in `/`.
     root: String,
     is_web: bool,
@@ -23,7 +26,8 @@ impl Source {
     pub(super) async fn connect(fs: FileSystem, url: &str) -> Result<Self> {
         let root = fs.confine(url)?;
         let scheme = root.split(':').next().unwrap_or_default().to_ascii_lowercase();
-        let source = Self { fs, root, is_web: matches!(scheme.as_str(), "http" | "https") };
+        let source =
+            Self { fs, log: ErrorLog::new(), root, is_web: matches!(scheme.as_str(), "http" | "https") };
         if source.is_web {
             // Web servers refuse the URL of a folder whose files they serve, so any answer will do.
             return match source.fs.revalidate(&source.url("index.html")).await {
@@ -35,7 +39,7 @@ impl Source {
         request.limit = Some(1);
         let page = source.fs.list_page(&source.root, &request).await?;
         let is_empty = page.objects.is_empty() && page.prefixes.is_empty() && page.next.is_none();
-        if is_empty && !request.prefix.is_empty() && !source.fs.stat(url).await?.is_dir {
+        if is_empty && !request.prefix.is_empty() && !source.fs.is_dir(url).await? {
             let error =
                 Error::new(ErrorKind::FailedPrecondition, "is a file: mount the folder that holds it");
             return Err(error.context(display_url(url)));
@@ -59,7 +63,7 @@ impl Source {
     pub(super) async fn page(&self, folder: &str, token: Option<String>) -> Result<ListPage> {
         let mut request = ListRequest::new(self.prefix(folder)).shallow();
         request.token = token;
-        self.fs.list_page(&self.root, &request).await
+        self.fs.list_path_page(&self.root, &request).await
     }
 }
 

@@ -99,10 +99,12 @@ impl Tree {
         }
         let name = name.to_str().filter(|name| is_name(name)).ok_or(Errno::ENOENT)?;
         let (folder, asked) = (self.node(parent)?, Instant::now());
-        let found = self.source.fs.stat(&self.source.url(&[&*folder.path, name].concat())).await;
-        // A name that the origin cannot express is one that it does not have.
-        let found =
-            found.map_err(|e| if e.kind() == ErrorKind::Invalid { Errno::ENOENT } else { errno(&e) })?;
+        let found = self.source.fs.stat_path(&self.source.url(&[&*folder.path, name].concat())).await;
+        let found = found.map_err(|error| match error.kind() {
+            // No request can name such a key, so the origin was not even asked.
+            ErrorKind::Invalid if name.contains(|c: char| c.is_ascii_control()) => Errno::ENOENT,
+            _ => self.source.log.errno(&error, Errno::ENOENT),
+        })?;
         // A file's version may come from the stat cache with its time nearly up, and a timeout would add to that.
         let ttl =
             if found.is_dir || self.stat_ttl == FOREVER { self.time_left(asked) } else { Duration::ZERO };
@@ -115,8 +117,17 @@ impl Tree {
     pub(super) async fn open(&self, number: INodeNo) -> Result<(FileHandle, FopenFlags), Errno> {
         let node = self.node(number)?;
         let version = node.version.as_ref().ok_or(Errno::EISDIR)?;
-        let file =
-            self.source.fs.open(&self.source.url(&node.path)).await.map_err(|error| stale_if_gone(&error))?;
+        let (fs, url) = (&self.source.fs, self.source.url(&node.path));
+        let file = match fs.open(&url).await {
+            Ok(file) => file,
+            // The file has become a folder. An origin's refusal has the same kind.
+            Err(error)
+                if error.kind() == ErrorKind::FailedPrecondition && fs.is_dir(&url).await == Ok(true) =>
+            {
+                return Err(Errno::ESTALE);
+            }
+            Err(error) => return Err(self.source.log.errno(&error, Errno::ESTALE)),
+        };
         if Version::of(file.metadata()).identity() != version.identity() {
             return Err(Errno::ESTALE);
         }
@@ -127,7 +138,11 @@ impl Tree {
 
     pub(super) async fn read(&self, handle: FileHandle, offset: u64, size: u32) -> Result<Vec<Bytes>, Errno> {
         let range = offset..offset.saturating_add(size.into());
-        self.files.get(handle)?.read(range).await.map_err(|error| stale_if_gone(&error))
+        self.files
+            .get(handle)?
+            .read(range)
+            .await
+            .map_err(|error| self.source.log.errno(&error, Errno::ESTALE))
     }
 
     /// Offers entries from `offset` on until `is_full` refuses one. With `links`, the kernel keeps their inodes.
@@ -145,8 +160,9 @@ impl Tree {
             *listing = Listing::new();
         }
         let first = offset.max(DOTS);
-        let (entries, asked) =
-            listing.at(&self.source, &folder.path, first - DOTS).await.map_err(|error| errno(&error))?;
+        let listed = listing.at(&self.source, &folder.path, first - DOTS).await;
+        // Never ENOENT, which `readdir` takes for the end of the folder.
+        let (entries, asked) = listed.map_err(|error| self.source.log.errno(&error, Errno::EIO))?;
 
         let ttl = self.time_left(asked);
         for (next, name, number) in [(1, ".", number), (2, "..", folder.parent)] {
@@ -211,25 +227,4 @@ impl Tree {
             flags: 0,
         }
     }
-}
-
-/// For a file that was there, and may since have been deleted or become a folder.
-fn stale_if_gone(error: &Error) -> Errno {
-    match error.kind() {
-        ErrorKind::NotFound | ErrorKind::FailedPrecondition => Errno::ESTALE,
-        _ => errno(error),
-    }
-}
-
-/// A number says little, so the causes that are not a matter of course are logged.
-fn errno(error: &Error) -> Errno {
-    let errno = match error.kind() {
-        ErrorKind::NotFound => return Errno::ENOENT,
-        ErrorKind::Changed => return Errno::ESTALE,
-        ErrorKind::Denied => Errno::EACCES,
-        ErrorKind::Unsupported => Errno::ENOTSUP,
-        _ => Errno::EIO,
-    };
-    tracing::warn!("{error}");
-    errno
 }
