@@ -42,13 +42,28 @@ fn a_flag_beats_its_variable_and_an_empty_variable_is_unset() {
 fn a_usage_error_names_the_setting() {
     for (flag, value, named) in [
         ("--cache-memory", "lots", "--cache-memory"),
+        ("--cache-memory", "1024", "0 to turn this cache off"),
+        ("--cache-memory", "1MiB", "no room for a block"),
         ("--block-size", "0", "block"),
+        ("--block-size", "16", "needs a unit"),
         ("--eviction", "random", "lru"),
         ("--listen", "7420", "--listen"),
         ("--listen", "0.0.0.0:0", "WEIR_TOKEN"),
     ] {
         weir(&["cat", "Cargo.toml", flag, value]).run().fails(2, named);
     }
+}
+
+#[test]
+fn a_budget_is_zero_or_holds_a_block() {
+    let folder = Folder::new();
+    let (path, cache) = (folder.write("digits", b"0123"), folder.path("cache"));
+    let cat = |flags: &[&str]| weir(&[&["cat", &path], flags].concat());
+    for flags in [["--cache-memory", "0"], ["--cache-memory", "1073741824"], ["--block-size", "16B"]] {
+        assert_eq!(cat(&flags).run().text(), "0123");
+    }
+    cat(&[]).env("WEIR_CACHE_MEMORY", "16384").run().fails(2, "--cache-memory");
+    cat(&["--cache-dir", &cache, "--cache-disk", "500"]).run().fails(2, "--cache-disk");
 }
 
 #[test]

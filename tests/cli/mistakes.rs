@@ -30,3 +30,14 @@ fn a_text_graph_saved_on_windows_reads_the_same() {
     let inspect = |name, text: &str| weir(&["inspect", &folder.write(name, text.as_bytes())]).run().text();
     assert_eq!(inspect("My Models/a b.pbtxt", &windows), inspect("plain.pbtxt", GRAPH));
 }
+
+#[test]
+fn a_mistyped_url_is_refused_by_every_command() {
+    for url in ["s3:/data/x", "s3:data", "S3:/data", "s3//data", "gs:/data", " s3://data/x"] {
+        for command in ["cat", "ls", "stat", "rm", "records", "scan", "inspect"] {
+            weir(&[command, url]).run().fails(1, "mistyped URL");
+        }
+        weir(&["cp", "Cargo.toml", url]).run().fails(1, "mistyped URL");
+        weir(&["demo", "--save", url]).run().fails(2, "not a URL");
+    }
+}

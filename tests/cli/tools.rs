@@ -126,13 +126,18 @@ fn no_key_makes_cp_write_outside_its_target() {
 #[cfg(unix)]
 #[test]
 fn an_interrupted_cp_leaves_nothing_behind() {
+    ["INT", "TERM"].into_iter().for_each(interrupt_a_copy);
+}
+
+#[cfg(unix)]
+fn interrupt_a_copy(signal: &str) {
     let folder = folder_of(&["out/old"]);
     fs::File::create(folder.path("sparse")).unwrap().set_len(8 << 30).unwrap();
     let copy = weir(&["cp", &folder.path("sparse"), &folder.path("out/old"), "--cache-memory=8MiB"]).spawn();
     let files = || fs::read_dir(folder.path("out")).unwrap().count();
     let pause = |_: &u32| std::thread::sleep(std::time::Duration::from_millis(2));
     assert!((0..10_000).inspect(pause).any(|_| files() > 1), "the copy never began");
-    copy.signal("INT");
+    copy.signal(signal);
     let done = copy.wait();
     assert_eq!((done.code, files()), (Some(1), 1), "{}", done.stderr);
     assert_eq!(fs::read(folder.path("out/old")).unwrap(), b"out/old");
@@ -146,7 +151,7 @@ fn rm_deletes_what_it_is_told_to_and_no_more() {
     run(&folder, "rm -r @set/old/..").fails(1, "refusing");
     run(&folder, "rm @none-* @a[1]").fails(1, "no file matches");
     assert_eq!(names(&folder, "ls -r @"), "a1 b1 set/c set/old/d setting");
-    run(&folder, "rm -r @?1 @set*/ @set/c").text();
+    run(&folder, "rm -r @*1 @set*/ @set/c").text();
     assert_eq!(names(&folder, "ls @"), "setting");
 }
 
@@ -161,4 +166,99 @@ fn rm_never_follows_a_symlink() {
     run(&folder, "rm -r @set @l* @dangling").text();
     assert_eq!(fs::read_dir(folder.path("")).unwrap().count(), 1);
     assert_eq!(names(&folder, "ls -r @"), "kept/a");
+}
+
+#[cfg(unix)]
+fn link(folder: &Folder, name: &str, target: &str) {
+    std::os::unix::fs::symlink(folder.path(target), folder.path(name)).unwrap();
+}
+
+#[cfg(unix)]
+#[test]
+fn no_wildcard_takes_rm_through_a_symlink() {
+    for pattern in
+        ["work/**", "work/**/*.jpg", "work/*/*/*", "w*/run/data/a.jpg", "*k/run/*/old/", "work/**/old/*"]
+    {
+        let folder = folder_of(&["images/a.jpg", "images/old/b.jpg", "work/run/own.jpg"]);
+        link(&folder, "work/run/data", "images");
+        let done = run(&folder, &format!("rm -r @{pattern}"));
+        assert!(done.stderr.contains("work/run/data: not following"), "{pattern}: {}", done.stderr);
+        assert_eq!(names(&folder, "ls -r @images"), "images/a.jpg images/old/b.jpg", "{pattern}");
+        // A link that is spelt out is meant.
+        run(&folder, "rm @work/run/data/*.jpg").text();
+        assert_eq!(names(&folder, "ls -r @images"), "images/old/b.jpg");
+    }
+}
+
+#[test]
+fn rm_takes_a_name_without_a_star_literally() {
+    for name in ["img[1].jpg", "img?.jpg", "img{1,2}.jpg", r"img\1.jpg"] {
+        let folder = folder_of(&[name, "img1.jpg"]);
+        run(&folder, &format!("rm @{name}")).text();
+        run(&folder, &format!("rm @{name}")).fails(1, "literally");
+        assert_eq!(names(&folder, "ls @"), "img1.jpg");
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn cp_overwrites_none_of_its_sources() {
+    for (line, cause) in [
+        ("cp -r @n/ @n/n/", "into itself"),
+        ("cp -r @n @n", "into itself"),
+        ("cp -r @n/ file://@alias/n", "into itself"),
+        ("cp -r @alias/ @new/../n/./n", "into itself"),
+        ("cp -r @n/n/ @n", "itself being copied"),
+        ("cp @n/a @new/../alias/a", "the same file"),
+    ] {
+        let folder = folder_of(&["n/a", "n/n/a", "n/n/n/a"]);
+        link(&folder, "alias", "n");
+        run(&folder, line).fails(1, cause);
+        for name in ["n/n/a", "n/n/n/a"] {
+            assert_eq!(fs::read(folder.path(name)).unwrap(), name.as_bytes(), "{line}");
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn names_that_are_not_utf8_are_copied_listed_and_deleted() {
+    use std::os::unix::ffi::OsStrExt;
+    let folder = folder_of(&["set/plain"]);
+    let odd = |top: &str| folder.0.path().join(top).join(std::ffi::OsStr::from_bytes(b"d\xe9j\xe0/caf\xe9"));
+    fs::create_dir(odd("set").parent().unwrap()).unwrap();
+    fs::write(odd("set"), "latin").unwrap();
+    run(&folder, "cp -r @set @copy").text();
+    assert_eq!(fs::read(odd("copy")).unwrap(), b"latin");
+    assert_eq!(run(&folder, "ls @copy/d*/*").bytes(), [odd("copy").as_os_str().as_bytes(), b"\n"].concat());
+    run(&folder, "rm @copy/**").text();
+    assert!(!odd("copy").exists());
+    run(&folder, "rm -r @set/d*").text();
+    assert_eq!(names(&folder, "ls @set"), "set/plain");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_broken_link_is_not_passed_over() {
+    let folder = folder_of(&["set/a"]);
+    fs::write(folder.path("set/a"), "").unwrap();
+    link(&folder, "set/b", "unmounted/b");
+    run(&folder, "cp -r @set @copy").fails(1, "set/b");
+    run(&folder, "records --count @set").fails(1, "set/b");
+    assert_eq!(names(&folder, "ls @copy"), "copy/a");
+}
+
+#[cfg(unix)]
+#[test]
+fn the_copy_of_a_private_file_is_private() {
+    use std::os::unix::fs::PermissionsExt;
+    let folder = folder_of(&["set/small"]);
+    folder.write("set/large", &vec![0; 9 << 20]);
+    for name in ["set/small", "set/large"] {
+        fs::set_permissions(folder.path(name), fs::Permissions::from_mode(0o700)).unwrap();
+    }
+    run(&folder, "cp -r @set @copy").text();
+    for name in ["copy/small", "copy/large"] {
+        assert_eq!(fs::metadata(folder.path(name)).unwrap().permissions().mode() & 0o777, 0o700);
+    }
 }

@@ -54,8 +54,9 @@ def test_warming_tiny_files_says_what_they_take_and_reports_them(weir: Weir, tmp
     for name in range(300):
         (data / str(name)).write_text("x")
     warm = ["warm", data, "--cache-dir", tmp_path / "cache"]
-    message = weir.failure(*warm, "--cache-disk=1MiB")
-    assert "of 300 files: the data does not fit in 1.0 MiB, since on disk it takes about 1.5 MiB" in message
+    assert "at least 1.2 MiB" in weir.failure(*warm, "--cache-disk=1.1MiB")
+    message = weir.failure(*warm, "--cache-disk=1.2MiB")
+    assert "of 300 files: the data does not fit in 1.2 MiB, since on disk it takes about 1.5 MiB" in message
     weir.output(*warm, "--cache-disk=1.5MiB", "--report", report)
     assert json.loads(report.read_text())["urls"] == [f"file://{data}/"]
 

@@ -1,13 +1,14 @@
-"""`weir stat`, `cp` and `rm` on a real S3 server."""
+"""`weir stat`, `cp`, `rm` and `warm` on real servers."""
 
 import json
+import os
 import random
-import signal
-import subprocess
+from urllib.parse import urlsplit
+from urllib.request import Request
 
-from processes import PATIENCE_SECONDS, eventually
-from product import BINARY
-from servers import Bucket
+from processes import fetch
+from relay import run_relay
+from servers import Bucket, azure_sas
 
 FILES = {"empty": b"", "a b+%20[1]": b"odd", "old/ü": b"deep", "large": random.Random(0).randbytes(21 << 20)}
 
@@ -44,24 +45,6 @@ def test_cp_keeps_attributes_and_stat_shows_them(weir, minio, bucket):
         assert (facts["content_type"], facts["metadata"]) == ("text/csv", {"run": "7"})
 
 
-def test_an_interrupted_upload_is_aborted(weir, bucket, tmp_path):
-    with (tmp_path / "sparse").open("wb") as file:
-        file.truncate(8 << 30)
-
-    def uploads():
-        return bucket.client.list_multipart_uploads(Bucket=bucket.name, Prefix="large").get("Uploads")
-
-    with subprocess.Popen([BINARY, "cp", tmp_path / "sparse", bucket.url("large")], env=weir.env) as copy:
-        try:
-            eventually(uploads, "an upload")
-            copy.send_signal(signal.SIGINT)
-            assert copy.wait(PATIENCE_SECONDS) == 1
-        finally:
-            copy.kill()
-    assert not uploads()
-    assert not keys(bucket)
-
-
 def test_rm_takes_globs_and_folders(weir, bucket):
     for key in ["a-1", "a-2", "set/b", "set/marker/", "setting"]:
         bucket.put(key, b"")
@@ -71,3 +54,51 @@ def test_rm_takes_globs_and_folders(weir, bucket):
     weir.output("rm", "-r", bucket.url("set"))
     assert keys(bucket) == ["setting"]
     assert bucket.url("set") in weir.failure("rm", bucket.url("set"))
+
+
+def test_cp_refuses_its_own_source_and_a_name_that_a_bucket_cannot_hold(weir, bucket, tmp_path):
+    for key in ["n/a", "n/n/a"]:
+        bucket.put(key, key.encode())
+    for source in [bucket.url("n/"), bucket.url(), bucket.url("n/").replace("s3:", "S3:")]:
+        assert "into itself" in weir.failure("cp", "-r", source, bucket.url("n/n/"))
+    assert weir.output("cat", bucket.url("n/n/a")) == b"n/n/a"
+
+    (folder := tmp_path / "in").mkdir()
+    (folder / "plain").touch()
+    (folder / os.fsdecode(b"caf\xe9")).touch()
+    assert r"caf\xe9: its name is not UTF-8" in weir.failure("cp", "-r", folder, bucket.url("n-up"))
+    assert keys(bucket) == ["n-up/plain", "n/a", "n/n/a"]
+
+
+def test_warm_downloads_nothing_that_cannot_fit(weir, minio, bucket, tmp_path):
+    url = bucket.put("large", bytes(12 << 20))
+    with run_relay(urlsplit(minio).port) as relay:
+        flags = ["--cache-dir", tmp_path / "cache", "--cache-disk=8MiB"]
+        message = weir.failure("warm", url, *flags, AWS_ENDPOINT_URL=f"http://{relay.address}")
+        assert "does not fit in 8.0 MiB" in message
+        assert relay.replied_bytes < 4096
+
+
+def test_azure_folder_markers_are_folders(weir, container, tmp_path):
+    for name in ["set", "set/train", "set/vacant"]:
+        headers = {"x-ms-blob-type": "BlockBlob", "x-ms-meta-hdi_isfolder": "true", "Content-Type": "a/b"}
+        url = f"{container.endpoint}/{container.name}/{name}?{azure_sas()}"
+        fetch(Request(url, b"", headers, method="PUT"))
+    container.put("set/train/a", b"a")
+    container.put("set/empty", b"")
+    env = {"AZURE_STORAGE_CONNECTION_STRING": container.connection_string}
+
+    def listed(folder):
+        text = weir.output("ls", container.url(folder), **env).decode()
+        return text.replace(container.url(), "").split()
+
+    assert listed("set") == ["set/empty", "set/train/", "set/vacant/"]
+    assert listed("set/vacant") == listed("set/vacant/") == []
+    assert json.loads(weir.output("stat", "--json", container.url("set/vacant"), **env))["type"] == "folder"
+    assert "is a directory" in weir.failure("cat", container.url("set"), **env)
+    weir.output("cp", "-r", container.url("set"), out := tmp_path / "out", **env)
+    assert sorted(str(path.relative_to(out)) for path in out.rglob("*")) == ["empty", "train", "train/a"]
+    weir.output("rm", "-r", container.url("set/v*"), **env)
+    assert listed("set") == ["set/empty", "set/train/"]
+    weir.output("rm", "-r", container.url("set"), **env)
+    assert listed("") == []

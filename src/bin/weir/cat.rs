@@ -2,10 +2,10 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use futures::TryStreamExt;
 use indicatif::ProgressBar;
-use tensorweir::filesystem::parse_size;
+use tensorweir::filesystem::{display_url, parse_size};
 
 use crate::options::ReadOptions;
 use crate::session::{self, Session};
@@ -34,6 +34,8 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let session = Session::start(&args.options)?;
     let file = session.fs.block_on(session.fs.inner().open_at(&args.url, args.offset))?;
+    // An empty object may be a folder's marker.
+    ensure!(file.size() > 0 || !session.fs.is_dir(&args.url)?, "{}: is a directory", display_url(&args.url));
     let end = args.offset.saturating_add(args.length.unwrap_or(u64::MAX)).min(file.size());
     let start = args.offset.min(end);
 

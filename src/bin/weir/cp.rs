@@ -1,19 +1,18 @@
 //! `weir cp`: copies files between any two schemes.
 
+mod place;
 mod plan;
 mod transfer;
 
 use std::num::NonZeroUsize;
-use std::pin::pin;
 
-use anyhow::bail;
-use futures::{FutureExt, StreamExt, stream};
+use futures::{StreamExt, stream};
 
 use self::transfer::Transfer;
-use crate::exit::{Failures, note};
+use crate::exit::Failures;
 use crate::options::ReadOptions;
 use crate::session::{self, Session};
-use crate::signals::stop_requested;
+use crate::signals::interruptible;
 
 /// Copy files, and with -r folders, between any two stores
 #[derive(Debug, clap::Args)]
@@ -47,28 +46,13 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     session.fs.block_on(async {
         let jobs = plan::make(fs, &args, &failures).await?;
         let progress = session::progress(jobs.iter().fold(0, |sum, job| job.size.saturating_add(sum)), "cp");
-        let stop = stop_requested()?.boxed().shared();
-        let transfer = Transfer { fs, progress: &progress, stop: stop.clone() };
-
-        let copy = async |job| match transfer.copy(&job).await {
-            Err(error) if stop.peek().is_none() => progress.suspend(|| failures.report(error)),
-            _ => {}
-        };
-        let jobs = stream::iter(jobs).take_until(stop.clone());
-        let mut copying = pin!(jobs.for_each_concurrent(args.jobs.get(), copy));
-        tokio::select! {
-            biased;
-            () = stop.clone() => {}
-            () = &mut copying => if stop.peek().is_none() {
-                return failures.finish();
+        let transfer = Transfer { fs, progress: &progress };
+        let copy = async |job| {
+            if let Err(error) = transfer.copy(&job).await {
+                progress.suspend(|| failures.report(error));
             }
-        }
-        // The copies are not dropped: each has yet to remove its upload or temporary file.
-        let insisted = stop_requested()?;
-        progress.suspend(|| note(format_args!("Cleaning up. Interrupt again to quit at once.")));
-        tokio::select! {
-            () = copying => bail!("interrupted"),
-            () = insisted => bail!("interrupted; unfinished uploads or temporary files may remain"),
-        }
+        };
+        interruptible(stream::iter(jobs).for_each_concurrent(args.jobs.get(), copy)).await?;
+        failures.finish()
     })
 }

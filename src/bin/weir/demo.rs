@@ -15,12 +15,13 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Context as _;
-use clap::builder::{ArgPredicate, NonEmptyStringValueParser};
+use clap::builder::{ArgPredicate, NonEmptyStringValueParser, PathBufValueParser, TypedValueParser};
 use clap::value_parser;
 use tensorweir::dashboard::Dashboard;
 use tensorweir::dashboard::diagnosis::{Diagnosis, Setting};
 use tensorweir::filesystem::{
-    Backend, FileSystem, FileSystemBuilder, MemoryBackend, format_size, parse_duration, parse_size,
+    Backend, FileSystem, FileSystemBuilder, MemoryBackend, format_size, parse_duration, parse_local_path,
+    parse_size,
 };
 
 use self::dataset::Shard;
@@ -80,7 +81,7 @@ pub(crate) struct Args {
     first_cache: Option<u64>,
 
     /// Also write the dataset into this folder, to try other commands on
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_parser = PathBufValueParser::new().try_map(parse_local_path))]
     save: Option<PathBuf>,
 
     /// Print a line of JSON for each epoch instead of a table
@@ -107,7 +108,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let (end, ended) = mpsc::sync_channel(2);
     // Not on the filesystem's threads, which stop when the cache is replaced.
     let signals = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-    let stop_requested = signals.block_on(async { signals::stop_requested() })?;
+    let stop_requested = signals::stop_requested()?;
     let interrupt = end.clone();
     signals.spawn(async move {
         stop_requested.await;

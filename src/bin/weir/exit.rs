@@ -1,10 +1,11 @@
 //! Turns a command's outcome into an exit code and one line on stderr for each failure.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
+
+use tensorweir::filesystem::{decode_path, display_url};
 
 /// A mistake in the command line that only shows once the flags are put together.
 #[derive(Debug)]
@@ -76,13 +77,14 @@ fn is_closed_pipe(error: &(dyn std::error::Error + 'static)) -> bool {
     error.downcast_ref().map(io::Error::kind).or_else(from_json) == Some(io::ErrorKind::BrokenPipe)
 }
 
-/// A URL for stdout. Scripts need a key as it is; a terminal must not act on its control characters.
-pub(crate) fn printable(url: &str) -> Cow<'_, str> {
+/// Prints a URL as a line of stdout. Scripts need a name as it is, even in bytes that are not UTF-8; a terminal
+/// must not act on its control characters.
+pub(crate) fn print_url(out: &mut impl Write, url: &str) -> io::Result<()> {
     if url.contains(char::is_control) && io::stdout().is_terminal() {
-        one_line(url).into()
-    } else {
-        url.into()
+        return writeln!(out, "{}", display_url(url));
     }
+    out.write_all(decode_path(url).as_os_str().as_encoded_bytes())?;
+    writeln!(out)
 }
 
 /// Escapes control characters, so that a key can neither add a line nor steer the terminal.

@@ -3,9 +3,9 @@
 use std::io::{self, BufWriter, Write};
 
 use anyhow::Context;
-use tensorweir::filesystem::{Entry, ErrorKind, Result, blocking};
+use tensorweir::filesystem::{Entry, Result, blocking, may_be_glob};
 
-use crate::exit::printable;
+use crate::exit::print_url;
 use crate::options::ReadOptions;
 use crate::session::Session;
 
@@ -48,8 +48,8 @@ fn find(fs: &blocking::FileSystem, url: &str, recursive: bool) -> Result<Vec<Ent
     match fs.stat(url) {
         Ok(metadata) if metadata.is_dir => return contents(url),
         Ok(_) => return fs.expand(url),
-        Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error),
-        Err(_) => {}
+        Err(error) if may_be_glob(url, &error) => {}
+        Err(error) => return Err(error),
     }
     let mut found = Vec::new();
     for entry in fs.glob(url)? {
@@ -59,7 +59,7 @@ fn find(fs: &blocking::FileSystem, url: &str, recursive: bool) -> Result<Vec<Ent
             found.push(entry);
         }
     }
-    // `expand` tells a missing file from a glob without a match.
+    // `expand` has the error for a glob without a match.
     if found.is_empty() { fs.expand(url) } else { Ok(found) }
 }
 
@@ -71,7 +71,7 @@ fn print(entries: &[Entry], long: bool) -> io::Result<()> {
             (true, false) => write!(out, "{:>14}  ", metadata.size)?,
             (false, _) => {}
         }
-        writeln!(out, "{}", printable(url))?;
+        print_url(&mut out, url)?;
     }
     out.flush()
 }

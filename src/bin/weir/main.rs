@@ -23,6 +23,7 @@ mod select;
 mod serve;
 mod session;
 mod signals;
+mod sizes;
 mod stat;
 mod status;
 mod variables;
@@ -31,7 +32,7 @@ mod warm;
 use std::io;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 use tracing::level_filters::LevelFilter;
 
 /// Read ML data from object storage through a cache, and see what that gains.
@@ -83,9 +84,14 @@ fn main() -> ExitCode {
     let mut parser = variables::attach(Cli::command());
     let matches = parser.get_matches_mut();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.format(&mut parser).exit());
-    tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(cli.log).init();
+    // Its own complaint about a terminal that has hung up would panic.
+    tracing_subscriber::fmt()
+        .with_writer(io::stderr)
+        .with_max_level(cli.log)
+        .log_internal_errors(false)
+        .init();
 
-    let code = exit::report(report::prepare(&matches).and_then(|()| run(cli.command)));
+    let code = exit::report(prepare(&matches).and_then(|()| run(cli.command)));
     match report::write() {
         Ok(()) => code,
         Err(error) => {
@@ -93,6 +99,15 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+fn prepare(matches: &ArgMatches) -> anyhow::Result<()> {
+    sizes::check(matches)?;
+    // The kernel drops a signal that the first process of a container does not handle.
+    if std::process::id() == 1 {
+        signals::exit_when_stopped()?;
+    }
+    report::prepare(matches)
 }
 
 fn run(command: Command) -> anyhow::Result<()> {

@@ -12,9 +12,10 @@ use anyhow::Context as _;
 use clap::ArgMatches;
 use tempfile::NamedTempFile;
 use tensorweir::dashboard::Recording;
+use tensorweir::filesystem::parse_local_path;
 use tensorweir::monitoring::Registry;
 
-use crate::exit::{complain, note, one_line};
+use crate::exit::{note, one_line};
 use crate::signals;
 
 static PENDING: Mutex<Option<Pending>> = Mutex::new(None);
@@ -35,9 +36,7 @@ pub(crate) struct Target {
 impl Target {
     /// Tries the folder now, so that a mistake does not show only after hours of work.
     pub(crate) fn parse(path: PathBuf) -> Result<Self, String> {
-        if path.to_string_lossy().contains("://") {
-            return Err("expected a local path, not a URL".into());
-        }
+        let path = parse_local_path(path).map_err(|error| error.to_string())?;
         let extension = path.extension().and_then(OsStr::to_str).map(str::to_ascii_lowercase);
         let is_json = match extension.as_deref() {
             _ if path.to_string_lossy().ends_with(std::path::is_separator) || path.is_dir() => {
@@ -84,7 +83,7 @@ pub(crate) fn prepare(matches: &ArgMatches) -> anyhow::Result<()> {
     let target = matches.subcommand().and_then(|(_, flags)| flags.try_get_one::<Target>("report").ok()?);
     let Some(target) = target.cloned() else { return Ok(()) };
     *pending() = Some(Pending { target, recording: None, kept: Vec::new() });
-    Ok(signals::before_being_stopped(|| write().unwrap_or_else(complain))?)
+    Ok(signals::exit_when_stopped()?)
 }
 
 /// Makes `recording`, and the sources that exist now, the subject of the report if one is wanted.

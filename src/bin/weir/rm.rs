@@ -1,16 +1,16 @@
 //! `weir rm`: deletes files and folders.
 
 use std::collections::BTreeSet;
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use futures::{StreamExt, stream};
-use tensorweir::filesystem::{FileSystem, Result, display_url};
+use tensorweir::filesystem::{ErrorKind, FileSystem, Result, display_url};
 
-use crate::exit::{Failures, printable};
+use crate::exit::{Failures, complain, print_url};
 use crate::options::ReadOptions;
-use crate::select::{last_name, local_path, select};
+use crate::select::{Selected, last_name, local_path, select};
 use crate::session::Session;
 
 const PARALLEL: usize = 16;
@@ -21,7 +21,7 @@ const PARALLEL: usize = 16;
   weir rm s3://data/old.csv
   weir rm -r --dry-run 's3://data/runs/2024-*'")]
 pub(crate) struct Args {
-    /// Files, folders or globs; quote a glob so that the shell leaves it alone
+    /// Files, folders or globs. Only a name with `*` is a glob; quote it so that the shell leaves it alone
     #[arg(required = true, value_name = "URL")]
     urls: Vec<String>,
 
@@ -54,10 +54,10 @@ impl Doomed {
         let real = |path: Option<&Path>| path?.canonicalize().ok();
         let really = |path: &Path| {
             real(path.parent())
-                .zip(real(local_path(&self.url)))
+                .zip(real(local_path(&self.url).as_deref()))
                 .is_some_and(|(at, folder)| at.starts_with(folder))
         };
-        self.is_folder && url.starts_with(&self.url) && local_path(url).is_none_or(really)
+        self.is_folder && url.starts_with(&self.url) && local_path(url).as_deref().is_none_or(really)
     }
 }
 
@@ -69,7 +69,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         if args.dry_run {
             for doomed in doomed {
                 for url in failures.check(contents(fs, doomed).await).unwrap_or_default() {
-                    writeln!(io::stdout(), "{}", printable(&url)).context("cannot write to stdout")?;
+                    print_url(&mut io::stdout(), &url).context("cannot write to stdout")?;
                 }
             }
         } else {
@@ -92,7 +92,7 @@ async fn choose(fs: &FileSystem, args: &Args, failures: &Failures) -> Vec<Doomed
             doomed.insert(link);
             continue;
         }
-        for found in failures.check(select(fs, argument).await).unwrap_or_default() {
+        for found in failures.check(find(fs, argument).await).unwrap_or_default() {
             doomed.extend(match as_link(&found.url) {
                 Some(link) => Some(link),
                 None if found.metadata.is_dir => failures.check(as_folder(&found.url, args.recursive)),
@@ -110,10 +110,43 @@ async fn choose(fs: &FileSystem, args: &Args, failures: &Failures) -> Vec<Doomed
     outermost
 }
 
+/// What `argument` stands for. Without a `*` it is no glob, or `img[1].jpg` would take `img1.jpg` once it is gone.
+async fn find(fs: &FileSystem, argument: &str) -> anyhow::Result<Vec<Selected>> {
+    let first_wildcard = argument.find(['*', '?', '[', '{', '\\']);
+    if !argument.contains('*') {
+        return match fs.stat_path(argument).await {
+            Ok(metadata) => Ok(vec![Selected { url: argument.to_owned(), metadata, by_glob: false }]),
+            Err(error) if error.kind() == ErrorKind::NotFound && first_wildcard.is_some() => {
+                bail!("{error}; rm takes a name without `*` literally")
+            }
+            Err(error) => Err(error.into()),
+        };
+    }
+    let (mut found, mut links) = (select(fs, argument).await?, BTreeSet::new());
+    found.retain(|found| {
+        let link = first_wildcard
+            .filter(|_| found.by_glob)
+            .and_then(|at| link_on_the_way(&found.url, &argument[..at]));
+        links.extend(link.map(str::to_owned));
+        link.is_none()
+    });
+    for link in links {
+        complain(format_args!("{}: not following this symbolic link", display_url(&link)));
+    }
+    ensure!(!found.is_empty(), "{}: no file matches", display_url(argument));
+    Ok(found)
+}
+
+/// The first local symlink among the folders of `url`, apart from those that the user spelt out in `typed`.
+fn link_on_the_way<'a>(url: &'a str, typed: &str) -> Option<&'a str> {
+    let folders = url.trim_end_matches('/').match_indices('/').map(|(end, _)| &url[..end]);
+    folders.skip(typed.matches('/').count()).find(|folder| as_link(folder).is_some())
+}
+
 /// A local symlink is deleted itself, whatever it leads to.
 fn as_link(url: &str) -> Option<Doomed> {
     let name = url.trim_end_matches('/');
-    local_path(name).is_some_and(Path::is_symlink).then(|| Doomed::file(name.to_owned()))
+    local_path(name).is_some_and(|path| path.is_symlink()).then(|| Doomed::file(name.to_owned()))
 }
 
 fn as_folder(url: &str, recursive: bool) -> anyhow::Result<Doomed> {

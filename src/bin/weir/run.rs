@@ -17,6 +17,7 @@ use tensorweir::runtime::{Context, Tensor, npy};
 
 use crate::exit::{Usage, note};
 use crate::model::ModelOptions;
+use crate::signals::interruptible;
 
 /// Run a TensorFlow model on .npy files, or score TFRecords with it
 #[derive(Debug, clap::Args)]
@@ -114,13 +115,23 @@ fn read(fs: &FileSystem, url: &str) -> anyhow::Result<Tensor> {
 
 /// No file appears until all are ready.
 fn write_all(fs: &FileSystem, files: &[(&str, &str, Tensor)]) -> anyhow::Result<()> {
-    let mut ready = Vec::new();
-    for (name, url, value) in files {
-        let mut writer = fs.create(url)?;
-        npy::write(&mut writer, value).with_context(|| format!("output `{name}`"))?;
-        ready.push(writer);
+    if files.is_empty() {
+        return Ok(());
     }
-    Ok(ready.into_iter().try_for_each(|writer| writer.finish().map(drop))?)
+    let write = async {
+        let mut ready = Vec::new();
+        for (name, url, value) in files {
+            let (mut writer, mut bytes) = (fs.inner().create(url).await?, Vec::new());
+            npy::write(&mut bytes, value).with_context(|| format!("output `{name}`"))?;
+            writer.write(bytes).await?;
+            ready.push(writer);
+        }
+        for writer in ready {
+            writer.finish().await?;
+        }
+        Ok(())
+    };
+    fs.block_on(interruptible(write))?
 }
 
 /// The last run's results, and the time of each.

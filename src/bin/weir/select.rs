@@ -1,8 +1,9 @@
 //! What an argument of a file tool stands for.
 
+use std::borrow::Cow;
 use std::path::Path;
 
-use tensorweir::filesystem::{Error, ErrorKind, FileSystem, Metadata, Result};
+use tensorweir::filesystem::{Error, ErrorKind, FileSystem, Metadata, Result, decode_path, may_be_glob};
 
 /// A file or folder that an argument named or matched.
 pub(crate) struct Selected {
@@ -13,13 +14,9 @@ pub(crate) struct Selected {
 
 /// The file or folder called `argument`, or else what it matches as a glob. Finding nothing is an error.
 pub(crate) async fn select(fs: &FileSystem, argument: &str) -> Result<Vec<Selected>> {
-    let is_glob = !is_http(argument) && argument.contains(['*', '?', '[', '{', '\\']);
-    match fs.stat(argument).await {
+    match fs.stat_path(argument).await {
         Ok(metadata) => return Ok(vec![Selected { url: argument.to_owned(), metadata, by_glob: false }]),
-        // A policy may deny the pattern as a key and still allow what it matches.
-        Err(error)
-            if is_glob
-                && matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Denied | ErrorKind::Invalid) => {}
+        Err(error) if may_be_glob(argument, &error) => {}
         Err(error) => return Err(error),
     }
     let mut matches = fs.glob(argument).await?;
@@ -44,15 +41,17 @@ pub(crate) fn split(url: &str) -> Option<(String, &str, &str)> {
     Some((scheme.to_ascii_lowercase(), bucket, key))
 }
 
-pub(crate) fn is_http(url: &str) -> bool {
+fn is_http(url: &str) -> bool {
     split(url).is_some_and(|(scheme, ..)| matches!(&*scheme, "http" | "https"))
 }
 
 /// The path that `url` names, if it is local.
-pub(crate) fn local_path(url: &str) -> Option<&Path> {
+pub(crate) fn local_path(url: &str) -> Option<Cow<'_, Path>> {
     match split(url) {
-        None => Some(Path::new(url)),
-        Some((scheme, host, _)) if scheme == "file" => Some(Path::new(&url["file://".len() + host.len()..])),
+        None => Some(decode_path(url)),
+        Some((scheme, host, _)) if scheme == "file" => {
+            Some(decode_path(&url["file://".len() + host.len()..]))
+        }
         Some(_) => None,
     }
 }

@@ -1,54 +1,118 @@
-//! Ctrl-C and SIGTERM, for commands that have something to do before they end.
+//! Ctrl-C, SIGTERM and SIGHUP, for commands that have something to do before they end.
+//!
+//! One thread watches for all of them. Until it is started, a signal kills the process as usual.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 use std::{io, process, thread};
 
-/// Whether the command ends by itself after a signal.
-static IS_AWAITED: AtomicBool = AtomicBool::new(false);
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use tokio::sync::watch;
 
-/// Takes the signals over now, and returns a future that completes at the first. Needs a tokio runtime.
+use crate::exit::complain;
+use crate::report;
+
+const SIGHUP: i32 = 1;
+
+/// A signal that comes again within this time is the same request: `timeout` sends one to its child, and then
+/// one to the whole group.
+const ECHO: Duration = Duration::from_millis(500);
+
+/// Becomes true at the first signal. `None` until the thread is started.
+static STOP: Mutex<Option<watch::Sender<bool>>> = Mutex::new(None);
+
+/// Takes the signals over now, and returns a future that completes at the first. The command then has to end
+/// by itself. A second Ctrl-C or SIGTERM ends it at once.
 pub(crate) fn stop_requested() -> io::Result<impl Future<Output = ()>> {
-    let signal = next_signal()?;
-    IS_AWAITED.store(true, Ordering::SeqCst);
-    Ok(async move { _ = signal.await })
+    let mut stop = watcher()?.subscribe();
+    Ok(async move { _ = stop.wait_for(|&is_requested| is_requested).await })
 }
 
-/// At a signal, runs `last_act` and exits with the code that a shell gives a process that the signal killed.
-/// It stands back for a command that has called [`stop_requested`].
-pub(crate) fn before_being_stopped(last_act: impl FnOnce() + Send + 'static) -> io::Result<()> {
+/// Runs `work`, or drops it at a signal. Writes that are dropped clean up before their session ends.
+pub(crate) async fn interruptible<T>(work: impl Future<Output = T>) -> anyhow::Result<T> {
+    let stop = stop_requested()?;
+    tokio::select! {
+        outcome = work => Ok(outcome),
+        () = stop => anyhow::bail!("interrupted"),
+    }
+}
+
+/// From now on, a signal that no command waits for writes the report, if one is wanted, and ends the process.
+pub(crate) fn exit_when_stopped() -> io::Result<()> {
+    watcher().map(drop)
+}
+
+fn watcher() -> io::Result<watch::Sender<bool>> {
+    let mut started = STOP.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(stop) = &*started {
+        return Ok(stop.clone());
+    }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let signal = runtime.block_on(async { next_signal() })?;
-    let watch = move || {
-        let number = runtime.block_on(signal);
-        if !IS_AWAITED.load(Ordering::SeqCst) {
-            last_act();
-            process::exit(128 + number);
-        }
+    // On this thread, so that no signal is missed once the call has returned.
+    let signals = {
+        let _context = runtime.enter();
+        listen()?
     };
-    thread::Builder::new().name("weir-signals".into()).spawn(watch).map(drop)
+    let stop = watch::Sender::new(false);
+    let watching = react(signals, stop.clone());
+    thread::Builder::new().name("weir-signals".into()).spawn(move || runtime.block_on(watching))?;
+    Ok(started.insert(stop).clone())
 }
 
-/// A future of the signal's number.
+async fn react(mut signals: BoxStream<'static, i32>, stop: watch::Sender<bool>) {
+    let Some(first) = signals.next().await else { return };
+    // Sending fails if no command is waiting.
+    if stop.send(true).is_err() {
+        quit(first);
+    }
+    let asked = Instant::now();
+    while let Some(number) = signals.next().await {
+        // A terminal that closes may send several hangups, and nobody there is insisting.
+        if number != SIGHUP && asked.elapsed() > ECHO {
+            complain("stopped at once; unfinished uploads or staging folders may remain");
+            quit(number);
+        }
+    }
+}
+
+/// Exits with the code that a shell gives a process that the signal killed.
+fn quit(number: i32) -> ! {
+    report::write().unwrap_or_else(complain);
+    process::exit(128 + number)
+}
+
+/// The number of each signal that arrives.
 #[cfg(unix)]
-fn next_signal() -> io::Result<impl Future<Output = i32>> {
+fn listen() -> io::Result<BoxStream<'static, i32>> {
+    use futures::stream::{poll_fn, select_all};
     use tokio::signal::unix::{SignalKind, signal};
 
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => SignalKind::interrupt().as_raw_value(),
-            _ = terminate.recv() => SignalKind::terminate().as_raw_value(),
+    let mut streams = Vec::new();
+    for number in [libc::SIGINT, libc::SIGTERM, SIGHUP] {
+        // `nohup` works by having the process start with the signal ignored.
+        if number == SIGHUP && is_ignored(number) {
+            continue;
         }
-    })
+        let mut arrivals = signal(SignalKind::from_raw(number))?;
+        streams.push(poll_fn(move |cx| arrivals.poll_recv(cx)).map(move |()| number));
+    }
+    Ok(select_all(streams).boxed())
 }
 
-/// A future of the signal's number.
+#[cfg(unix)]
+fn is_ignored(number: i32) -> bool {
+    // SAFETY: all zeros are a valid `sigaction`, and without a new action the call only fills in the old one.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(number, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// The number of each signal that arrives.
 #[cfg(windows)]
-fn next_signal() -> io::Result<impl Future<Output = i32>> {
+fn listen() -> io::Result<BoxStream<'static, i32>> {
     const SIGINT: i32 = 2;
-    let mut interrupt = tokio::signal::windows::ctrl_c()?;
-    Ok(async move {
-        interrupt.recv().await;
-        SIGINT
-    })
+    let mut arrivals = tokio::signal::windows::ctrl_c()?;
+    Ok(futures::stream::poll_fn(move |cx| arrivals.poll_recv(cx)).map(|()| SIGINT).boxed())
 }

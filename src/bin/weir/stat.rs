@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::Context;
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
-use tensorweir::filesystem::{FileSystem, Result};
+use tensorweir::filesystem::{FileSystem, Result, decode_path};
 
 use crate::exit::{Failures, one_line};
 use crate::options::ReadOptions;
@@ -57,7 +57,7 @@ async fn describe(fs: &FileSystem, Selected { url, mut metadata, by_glob }: Sele
     }
     let attributes = metadata.attributes.clone().unwrap_or_default();
     Ok(json!({
-        "url": url,
+        "url": decode_path(&url).to_string_lossy(),
         "type": if metadata.is_dir { "folder" } else { "file" },
         "size": (!metadata.is_dir).then_some(metadata.size),
         "modified": metadata.modified.and_then(timestamp),

@@ -1,5 +1,7 @@
 //! `weir warm`: fills the disk cache or the shared one before a job starts.
 
+mod room;
+
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
@@ -20,7 +22,8 @@ use crate::session::{self, Session};
   weir warm 's3://data/train-*' --cache-dir /mnt/nvme/weir --cache-disk 500GiB
   weir warm 's3://data/train-*' --shared-cache redis://cache.internal
 
-Exits with 1 unless all the data is in the cache at the end. The job must use the same --block-size.")]
+Exits with 1 unless all the data is in the cache at the end, and at once if it cannot fit. The job must use
+the same --block-size.")]
 pub(crate) struct Args {
     /// Files, folders or globs; quote a glob so that the shell leaves it alone
     #[arg(required = true, value_name = "URL")]
@@ -44,7 +47,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let (fs, failures) = (session.fs.inner(), Failures::default());
     session.fs.block_on(async {
         let sizes = sizes(fs, &args.urls, &failures).await;
-        let progress = session::progress(sizes.values().copied().fold(0, u64::saturating_add), "warm");
+        let lengths: Vec<u64> = sizes.values().copied().collect();
+        room::check(fs, args.options.cache.cache_dir.as_deref(), &lengths).await?;
+        let progress = session::progress(lengths.into_iter().fold(0, u64::saturating_add), "warm");
         let warm = async |url: &String| {
             let outcome = fs.warm(url, |bytes| progress.inc(bytes)).await;
             outcome.map_err(|error| progress.suspend(|| failures.report(error))).ok()

@@ -1,14 +1,15 @@
 //! Which file goes where.
 
-use std::collections::hash_map::{self, HashMap};
+use std::collections::{HashMap, HashSet};
 use std::path::{Component, Path};
 
 use anyhow::{bail, ensure};
-use tensorweir::filesystem::{Entry, ErrorKind, FileSystem, display_url};
+use tensorweir::filesystem::{Entry, ErrorKind, FileSystem, decode_path, display_url};
 
 use super::Args;
+use super::place::Place;
 use crate::exit::Failures;
-use crate::select::{Selected, last_name, local_path, select, split};
+use crate::select::{Selected, last_name, local_path, select};
 
 /// One file to copy.
 pub(super) struct Job {
@@ -20,26 +21,38 @@ pub(super) struct Job {
 /// Every copy that can be made. Those that cannot are reported to `failures`.
 pub(super) async fn make(fs: &FileSystem, args: &Args, failures: &Failures) -> anyhow::Result<Vec<Job>> {
     let target = Target::look_up(fs, args).await?;
-    let (mut jobs, mut sources) = (Vec::new(), HashMap::new());
+    let mut wanted = Vec::new();
     for argument in &args.sources {
         for source in failures.check(select(fs, argument).await).unwrap_or_default() {
-            for job in failures.check(target.jobs(fs, source).await).unwrap_or_default() {
-                let Some(job) = failures.check(job) else { continue };
-                match sources.entry(job.to.clone()) {
-                    hash_map::Entry::Vacant(free) => {
-                        free.insert(job.from.clone());
-                        jobs.push(job);
-                    }
-                    hash_map::Entry::Occupied(first) if *first.get() == job.from => {}
-                    hash_map::Entry::Occupied(first) => {
-                        let [from, to, first] = [&job.from, &job.to, first.get()].map(|url| display_url(url));
-                        failures.report(format!("{from}: {to} is the copy of {first}"));
-                    }
-                }
-            }
+            let jobs = failures.check(target.jobs(fs, source).await).unwrap_or_default();
+            wanted.extend(jobs.into_iter().filter_map(|job| failures.check(job)));
         }
     }
-    Ok(jobs)
+    Ok(without_clashes(wanted, failures))
+}
+
+/// The jobs that overwrite neither a source nor an earlier job's copy.
+fn without_clashes(wanted: Vec<Job>, failures: &Failures) -> Vec<Job> {
+    let sources: HashSet<Place> = wanted.iter().map(|job| Place::of(&job.from)).collect();
+    let (mut jobs, mut copied_from) = (Vec::new(), HashMap::<Place, String>::new());
+    for job in wanted {
+        let (place, from, to) = (Place::of(&job.to), display_url(&job.from), display_url(&job.to));
+        let clash = match copied_from.get(&place) {
+            Some(first) if Place::of(first) == Place::of(&job.from) => continue,
+            Some(first) => Some(format!("{from}: {to} is the copy of {}", display_url(first))),
+            None if !sources.contains(&place) => None,
+            None if place == Place::of(&job.from) => Some(format!("{from} and {to} are the same file")),
+            None => Some(format!("{from}: refusing to overwrite {to}, which is itself being copied")),
+        };
+        drop((from, to));
+        if let Some(clash) = clash {
+            failures.report(clash);
+            continue;
+        }
+        copied_from.insert(place, job.from.clone());
+        jobs.push(job);
+    }
+    jobs
 }
 
 struct Target<'a> {
@@ -51,7 +64,7 @@ struct Target<'a> {
 
 impl<'a> Target<'a> {
     async fn look_up(fs: &FileSystem, args: &'a Args) -> anyhow::Result<Self> {
-        let is_dir = match fs.stat(&args.target).await {
+        let is_dir = match fs.stat_path(&args.target).await {
             Ok(metadata) => Some(metadata.is_dir),
             // Who may only write cannot look.
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Denied) => None,
@@ -72,6 +85,13 @@ impl<'a> Target<'a> {
         ensure!(!self.is_file, "{}: is not a folder", display_url(self.url));
         let means_contents = !by_glob && (url.ends_with('/') || matches!(name, "" | "." | ".."));
         let parent = if keeps_name && !means_contents { format!("{name}/") } else { String::new() };
+        let copy = format!("{}/{parent}", self.url.strip_suffix('/').unwrap_or(self.url));
+        ensure!(
+            !Place::of(&url).contains(&copy),
+            "{}: cannot copy a folder into itself, {}",
+            display_url(&url),
+            display_url(&copy)
+        );
         let start = url.strip_suffix('/').unwrap_or(&url).len() + 1;
         let files = fs.list_recursive(&url).await?;
         let job = |file: &Entry| {
@@ -92,7 +112,8 @@ impl<'a> Target<'a> {
             }
             Some(name) => format!("{}/{name}", self.url.strip_suffix('/').unwrap_or(self.url)),
         };
-        ensure!(!is_same_file(from, &to), "{source} and {} are the same file", display_url(&to));
+        let is_storable = local_path(&to).is_some() || decode_path(&to).to_str().is_some();
+        ensure!(is_storable, "{source}: its name is not UTF-8, which {target} cannot hold");
         Ok(Job { from: from.to_owned(), to, size })
     }
 }
@@ -105,13 +126,4 @@ fn stays_inside(name: &str, is_local: bool) -> bool {
     };
     !name.is_empty()
         && name.split('/').all(|segment| if is_local { is_plain(segment) } else { segment != ".." })
-}
-
-fn is_same_file(from: &str, to: &str) -> bool {
-    match (local_path(from), local_path(to)) {
-        (Some(from), Some(to)) => {
-            to.canonicalize().is_ok_and(|to| from.canonicalize().is_ok_and(|from| from == to))
-        }
-        _ => split(from) == split(to),
-    }
 }

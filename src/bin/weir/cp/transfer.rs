@@ -1,9 +1,8 @@
 //! Copying one file.
 
-use futures::future::{BoxFuture, Shared};
 use futures::{StreamExt, TryStreamExt};
 use indicatif::ProgressBar;
-use tensorweir::filesystem::{Error, ErrorKind, FileSystem, Result, WriteOptions};
+use tensorweir::filesystem::{FileSystem, Result, WriteOptions};
 
 use super::plan::Job;
 use crate::select::{local_path, split};
@@ -11,8 +10,6 @@ use crate::select::{local_path, split};
 pub(super) struct Transfer<'a> {
     pub(super) fs: &'a FileSystem,
     pub(super) progress: &'a ProgressBar,
-    /// Completes when the user interrupts.
-    pub(super) stop: Shared<BoxFuture<'static, ()>>,
 }
 
 impl Transfer<'_> {
@@ -25,10 +22,7 @@ impl Transfer<'_> {
             self.progress.inc(*size);
             return Ok(());
         }
-        let file = tokio::select! {
-            file = self.fs.open(from) => file?,
-            () = self.stop.clone() => return Err(Error::new(ErrorKind::Unavailable, "interrupted")),
-        };
+        let file = self.fs.open(from).await?;
         let mut options = WriteOptions::default();
         if source.is_some() && target.is_some() {
             let attributes = match file.metadata().attributes.clone() {
@@ -37,10 +31,14 @@ impl Transfer<'_> {
             };
             options.attributes = attributes.as_deref().cloned().unwrap_or_default();
         }
+        // Or else the copy of a private file would be open to other users.
+        #[cfg(unix)]
+        if let Some(path) = local_path(from).filter(|_| target.is_none()) {
+            options.attributes.mode = Some(std::os::unix::fs::MetadataExt::mode(&path.metadata()?));
+        }
         let progress = self.progress.clone();
         let body = file.stream(0..file.size()).inspect_ok(move |chunk| progress.inc(chunk.len() as u64));
-        // A body that ends early fails the write, which then removes what it had begun.
-        self.fs.put_object(to, file.size(), body.take_until(self.stop.clone()).boxed(), options).await?;
+        self.fs.put_object(to, file.size(), body.boxed(), options).await?;
         Ok(())
     }
 }
