@@ -250,7 +250,7 @@ def test_only_a_missing_object_is_missing(weir, mnt):
             self.send_header("Content-Length", "0")
             self.end_headers()
 
-        do_HEAD = do_GET  # noqa: N815
+        do_HEAD = do_GET
 
     with listening(Handler) as server, weir.start("mount", server, mnt) as running:
         for status, expected in {
@@ -268,7 +268,7 @@ def test_a_bucket_that_is_gone_is_not_an_empty_folder(weir, bucket, mnt):
     with weir.start("mount", bucket.url(), mnt):
         bucket.client.delete_bucket(Bucket=bucket.name)
         with pytest.raises(OSError, match=os.strerror(errno.EIO)):
-            os.listdir(mnt)
+            list(mnt.iterdir())
 
 
 def test_a_stalled_origin_holds_up_nothing_else(weir, mnt):

@@ -99,11 +99,11 @@ def test_serve_discards_the_puts_that_it_cuts_off(weir, bucket, tmp_path):
         for name, link in [("cloud", to_cloud), ("disk", to_disk)]:
             head = f"PUT /{name}/large HTTP/1.1\r\nHost: {address}\r\nContent-Length: {64 * MIB}\r\n\r\n"
             link.sendall(head.encode() + bytes(9 * MIB))
-        eventually(lambda: uploads(bucket) and os.listdir(folder), "both uploads")
+        eventually(lambda: uploads(bucket) and list(folder.iterdir()), "both uploads")
         running.process.terminate()
         assert running.process.wait(PATIENCE_SECONDS) == 0
     assert not uploads(bucket)
-    assert not os.listdir(folder)
+    assert not list(folder.iterdir())
 
 
 def test_a_hangup_stays_ignored_under_nohup(weir, tmp_path):
