@@ -20,7 +20,7 @@ use crate::rights::Rights;
 use crate::versions::Versions;
 use crate::write::WriteBudget;
 use crate::{
-    Backend, Disk, Error, ErrorKind, Eviction, FileSystem, LocalBackend, Result, parse_duration, parse_size,
+    Backend, Disk, Error, ErrorKind, Eviction, FileSystem, LocalBackend, Result, parse_duration, parse_local_path, parse_size,
 };
 
 const STAT_TTL: Duration = Duration::from_secs(5);
@@ -66,10 +66,11 @@ impl FileSystemBuilder {
         let eviction = |text: &str| {
             text.parse::<Eviction>().map_err(|error| Error::new(ErrorKind::Invalid, error.to_string()))
         };
+        let cache_dir = std::env::var_os("WEIR_CACHE_DIR").filter(|dir| !dir.is_empty());
         let (tensorflow, retry) = (TensorFlow::from_env(STAT_TTL)?, RetryConfig::default());
         Ok(Self {
             cache_memory: setting("WEIR_CACHE_MEMORY", parse_size)?.or(tensorflow.cache_memory),
-            cache_dir: std::env::var_os("WEIR_CACHE_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from),
+            cache_dir: cache_dir.map(|dir| parse_local_path(dir.into())).transpose()?,
             cache_disk: setting("WEIR_CACHE_DISK", parse_size)?,
             block_size: setting("WEIR_BLOCK_SIZE", parse_size)?.or(tensorflow.block_size),
             stat_ttl: setting("WEIR_STAT_TTL", parse_duration)?.or(tensorflow.stat_ttl),

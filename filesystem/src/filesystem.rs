@@ -19,7 +19,7 @@ use crate::rights::Rights;
 use crate::stale::or_stale;
 use crate::versions::Versions;
 use crate::write::WriteBudget;
-use crate::{Backend, Error, ErrorKind, FileSystemBuilder, Metadata, Result};
+use crate::{Backend, Error, ErrorKind, FileSystemBuilder, Metadata, Result, markers};
 
 pub(crate) type Factory = Arc<dyn Fn(&str) -> Result<Arc<dyn Backend>> + Send + Sync>;
 
@@ -68,7 +68,7 @@ impl FileSystem {
         self.shared.cache_snapshot()
     }
 
-    /// What `url` is, as of at most the stat TTL ago. A key prefix is a directory.
+    /// What `url` is, as of at most the stat TTL ago. A key prefix is a directory, and so is its marker.
     pub async fn stat(&self, url: &str) -> Result<Metadata> {
         named(url, async { self.shared.stat(&self.shared.resolve(url)?).await }).await
     }
@@ -150,7 +150,7 @@ impl Shared {
         }
         let ask = async {
             let head = self.versions.current(object, |_| async { object.head().await.map(Arc::new) }).await;
-            stat_with(object, head.map(Arc::unwrap_or_clone)).await
+            markers::resolve(object, stat_with(object, head.map(Arc::unwrap_or_clone)).await).await
         };
         or_stale(&object.origin, self.versions.is_stale_directory(object).then(Metadata::directory), ask)
             .await

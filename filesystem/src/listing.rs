@@ -60,17 +60,12 @@ impl FileSystem {
 /// Whether `argument`, whose stat failed with `error`, is to be tried as a glob.
 #[doc(hidden)]
 pub fn may_be_glob(argument: &str, error: &Error) -> bool {
-    /// Beyond this, some stores refuse a key as too long rather than call it missing.
-    const LONGEST_NAME: usize = 255;
     let has_syntax = |location: Location<'_>| {
         !is_http(&location.scheme) && glob::has_syntax(&location.key[location.implied..])
     };
-    let is_no_name = match error.kind() {
-        // A policy may deny the pattern as a key and still allow what it matches.
-        ErrorKind::NotFound | ErrorKind::Denied | ErrorKind::Invalid => true,
-        ErrorKind::FailedPrecondition => argument.len() > LONGEST_NAME,
-        _ => false,
-    };
+    // A policy may deny the pattern as a key, or a store refuse it as too long, and still allow what it matches.
+    let is_no_name =
+        matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Denied | ErrorKind::Invalid | ErrorKind::Refused);
     is_no_name && Location::parse(argument).is_ok_and(has_syntax)
 }
 
@@ -177,8 +172,7 @@ impl<'a> Listing<'a> {
     }
 
     async fn stat(&self, key: &str) -> Result<(String, Metadata)> {
-        let object = self.origin.object(key);
-        let metadata = markers::resolve(&object, self.shared.stat(&object).await).await?;
+        let metadata = self.shared.stat(&self.origin.object(key)).await?;
         Ok((if metadata.is_dir { as_directory(key) } else { key.to_owned() }, metadata))
     }
 

@@ -10,25 +10,13 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::backend::ListPage;
-use crate::filesystem::{has_keys, named};
+use crate::filesystem::has_keys;
 use crate::location::is_http;
 use crate::origin::{Object, Origin};
-use crate::{ErrorKind, FileSystem, Metadata, Result};
+use crate::{ErrorKind, Metadata, Result};
 
 /// How many of a page's empty objects are examined at once.
 const PARALLEL: usize = 16;
-
-impl FileSystem {
-    /// Like [`stat`](Self::stat), but an empty object that marks a directory is that directory.
-    #[doc(hidden)]
-    pub async fn stat_path(&self, url: &str) -> Result<Metadata> {
-        named(url, async {
-            let object = self.shared.resolve(url)?;
-            resolve(&object, self.shared.stat(&object).await).await
-        })
-        .await
-    }
-}
 
 /// The outcome of a stat of `object`, with a marker turned into its directory.
 pub(crate) async fn resolve(object: &Object, stat: Result<Metadata>) -> Result<Metadata> {

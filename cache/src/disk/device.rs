@@ -81,6 +81,7 @@ pub struct SystemDisk;
 impl Disk for SystemDisk {
     fn read(&self, path: &Path, head: &mut [u8], body: &mut Vec<u8>) -> io::Result<()> {
         let mut file = os::options().read(true).open(path)?;
+        os::check_owner(&file)?;
         file.read_exact(head)?;
         os::read_spare(&file, body)
     }
@@ -94,7 +95,9 @@ impl Disk for SystemDisk {
             (head.len() + body.len(), OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC);
         let parts = &mut [head, body].map(io::IoSliceMut::new);
         let file = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::CACHED);
-        file.and_then(|file| preadv2(file, parts, 0, ReadWriteFlags::NOWAIT)) == Ok(length)
+        file.map(File::from).is_ok_and(|file| {
+            os::check_owner(&file).is_ok() && preadv2(file, parts, 0, ReadWriteFlags::NOWAIT) == Ok(length)
+        })
     }
 
     fn write(&self, path: &Path, head: &[u8], body: &[u8]) -> io::Result<()> {
@@ -168,6 +171,14 @@ mod os {
         builder
     }
 
+    /// Checksums guard against accidents only, so a file that another user could have written is not believed.
+    pub(super) fn check_owner(file: &File) -> io::Result<()> {
+        if [0, rustix::process::geteuid().as_raw()].contains(&file.metadata()?.uid()) {
+            return Ok(());
+        }
+        Err(io::Error::new(io::ErrorKind::PermissionDenied, "it holds files of another user"))
+    }
+
     /// Unlike `read_to_end`, this asks for everything at once.
     pub(super) fn read_spare(file: &File, body: &mut Vec<u8>) -> io::Result<()> {
         while body.len() < body.capacity()
@@ -196,6 +207,10 @@ mod os {
 
     pub(super) fn folders() -> DirBuilder {
         DirBuilder::new()
+    }
+
+    pub(super) fn check_owner(_file: &File) -> io::Result<()> {
+        Ok(())
     }
 
     pub(super) fn read_spare(file: &File, body: &mut Vec<u8>) -> io::Result<()> {

@@ -52,7 +52,7 @@ impl FileSystem {
 
     /// See [`crate::FileSystem::stat`].
     pub fn stat(&self, url: &str) -> Result<Metadata> {
-        self.block_on(self.inner.stat_path(url))
+        self.block_on(self.inner.stat(url))
     }
 
     /// See [`crate::FileSystem::revalidate`].

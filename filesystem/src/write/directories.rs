@@ -13,7 +13,7 @@ const PARALLEL_DELETES: usize = 32;
 impl FileSystem {
     /// Whether `url` is a file or a directory. Not being able to tell is an error.
     pub async fn exists(&self, url: &str) -> Result<bool> {
-        match self.stat_path(url).await {
+        match self.stat(url).await {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
             outcome => outcome.map(|_| true),
         }
@@ -21,7 +21,7 @@ impl FileSystem {
 
     /// Whether `url`, which must exist, is a directory.
     pub async fn is_dir(&self, url: &str) -> Result<bool> {
-        Ok(self.stat_path(url).await?.is_dir)
+        Ok(self.stat(url).await?.is_dir)
     }
 
     /// The sorted names in the directory `url`. Those of directories end in `/`.

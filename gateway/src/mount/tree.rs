@@ -99,7 +99,7 @@ impl Tree {
         }
         let name = name.to_str().filter(|name| is_name(name)).ok_or(Errno::ENOENT)?;
         let (folder, asked) = (self.node(parent)?, Instant::now());
-        let found = self.source.fs.stat_path(&self.source.url(&[&*folder.path, name].concat())).await;
+        let found = self.source.fs.stat(&self.source.url(&[&*folder.path, name].concat())).await;
         let found = found.map_err(|error| match error.kind() {
             // No request can name such a key, so the origin was not even asked.
             ErrorKind::Invalid if name.contains(|c: char| c.is_ascii_control()) => Errno::ENOENT,

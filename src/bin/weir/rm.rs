@@ -114,7 +114,7 @@ async fn choose(fs: &FileSystem, args: &Args, failures: &Failures) -> Vec<Doomed
 async fn find(fs: &FileSystem, argument: &str) -> anyhow::Result<Vec<Selected>> {
     let first_wildcard = argument.find(['*', '?', '[', '{', '\\']);
     if !argument.contains('*') {
-        return match fs.stat_path(argument).await {
+        return match fs.stat(argument).await {
             Ok(metadata) => Ok(vec![Selected { url: argument.to_owned(), metadata, by_glob: false }]),
             Err(error) if error.kind() == ErrorKind::NotFound && first_wildcard.is_some() => {
                 bail!("{error}; rm takes a name without `*` literally")

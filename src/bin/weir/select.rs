@@ -14,7 +14,7 @@ pub(crate) struct Selected {
 
 /// The file or folder called `argument`, or else what it matches as a glob. Finding nothing is an error.
 pub(crate) async fn select(fs: &FileSystem, argument: &str) -> Result<Vec<Selected>> {
-    match fs.stat_path(argument).await {
+    match fs.stat(argument).await {
         Ok(metadata) => return Ok(vec![Selected { url: argument.to_owned(), metadata, by_glob: false }]),
         Err(error) if may_be_glob(argument, &error) => {}
         Err(error) => return Err(error),

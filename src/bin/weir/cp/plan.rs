@@ -64,7 +64,7 @@ struct Target<'a> {
 
 impl<'a> Target<'a> {
     async fn look_up(fs: &FileSystem, args: &'a Args) -> anyhow::Result<Self> {
-        let is_dir = match fs.stat_path(&args.target).await {
+        let is_dir = match fs.stat(&args.target).await {
             Ok(metadata) => Some(metadata.is_dir),
             // Who may only write cannot look.
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Denied) => None,
