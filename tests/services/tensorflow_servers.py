@@ -190,6 +190,8 @@ def run_namespace(folder: Path, python: str = sys.executable) -> Iterator[Namesp
     script = Path(__file__).with_name("tensorflow_launcher.py")
     command = [find("unshare"), "--net", *user, python, "-u", str(script)]
     env = {"HOME": str(folder), "TF_CPP_MIN_LOG_LEVEL": "2", "NO_GCE_CHECK": "true"}
+    # TensorFlow turns oneDNN on by the CPU's model. The op fixtures hold its results, and NCHW needs it.
+    env["TF_ENABLE_ONEDNN_OPTS"] = "1"
     pipe = subprocess.PIPE
     with (
         (folder / "launcher.log").open("wb") as log,

@@ -23,6 +23,9 @@ BUILT = Path(os.environ.get("WEIR", ROOT / "target/debug/weir")).resolve().paren
 SHARED, STATIC = BUILT / "libtensorweir_monitoring_c.so", BUILT / "libtensorweir_monitoring_c.a"
 C, CPP = ["gcc", "-std=c99"], ["g++", "-std=c++11", "-xc++"]
 AWKWARD = json.dumps('a "quoted\\" \n café')
+# After `main`, a pointer on the stack or in a register is a stale copy, and would hide a leak. Whether one
+# survives depends on the CPU, whose saved vector registers move the frames that overwrite it.
+LEAK_CHECK = {"LSAN_OPTIONS": "use_stacks=0:use_registers=0"}
 
 WRITTEN = {
     "c_counter0_total": 6,
@@ -75,7 +78,9 @@ def static(tmp_path_factory):
 @contextmanager
 def running(program):
     """Yields the process and the words that it printed. A failed check or a leak fails the test."""
-    with subprocess.Popen([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env={}) as process:
+    with subprocess.Popen(
+        [program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=LEAK_CHECK
+    ) as process:
         try:
             yield process, process.stdout.readline().decode().split()
             process.stdin.close()
@@ -118,7 +123,7 @@ def test_prometheus_returns_what_c_wrote_and_nothing_leaks(linkage, request, tmp
 @pytest.mark.parametrize("linkage", ["shared", "static"])
 def test_the_leak_checker_finds_an_undeleted_metric(linkage, request):
     command = [request.getfixturevalue(linkage), "leak"]
-    result = subprocess.run(command, capture_output=True, text=True, env={}, timeout=PATIENCE_SECONDS)
+    result = subprocess.run(command, capture_output=True, text=True, env=LEAK_CHECK, timeout=PATIENCE_SECONDS)
     assert result.returncode != 0
     assert "detected memory leaks" in result.stderr
 
