@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tensorweir_monitoring::Registry;
+use tensorweir_monitoring::{Registry, container_memory};
 
 use crate::shared::Servers;
 use crate::{BlockCache, Clock, Disk, Error, ErrorKind, Eviction, Result, SystemClock, SystemDisk};
@@ -112,20 +112,4 @@ impl BlockCacheBuilder {
         }
         BlockCache::new(self)
     }
-}
-
-/// The least of the machine's memory and the limits of the process's control groups, where Linux tells them.
-pub(crate) fn container_memory() -> Option<u64> {
-    use std::fs::read_to_string;
-    use std::path::Path;
-
-    let info = read_to_string("/proc/meminfo").ok()?;
-    let kib: u64 = info.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse().ok()?;
-    let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
-    let own = groups.lines().find_map(|line| line.strip_prefix("0::/")).unwrap_or("");
-    let version_2 =
-        Path::new(own).ancestors().map(|group| Path::new("/sys/fs/cgroup").join(group).join("memory.max"));
-    let files = version_2.chain(["/sys/fs/cgroup/memory/memory.limit_in_bytes".into()]);
-    let limits = files.filter_map(|file| read_to_string(file).ok()?.trim().parse().ok());
-    limits.chain([kib.saturating_mul(1024)]).min()
 }

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::sync::{Arc, Weak};
 
+use tensorweir_monitoring::container_memory;
 use tensorweir_monitoring::inspect::{self, CacheSnapshot, Registration};
 
-use crate::builder::container_memory;
 use crate::disk::{self, DiskTier};
 use crate::explain::Cause;
 use crate::memory::Memory;

@@ -32,6 +32,7 @@ pub mod http;
 #[cfg(feature = "inspect")]
 pub mod inspect;
 mod job;
+mod memory;
 mod metric;
 mod name;
 mod registry;
@@ -55,6 +56,7 @@ pub use export::process::ProcessMetrics;
 pub use family::{DEFAULT_SERIES_LIMIT, MAX_LABEL_BYTES, OVERFLOW_LABEL};
 pub use histogram::Histogram;
 pub use job::{Job, JobTotals};
+pub use memory::container_memory;
 pub use metric::{Cell, Metric};
 pub use prometheus;
 pub use registry::{Component, Registry};

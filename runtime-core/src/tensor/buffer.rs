@@ -4,6 +4,8 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
+use tensorweir_monitoring::container_memory;
+
 use super::{Element, Shape, spares};
 use crate::error::invalid;
 use crate::{Error, ErrorKind, Result};
@@ -84,10 +86,10 @@ impl<T: Element> Buffer<T> {
 
 static LIMIT: LazyLock<AtomicU64> = LazyLock::new(|| {
     const IF_UNKNOWN: u64 = 8 << 30;
-    AtomicU64::new(physical_memory().unwrap_or(IF_UNKNOWN) / 2)
+    AtomicU64::new(container_memory().or_else(physical_memory).unwrap_or(IF_UNKNOWN) / 2)
 });
 
-/// The most bytes that are allocated for one tensor; by default, half of the machine's memory.
+/// The most bytes that are allocated for one tensor; by default, half of the container's or machine's memory.
 pub fn tensor_size_limit() -> u64 {
     LIMIT.load(Ordering::Relaxed)
 }
@@ -138,6 +140,7 @@ pub(crate) fn filled<T: Element>(shape: &Shape, value: T) -> Result<Vec<T>> {
     Ok(values)
 }
 
+/// For systems without Linux's `/proc`.
 #[cfg(unix)]
 fn physical_memory() -> Option<u64> {
     // SAFETY: `sysconf` takes no pointers, and returns -1 for a name that it does not know.

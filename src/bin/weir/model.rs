@@ -24,7 +24,7 @@ pub(crate) struct ModelOptions {
     #[arg(long, value_name = "SIZE", default_value = "2GiB", value_parser = parse_size)]
     max_graph_size: u64,
 
-    /// Refuse to allocate a tensor larger than this [default: half of the machine's memory]
+    /// Refuse to allocate a tensor larger than this [default: half of the container's or machine's memory]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_tensor_size: Option<u64>,
 
