@@ -22,7 +22,7 @@ pub(crate) fn recognize(start: &[u8]) -> Option<&'static str> {
 
 /// Whether this is text whose first line has separators, and none of the punctuation of JSON or a text proto.
 fn is_table(start: &[u8]) -> bool {
-    let line = start.split(|&byte| byte == b'\n').next().unwrap_or_default();
+    let line = start.split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
     start.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace())
         && line.iter().any(|byte| b",;".contains(byte))
         && !line.iter().any(|byte| b"{[<:#".contains(byte))

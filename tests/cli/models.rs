@@ -117,3 +117,31 @@ fn a_text_graph_runs_from_its_placeholders_to_its_ends() {
         weir(&["inspect", &folder.path("graph.pbtxt")]).run().text().contains("output  y  float32   [2]\n")
     );
 }
+
+#[test]
+fn a_text_graph_reads_the_same_however_it_was_saved() {
+    let folder = Folder::new();
+    let graph = "# One, as a constant\n\nnode { # The only node\n name: 'y' op: 'Const'\n\
+                 attr { key: 'dtype' value { type: DT_INT32 } }\n\
+                 attr { key: 'value' value { tensor { dtype: DT_INT32 int_val: 1 } } } }\n# The end";
+    for mark in ["", "\u{feff}"] {
+        for line_end in ["\n", "\r\n", "\r"] {
+            let text = format!("{mark}{}", graph.replace('\n', line_end));
+            assert_eq!(weir(&["run", &folder.write("g.pbtxt", text.as_bytes())]).run().text(), "{\"y\":1}\n");
+        }
+    }
+}
+
+#[test]
+fn a_graph_with_nothing_to_compute_is_an_error() {
+    let folder = Folder::new();
+    for (name, text, cause) in [
+        ("g.pbtxt", "\u{feff}\r\n", "it is empty"),
+        ("g.pbtxt", "# node { name: 'a' op: 'NoOp' }\n", "it is empty"),
+        ("saved_model.pbtxt", "# Nothing\n", "it is empty"),
+        ("g.pbtxt", "versions { producer: 1 }", "the graph has no nodes"),
+        ("g.pbtxt", "node { name: 'a' op: 'NoOp' }", "has no outputs"),
+    ] {
+        weir(&["run", &folder.write(name, text.as_bytes())]).run().fails(1, cause);
+    }
+}

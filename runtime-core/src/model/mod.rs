@@ -32,6 +32,7 @@ use tensorweir_monitoring::inspect::ModelInfo;
 pub use self::predictor::Predictor;
 pub use self::signature::{Port, Signature};
 use self::source::Source;
+use crate::error::invalid;
 use crate::graph::{self, Graph, Node, NodeId};
 use crate::op::{AttrValue, Attrs};
 use crate::session::{self, Config, Session};
@@ -104,6 +105,9 @@ impl Model {
                 .and_then(|def| Ok(Self::of_graph(cx, graph::decode::graph(def, cx.ops())?))),
         };
         let model = model.map_err(|error| error.context(display_url(&url)))?;
+        if model.graph.is_empty() && model.tags.is_none() {
+            return Err(invalid!("{}: the graph has no nodes", display_url(&url)));
+        }
         info.signatures = model.signatures.iter().map(Signature::describe).collect();
         Ok(Self { info: Some(cx.metrics().models.add(info)), ..model })
     }

@@ -32,6 +32,9 @@ impl Predictor {
     ///
     /// An unknown name, a missing input, or one of the wrong type or shape is an error that names it.
     pub fn run(&self, inputs: &[(&str, Tensor)], outputs: &[&str]) -> Result<Vec<Tensor>> {
+        if outputs.is_empty() && self.signature.outputs.is_empty() {
+            return Err(invalid!("the signature has no outputs, so name the tensors to compute"));
+        }
         let (mut feeds, mut fed) = (Vec::new(), Vec::new());
         for (name, value) in inputs {
             let (tensor, output) = self.resolve("input", &self.signature.inputs, name)?;

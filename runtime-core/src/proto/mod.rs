@@ -61,10 +61,9 @@ fn undecodable(error: prost::DecodeError) -> Error {
 pub(crate) fn parse<M: prost::Message + Default>(full_name: &str, bytes: Bytes, depth: Depth) -> Result<M> {
     // The tags of the binary format's first fields are control characters.
     let is_text = || bytes.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace());
-    let message = match bytes.len() {
-        0 => Err(corrupt!("it is empty")),
-        _ if is_text() => text::to_wire(full_name, &bytes, depth).and_then(|wire| decode_shared(wire.into())),
-        _ => decode_shared(bytes),
-    };
+    let wire = if is_text() { text::to_wire(full_name, &bytes, depth).map(Bytes::from) } else { Ok(bytes) };
+    // A text with only comments or blank lines is as empty as a file without bytes.
+    let message = wire
+        .and_then(|wire| if wire.is_empty() { Err(corrupt!("it is empty")) } else { decode_shared(wire) });
     message.map_err(|error| error.context(format!("not a valid {full_name}")))
 }

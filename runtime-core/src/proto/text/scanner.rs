@@ -16,7 +16,9 @@ impl<'a> Scanner<'a> {
     /// An error that gives the current line.
     pub(super) fn error(&self, message: impl std::fmt::Display) -> Error {
         let read = &self.text[..self.text.len() - self.rest.len()];
-        corrupt!("line {}: {message}", read.split(|&byte| byte == b'\n').count())
+        // CRLF ends one line, not two.
+        let pairs = read.windows(2).filter(|pair| pair == b"\r\n").count();
+        corrupt!("line {}: {message}", read.split(|&byte| ends_line(byte)).count() - pairs)
     }
 
     pub(super) fn expected(&mut self, what: &str) -> Error {
@@ -31,7 +33,7 @@ impl<'a> Scanner<'a> {
         loop {
             self.rest = self.rest.trim_ascii_start();
             match self.rest.first() {
-                Some(b'#') => self.take(usize::MAX, |byte| byte != b'\n'),
+                Some(b'#') => self.take(usize::MAX, |byte| !ends_line(byte)),
                 first => return first.copied(),
             };
         }
@@ -67,7 +69,8 @@ impl<'a> Scanner<'a> {
         while self.is_at_string() {
             let quote = self.rest.split_off_first();
             loop {
-                let next = if self.rest.starts_with(b"\n") { None } else { self.rest.split_off_first() };
+                let is_open = self.rest.first().is_some_and(|&byte| !ends_line(byte));
+                let next = if is_open { self.rest.split_off_first() } else { None };
                 match next {
                     None => return Err(self.error("a string has no closing quote")),
                     Some(b'\\') => {
@@ -109,4 +112,8 @@ impl<'a> Scanner<'a> {
         let length = self.rest.iter().take(most).take_while(|&&byte| wanted(byte)).count();
         self.rest.split_off(..length).unwrap_or_default()
     }
+}
+
+fn ends_line(byte: u8) -> bool {
+    matches!(byte, b'\n' | b'\r')
 }
