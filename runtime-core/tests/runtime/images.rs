@@ -1,6 +1,6 @@
 use tensorweir_runtime_core::op::Attrs;
 use tensorweir_runtime_core::tfrecord::RecordReader;
-use tensorweir_runtime_core::{Bytes, DType, Schema, Tensor};
+use tensorweir_runtime_core::{Bytes, DType, Handle, Result, Schema, Tensor};
 
 use crate::{assert_fails, context, fixture};
 
@@ -9,6 +9,7 @@ struct Case {
     op: String,
     file: Bytes,
     attrs: Attrs,
+    crop: Option<[i32; 4]>,
     expected: Tensor,
 }
 
@@ -16,6 +17,8 @@ fn cases() -> Vec<Case> {
     let texts = ["name", "op", "dtype", "dct_method", "file", "pixels"];
     let schema = texts.iter().fold(Schema::new(), |schema, name| schema.fixed(name, DType::String, []));
     let schema = schema.fixed("shape", DType::I64, [3]).fixed("channels", DType::I64, []);
+    let schema = schema.fixed("fancy_upscaling", DType::I64, []).fixed("crop_window", DType::I64, [4]);
+    let schema = schema.fixed("acceptable_fraction", DType::F32, []);
     let (schema, context) = (schema.fixed("ratio", DType::I64, []), context());
     let file = std::fs::File::open(fixture("decoded_images.tfrecord.gz")).unwrap();
     let case = |payload: Bytes| {
@@ -26,53 +29,108 @@ fn cases() -> Vec<Case> {
         let dtype = [DType::U8, DType::U16, DType::F32].into_iter().find(|d| d.to_string() == text("dtype"));
         let (dtype, attrs) = (dtype.unwrap(), Attrs::new().with("channels", ints("channels")[0]));
         let attrs = match text("op").as_str() {
-            "DecodeJpeg" => attrs.with("ratio", ints("ratio")[0]).with("dct_method", text("dct_method")),
+            "DecodeJpeg" | "DecodeAndCropJpeg" => attrs
+                .with("ratio", ints("ratio")[0])
+                .with("dct_method", text("dct_method"))
+                .with("fancy_upscaling", ints("fancy_upscaling") == [1])
+                .with(
+                    "acceptable_fraction",
+                    parsed.dense("acceptable_fraction").unwrap().to_scalar::<f32>().unwrap(),
+                ),
             _ => attrs.with("dtype", dtype),
         };
         let shape = Vec::from_iter(ints("shape").into_iter().map(|dim| dim as usize));
         let expected = Tensor::from_le_bytes(dtype, &shape[..], &bytes("pixels")).unwrap();
-        Case { name: text("name"), op: text("op"), file: bytes("file"), attrs, expected }
+        let crop =
+            (text("op") == "DecodeAndCropJpeg").then(|| [0, 1, 2, 3].map(|i| ints("crop_window")[i] as i32));
+        Case { name: text("name"), op: text("op"), file: bytes("file"), attrs, crop, expected }
     };
     RecordReader::new(file, "images").unwrap().map(|record| case(record.unwrap().payload)).collect()
 }
 
-/// The largest and the mean difference from TensorFlow's samples, in 255ths.
-fn difference(case: &Case) -> (f64, f64) {
-    let context = context();
-    let image =
-        context.execute_one(&case.op, &[&Tensor::scalar(case.file.clone()).into()], case.attrs.clone());
-    let image = image.unwrap().tensor().unwrap().clone();
-    assert_eq!(
-        (image.dtype(), image.shape()),
-        (case.expected.dtype(), case.expected.shape()),
-        "{}",
-        case.name
-    );
-    let levels = |image: &Tensor| -> Vec<f64> {
-        match image.dtype() {
-            DType::U8 => image.as_slice::<u8>().unwrap().iter().map(|&v| v.into()).collect(),
-            DType::U16 => image.as_slice::<u16>().unwrap().iter().map(|&v| f64::from(v) / 257.0).collect(),
-            _ => image.as_slice::<f32>().unwrap().iter().map(|&v| f64::from(v) * 255.0).collect(),
-        }
-    };
-    let gaps = Vec::from_iter(levels(&image).iter().zip(levels(&case.expected)).map(|(a, b)| (a - b).abs()));
-    (gaps.iter().copied().fold(0.0, f64::max), gaps.iter().sum::<f64>() / gaps.len() as f64)
+fn run(op: &str, file: &[u8], crop: Option<[i32; 4]>, attrs: Attrs) -> Result<Tensor> {
+    let file = Handle::from(Tensor::scalar(Bytes::copy_from_slice(file)));
+    let crop = crop.map(|window| Handle::from(Tensor::vector(window)));
+    let inputs = Vec::from_iter([&file].into_iter().chain(&crop));
+    Ok(context().execute_one(op, &inputs, attrs)?.tensor()?.clone())
+}
+
+fn file(name: &str) -> Bytes {
+    cases().into_iter().find(|case| case.name == name).unwrap().file
 }
 
 #[test]
-fn png_is_exact_and_jpeg_within_the_documented_tolerance() {
-    let (cases, mut failures) = (cases(), 0);
-    assert!(cases.len() > 200);
-    for case in &cases {
-        let (largest, mean) = difference(case);
-        let accurate = case.attrs.string("dct_method").is_ok_and(|method| method == "INTEGER_ACCURATE");
-        let tolerance = if accurate || case.name.starts_with("png") { (0.0, 0.0) } else { (4.0, 1.1) };
-        if largest > tolerance.0 || mean > tolerance.1 {
-            println!("{}, {:?}: off by up to {largest}, and {mean:.2} on average", case.name, case.attrs);
-            failures += 1;
+fn every_sample_is_tensorflows() {
+    let cases = cases();
+    assert!(cases.len() > 300);
+    let differs = |case: &&Case| {
+        run(&case.op, &case.file, case.crop, case.attrs.clone()).ok().as_ref() != Some(&case.expected)
+    };
+    let describe = |case: &Case| format!("{} of {}, {:?} {:?}", case.op, case.name, case.crop, case.attrs);
+    let failures = Vec::from_iter(cases.iter().filter(differs).map(describe));
+    assert!(failures.is_empty(), "{} differ:\n{}", failures.len(), failures.join("\n"));
+}
+
+#[test]
+fn a_crop_window_must_lie_within_a_jpeg() {
+    let jpeg = file("jpeg baseline full");
+    let crop = |file: &[u8], window| run("DecodeAndCropJpeg", file, Some(window), Attrs::new());
+    assert_eq!(crop(&jpeg, [0, 0, 37, 45]).unwrap(), run("DecodeJpeg", &jpeg, None, Attrs::new()).unwrap());
+    for window in [[0, 0, 38, 45], [0, 1, 37, 45], [-1, 0, 2, 2], [0, 0, 0, 1], [i32::MAX; 4]] {
+        assert_fails(crop(&jpeg, window), "not within the image's 37 rows and 45 columns");
+    }
+    assert_fails(crop(&file("png palette"), [0, 0, 1, 1]), "only JPEG can be cropped");
+}
+
+#[test]
+fn a_cut_jpeg_is_recovered_only_on_request() {
+    let whole = file("jpeg baseline grey");
+    let decode = |file: &[u8], attrs| run("DecodeJpeg", file, None, attrs);
+    let cut = &whole[..whole.len() - 150];
+    assert_fails(decode(cut, Attrs::new()), "cut short");
+    assert_fails(decode(cut, Attrs::new().with("acceptable_fraction", 0.9_f32)), "cut short");
+
+    let recovered = decode(cut, Attrs::new().with("try_recover_truncated", true)).unwrap();
+    let whole = decode(&whole, Attrs::new()).unwrap();
+    let (recovered, whole) = (recovered.as_slice::<u8>().unwrap(), whole.as_slice::<u8>().unwrap());
+    assert_eq!(recovered[..8 * 45], whole[..8 * 45]);
+    assert_eq!(recovered[36 * 45..], [128; 45]);
+}
+
+#[test]
+fn a_jpeg_may_not_have_endless_scans() {
+    let file = file("jpeg progressive grey");
+    let last_scan = file.windows(2).rposition(|pair| pair == [0xff, 0xda]).unwrap();
+    let (start, end) = file.split_at(file.len() - 2);
+    let repeated = [start, &start[last_scan..].repeat(500), end].concat();
+    assert_fails(run("DecodeJpeg", &repeated, None, Attrs::new()), "more than 500 scans");
+}
+
+#[test]
+fn a_damaged_jpeg_gives_an_image_or_says_why_not() {
+    let (mut random, mut refused) = (fastrand::Rng::with_seed(1), 0);
+    let cases = Vec::from_iter(cases().into_iter().filter(|case| case.op.ends_with("Jpeg")));
+    for case in cases.iter().cycle().take(2000) {
+        let mut file = case.file.to_vec();
+        // The frame's size stays, so that each image is small.
+        let frame = file.windows(2).position(|pair| matches!(pair, [0xff, 0xc0 | 0xc2])).unwrap();
+        for _ in 0..random.usize(1..4) {
+            let at = random.usize(3..file.len());
+            if !(frame..frame + 9).contains(&at) {
+                file[at] = random.u8(..);
+            }
+        }
+        file.truncate(random.usize(3..4 * file.len()));
+        match run(&case.op, &file, case.crop, case.attrs.clone().with("try_recover_truncated", random.bool()))
+        {
+            Ok(image) => assert_eq!(image.shape(), case.expected.shape()),
+            failed => {
+                assert_fails(failed, "cannot decode the JPEG image: ");
+                refused += 1;
+            }
         }
     }
-    assert_eq!(failures, 0);
+    assert!((200..1800).contains(&refused), "{refused}");
 }
 
 #[test]
@@ -81,6 +139,7 @@ fn bad_files_are_errors() {
     let decode = |file: &[u8], channels| {
         context.decode_image(Tensor::scalar(Bytes::copy_from_slice(file)), channels, DType::U8)
     };
+    cases.retain(|case| case.name != "cut jpeg");
     cases.dedup_by(|a, b| a.name == b.name);
     for Case { name, file, .. } in &cases {
         assert!(decode(file, 3).is_ok(), "{name}");

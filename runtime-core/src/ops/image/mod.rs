@@ -1,9 +1,11 @@
-//! `DecodePng`, `DecodeJpeg`, `DecodeImage`, and resizing. They have no gradients.
+//! `DecodePng`, `DecodeJpeg`, `DecodeAndCropJpeg`, `DecodeImage`, and resizing. They have no gradients.
 //!
 //! As in TensorFlow, the content tells the format, whichever of the ops is called.
 
 #[cfg(feature = "image")]
 mod decode;
+#[cfg(feature = "image")]
+mod grey;
 #[cfg(feature = "image")]
 mod jpeg;
 #[cfg(feature = "image")]
@@ -16,8 +18,15 @@ use crate::error::invalid;
 use crate::op::{Arg, AttrDef, Attrs, OpDef, Spec};
 use crate::{Context, DType, Handle, Operand, PartialShape, Result};
 
-pub(super) static OPS: &[&OpDef] =
-    &[&DECODE_IMAGE, &DECODE_JPEG, &DECODE_PNG, &resize::NEAREST, &resize::BILINEAR, &resize::BICUBIC];
+pub(super) static OPS: &[&OpDef] = &[
+    &DECODE_AND_CROP_JPEG,
+    &DECODE_IMAGE,
+    &DECODE_JPEG,
+    &DECODE_PNG,
+    &resize::NEAREST,
+    &resize::BILINEAR,
+    &resize::BICUBIC,
+];
 
 const CONTENTS: &[Arg] = &[Arg::fixed("contents", DType::String)];
 const CHANNELS: AttrDef = AttrDef::int("channels").or(|| 0_i64.into());
@@ -36,18 +45,24 @@ static DECODE_PNG: OpDef = OpDef::new("DecodePng", shape, kernel)
     .with_outputs(&[Arg::typed("image", "dtype")])
     .with_attrs(&[CHANNELS, AttrDef::dtype("dtype", &[DType::U8, DType::U16]).or(|| DType::U8.into())]);
 
-/// The attributes after `ratio` tune libjpeg. They are accepted so that graphs load, and change nothing.
+const JPEG_ATTRS: &[AttrDef] = &[
+    CHANNELS,
+    AttrDef::int("ratio").or(|| 1_i64.into()),
+    AttrDef::flag("fancy_upscaling").or(|| true.into()),
+    AttrDef::flag("try_recover_truncated"),
+    AttrDef::float("acceptable_fraction").or(|| 1.0_f32.into()),
+    AttrDef::choice("dct_method", &["", "INTEGER_FAST", "INTEGER_ACCURATE"]).or(|| "".into()),
+];
+
 static DECODE_JPEG: OpDef = OpDef::new("DecodeJpeg", shape, kernel)
     .with_inputs(CONTENTS)
     .with_outputs(&[Arg::fixed("image", DType::U8)])
-    .with_attrs(&[
-        CHANNELS,
-        AttrDef::int("ratio").or(|| 1_i64.into()),
-        AttrDef::flag("fancy_upscaling").or(|| true.into()),
-        AttrDef::flag("try_recover_truncated"),
-        AttrDef::float("acceptable_fraction").or(|| 1.0_f32.into()),
-        AttrDef::choice("dct_method", &["", "INTEGER_FAST", "INTEGER_ACCURATE"]).or(|| "".into()),
-    ]);
+    .with_attrs(JPEG_ATTRS);
+
+static DECODE_AND_CROP_JPEG: OpDef = OpDef::new("DecodeAndCropJpeg", shape, kernel)
+    .with_inputs(&[Arg::fixed("contents", DType::String), Arg::fixed("crop_window", DType::I32)])
+    .with_outputs(&[Arg::fixed("image", DType::U8)])
+    .with_attrs(JPEG_ATTRS);
 
 impl Context {
     /// Decodes one PNG or JPEG file to `[height, width, channels]`. Needs the cargo feature `image`.

@@ -5,8 +5,9 @@ use std::io::Cursor;
 use png::{BitDepth, ColorType, Decoder, Transformations};
 
 use super::decode::undecodable;
+use super::grey::Grey;
 use crate::tensor::{Element, allocate, filled};
-use crate::{Result, Shape, Tensor};
+use crate::{DType, Result, Shape, Tensor};
 
 /// `convert` is given each sample at 16 bits.
 pub(super) fn decode<T: Element>(
@@ -28,6 +29,7 @@ pub(super) fn decode<T: Element>(
     let (channels, wide) = (channels.unwrap_or(own), depth == BitDepth::Sixteen);
     // TensorFlow makes up alpha from the file's depth, though it stretches shallow samples to 8 bits.
     let opaque = stretch(u8::MAX >> 8_u8.saturating_sub(info.bit_depth as u8));
+    let grey = (stored >= 3 && channels < 3).then(|| Grey::new(info, T::DTYPE == DType::U8));
     let shape = Shape::from([height, width, channels]);
     let mut values = allocate::<T>(&shape)?;
     let pixel_bytes = stored * if wide { 2 } else { 1 };
@@ -38,7 +40,7 @@ pub(super) fn decode<T: Element>(
         values.extend(bytes.iter().map(|&byte| convert(stretch(byte))));
     } else {
         for pixel in bytes.chunks_exact(pixel_bytes) {
-            let samples = remix(pixel, wide, channels, opaque);
+            let samples = remix(pixel, wide, channels, opaque, grey.as_ref());
             values.extend(samples[..channels].iter().map(|&sample| convert(sample)));
         }
     }
@@ -50,8 +52,9 @@ fn stretch(byte: u8) -> u16 {
 }
 
 /// A pixel as grey and alpha if fewer than three channels are wanted, and otherwise as RGBA.
+/// `grey` is there if colour has to become grey.
 #[inline]
-fn remix(pixel: &[u8], wide: bool, channels: usize, opaque: u16) -> [u16; 4] {
+fn remix(pixel: &[u8], wide: bool, channels: usize, opaque: u16, grey: Option<&Grey>) -> [u16; 4] {
     let at = |index: usize| match wide {
         true => u16::from_be_bytes([pixel[2 * index], pixel[2 * index + 1]]),
         false => stretch(pixel[index]),
@@ -65,11 +68,10 @@ fn remix(pixel: &[u8], wide: bool, channels: usize, opaque: u16) -> [u16; 4] {
     if channels >= 3 {
         return [red, green, blue, alpha];
     }
-    // Rec. 601 weights, out of 2^15. libpng rounds at 16 bits and truncates at 8.
-    let weigh = |[r, g, b]: [u16; 3]| 9797 * u32::from(r) + 19234 * u32::from(g) + 3737 * u32::from(b);
-    let grey = match wide {
-        true => ((weigh([red, green, blue]) + (1 << 14)) >> 15) as u16,
-        false => stretch((weigh([red >> 8, green >> 8, blue >> 8]) >> 15) as u8),
+    let grey = match grey {
+        None => red,
+        Some(grey) if wide => grey.of([red, green, blue]),
+        Some(grey) => stretch(grey.of([red >> 8, green >> 8, blue >> 8]) as u8),
     };
     [grey, alpha, 0, 0]
 }

@@ -13,8 +13,14 @@ use self::case::{Case, agree, cases, records};
 use crate::context;
 
 /// Ops whose inputs or results a fixture cannot hold, and which have tests of their own.
-const TESTED_ELSEWHERE: &[&str] =
-    &["DecodeImage", "DecodeJpeg", "DecodePng", "ParseExampleV2", "ParseSequenceExampleV2"];
+const TESTED_ELSEWHERE: &[&str] = &[
+    "DecodeAndCropJpeg",
+    "DecodeImage",
+    "DecodeJpeg",
+    "DecodePng",
+    "ParseExampleV2",
+    "ParseSequenceExampleV2",
+];
 
 /// Runs `check` on every case, and reports all that fail.
 fn check_all(check: impl Fn(&Case) -> Result<(), String>) {
