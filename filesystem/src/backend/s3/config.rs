@@ -3,10 +3,10 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use aws_runtime::env_config::file::EnvConfigFiles;
 use object_store::{Certificate, ClientOptions};
 
-use super::profile::{self, Profile};
+use super::credentials::Identity;
+use super::profile::{self, Profiles};
 use crate::backend::remote::{check_endpoint, check_name};
 use crate::environment::variable;
 use crate::{Error, ErrorKind, Result};
@@ -22,35 +22,32 @@ pub struct S3Config {
     pub(super) region: Option<String>,
     pub(super) keys: Option<(String, String)>,
     pub(super) session_token: Option<String>,
-    /// The files in `~/.aws`, if they, roles and metadata services may be asked when there are no keys.
-    pub(super) ambient: Option<EnvConfigFiles>,
+    /// Whom the environment names, for when there are no keys. An error in that waits until credentials are needed.
+    pub(super) ambient: Option<Result<Identity>>,
     ca_bundle: Option<PathBuf>,
     /// A profile that cannot be parsed may name an endpoint, so AWS itself is not assumed.
     broken_profile: bool,
+    /// What is wrong with the environment. It waits for the first bucket, so that other schemes still work.
+    mistake: Option<Error>,
 }
 
 impl S3Config {
-    /// Reads the `AWS_*` variables, and the profile's region and endpoint. Without keys in the variables, the
-    /// first request looks where the AWS CLI would.
+    /// Reads the `AWS_*` variables and the files in `~/.aws`, and chooses the endpoint and the identity as
+    /// botocore would. Nothing is sent before the first request.
     pub fn from_env() -> Result<Self> {
-        let keys = match (variable("AWS_ACCESS_KEY_ID")?, variable("AWS_SECRET_ACCESS_KEY")?) {
-            (Some(id), Some(secret)) => Some((id, secret)),
-            _ => None,
-        };
-        let files = profile::files();
-        let profile = Profile::parse(&files);
-        let broken_profile = profile.is_none();
-        let profile = profile.unwrap_or_default();
+        Ok(Self::read_env().unwrap_or_else(|error| Self { mistake: Some(error), ..Self::default() }))
+    }
+
+    fn read_env() -> Result<Self> {
+        let profiles = Profiles::from_env()?;
+        let ca_bundle = profiles.setting("AWS_CA_BUNDLE", "ca_bundle")?;
         Ok(Self {
-            broken_profile,
-            endpoint: variable("AWS_ENDPOINT_URL_S3")?.or(variable("AWS_ENDPOINT_URL")?).or(profile.endpoint),
-            region: variable("AWS_REGION")?.or(variable("AWS_DEFAULT_REGION")?).or(profile.region),
-            keys,
-            session_token: variable("AWS_SESSION_TOKEN")?,
-            ambient: Some(files),
-            ca_bundle: variable("AWS_CA_BUNDLE")?
-                .or(profile.ca_bundle)
-                .map(|path| profile::expand_home(path.into())),
+            endpoint: profiles.endpoint("s3")?,
+            region: variable("AWS_REGION")?.or(profiles.setting("AWS_DEFAULT_REGION", "region")?),
+            ambient: Some(Identity::from_env(&profiles)),
+            ca_bundle: ca_bundle.map(|path| profile::expand_home(path.as_ref())),
+            broken_profile: profiles.is_broken,
+            ..Self::default()
         })
     }
 
@@ -75,13 +72,15 @@ impl S3Config {
     }
 
     pub(super) fn checked_endpoint(&self) -> Result<Option<String>> {
+        if let Some(error) = &self.mistake {
+            return Err(error.clone());
+        }
         match &self.endpoint {
-            Some(endpoint) => check_endpoint("the S3 endpoint (AWS_ENDPOINT_URL)", endpoint).map(Some),
-            None if self.broken_profile => {
-                let message =
-                    "the AWS config or credentials file cannot be parsed; it must be an INI file in UTF-8";
-                Err(Error::new(ErrorKind::Invalid, message))
+            Some(endpoint) => {
+                check_endpoint("the S3 endpoint (AWS_ENDPOINT_URL_S3 or AWS_ENDPOINT_URL)", endpoint)
+                    .map(Some)
             }
+            None if self.broken_profile => Err(profile::unparsable()),
             None => self.partition_endpoint(),
         }
     }

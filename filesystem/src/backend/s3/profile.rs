@@ -1,60 +1,126 @@
-//! The files in `~/.aws`, and the settings that the AWS CLI would take from them.
+//! The files in `~/.aws`, and the profile in them that botocore would use.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use aws_runtime::env_config::EnvConfigValue;
 use aws_runtime::env_config::file::{EnvConfigFileKind, EnvConfigFiles};
+use aws_runtime::env_config::property::PropertiesKey;
+use aws_runtime::env_config::section::EnvConfigSections;
 use futures::FutureExt;
 use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
 
-/// Read here, because the SDK refuses a byte-order mark and takes a file that is not UTF-8 for an empty one.
-pub(super) fn files() -> EnvConfigFiles {
-    EnvConfigFiles::builder()
-        .with_contents(EnvConfigFileKind::Config, text("AWS_CONFIG_FILE", "~/.aws/config"))
-        .with_contents(
-            EnvConfigFileKind::Credentials,
-            text("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials"),
-        )
-        .build()
-}
+use crate::environment::variable;
+use crate::{Error, ErrorKind, Result};
 
-/// As in the SDK, a file that cannot be read is empty.
-fn text(variable: &str, default: &str) -> String {
-    let path = env::var_os(variable).map_or_else(|| default.into(), PathBuf::from);
-    let bytes = std::fs::read(expand_home(path)).unwrap_or_default();
-    String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned()
-}
-
-pub(super) fn expand_home(path: PathBuf) -> PathBuf {
-    let expanded = path.strip_prefix("~").ok().and_then(|rest| Some(env::home_dir()?.join(rest)));
-    expanded.unwrap_or(path)
-}
-
-/// What the profile that `AWS_PROFILE` names, or the default one, says beside credentials.
+/// The profiles of the config file and the credentials file.
 #[derive(Default)]
-pub(super) struct Profile {
-    pub(super) region: Option<String>,
-    pub(super) endpoint: Option<String>,
-    pub(super) ca_bundle: Option<String>,
+pub(super) struct Profiles {
+    /// The name of the one in use.
+    pub(super) selected: String,
+    /// Both files. Where they differ, the credentials file wins.
+    pub(super) merged: EnvConfigSections,
+    /// The credentials file alone, whose keys rank above those of the config file.
+    pub(super) credentials: EnvConfigSections,
+    /// The names of the `[services NAME]` sections, which the SDK does not list.
+    services: Vec<String>,
+    /// A file cannot be parsed, and all of the above but the name are empty.
+    pub(super) is_broken: bool,
 }
 
-impl Profile {
-    /// `None` if the files cannot be parsed. The SDK's errors and logs can quote them, so neither is passed on.
-    pub(super) fn parse(files: &EnvConfigFiles) -> Option<Self> {
-        let (fs, env) = Default::default();
-        // With the files at hand, the SDK has nothing to wait for.
-        let load = aws_config::profile::load(&fs, &env, files, None);
-        let profiles = load.with_subscriber(NoSubscriber::default()).now_or_never()?.ok()?;
-        // This looks in the profile's `services` section first.
-        let endpoint =
-            EnvConfigValue::new().profile("endpoint_url").service_id("S3").load(&env, Some(&profiles));
-        let setting = |name| profiles.get(name).filter(|value| !value.is_empty()).map(str::to_owned);
-        Some(Self {
-            region: setting("region"),
-            endpoint: endpoint.map(|(url, _)| url.into_owned()).filter(|url| !url.is_empty()),
-            ca_bundle: setting("ca_bundle"),
-        })
+impl Profiles {
+    /// A profile that is asked for must exist. Falling back would read with someone else's rights.
+    pub(super) fn from_env() -> Result<Self> {
+        let named = match variable("AWS_DEFAULT_PROFILE")? {
+            Some(name) => Some(("AWS_DEFAULT_PROFILE", name)),
+            None => variable("AWS_PROFILE")?.map(|name| ("AWS_PROFILE", name)),
+        };
+        let selected = named.as_ref().map_or("default", |(_, name)| name).to_owned();
+        let path =
+            |variable, default: &str| env::var_os(variable).map_or_else(|| default.into(), PathBuf::from);
+        let config_path = path("AWS_CONFIG_FILE", "~/.aws/config");
+        let credentials_path = path("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials");
+        let (config, credentials) = (read(&config_path), read(&credentials_path));
+        let (Some(merged), Some(credentials)) = (parse(&config, &credentials), parse("", &credentials))
+        else {
+            return Ok(Self { selected, is_broken: true, ..Self::default() });
+        };
+        if let Some((variable, name)) = named.filter(|(_, name)| merged.get_profile(name).is_none()) {
+            let message = format!(
+                "the AWS profile {name:?} ({variable}) is in neither {config_path:?} nor {credentials_path:?}"
+            );
+            return Err(Error::new(ErrorKind::Invalid, message));
+        }
+        let services = config.lines().filter_map(|line| line.strip_prefix("[services")?.split_once(']'));
+        let services = services.map(|(name, _)| name.trim().to_owned()).collect();
+        Ok(Self { selected, merged, credentials, services, is_broken: false })
     }
+
+    /// The variable or, if that is unset, the setting of the profile in use.
+    pub(super) fn setting(&self, variable_name: &str, key: &str) -> Result<Option<String>> {
+        Ok(variable(variable_name)?.or_else(|| self.get(key).map(str::to_owned)))
+    }
+
+    /// The endpoint of `service`, such as `s3` or `sts`. Variables win over the profile, and within each, the
+    /// service's own endpoint wins over that of all services.
+    pub(super) fn endpoint(&self, service: &str) -> Result<Option<String>> {
+        let ignore =
+            self.setting("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "ignore_configured_endpoint_urls")?;
+        if ignore.is_some_and(|value| value.eq_ignore_ascii_case("true")) {
+            return Ok(None);
+        }
+        let own = variable(&format!("AWS_ENDPOINT_URL_{}", service.to_uppercase()))?;
+        if let Some(url) = own.or(variable("AWS_ENDPOINT_URL")?) {
+            return Ok(Some(url));
+        }
+        Ok(self.services_endpoint(service)?.or(self.get("endpoint_url")).map(str::to_owned))
+    }
+
+    fn services_endpoint(&self, service: &str) -> Result<Option<&str>> {
+        let Some(section) = self.get("services") else { return Ok(None) };
+        if !self.services.iter().any(|name| name == section) {
+            return Err(invalid(&self.selected, &format!("there is no section [services {section}]")));
+        }
+        let key = PropertiesKey::builder().section_key("services").section_name(section);
+        let key = key.property_name(service).sub_property_name("endpoint_url").build().ok();
+        let url = key.and_then(|key| self.merged.other_sections().get(&key));
+        Ok(url.map(String::as_str).filter(|url| !url.is_empty()))
+    }
+
+    fn get(&self, key: &str) -> Option<&str> {
+        self.merged.get_profile(&self.selected)?.get(key).filter(|value| !value.is_empty())
+    }
+}
+
+pub(super) fn invalid(profile: &str, why: &str) -> Error {
+    Error::new(ErrorKind::Invalid, format!("the AWS profile {profile:?} is not valid: {why}"))
+}
+
+pub(super) fn unparsable() -> Error {
+    let why = "the config or credentials file cannot be parsed; it must be an INI file in UTF-8";
+    Error::new(ErrorKind::Invalid, format!("the AWS profile is not valid: {why}"))
+}
+
+/// Read here, because the SDK refuses a byte-order mark, does not end lines at CR, and takes a file that is not
+/// UTF-8 for an empty one. As in botocore, a file that cannot be read is empty.
+pub(super) fn read(path: &Path) -> String {
+    let bytes = std::fs::read(expand_home(path)).unwrap_or_default();
+    String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace('\r', "\n")
+}
+
+/// `None` if a text cannot be parsed. The SDK's errors and logs can quote it, so neither is passed on.
+pub(super) fn parse(config: &str, credentials: &str) -> Option<EnvConfigSections> {
+    let files = EnvConfigFiles::builder()
+        .with_contents(EnvConfigFileKind::Config, config)
+        .with_contents(EnvConfigFileKind::Credentials, credentials)
+        .build();
+    let (fs, env) = Default::default();
+    // With the files at hand, the SDK has nothing to wait for.
+    let load = aws_config::profile::load(&fs, &env, &files, None);
+    load.with_subscriber(NoSubscriber::default()).now_or_never()?.ok()
+}
+
+pub(super) fn expand_home(path: &Path) -> PathBuf {
+    let expanded = path.strip_prefix("~").ok().and_then(|rest| Some(env::home_dir()?.join(rest)));
+    expanded.unwrap_or_else(|| path.to_owned())
 }

@@ -1,25 +1,19 @@
-//! Static keys, or whatever the AWS SDK finds.
+//! The credentials of an identity, renewed before they end.
 
-use std::sync::{Arc, OnceLock};
+mod fetch;
+mod identity;
+
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
-use aws_config::Region;
-use aws_config::ecs::EcsCredentialsProvider;
-use aws_config::imds::credentials::ImdsCredentialsProvider;
-use aws_config::meta::credentials::CredentialsProviderChain;
-use aws_config::profile::ProfileFileCredentialsProvider;
-use aws_config::provider_config::ProviderConfig;
-use aws_config::web_identity_token::WebIdentityTokenCredentialsProvider;
-use aws_credential_types::provider::ProvideCredentials;
-use aws_credential_types::provider::error::CredentialsError;
-use aws_runtime::env_config::file::EnvConfigFiles;
 use object_store::CredentialProvider;
 use object_store::aws::AwsCredential;
 use tokio::sync::Mutex;
 use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
 
+pub(super) use self::identity::Identity;
 use super::{DEFAULT_REGION, S3Config};
 use crate::{Error, ErrorKind, Result};
 
@@ -32,7 +26,6 @@ const RENEWAL_PAUSE: Duration = Duration::from_secs(10);
 /// The credentials of all buckets of a filesystem.
 pub(super) struct Credentials {
     config: S3Config,
-    chain: OnceLock<CredentialsProviderChain>,
     current: Mutex<Option<Lease>>,
 }
 
@@ -55,7 +48,7 @@ impl Lease {
 
 impl Credentials {
     pub(super) fn new(config: S3Config) -> Self {
-        Self { config, chain: OnceLock::new(), current: Mutex::new(None) }
+        Self { config, current: Mutex::new(None) }
     }
 
     pub(super) async fn get(&self) -> Result<Arc<AwsCredential>> {
@@ -80,28 +73,12 @@ impl Credentials {
         if let Some((id, secret)) = &self.config.keys {
             return lease(id, secret, self.config.session_token.as_deref(), None);
         }
-        let files = self.config.ambient.as_ref().ok_or_else(|| missing("no AWS credentials are set"))?;
-        let chain =
-            self.chain.get_or_init(|| chain(files, self.config.region.as_deref().unwrap_or(DEFAULT_REGION)));
-        // The SDK's errors and logs can quote a credentials file or a program's output, so neither is passed on.
-        let found = chain.provide_credentials().with_subscriber(NoSubscriber::default()).await;
-        let found = found.map_err(|error| match error {
-            CredentialsError::CredentialsNotLoaded(_) => missing("no AWS credentials were found"),
-            CredentialsError::InvalidConfiguration(_) => missing("the AWS profile is not valid"),
-            _ => missing("the AWS profile or role gave no credentials"),
-        })?;
+        let identity = self.config.ambient.clone().ok_or_else(|| missing("no AWS credentials are set"))??;
+        let region = self.config.region.as_deref().unwrap_or(DEFAULT_REGION);
+        // The SDK's logs can quote a token or a program's output.
+        let found = Box::pin(identity.fetch(region)).with_subscriber(NoSubscriber::default()).await?;
         lease(found.access_key_id(), found.secret_access_key(), found.session_token(), found.expiry())
     }
-}
-
-/// The SDK's default chain after its variables. That one cannot be handed the files.
-fn chain(files: &EnvConfigFiles, region: &str) -> CredentialsProviderChain {
-    let config = ProviderConfig::without_region().with_region(Some(Region::new(region.to_owned())));
-    let profile = ProfileFileCredentialsProvider::builder().configure(&config).profile_files(files.clone());
-    CredentialsProviderChain::first_try("profile", profile.build())
-        .or_else("web identity", WebIdentityTokenCredentialsProvider::builder().configure(&config).build())
-        .or_else("container", EcsCredentialsProvider::builder().configure(&config).build())
-        .or_else("instance", ImdsCredentialsProvider::builder().configure(&config).build())
 }
 
 fn lease(id: &str, secret: &str, token: Option<&str>, expiry: Option<SystemTime>) -> Result<Lease> {
