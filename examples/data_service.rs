@@ -26,6 +26,9 @@ struct Arguments {
     /// Ask the service not to compress.
     #[arg(long)]
     uncompressed: bool,
+    /// Go on without the elements that a lost worker held.
+    #[arg(long)]
+    allow_loss: bool,
     /// How many passes to make.
     #[arg(long, default_value_t = 1)]
     epochs: u32,
@@ -42,6 +45,9 @@ fn main() -> anyhow::Result<()> {
         .sharding(if arguments.dynamic { Sharding::Dynamic } else { Sharding::Off })
         .prefer_uncompressed(arguments.uncompressed)
         .timeout(arguments.timeout);
+    if arguments.allow_loss {
+        service = service.require_all_workers(false);
+    }
     if let Some(name) = arguments.job {
         service = service.job_name(name);
     }

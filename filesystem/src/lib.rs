@@ -38,9 +38,9 @@ mod markers;
 mod metadata;
 mod open;
 mod origin;
+mod os_path;
 #[doc(hidden)]
 pub mod readers;
-mod os_path;
 mod renewal;
 mod rights;
 mod stale;

@@ -64,8 +64,10 @@ pub fn may_be_glob(argument: &str, error: &Error) -> bool {
         !is_http(&location.scheme) && glob::has_syntax(&location.key[location.implied..])
     };
     // A policy may deny the pattern as a key, or a store refuse it as too long, and still allow what it matches.
-    let is_no_name =
-        matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Denied | ErrorKind::Invalid | ErrorKind::Refused);
+    let is_no_name = matches!(
+        error.kind(),
+        ErrorKind::NotFound | ErrorKind::Denied | ErrorKind::Invalid | ErrorKind::Refused
+    );
     is_no_name && Location::parse(argument).is_ok_and(has_syntax)
 }
 

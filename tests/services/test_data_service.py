@@ -163,10 +163,17 @@ def test_a_worker_that_joins_is_read(tensorflow):
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
 def test_a_lost_worker_costs_only_what_it_held(tensorflow, how):
     dispatcher, _, victim = start_slow_service(tensorflow, workers=2)
-    seen, code = disturbed(tensorflow, dispatcher, lambda: victim.signal(how), "--dynamic", "--timeout=2s")
+    flags = ["--dynamic", "--timeout=2s", "--allow-loss"]
+    seen, code = disturbed(tensorflow, dispatcher, lambda: victim.signal(how), *flags)
     assert code == 0
     assert set(Counter(seen).values()) == {1}
     assert len(seen) >= COUNT - 20
+
+
+def test_by_default_a_pass_that_loses_elements_fails(tensorflow, capfd):
+    dispatcher, worker = start_slow_service(tensorflow, workers=1)
+    assert disturbed(tensorflow, dispatcher, worker.kill, "--dynamic")[1] == 1
+    assert "a worker is lost, with the elements that it held" in capfd.readouterr().err
 
 
 def test_later_epochs_are_whole_without_a_dead_worker(tensorflow):
@@ -181,7 +188,7 @@ def test_later_epochs_are_whole_without_a_dead_worker(tensorflow):
 
 def test_losing_the_last_worker_is_an_error(tensorflow, capfd):
     dispatcher, worker = start_slow_service(tensorflow, workers=1)
-    assert disturbed(tensorflow, dispatcher, worker.kill, "--dynamic", "--timeout=1s")[1] == 1
+    assert disturbed(tensorflow, dispatcher, worker.kill, "--dynamic", "--timeout=1s", "--allow-loss")[1] == 1
     assert "no worker is left" in capfd.readouterr().err
 
 

@@ -1,6 +1,7 @@
 """The disk cache under real processes: shared, killed, and on filesystems that are full or read-only."""
 
 import json
+import os
 import random
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -46,6 +47,16 @@ def test_a_warmed_folder_is_served_without_a_download(
     assert "1 of 41 blocks were damaged" in weir.failure("cache", "verify", *cache)
     assert weir.output("cache", "clear", *cache) == b"Blocks removed: 40\n"
     assert "does not fit" in weir.failure("warm", bucket.url("set/*"), *cache, "--cache-disk=16MiB")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="it gives files to another user")
+def test_files_of_another_user_are_not_believed(weir: Weir, files: Files, tmp_path: Path) -> None:
+    (url, data), folder = next(iter(files.items())), tmp_path / "cache"
+    weir.output("warm", url, "--cache-dir", folder)
+    for path in folder.rglob("*"):
+        os.chown(path, 65534, 65534)
+    done = weir.run("cat", url, "--cache-dir", folder)
+    assert (done.stdout == data, b"files of another user" in done.stderr) == (True, True)
 
 
 def test_warming_tiny_files_says_what_they_take_and_reports_them(weir: Weir, tmp_path: Path) -> None:

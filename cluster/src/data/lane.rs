@@ -1,7 +1,7 @@
 //! Pulls elements from one task, a request at a time.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -37,11 +37,19 @@ pub(super) struct Lane {
     pub(super) worker: Arc<Worker>,
     task: Id,
     state: Mutex<State>,
+    /// Whether the worker has taken part in this pass, and so may hold elements of it.
+    has_answered: AtomicBool,
 }
 
 impl Lane {
     pub(super) fn new(shared: Arc<Shared>, worker: Arc<Worker>, task_id: i64) -> Self {
-        Self { shared, worker, task: Id { id: task_id }, state: Mutex::new(State::Reading) }
+        Self {
+            shared,
+            worker,
+            task: Id { id: task_id },
+            state: Mutex::new(State::Reading),
+            has_answered: AtomicBool::new(false),
+        }
     }
 
     pub(super) fn state(&self) -> State {
@@ -101,13 +109,20 @@ impl Lane {
                 // A worker that has restarted since does not know a task that it finished.
                 Err(_) if self.shared.finished.load(Ordering::Relaxed) => return Ok(None),
                 Err(error) if is_silence(&error) => {
+                    if settings.require_all_workers != Some(false)
+                        && self.has_answered.load(Ordering::Relaxed)
+                    {
+                        let advice = "a worker is lost, with the elements that it held; \
+                                      `require_all_workers(false)` goes on without them";
+                        return Err(error.context(advice));
+                    }
                     refusing_since = None;
                     let written_off = self.worker.written_off.load(Ordering::Relaxed);
                     if silent_since.is_none() && !written_off {
                         tracing::warn!(%error, "a worker does not answer, and an element in flight may be lost");
                     }
                     let overdue = silent_since.get_or_insert_with(Instant::now).elapsed() >= settings.timeout;
-                    if overdue && settings.require_all_workers {
+                    if overdue && settings.require_all_workers == Some(true) {
                         return Err(error.context("a worker is lost"));
                     } else if overdue || written_off {
                         self.stop(State::Lost(error));
@@ -145,6 +160,7 @@ impl Lane {
     }
 
     fn answered(&self) {
+        self.has_answered.store(true, Ordering::Relaxed);
         self.worker.written_off.store(false, Ordering::Relaxed);
         *self.state.lock() = State::Reading;
     }

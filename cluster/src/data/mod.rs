@@ -59,7 +59,7 @@ pub struct DataService {
     max_element_bytes: usize,
     timeout: Duration,
     heartbeat: Duration,
-    require_all_workers: bool,
+    require_all_workers: Option<bool>,
     prefer_uncompressed: bool,
     registry: Option<Registry>,
 }
@@ -78,7 +78,7 @@ impl DataService {
             max_element_bytes: 256 << 20,
             timeout: Duration::from_secs(30),
             heartbeat: Duration::from_secs(1),
-            require_all_workers: false,
+            require_all_workers: None,
             prefer_uncompressed: false,
             registry: None,
         }
@@ -121,10 +121,11 @@ impl DataService {
         Self { heartbeat: interval, ..self }
     }
 
-    /// Fails the pass when a worker is out of reach for the [timeout](Self::timeout). By default the pass
-    /// logs a warning, and ends without the elements which that worker held.
+    /// By default a pass fails if it loses a worker that has taken part, since elements go with it. With `false`
+    /// it logs a warning and ends without those. With `true` it also fails if a worker that has never answered is
+    /// out of reach for the [timeout](Self::timeout).
     pub fn require_all_workers(self, require_all_workers: bool) -> Self {
-        Self { require_all_workers, ..self }
+        Self { require_all_workers: Some(require_all_workers), ..self }
     }
 
     /// Asks the service to leave out compression that was registered as `"AUTO"`, which saves CPU on a fast

@@ -11,7 +11,8 @@ const DEFAULT_KEEP: usize = 5;
 
 /// Saves variables as `ckpt-1`, `ckpt-2` and so on in one folder, and restores the latest.
 ///
-/// A crash at any point leaves the checkpoint before it loadable. One process at a time may save to a folder.
+/// A crash at any point leaves the checkpoint before it loadable.
+/// Of two saves that run at once and choose the same number, the second fails.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Manager {

@@ -5,7 +5,7 @@ use std::iter;
 
 use prost::Message;
 use tensorweir_filesystem::blocking::{self, FileSystem};
-use tensorweir_filesystem::display_url;
+use tensorweir_filesystem::{Condition, WriteOptions, display_url};
 
 use super::{VERSION, encoding, index_url, shard_url, table};
 use crate::error::invalid;
@@ -33,7 +33,15 @@ impl Writer {
             let error = Error::new(ErrorKind::AlreadyExists, "a checkpoint is never replaced");
             return Err(error.context(display_url(&index_url)));
         }
-        let shard = fs.create(&shard_url(prefix, 0, 1))?;
+        // Of two writers of one prefix only the first may publish, or its index would describe the other's shard.
+        // What a crash has left is replaced.
+        let shard_url = shard_url(prefix, 0, 1);
+        let condition = match fs.stat(&shard_url) {
+            Ok(leftover) => leftover.etag.map_or(Condition::Always, Condition::IfMatch),
+            Err(error) if error.kind() == ErrorKind::NotFound => Condition::IfAbsent,
+            Err(error) => return Err(error),
+        };
+        let shard = fs.create_with(&shard_url, WriteOptions::default().condition(condition))?;
         Ok(Self { fs, index_url, shard, entries: BTreeMap::new() })
     }
 

@@ -33,7 +33,14 @@ pub(super) fn locate(fs: &FileSystem, url: &str) -> Result<String> {
             Ok(found) if !found.is_dir => return Ok(candidate),
             // A store that may not be listed says that a missing key is forbidden.
             Err(error) if error.kind() == ErrorKind::Denied => refusal = refusal.or(Some(error)),
-            Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error),
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::Unavailable | ErrorKind::Refused | ErrorKind::Corrupt
+                ) =>
+            {
+                return Err(error);
+            }
             Err(error) if error.kind() != ErrorKind::NotFound && candidate == url => return Err(error),
             _ => {}
         }

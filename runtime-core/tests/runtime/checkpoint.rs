@@ -114,6 +114,19 @@ fn a_large_tensor_comes_back_and_a_refused_one_spoils_nothing() {
 }
 
 #[test]
+fn of_two_writers_of_one_prefix_the_second_fails_and_spoils_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let (cx, prefix) = (context(), format!("{}/both", folder.path().display()));
+    let tensors = tensors(&cx);
+    let [mut first, mut second] = [(); 2].map(|()| Writer::create(&cx, &prefix).unwrap());
+    first.add("a", &tensors[0].1).unwrap();
+    second.add("b", &tensors[1].1).unwrap();
+    first.finish().unwrap();
+    assert_eq!(second.finish().unwrap_err().kind(), ErrorKind::AlreadyExists);
+    assert_eq!(Reader::open(&cx, &prefix).unwrap().read("a").unwrap().shape(), tensors[0].1.shape());
+}
+
+#[test]
 fn a_changed_or_missing_byte_is_an_error_that_names_the_file() {
     let (store, folder) = (Arc::new(MemoryBackend::new()), tempfile::tempdir().unwrap());
     let (cx, sound) = (context_on(store.clone()), folder.path().join("a").display().to_string());
