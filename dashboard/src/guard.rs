@@ -9,12 +9,15 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use subtle::ConstantTimeEq;
-use tensorweir_monitoring::http::AllowedHosts;
+use tensorweir_monitoring::http::{AllowedHosts, Peer, is_cross_origin};
 
 use crate::api::Failure;
 
 /// The one path that needs no token, since probes have none.
 pub(crate) const HEALTH_PATH: &str = "/healthz";
+/// Without a token, every user may ask for these. They hold no data and no file's name.
+const PUBLIC_PATHS: [&str; 2] = [HEALTH_PATH, "/metrics"];
+pub(crate) const API_PATH: &str = "/api/v1";
 
 /// Trusted types make the browser refuse `innerHTML` and its like, so a file name cannot become markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -34,8 +37,8 @@ const REPLY_HEADERS: [(HeaderName, &str); 5] = [
 pub(crate) struct Token(String);
 
 impl Token {
-    pub(crate) fn new(secret: String) -> Self {
-        Self(secret)
+    pub(crate) fn new(secret: &str) -> Self {
+        Self(trimmed(secret).to_owned())
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -43,8 +46,14 @@ impl Token {
     }
 
     fn is_in(&self, headers: &HeaderMap) -> bool {
-        offered_secret(headers).is_some_and(|secret| secret.ct_eq(self.0.as_bytes()).into())
+        offered_secret(headers)
+            .is_some_and(|secret| trimmed(&secret).as_bytes().ct_eq(self.0.as_bytes()).into())
     }
+}
+
+/// A secret without what its file may have added. A header could not carry white space at the ends anyway.
+fn trimmed(secret: &str) -> &str {
+    secret.trim_start_matches('\u{feff}').trim_ascii()
 }
 
 impl fmt::Debug for Token {
@@ -56,6 +65,8 @@ impl fmt::Debug for Token {
 pub(crate) struct Guard {
     pub(crate) hosts: AllowedHosts,
     pub(crate) token: Option<Token>,
+    /// Whether to answer only this process's user and root.
+    pub(crate) is_private: bool,
 }
 
 impl Guard {
@@ -64,15 +75,31 @@ impl Guard {
         if !self.hosts.admits(request) {
             return forbid("this Host name is not allowed; admit a proxy's with --allow-host");
         }
-        if request.uri().path() != HEALTH_PATH
-            && self.token.as_ref().is_some_and(|token| !token.is_in(request.headers()))
-        {
+        let path = request.uri().path();
+        if path != HEALTH_PATH && self.token.as_ref().is_some_and(|token| !token.is_in(request.headers())) {
             let challenge = [(header::WWW_AUTHENTICATE, r#"Basic realm="Tensorweir", charset="UTF-8""#)];
             let reason = "send the token as a bearer token, or as the password with any user name";
             return Some((challenge, Failure::new(StatusCode::UNAUTHORIZED, reason)).into_response());
         }
-        if !request.method().is_safe() && is_cross_origin(request.headers()) {
-            return forbid("commands from pages of other origins are refused");
+        if self.is_private
+            && !PUBLIC_PATHS.contains(&path)
+            && !request.extensions().get().is_some_and(Peer::is_owner)
+        {
+            let peer = request.extensions().get::<Peer>();
+            return forbid(match peer.and_then(|peer| peer.uid) {
+                Some(_) => {
+                    "this dashboard answers only the user who started it, and root; to admit others, start it \
+                     with WEIR_TOKEN or --no-auth"
+                }
+                None => {
+                    "this system does not tell which user you are; start the dashboard with WEIR_TOKEN, or with \
+                     --no-auth to answer every user"
+                }
+            });
+        }
+        // Another site may link to the pages, which hold no data until they ask the API.
+        if (!request.method().is_safe() || path.starts_with(API_PATH)) && is_cross_origin(request.headers()) {
+            return forbid("requests from pages of other origins are refused");
         }
         None
     }
@@ -90,27 +117,15 @@ pub(crate) async fn enforce(State(guard): State<Arc<Guard>>, request: Request, n
 }
 
 /// Programs send a bearer token. Browsers cannot, but they ask their user for a password.
-fn offered_secret(headers: &HeaderMap) -> Option<Vec<u8>> {
+fn offered_secret(headers: &HeaderMap) -> Option<String> {
     let (scheme, value) =
         str::from_utf8(headers.get(header::AUTHORIZATION)?.as_bytes()).ok()?.split_once(' ')?;
     if scheme.eq_ignore_ascii_case("bearer") {
         Some(value.trim_start().into())
     } else if scheme.eq_ignore_ascii_case("basic") {
         let pair = BASE64_STANDARD.decode(value.trim_start()).ok()?;
-        pair.splitn(2, |&byte| byte == b':').nth(1).map(Vec::from)
+        Some(str::from_utf8(&pair).ok()?.split_once(':')?.1.into())
     } else {
         None
     }
-}
-
-/// `Sec-Fetch-Site` survives a proxy that rewrites `Host`, but browsers only send it to secure origins.
-/// A request with neither header does not come from a page.
-fn is_cross_origin(headers: &HeaderMap) -> bool {
-    if let Some(site) = headers.get("sec-fetch-site") {
-        return site != "same-origin";
-    }
-    headers.get(header::ORIGIN).is_some_and(|origin| {
-        let authority = origin.to_str().ok().and_then(|origin| origin.split_once("://"));
-        authority.zip(headers.get(header::HOST)).is_none_or(|((_, authority), host)| host != authority)
-    })
 }

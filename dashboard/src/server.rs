@@ -95,10 +95,12 @@ impl DashboardBuilder {
 
     /// Asks for `token` everywhere but at `/healthz`, as a bearer token or the password of basic authentication.
     pub fn token(self, token: impl Into<String>) -> Self {
-        Self { token: Some(Token::new(token.into())), ..self }
+        Self { token: Some(Token::new(&token.into())), ..self }
     }
 
-    /// Allows an address beyond loopback without a token. A token that is set is still asked for.
+    /// Without a token, answers all who can reach the address, which may then be beyond loopback. By default
+    /// other users than this process's and root get only `/metrics` and `/healthz`. A token that is set is
+    /// still asked for.
     pub fn no_auth(self, no_auth: bool) -> Self {
         Self { no_auth, ..self }
     }
@@ -151,13 +153,17 @@ impl DashboardBuilder {
         let hosts =
             self.hosts.iter().fold(AllowedHosts::for_address(address.ip()), |all, host| all.allow(host));
         let ready = Arc::new(AtomicBool::new(self.ready));
+        let is_private = self.token.is_none() && !self.no_auth;
 
         let router = Router::new()
             .merge(assets::router())
             .merge(health_router(ready.clone()))
             .merge(metrics_router(self.registry))
-            .nest("/api/v1", api::router(recording.clone(), self.max_json_size))
-            .layer(from_fn_with_state(Arc::new(Guard { hosts, token: self.token }), guard::enforce));
+            .nest(guard::API_PATH, api::router(recording.clone(), self.max_json_size))
+            .layer(from_fn_with_state(
+                Arc::new(Guard { hosts, token: self.token, is_private }),
+                guard::enforce,
+            ));
         Ok(Dashboard { server: listener.spawn(TowerToHyperService::new(router))?, ready, recording })
     }
 

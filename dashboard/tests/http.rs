@@ -109,7 +109,10 @@ fn commands_from_other_origins_are_refused() {
     with_files(|address| {
         for foreign in ["Origin: http://localhost:1", "Origin: null", "Sec-Fetch-Site: same-site"] {
             assert_eq!(evict(address, "b", &[JSON, foreign]), 403, "{foreign}");
+            assert_eq!(request(address, "GET /api/v1/snapshots", &[foreign], "").status, 403, "{foreign}");
         }
+        assert_eq!(request(address, "GET /", &["Sec-Fetch-Site: cross-site"], "").status, 200, "a link");
+        assert_eq!(request(address, "GET /api/v1/snapshots", &["Sec-Fetch-Site: none"], "").status, 200);
         assert_eq!(evict(address, "b", &[JSON, &format!("Origin: http://{address}")]), 204);
         assert_eq!(
             evict(address, "a 1", &[JSON, "Origin: https://proxy.test", "Sec-Fetch-Site: same-origin"]),

@@ -1,5 +1,5 @@
 # One cache on each node, for all of its pods. Needs the secrets of deploy/README.md.
-# A job sets AWS_ENDPOINT_URL=http://weir:7421, and signs with the two keys of the secret "weir".
+# A job sets AWS_ENDPOINT_URL_S3=http://weir:7421, and signs with the two keys of the secret "weir".
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:

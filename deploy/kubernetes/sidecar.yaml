@@ -13,6 +13,7 @@ spec:
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
+        # For both containers: without keys, the endpoint answers only its own user and root.
         runAsUser: 65532
         runAsGroup: 65532
         fsGroup: 65532
@@ -64,8 +65,8 @@ spec:
         - name: train
           image: your-training-image
           env:
-            - {name: AWS_ENDPOINT_URL, value: "http://127.0.0.1:7421"}
-            # SDKs want keys, and an endpoint on loopback ignores them.
+            - {name: AWS_ENDPOINT_URL_S3, value: "http://127.0.0.1:7421"}
+            # SDKs want keys, and an endpoint that has none ignores them.
             - {name: AWS_ACCESS_KEY_ID, value: unused}
             - {name: AWS_SECRET_ACCESS_KEY, value: unused}
       volumes:

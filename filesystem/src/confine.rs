@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::filesystem::Shared;
+use crate::inspect::canonical;
 use crate::location::{LOCAL, Location, Shown, as_directory, root};
 use crate::origin::Origin;
 use crate::{Backend, Error, ErrorKind, FileSystem, LocalBackend, Result};
@@ -14,9 +15,16 @@ impl FileSystem {
     /// A URL for the directory `url`, ending in `/`, to which keys from others can be appended.
     ///
     /// A local folder must exist, and gets a `folder://` URL of this filesystem that no `..`, absolute path or
-    /// symlink leads out of. Other URLs are only checked, and no request is made.
+    /// symlink leads out of. Other URLs are only checked, and no request is made. From then on a dashboard's
+    /// commands are kept to the roots that were made in this way.
     #[doc(hidden)]
     pub fn confine(&self, url: &str) -> Result<String> {
+        let root = self.root_for(url)?;
+        self.shared.warmer.roots.add(canonical(&Location::parse(&root)?));
+        Ok(root)
+    }
+
+    fn root_for(&self, url: &str) -> Result<String> {
         let location = Location::parse(url).map_err(|error| error.context(Shown(url)))?;
         if location.scheme == LOCAL {
             return self.confine_folder(&location.key);

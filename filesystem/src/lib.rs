@@ -38,6 +38,9 @@ mod metadata;
 mod open;
 mod origin;
 mod renewal;
+#[doc(hidden)]
+pub mod route;
+mod s3_copy;
 mod store;
 mod units;
 mod versions;

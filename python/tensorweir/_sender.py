@@ -27,6 +27,10 @@ MAX_VALUES = 64
 
 # WEIR_LISTEN says where weir listens, which may be everywhere.
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+_HINTS = {
+    401: "; set WEIR_TOKEN",
+    403: "; if weir runs as another user, give it and this job a WEIR_TOKEN",
+}
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,9 @@ class Target:
     @staticmethod
     def resolve(address: str | None, token: str | None) -> Target:
         address = address or os.environ.get("WEIR_LISTEN") or DEFAULT_ADDRESS
-        return Target(str(address), str(token or os.environ.get("WEIR_TOKEN", "")))
+        token = str(token or os.environ.get("WEIR_TOKEN", ""))
+        # A token often comes from a file, with that file's byte-order mark and line end.
+        return Target(str(address).strip(), token.lstrip("\ufeff").strip())
 
     def post(self, body: dict[str, object]) -> int:
         """The reply's status. `http.client` knows no proxies or redirects, so the token goes nowhere else."""
@@ -113,8 +119,7 @@ class Sender:
             LOG.debug("weir is away: %s", type(error).__name__)
             return False
         if status != 204:
-            hint = "; set WEIR_TOKEN" if status == 401 else ""
-            self._warn(f"{self._target.address} answered {status}{hint}")
+            self._warn(f"{self._target.address} answered {status}{_HINTS.get(status, '')}")
         return status in (204, 400)
 
     def _warn(self, reason: str) -> None:

@@ -43,6 +43,45 @@ fn nodes_beyond_their_limit_share_a_series() {
     }
 }
 
+/// Serves a file under the limit on open files that `ulimit` sets, and gives what 100 clients at once get.
+#[cfg(unix)]
+fn crowd(ulimit: &str) -> (Vec<String>, String) {
+    use std::io::{Read, Write};
+
+    let folder = Folder::new();
+    folder.write("a", b"x");
+    let script = format!(
+        "ulimit {ulimit} && exec \"$0\" serve \"data=$1\" --listen=127.0.0.1:0 --s3-listen=127.0.0.1:0"
+    );
+    let args = ["-c", &script, env!("CARGO_BIN_EXE_weir"), &folder.path("")];
+    let mut running = tensorweir_tests::Weir::new("/bin/sh", &args).spawn();
+    let endpoint: SocketAddr = running.wait_for("S3 endpoint: http://").parse().unwrap();
+    running.dashboard();
+    let clients: Vec<_> = (0..100).map(|_| std::net::TcpStream::connect(endpoint).unwrap()).collect();
+    let mut statuses = Vec::new();
+    for mut client in &clients {
+        client.write_all(b"GET /data/a HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
+        let mut start = [0; 12];
+        client.read_exact(&mut start).unwrap();
+        statuses.push(String::from_utf8_lossy(&start[9..]).into_owned());
+        if start.ends_with(b"503") {
+            let _ = client.shutdown(std::net::Shutdown::Write);
+        }
+    }
+    statuses.dedup();
+    running.signal("TERM");
+    (statuses, running.wait().stderr)
+}
+
+#[cfg(unix)]
+#[test]
+fn the_soft_limit_on_open_files_is_raised_and_the_hard_one_is_kept_to() {
+    assert_eq!(crowd("-S -n 90").0, ["200"]);
+    let (statuses, log) = crowd("-n 90");
+    assert_eq!(statuses, ["200", "503"]);
+    assert_eq!(log.matches("limit of 90 open files").count(), 1, "{log}");
+}
+
 #[test]
 fn flags_raise_what_clients_may_send() {
     let folder = Folder::new();

@@ -4,7 +4,7 @@ import math
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 
@@ -20,6 +20,7 @@ class Relay(ThreadingTCPServer):
         self.target = ("127.0.0.1", port)
         self.address = f"127.0.0.1:{self.server_address[1]}"
         self.replied_bytes = 0
+        self.on_request: Callable[[bytes], object] = lambda chunk: None
         self.bytes_per_second = math.inf  # Of all connections together.
         self._limit = math.inf
         self._turn = threading.Condition()
@@ -57,6 +58,8 @@ class _Handler(BaseRequestHandler):
             while chunk := source.recv(CHUNK_BYTES):
                 if sink is self.request:
                     self.server.admit(len(chunk))
+                else:
+                    self.server.on_request(chunk)
                 sink.sendall(chunk)
         with suppress(OSError):
             sink.shutdown(socket.SHUT_RDWR)

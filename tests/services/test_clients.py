@@ -2,6 +2,7 @@
 
 import io
 import random
+import re
 import subprocess
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from botocore.config import Config
 from botocore.exceptions import ClientError
 
 from processes import PATIENCE_SECONDS, fetch, find, free_address
+from relay import run_relay
 
 MIB = 1 << 20
 ACCESS, SECRET, REGION = "weir-access", "weir/secret+value", "eu-north-1"
@@ -44,13 +46,13 @@ def serve(weir, bucket, tmp_path):
     """Serves the bucket's `root/` as `data`, and an empty folder as `local`."""
 
     @contextmanager
-    def start(has_keys):
+    def start(has_keys, **variables):
         (tmp_path / "local").mkdir()
         address, env = free_address(), {"WEIR_ACCESS_KEY": ACCESS, "WEIR_SECRET_KEY": SECRET}
         sources = [f"data={bucket.url('root')}", tmp_path / "local"]
         # Nothing expires, so a read that sees a write was told of it.
         flags = ["--allow-writes", "--stat-ttl=1h", "--s3-listen", address]
-        with weir.start("serve", *sources, *flags, **(env if has_keys else {})):
+        with weir.start("serve", *sources, *flags, **variables, **(env if has_keys else {})):
             yield Gateway(f"http://{address}", has_keys)
 
     return start
@@ -134,6 +136,53 @@ def test_boto3_metadata_conditions_and_failed_uploads(gateway, bucket):
     assert refusal(client.upload_part, **upload, PartNumber=1, Body=b"new") == "NoSuchUpload"
     assert read(bucket.client, bucket.name, "root/a") == b"old"
     assert "Uploads" not in bucket.client.list_multipart_uploads(Bucket=bucket.name)
+
+
+def test_an_acl_reaches_the_origin_with_every_kind_of_write(serve, minio):
+    """MinIO checks the header's signature but keeps no ACLs, so the requests are read on their way."""
+    acl, sent = {"ACL": "bucket-owner-full-control"}, []
+    with (
+        run_relay(int(minio.rsplit(":", 1)[1])) as relay,
+        serve(has_keys=True, AWS_ENDPOINT_URL=f"http://{relay.address}") as gateway,
+    ):
+        relay.on_request, client = sent.append, gateway.boto3()
+        client.put_object(Bucket="data", Key="small", Body=b"x", **acl)
+        client.put_object(Bucket="data", Key="large", Body=LARGE, **acl)
+        client.upload_fileobj(io.BytesIO(LARGE), "data", "parts", ExtraArgs=dict(acl), Config=IN_PARTS)
+        client.copy_object(Bucket="data", Key="copy", CopySource="data/small", **acl)
+        client.copy_object(Bucket="data", Key="guarded", CopySource="data/small", IfNoneMatch="*", **acl)
+        client.put_object(Bucket="data", Key="plain", Body=b"x")
+        client.put_object(Bucket="local", Key="a", Body=b"x", **acl)
+        client.copy_object(Bucket="data", Key="across", CopySource="local/a", **acl)
+        assert client.head_object(Bucket="data", Key="small")["Metadata"] == {}
+        assert refusal(client.put_object, Bucket="data", Key="open", ACL="public-read") == "NotImplemented"
+    with_acl = rb"/root/(\w+)\S* HTTP/1.1\r\n(?:.+\r\n)*?x-amz-acl: bucket-owner-full-control\r\n"
+    written = [key.decode() for key in re.findall(with_acl, b"".join(sent))]
+    assert written == ["small", "large", "parts", "copy", "guarded", "across"]
+
+
+def test_a_copy_keeps_or_drops_tags_as_it_is_asked(gateway, bucket):
+    client, tags = gateway.boto3(), [{"Key": "keep", "Value": "forever"}]
+    source = {"Bucket": bucket.name, "Key": "root/a b+é"}
+    etag = bucket.client.put_object(**source, Body=b"x", Tagging="keep=forever")["ETag"]
+    copy = {"Bucket": "data", "Key": "copy", "CopySource": {"Bucket": "data", "Key": "a b+é"}}
+    for options, expected in [
+        ({}, tags),
+        ({"TaggingDirective": "REPLACE"}, []),
+        ({"TaggingDirective": "COPY", "ACL": "private"}, tags),
+        ({"MetadataDirective": "REPLACE", "Metadata": {"new": "yes"}}, tags),
+        ({"CopySourceIfMatch": etag}, tags),
+    ]:
+        client.copy_object(**copy, **options)
+        assert bucket.client.get_object_tagging(Bucket=bucket.name, Key="root/copy")["TagSet"] == expected
+        assert client.head_object(Bucket="data", Key="copy")["Metadata"] == options.get("Metadata", {})
+    for options, code in [
+        ({"CopySourceIfMatch": '"other"'}, "PreconditionFailed"),
+        ({"TaggingDirective": "REPLACE", "Tagging": "a=b"}, "NotImplemented"),
+        ({"TaggingDirective": "COPY", "Bucket": "local"}, "NotImplemented"),
+        ({"TaggingDirective": "MERGE"}, "InvalidArgument"),
+    ]:
+        assert refusal(client.copy_object, **copy | options) == code
 
 
 def test_boto3_with_aws_chunked_bodies(gateway, bucket):
@@ -226,6 +275,7 @@ def test_pyarrow(gateway, name):
 def test_rclone(gateway, tmp_path, name):
     options = {"TYPE": "s3", "PROVIDER": "Other", "ENDPOINT": gateway.url, "UPLOAD_CUTOFF": "5M"}
     if gateway.has_keys:
+        options |= {"ACL": "private", "STORAGE_CLASS": "STANDARD"}
         options |= {"ACCESS_KEY_ID": ACCESS, "SECRET_ACCESS_KEY": SECRET}
     env = {"HOME": str(tmp_path)} | {f"RCLONE_CONFIG_WEIR_{key}": value for key, value in options.items()}
 

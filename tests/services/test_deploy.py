@@ -136,8 +136,11 @@ def unit(name):
 def test_the_endpoints_unit_serves_the_bucket(weir, bucket, tmp_path):
     bucket.put("a", DATA)
     places = {"s3://datasets": bucket.url(), "%C": tmp_path}
-    with example(weir, *unit("weir-serve.service"), places) as ports:
-        assert read_through(ports[7421], bucket) == DATA
+    args, env = unit("weir-serve.service")
+    # The unit has a user of its own, so it must not start without the key that admits the jobs.
+    assert weir.run(args[0], bucket.url(), "--s3-listen=127.0.0.1:0", **env).returncode == 2
+    with example(weir, args, env | {"WEIR_SECRET_KEY": "a-secret-key"}, places) as ports:
+        assert read_through(ports[7421], bucket, env["WEIR_ACCESS_KEY"], "a-secret-key") == DATA
     assert list((tmp_path / "weir-serve").rglob("*.block"))
 
 
@@ -192,6 +195,13 @@ def test_a_pod_serves_the_bucket_and_guards_what_it_exposes(weir, bucket, tmp_pa
             with pytest.raises(HTTPError, match=r"401|403"):
                 fetch(f"http://{ports[port]}/")
     assert list((tmp_path / "cache").rglob("*.block"))
+
+
+def test_a_job_runs_as_the_user_of_its_sidecar():
+    spec = manifests("sidecar.yaml")["Job"]["spec"]["template"]["spec"]
+    containers = spec["initContainers"] + spec["containers"]
+    users = {(spec["securityContext"] | it.get("securityContext", {}))["runAsUser"] for it in containers}
+    assert len(users) == 1
 
 
 def test_the_fleets_valkey_spares_the_second_pod_its_download(weir, bucket, tmp_path):

@@ -107,7 +107,7 @@ def test_weir_counts_the_steps_epochs_workers_and_values(weir):
     with run_weir(weir, WEIR_TOKEN="a-token-of-some-length") as running, run_mock() as proxy:
         everywhere = running.address.replace("127.0.0.1", "0.0.0.0")
         proxies = dict.fromkeys(["http_proxy", "HTTP_PROXY", "all_proxy"], f"http://{proxy.address}")
-        assert run_job(job, everywhere, WEIR_TOKEN="a-token-of-some-length", **proxies) == ""
+        assert run_job(job, everywhere, WEIR_TOKEN="\ufeffa-token-of-some-length\r\n", **proxies) == ""
         seen = series(running.address, "a-token-of-some-length")
     assert seen["weir_step_duration_seconds_count"] == 5000
     assert (seen["weir_epoch_steps"], seen["weir_loader_workers"]) == (2500, 3)

@@ -21,7 +21,7 @@ use parking_lot::Mutex;
 
 use self::refusal::Refusal;
 use super::Failure;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, route};
 
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_LISTING: usize = 64 << 20;
@@ -132,13 +132,13 @@ impl HttpService for Transport {
         #[cfg(any(feature = "aws", feature = "azure", feature = "gcp"))]
         super::store::amend::amend(&mut request).await?;
         let Some(probe) = request.extensions().get::<Probe>().cloned() else {
-            return self.0.execute(request).await;
+            return route::send(&self.0, request).await;
         };
         probe.seen.lock().server = request.uri().authority().map(ToString::to_string).unwrap_or_default();
         let completes = request.method() == Method::POST
             && request.uri().query().is_some_and(|query| query.contains("uploadId="));
         let may_fail_late = completes || request.headers().contains_key("x-amz-copy-source");
-        let (mut head, mut body) = self.0.execute(request).await?.into_parts();
+        let (mut head, mut body) = route::send(&self.0, request).await?.into_parts();
         if may_fail_late && head.status.is_success() {
             let xml = read_text(body, MAX_ERROR_BODY).await?;
             head.status = late_status(&xml);

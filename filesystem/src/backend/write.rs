@@ -59,6 +59,30 @@ pub trait WriteBackend: Send + Sync {
     }
 }
 
+/// No header's name starts with this, so no user metadata does.
+const SETTING_PREFIX: char = ':';
+
+impl Attributes {
+    /// Asks for a setting that S3 and GCS take when an object is made, and that no read gives back. `name` is
+    /// its header without the cloud's prefix, such as `acl`. Other stores have no such settings.
+    #[doc(hidden)]
+    pub fn request_setting(&mut self, name: &str, value: String) {
+        self.user.insert(format!("{SETTING_PREFIX}{name}"), value);
+    }
+
+    /// What the object will have, and the settings that were requested with it.
+    #[cfg(any(feature = "aws", feature = "azure", feature = "gcp"))]
+    pub(crate) fn split_settings(&self) -> (Self, Vec<(String, String)>) {
+        let (mut stored, mut settings) = (self.clone(), Vec::new());
+        stored.user.retain(|name, value| {
+            let setting = name.strip_prefix(SETTING_PREFIX);
+            settings.extend(setting.map(|name| (name.to_owned(), value.clone())));
+            setting.is_none()
+        });
+        (stored, settings)
+    }
+}
+
 /// One part of an upload.
 #[derive(Debug, Clone)]
 #[non_exhaustive]

@@ -1,11 +1,14 @@
 //! What a dashboard sees of a filesystem, and may ask of it.
 
 mod files;
+mod scope;
 mod urls;
 mod warming;
 
 use tensorweir_monitoring::inspect::{CacheSnapshot, Command, Page, Query, Refusal, Snapshot, Source};
 
+use self::scope::Selection;
+pub(crate) use self::scope::canonical;
 pub(crate) use self::urls::ReadUrls;
 pub(crate) use self::warming::Warmer;
 use crate::filesystem::Shared;
@@ -26,6 +29,20 @@ impl Shared {
         snapshot.warming = self.warmer.progress();
         snapshot
     }
+
+    fn evict(&self, url: &str) -> Result<(), Refusal> {
+        // A row of the list of files may have a URL that cannot be typed, such as a wrapped store's.
+        let row = url.into();
+        let object = match self.versions.entries().peek(&row).and_then(|_| self.known_object(&row)) {
+            Some(object) => Ok(object),
+            None => match self.select(url)? {
+                Selection::Served { url, .. } => self.resolve(&url),
+                Selection::Known(_) => self.resolve(url),
+            },
+        };
+        self.versions.evict(&object.map_err(|error| Refusal::Invalid(error.to_string()))?);
+        Ok(())
+    }
 }
 
 impl Source for Shared {
@@ -38,19 +55,9 @@ impl Source for Shared {
     }
 
     fn command(&self, command: &Command) -> Result<(), Refusal> {
-        let resolve = |url: &str| match url {
-            "" => Err(Refusal::Invalid("the URL is empty".into())),
-            _ => self.resolve(url).map_err(|error| Refusal::Invalid(error.to_string())),
-        };
         match command {
-            Command::Evict { url } => {
-                let url = url.as_str().into();
-                let listed = self.versions.entries().peek(&url).and_then(|_| self.known_object(&url));
-                listed.map_or_else(|| resolve(&url), Ok).map(|object| self.versions.evict(&object))
-            }
-            Command::Warm { url } => {
-                resolve(url).and_then(|_| self.warmer.start(url, self.versions.runtime()))
-            }
+            Command::Evict { url } => self.evict(url),
+            Command::Warm { url } => self.warmer.start(self.select(url)?, self.versions.runtime()),
             _ => Err(Refusal::Unsupported),
         }
     }

@@ -7,10 +7,11 @@ use parking_lot::Mutex;
 use tensorweir_monitoring::inspect::{Refusal, Warming};
 use tokio::runtime::Handle;
 
+use super::scope::{Selection, ServedRoots};
 use crate::background::unawaited;
 use crate::filesystem::Shared;
 use crate::location::Shown;
-use crate::{Entry, FileSystem, format_size};
+use crate::{Entry, FileSystem, Result, format_size};
 
 /// How many files are fetched at once. Readers share the connections and the memory.
 const PARALLEL: usize = 8;
@@ -20,11 +21,12 @@ type Progress = Arc<Mutex<Option<Warming>>>;
 pub(crate) struct Warmer {
     fs: Weak<Shared>,
     progress: Progress,
+    pub(crate) roots: ServedRoots,
 }
 
 impl Warmer {
     pub(crate) fn new(fs: Weak<Shared>) -> Self {
-        Self { fs, progress: Progress::default() }
+        Self { fs, progress: Progress::default(), roots: ServedRoots::default() }
     }
 
     pub(super) fn progress(&self) -> Option<Warming> {
@@ -32,7 +34,7 @@ impl Warmer {
     }
 
     /// Prefers the runtime of the `readers`, since they may come to wait for its fetches and connections.
-    pub(super) fn start(&self, url: &str, readers: Option<Handle>) -> Result<(), Refusal> {
+    pub(super) fn start(&self, selection: Selection, readers: Option<Handle>) -> Result<(), Refusal> {
         let refusal = |reason: &str| Refusal::Invalid(reason.into());
         let runtime = readers.or_else(|| Handle::try_current().ok());
         let runtime = runtime.ok_or_else(|| refusal("warming needs a tokio runtime"))?;
@@ -45,7 +47,7 @@ impl Warmer {
             progress.insert(Warming::default()).is_running = true;
         }
         let job = Job { fs, progress: Arc::clone(&self.progress), is_finished: false };
-        runtime.spawn(unawaited(job.run(url.to_owned())));
+        runtime.spawn(unawaited(job.run(selection)));
         Ok(())
     }
 }
@@ -57,8 +59,8 @@ struct Job {
 }
 
 impl Job {
-    async fn run(mut self, url: String) {
-        match self.fs.expand(&url).await {
+    async fn run(mut self, selection: Selection) {
+        match self.expand(selection).await {
             Ok(files) => {
                 let files = self.plan(files);
                 stream::iter(files).for_each_concurrent(PARALLEL, |file| self.warm(file.url)).await;
@@ -67,6 +69,18 @@ impl Job {
             Err(error) => self.fail(error.to_string()),
         }
         self.is_finished = true;
+    }
+
+    async fn expand(&self, selection: Selection) -> Result<Vec<Entry>> {
+        match selection {
+            Selection::Known(files) => Ok(files),
+            Selection::Served { root, url } => {
+                let mut files = self.fs.expand(&url).await?;
+                // A root whose own name looks like a glob can match its neighbours.
+                files.retain(|file| file.url.starts_with(&root));
+                Ok(files)
+            }
+        }
     }
 
     /// The first of `files` that fit the larger tier. More would only push those out again.

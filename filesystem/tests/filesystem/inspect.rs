@@ -113,6 +113,7 @@ async fn warming_runs_in_the_background_and_says_what_it_could_not_do() {
         origin.store.insert(key, noise(blocks * BLOCK, blocks));
     }
     let fs = over(&origin, builder().cache_memory(50 * BLOCK));
+    fs.confine("t://b").unwrap();
     for (url, blocks, error) in [
         ("t://b/d/a", 3, None),
         ("t://b/d/[ab]", 5, None),
@@ -130,6 +131,69 @@ async fn warming_runs_in_the_background_and_says_what_it_could_not_do() {
     assert_eq!(fs.snapshot().read_bytes.memory, 2 * BLOCK);
     for url in ["", "unknown://b/a"] {
         assert!(matches!(command(&fs, Command::Warm { url: url.into() }), Err(Refusal::Invalid(_))));
+    }
+}
+
+fn is_refused(fs: &FileSystem, url: &str) -> bool {
+    let commands = [Command::Warm { url: url.into() }, Command::Evict { url: url.into() }];
+    commands
+        .into_iter()
+        .all(|it| matches!(command(fs, it), Err(Refusal::Invalid(why)) if why.contains("is not among")))
+}
+
+#[tokio::test(start_paused = true)]
+async fn commands_stay_within_what_a_node_serves() {
+    let (fs, origin) = start(Duration::MAX, Habits::default());
+    for key in ["served/a", "served/b", "served-not/a", "served"] {
+        origin.store.insert(key, "x");
+    }
+    fs.confine("T://b/served").unwrap();
+    for key in ["", "*", "served*", "served-not/a", "served/../a", "served/{..,x}/a", r"served/*/\.\./a"] {
+        assert!(is_refused(&fs, &format!("t://b/{key}")), "{key}");
+    }
+    assert!(
+        ["t://other/served/a", "Cargo.toml", "http://127.0.0.1:1/a"].iter().all(|url| is_refused(&fs, url))
+    );
+    assert_eq!(fs.snapshot().origin_requests, 0);
+    for (url, files) in [("t://b/served", 2), ("t://b/served/[a]", 1)] {
+        assert_eq!(warm(&fs, url).await.files, files);
+    }
+}
+
+#[cfg(feature = "http")]
+#[test]
+fn commands_stay_under_the_path_of_a_served_web_server() {
+    let fs = builder().build().unwrap();
+    fs.confine("http://127.0.0.1:1/files").unwrap();
+    for path in ["other", "files/%2E%2e%2Fother", r"files/..\other", "files/a?delete"] {
+        assert!(is_refused(&fs, &format!("http://127.0.0.1:1/{path}")), "{path}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn commands_stay_within_what_a_job_has_come_across() {
+    let (fs, origin) = start(Duration::MAX, Habits::default());
+    for key in ["d/train-0", "d/train-1", "d/private"] {
+        origin.store.insert(key, "x");
+    }
+    fs.glob("t://b/d/train-*").await.unwrap();
+    assert!(["t://b/d/private", "t://b/d/p*", "t://other", "/"].iter().all(|url| is_refused(&fs, url)));
+    for (url, files) in [("t://b/d", 2), ("t://b/d/*-1", 1), ("t://b/d/train-0", 1)] {
+        assert_eq!(warm(&fs, url).await.files, files);
+    }
+    assert_eq!(fs.snapshot().urls, ["t://b/d/train-0", "t://b/d/train-1"]);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_served_folder_is_warmed_by_its_path_and_not_through_links() {
+    let (dir, fs) = (tempfile::tempdir().unwrap(), builder().build().unwrap());
+    let path = dir.path().canonicalize().unwrap().to_str().unwrap().to_owned();
+    std::fs::write(dir.path().join("a"), "hello").unwrap();
+    std::os::unix::fs::symlink(env!("CARGO_MANIFEST_DIR"), dir.path().join("out")).unwrap();
+    fs.confine(&path).unwrap();
+    for (name, files) in [("a", 1), ("out/Cargo.toml", 0)] {
+        assert_eq!(warm(&fs, &format!("{path}/{name}")).await.files, files);
     }
 }
 

@@ -1,10 +1,12 @@
 //! Which URL a bucket and a key stand for.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use http::StatusCode;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use tensorweir_filesystem::route::Route;
 use tensorweir_filesystem::{Error, ErrorKind, FileSystem, Result};
 
 use super::error::Fault;
@@ -30,7 +32,8 @@ impl Buckets {
             if by_name.contains_key(&name) {
                 return Err(Error::new(ErrorKind::Invalid, format!("two sources are both named {name}")));
             }
-            by_name.insert(name, Bucket::new(fs.confine(&url)?));
+            let root = fs.confine(&url)?;
+            by_name.insert(name, Bucket::new(fs.route(&root)?, root));
         }
         Ok(Self { by_name, created: SystemTime::now() })
     }
@@ -56,6 +59,7 @@ pub(crate) struct Bucket {
     /// A URL that ends in `/`.
     root: String,
     kind: Kind,
+    pub(crate) route: Arc<Route>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -66,13 +70,13 @@ enum Kind {
 }
 
 impl Bucket {
-    fn new(root: String) -> Self {
+    fn new(route: Arc<Route>, root: String) -> Self {
         let kind = match root.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase()).as_deref() {
             Some("folder") => Kind::Folder,
             Some("http" | "https") => Kind::Web,
             _ => Kind::Store,
         };
-        Self { root, kind }
+        Self { root, kind, route }
     }
 
     pub(crate) fn root(&self) -> &str {

@@ -9,6 +9,7 @@ use tensorweir_filesystem::{Error, ErrorKind, FileSystem, Result};
 use tensorweir_monitoring::http::{AllowedHosts, Limits, Listener};
 
 use super::Endpoint;
+use super::access::Audience;
 use super::auth::Keys;
 use super::buckets::Buckets;
 use super::write::BodyLimits;
@@ -86,7 +87,8 @@ impl S3EndpointBuilder {
         Self { keys: Some(Keys::new(access_key, secret_key)), ..self }
     }
 
-    /// Permits an address beyond loopback without keys, which is open to all who can reach it.
+    /// Without keys, answers all who can reach the address, which may then be beyond loopback. By default
+    /// only this process's user and root are answered.
     pub fn no_auth(self, no_auth: bool) -> Self {
         Self { no_auth, ..self }
     }
@@ -115,7 +117,13 @@ impl S3EndpointBuilder {
             return Err(Error::new(ErrorKind::Invalid, message));
         }
         let hosts = AllowedHosts::for_address(address.ip());
+        let audience = match self.keys {
+            Some(_) => Audience::Signed,
+            None if self.no_auth => Audience::Anyone,
+            None => Audience::Owner,
+        };
         let endpoint = Endpoint {
+            audience,
             buckets: Buckets::new(&self.fs, self.buckets)?,
             hosts: self.hosts.iter().fold(hosts, |hosts, host| hosts.allow(host)),
             metrics: self.fs.registry().component()?,
@@ -125,9 +133,12 @@ impl S3EndpointBuilder {
             receipts: Default::default(),
             fs: self.fs,
         };
-        Ok(S3Endpoint {
-            listener: Listener::bind(address)?.limits(self.limits),
-            endpoint: Arc::new(endpoint),
-        })
+        let listener = Listener::bind(address)?.limits(self.limits);
+        if audience == Audience::Owner && !listener.knows_users() {
+            let message = "this system does not tell which user a client is, so the endpoint needs keys \
+                           (WEIR_ACCESS_KEY and WEIR_SECRET_KEY), or --no-auth to answer every user";
+            return Err(Error::new(ErrorKind::Invalid, message));
+        }
+        Ok(S3Endpoint { listener, endpoint: Arc::new(endpoint) })
     }
 }

@@ -1,5 +1,6 @@
 //! Path-style S3 over a filesystem.
 
+mod access;
 mod auth;
 mod buckets;
 mod builder;
@@ -20,12 +21,14 @@ mod write;
 
 use std::time::{Instant, SystemTime};
 
-use http::{Method, Request, StatusCode};
+use http::header::VIA;
+use http::{HeaderName, HeaderValue, Method, Request, StatusCode};
 use hyper::body::Incoming;
-use tensorweir_filesystem::FileSystem;
+use tensorweir_filesystem::{Error, FileSystem};
 use tensorweir_monitoring::http::AllowedHosts;
 
-use self::auth::Keys;
+use self::access::Audience;
+use self::auth::{Keys, Verified};
 use self::buckets::{Bucket, Buckets};
 pub use self::builder::{S3Endpoint, S3EndpointBuilder};
 use self::error::Fault;
@@ -33,12 +36,15 @@ use self::metrics::{Metrics, Operation};
 use self::reply::Reply;
 use self::request::Call;
 
+const RESOURCE_POLICY: HeaderName = HeaderName::from_static("cross-origin-resource-policy");
+
 /// What all connections share.
 #[derive(Debug)]
 struct Endpoint {
     fs: FileSystem,
     buckets: Buckets,
     hosts: AllowedHosts,
+    audience: Audience,
     keys: Option<Keys>,
     allow_writes: bool,
     body_limits: write::BodyLimits,
@@ -53,20 +59,31 @@ impl Endpoint {
 
     async fn respond(&self, request: Request<Incoming>) -> Reply {
         let (operation, began) = (Operation::of(&request), Instant::now());
-        let reply = self.route(request).await.unwrap_or_else(Fault::into_reply);
+        let mut reply = self.route(request).await.unwrap_or_else(Fault::into_reply);
+        if self.audience != Audience::Signed {
+            // Over plain HTTP to any name but a loopback one, a browser does not say that a page is asking
+            // for an image or a script. This has it withhold the reply.
+            reply.headers_mut().insert(RESOURCE_POLICY, HeaderValue::from_static("same-origin"));
+        }
         self.metrics.record(operation, reply.status(), began.elapsed());
         reply
     }
 
     async fn route(&self, request: Request<Incoming>) -> Result<Reply, Fault> {
-        if !self.hosts.admits(&request) {
-            return Err(denied(
-                "this Host is not served; use path-style addresses, or admit it with --allow-host",
-            ));
-        }
+        access::check(&self.hosts, self.audience, &request)?;
         let (head, body) = request.into_parts();
         let call = Call::parse(head)?;
         let verified = auth::verify(self.keys.as_ref(), &call, SystemTime::now())?;
+        let Ok(bucket) = self.bucket(&call.bucket) else { return self.dispatch(call, verified, body).await };
+        let via = call.head.headers.get_all(VIA).iter().filter_map(|value| value.to_str().ok());
+        let passage = bucket.route.enter(via).map_err(loop_detected)?;
+        // Each node of a loop answers 508, which neither the node before it nor a client retries.
+        self.dispatch(call, verified, body)
+            .await
+            .map_err(|fault| passage.found_loop().map_or(fault, loop_detected))
+    }
+
+    async fn dispatch(&self, call: Call, verified: Verified, body: Incoming) -> Result<Reply, Fault> {
         // The rarer requests are boxed, so that the future of a read stays small.
         match call.head.method {
             Method::GET | Method::HEAD if call.key.is_empty() => Box::pin(list::handle(self, &call)).await,
@@ -75,6 +92,10 @@ impl Endpoint {
             _ => Err(denied("this endpoint is read-only; start it with --allow-writes")),
         }
     }
+}
+
+fn loop_detected(error: Error) -> Fault {
+    Fault::new(StatusCode::LOOP_DETECTED, "LoopDetected", error.to_string())
 }
 
 fn denied(message: &str) -> Fault {

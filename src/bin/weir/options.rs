@@ -12,6 +12,7 @@ use tensorweir::filesystem::{Eviction, FileSystemBuilder, SharedCache, parse_dur
 use crate::exit::Usage;
 use crate::limits::ClientLimits;
 use crate::report::Target;
+use crate::variables::LISTEN_VARIABLE;
 
 pub(crate) const TOKEN_VARIABLE: &str = "WEIR_TOKEN";
 
@@ -111,7 +112,7 @@ pub(crate) struct DashboardOptions {
     #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "Dashboard")]
     pub(crate) allow_host: Vec<String>,
 
-    /// Listen beyond loopback without a token or keys, open to all who can reach the address
+    /// Without a token or keys, answer all who can reach the address: other users, and other machines
     #[arg(long, help_heading = "Dashboard")]
     pub(crate) no_auth: bool,
 
@@ -125,6 +126,12 @@ pub(crate) struct DashboardOptions {
 }
 
 impl DashboardOptions {
+    /// Whether `--listen` has the value of its variable, which may have been exported for another process.
+    pub(crate) fn inherits_address(&self) -> bool {
+        let exported = std::env::var(LISTEN_VARIABLE).ok().and_then(|text| parse_address(&text).ok());
+        exported.is_some() && exported == self.listen
+    }
+
     /// A dashboard for `address` with the access rules that the user chose.
     pub(crate) fn builder(&self, address: SocketAddr) -> anyhow::Result<DashboardBuilder> {
         crate::metrics::register()?;
@@ -142,10 +149,14 @@ impl DashboardOptions {
 
 /// Secrets are variables and never flags, because other users of a machine can read a process's arguments.
 pub(crate) fn secret(variable: &str) -> Option<String> {
-    Some(std::env::var_os(variable)?.to_string_lossy().into_owned()).filter(|secret| !secret.is_empty())
+    let value = std::env::var_os(variable)?.to_string_lossy().into_owned();
+    // A secret often comes from a file, with that file's byte-order mark and line end.
+    let secret = value.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+    (!secret.is_empty()).then(|| secret.to_owned())
 }
 
 pub(crate) fn parse_address(text: &str) -> Result<SocketAddr, String> {
-    let found = text.to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
+    let found =
+        text.trim().to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
     found.ok_or_else(|| "expected an address of this machine and a port, such as 127.0.0.1:7420".into())
 }

@@ -1,5 +1,7 @@
 //! `weir serve`: the cache as an S3 endpoint.
 
+mod own_origin;
+
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 
@@ -19,12 +21,12 @@ const SECRET_KEY: &str = "WEIR_SECRET_KEY";
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   weir serve s3://datasets
-  AWS_ENDPOINT_URL=http://127.0.0.1:7421 python train.py
+  AWS_ENDPOINT_URL_S3=http://127.0.0.1:7421 python train.py
 
   weir serve images=gs://bucket/v2/images scratch=/mnt/scratch --allow-writes
 
 The dashboard is at 127.0.0.1:7420 unless --listen is given. With WEIR_ACCESS_KEY and WEIR_SECRET_KEY set,
-requests must be signed with those keys.")]
+requests must be signed with those keys. Without them, only your own user and root are answered.")]
 pub(crate) struct Args {
     /// What to serve. Each URL is the root of the bucket NAME, by default its own bucket's or folder's name
     #[arg(value_name = "[NAME=]URL", required = true)]
@@ -56,6 +58,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         ErrorKind::Invalid => anyhow::Error::new(Usage(error.to_string())),
         _ => error.into(),
     })?;
+    for source in &args.sources {
+        own_origin::refuse(session.fs.inner(), split(source).1, endpoint.address())?;
+    }
     note(format_args!("S3 endpoint: http://{}", endpoint.address()));
     // After the endpoint, so that `/healthz` answers only once both listen.
     session.show(dashboard.start(address)?);

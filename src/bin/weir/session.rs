@@ -9,6 +9,7 @@ use tensorweir::filesystem::{FileSystemBuilder, blocking};
 
 use crate::exit::{Usage, note};
 use crate::options::ReadOptions;
+use crate::variables::LISTEN_VARIABLE;
 use crate::{metrics, report};
 
 /// Everything reports to the global metrics registry.
@@ -23,8 +24,16 @@ impl Session {
     pub(crate) fn start(options: &ReadOptions) -> anyhow::Result<Self> {
         let mut session = Self::new(options.cache.apply(FileSystemBuilder::from_env()?))?;
         if let Some(address) = options.dashboard.listen {
-            session.show(options.dashboard.builder(address)?.start(address)?);
-        } else if options.dashboard.report.is_some() {
+            match options.dashboard.builder(address).and_then(|builder| Ok(builder.start(address)?)) {
+                Ok(dashboard) => session.show(dashboard),
+                // The address is a node's, which is running beside this job.
+                Err(error) if options.dashboard.inherits_address() => {
+                    note(format_args!("No dashboard at {LISTEN_VARIABLE}: {error}"));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        if session.dashboard.is_none() && options.dashboard.report.is_some() {
             metrics::register()?;
             report::follow(&Dashboard::builder().record()?);
         }
@@ -33,6 +42,10 @@ impl Session {
 
     /// A session without a dashboard.
     pub(crate) fn new(builder: FileSystemBuilder) -> anyhow::Result<Self> {
+        // The usual soft limit of 1,024 open files is for programs that use `select`, which we do not.
+        if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+            tracing::debug!("cannot raise the limit on open files: {error}");
+        }
         // Building does no I/O, so it can only fail on settings that do not fit together.
         let fs = builder.build().map_err(|error| Usage(error.to_string()))?;
         Ok(Self { fs: blocking::FileSystem::new(fs)?, dashboard: None })

@@ -13,6 +13,7 @@ use tensorweir::dashboard::diagnosis::Diagnosis;
 
 use self::client::Client;
 use crate::exit::Usage;
+use crate::variables::LISTEN_VARIABLE;
 
 /// Say why a running job is slow, and what a fix would gain
 #[derive(Debug, clap::Args)]
@@ -22,9 +23,8 @@ use crate::exit::Usage;
 
 The process must have a dashboard: `weir serve`, `weir demo`, or any command with --listen.")]
 pub(crate) struct Args {
-    /// The dashboard, as HOST:PORT or a URL
-    #[arg(default_value = "127.0.0.1:7420")]
-    address: String,
+    /// The dashboard, as HOST:PORT or a URL [default: WEIR_LISTEN, or 127.0.0.1:7420]
+    address: Option<String>,
 
     /// Print the diagnosis and all figures as one JSON object
     #[arg(long)]
@@ -32,8 +32,10 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    let exported = || std::env::var(LISTEN_VARIABLE).ok().filter(|address| !address.is_empty());
+    let address = args.address.or_else(exported).unwrap_or_else(|| "127.0.0.1:7420".to_owned());
     // Not parsed by clap, whose error would repeat a password in it.
-    let client = Client::new(client::parse_address(&args.address).map_err(Usage)?)?;
+    let client = Client::new(client::parse_address(address.trim()).map_err(Usage)?)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let (snapshots, diagnosis) = runtime
         .block_on(async { anyhow::Ok((client.get("snapshots").await?, client.get("diagnosis").await?)) })?;

@@ -3,14 +3,27 @@
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, Command};
 
+pub(crate) const LISTEN_VARIABLE: &str = "WEIR_LISTEN";
+
+/// These name a port or a file that only one process can have. They are exported for a node or a job, and
+/// a command that is typed beside it must not take them.
+const EXCLUSIVE_VARIABLES: [&str; 2] = [LISTEN_VARIABLE, "WEIR_REPORT"];
+const NODES_AND_JOBS: [&str; 5] = ["serve", "mount", "demo", "scan", "run"];
+
 /// Attaches a variable to each long flag of `command` and its subcommands.
 pub(crate) fn attach(command: Command) -> Command {
-    command.mut_args(attach_to_flag).mut_subcommands(attach)
+    let is_tool = !NODES_AND_JOBS.contains(&command.get_name());
+    command.mut_args(|flag| attach_to_flag(flag, is_tool)).mut_subcommands(attach)
 }
 
-fn attach_to_flag(flag: Arg) -> Arg {
+fn attach_to_flag(flag: Arg, is_tool: bool) -> Arg {
     let Some(long) = flag.get_long() else { return flag };
     let name = format!("WEIR_{}", long.to_uppercase().replace('-', "_"));
+    if is_tool && EXCLUSIVE_VARIABLES.contains(&name.as_str()) {
+        let help =
+            format!("{} [ignores {name}]", flag.get_help().map(ToString::to_string).unwrap_or_default());
+        return flag.help(help);
+    }
     // Templates for containers and jobs often leave a variable empty to mean "not set".
     if std::env::var_os(&name).is_some_and(|value| value.is_empty()) {
         return flag;

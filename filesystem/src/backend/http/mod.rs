@@ -18,7 +18,7 @@ use url::Url;
 
 pub use self::config::HttpConfig;
 use super::{Backend, Failure, GetReply, GetRequest, ListPage, ListRequest, transport};
-use crate::{ByteStream, Error, ErrorKind, Metadata, Result};
+use crate::{ByteStream, Error, ErrorKind, Metadata, Result, route};
 
 /// What the servers of one scheme share.
 #[derive(Debug)]
@@ -87,7 +87,7 @@ impl Server {
             request = request.header(IF_MATCH, format!("\"{etag}\""));
         }
         let request = request.body(HttpRequestBody::empty()).map_err(|_| invalid("the URL is not valid"))?;
-        self.client.execute(request).await.map_err(|error| explain(&error))
+        route::send(&self.client, request).await.map_err(|error| explain(&error))
     }
 
     /// The answer to a HEAD, if it can be relied on. Signed URLs refuse the method, and scripts answer it with
@@ -197,6 +197,9 @@ fn body(response: HttpResponse) -> ByteStream {
 /// Only the innermost cause is shown: those around it can quote a URL with its query string.
 fn explain(error: &HttpError) -> Error {
     let causes = || std::iter::successors(Some(error as &(dyn StdError + 'static)), |&error| error.source());
+    if let Some(ours) = causes().find_map(|cause| cause.downcast_ref::<Error>()) {
+        return ours.clone();
+    }
     let cause = causes().last().map(ToString::to_string).unwrap_or_default();
     let client = causes().find_map(|cause| cause.downcast_ref::<reqwest::Error>());
     if client.is_some_and(|error| error.is_redirect() || error.is_builder()) {

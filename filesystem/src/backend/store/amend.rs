@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use http::header::{AUTHORIZATION, CONTENT_LENGTH, EXPIRES};
+use http::header::{AUTHORIZATION, CONTENT_LENGTH};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use object_store::client::{HttpError, HttpErrorKind, HttpRequest};
 
@@ -22,20 +22,40 @@ tokio::task_local! {
     static CALL: (Probe, Option<Arc<Amendment>>);
 }
 
+/// Which of a call's requests is meant. The call may ask for a token first.
+#[derive(Clone, Copy)]
+pub(super) enum Stage {
+    /// A put, a copy or the start of an upload.
+    Start,
+    /// The completion of an upload.
+    Completion,
+}
+
 /// What to change in the request that starts or publishes an object.
 pub(super) struct Amendment {
+    stage: Stage,
     headers: HeaderMap,
     body: Option<String>,
     signer: Option<Box<dyn Signer>>,
 }
 
 impl Amendment {
-    pub(super) fn new(headers: Vec<(String, String)>, signer: Option<Box<dyn Signer>>) -> Result<Self> {
+    pub(super) fn new(
+        stage: Stage,
+        headers: Vec<(String, String)>,
+        signer: Option<Box<dyn Signer>>,
+    ) -> Result<Self> {
         let header = |(name, value): (String, String)| {
             let header = HeaderName::try_from(&name).ok().zip(HeaderValue::try_from(value).ok());
+            let header = header.filter(|(_, value)| value.to_str().is_ok());
             header.ok_or_else(|| Error::new(ErrorKind::Invalid, format!("cannot send the header {name:?}")))
         };
-        Ok(Self { headers: headers.into_iter().map(header).collect::<Result<_>>()?, body: None, signer })
+        Ok(Self {
+            stage,
+            headers: headers.into_iter().map(header).collect::<Result<_>>()?,
+            body: None,
+            signer,
+        })
     }
 
     /// `object_store` numbers parts by their position, but a client may leave gaps.
@@ -73,15 +93,15 @@ pub(in crate::backend) async fn amend(request: &mut HttpRequest) -> Result<(), H
     if request.extensions().get::<Probe>().is_none() {
         request.extensions_mut().insert(probe);
     }
-    // The call may ask for a token first.
     let query = request.uri().query().unwrap_or_default();
     let completes = query.contains("uploadId=") || query.contains("comp=blocklist");
     let starts = request.method() == Method::PUT || query.starts_with("uploads");
-    let amendment = amendment.filter(|change| match change.headers.contains_key(EXPIRES) {
-        true => starts,
-        false => completes && (change.body.is_some() || !change.headers.is_empty()),
+    let amendment = amendment.filter(|change| match change.stage {
+        _ if change.body.is_none() && change.headers.is_empty() => false,
+        Stage::Start => starts,
+        Stage::Completion => completes,
     });
-    let Some(Amendment { headers, body, signer }) = amendment.as_deref() else { return Ok(()) };
+    let Some(Amendment { headers, body, signer, .. }) = amendment.as_deref() else { return Ok(()) };
     request.headers_mut().extend(headers.clone());
     if let Some(body) = body {
         request.headers_mut().remove(CONTENT_LENGTH);

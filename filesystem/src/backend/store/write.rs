@@ -14,11 +14,11 @@ use object_store::{
 };
 use parking_lot::Mutex;
 
-use super::amend::{Amendment, Signer, send};
+use super::amend::{Amendment, Signer, Stage, send};
 use super::{MAX_QUERY, StoreBackend, version};
 use crate::backend::write::{no_such_upload, random_name, unsupported};
 use crate::backend::{Failure, Part, Payload, WriteBackend};
-use crate::{Attributes, Condition, Error, ErrorKind, Metadata, Result, WriteOptions};
+use crate::{Attributes, Condition, Error, ErrorKind, Metadata, Result, WriteOptions, s3_copy};
 
 /// The most that S3 copies in one request.
 const MAX_COPY: u64 = 5 << 30;
@@ -34,6 +34,8 @@ pub(in crate::backend) trait Cloud: ObjectStore + MultipartStore {
     const COMPLETES_ON_CONDITION: bool = true;
     /// Whether deleting what is missing is answered with 404.
     const MISSES_DELETED: bool = true;
+    /// How the headers for an object's ACL and storage class start, if objects have those.
+    const SETTING_HEADERS: Option<&str> = None;
 
     /// The path under which the store's client addresses exactly `key`.
     fn path(key: &str) -> Result<Path> {
@@ -49,6 +51,7 @@ pub(in crate::backend) trait Cloud: ObjectStore + MultipartStore {
 #[cfg(feature = "aws")]
 impl Cloud for object_store::aws::AmazonS3 {
     const MISSES_DELETED: bool = false;
+    const SETTING_HEADERS: Option<&str> = Some("x-amz-");
 
     fn signer(&self) -> Option<Box<dyn Signer>> {
         Some(Box::new(Arc::clone(self.credentials())))
@@ -58,6 +61,7 @@ impl Cloud for object_store::aws::AmazonS3 {
 #[cfg(feature = "gcp")]
 impl Cloud for object_store::gcp::GoogleCloudStorage {
     const COMPLETES_ON_CONDITION: bool = false;
+    const SETTING_HEADERS: Option<&str> = Some("x-goog-");
 }
 
 #[cfg(feature = "azure")]
@@ -133,7 +137,18 @@ impl<S: Cloud> StoreBackend<S> {
                 attributes.user.into_iter().map(|(name, value)| (format!("x-ms-meta-{name}"), value)),
             );
         }
-        Amendment::new(headers, self.store.signer())
+        Amendment::new(Stage::Completion, headers, self.store.signer())
+    }
+
+    /// The attributes that a new object will have, and what of its request `object_store` cannot send.
+    fn start(&self, requested: &Attributes) -> Result<(Attributes, Amendment)> {
+        let (attributes, settings) = requested.split_settings();
+        let header = |(name, value)| Some((format!("{}{name}", S::SETTING_HEADERS?), value));
+        let mut headers: Vec<_> = settings.into_iter().filter_map(header).collect();
+        // Signing again hashes the body again, and no signature has to cover `Expires`.
+        let signer = if headers.is_empty() { None } else { self.store.signer() };
+        headers.extend(attributes.expires.clone().map(|date| ("expires".to_owned(), date)));
+        Ok((attributes, Amendment::new(Stage::Start, headers, signer)?))
     }
 }
 
@@ -149,11 +164,14 @@ impl<S: Cloud> WriteBackend for StoreBackend<S> {
                 PutMode::Update(UpdateVersion { e_tag: Some(quoted(etag)), version })
             }
         };
-        let put = PutOptions { mode, attributes: convert(&options.attributes)?, ..PutOptions::default() };
-        let reply = send(expiry(&options.attributes)?, self.store.put_opts(&path, payload, put)).await;
+        let (attributes, amendment) = self.start(&options.attributes)?;
+        let put = PutOptions { mode, attributes: convert(&attributes)?, ..PutOptions::default() };
+        let reply = send(Some(amendment), self.store.put_opts(&path, payload, put)).await;
         let reply = reply.map_err(|failure| refusal(failure, condition))?;
-        let attributes = Some(Arc::new(options.attributes.clone()));
-        Ok(Metadata { attributes, ..Metadata::file(size, reply.e_tag.as_deref()) })
+        Ok(Metadata {
+            attributes: Some(Arc::new(attributes)),
+            ..Metadata::file(size, reply.e_tag.as_deref())
+        })
     }
 
     async fn delete(&self, key: &str) -> Result<(), Failure> {
@@ -171,17 +189,19 @@ impl<S: Cloud> WriteBackend for StoreBackend<S> {
         if size > MAX_COPY {
             return Err(unsupported());
         }
-        send(None, self.store.copy(&S::path(from)?, &S::path(to)?)).await
+        let amendment = Amendment::new(Stage::Start, s3_copy::headers(), self.store.signer())?;
+        send(Some(amendment), self.store.copy(&S::path(from)?, &S::path(to)?)).await
     }
 
     async fn begin_upload(&self, key: &str, attributes: &Attributes) -> Result<String, Failure> {
+        let (attributes, amendment) = self.start(attributes)?;
         let options =
-            PutMultipartOptions { attributes: convert(attributes)?, ..PutMultipartOptions::default() };
+            PutMultipartOptions { attributes: convert(&attributes)?, ..PutMultipartOptions::default() };
         let path = S::path(key)?;
         if S::STAGES_BLOCKS {
-            return Ok(self.staged.begin(key, attributes)?);
+            return Ok(self.staged.begin(key, &attributes)?);
         }
-        send(expiry(attributes)?, self.store.create_multipart_opts(&path, options)).await
+        send(Some(amendment), self.store.create_multipart_opts(&path, options)).await
     }
 
     async fn put_part(&self, key: &str, id: &str, part: &Part) -> Result<String, Failure> {
@@ -254,12 +274,6 @@ fn standard(attributes: &Attributes) -> impl Iterator<Item = (Attribute, &'stati
         (Attribute::CacheControl, "cache-control", &attributes.cache_control),
     ];
     all.into_iter().filter_map(|(attribute, header, value)| Some((attribute, header, value.as_ref()?)))
-}
-
-/// `object_store` has no attribute for `Expires`, and no signature has to cover it.
-fn expiry(attributes: &Attributes) -> Result<Option<Amendment>> {
-    let amendment = |date: &String| Amendment::new(vec![("expires".into(), date.clone())], None);
-    attributes.expires.as_ref().map(amendment).transpose()
 }
 
 /// Checked here, because `object_store`'s signers panic on a header that is not text.

@@ -20,6 +20,54 @@ async fn writes_are_refused_by_default() {
     assert_eq!(served.get("/data/a", &[]).await.text(), "kept");
 }
 
+#[tokio::test]
+async fn a_page_of_another_site_can_neither_read_nor_write() {
+    for no_auth in [false, true] {
+        let served = Served::with(|fs| fs, |endpoint| endpoint.allow_writes(true).no_auth(no_auth));
+        served.put("a", "kept");
+        let body = b"<Delete><Object><Key>a</Key></Object></Delete>";
+        let own = format!("Origin: http://{}", served.address);
+        for sign in [
+            "Origin: https://page.example",
+            "Origin: null",
+            &own,
+            "Sec-Fetch-Site: cross-site",
+            "Sec-Fetch-Site: same-site",
+        ] {
+            for line in
+                ["POST /data?delete", "PUT /data/a", "POST /data/a?uploads", "GET /data/a", "GET /data"]
+            {
+                let answer = served.send(line, &[sign, "Content-Type: text/plain"], body).await;
+                assert_eq!(answer.fault(), (403, "AccessDenied"), "{line} {sign}");
+            }
+        }
+        let typed = served.get("/data/a", &["Sec-Fetch-Site: none"]).await;
+        assert_eq!(
+            (typed.text(), typed.header("cross-origin-resource-policy")),
+            ("kept", Some("same-origin"))
+        );
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn without_keys_only_root_and_the_owner_are_answered() {
+    use tensorweir_monitoring::http::{AllowedHosts, Peer};
+
+    use crate::s3::access::{Audience, check};
+
+    let address: SocketAddr = ([127, 0, 0, 1], 1).into();
+    let is_answered = |audience, uid| {
+        let request = http::Request::get("http://localhost/").extension(Peer { address, uid });
+        check(&AllowedHosts::for_address(address.ip()), audience, &request.body(()).unwrap()).is_ok()
+    };
+    // No user has the greatest uid.
+    for (uid, is_owner) in [(Some(0), true), (Some(u32::MAX), false), (None, false)] {
+        assert_eq!(is_answered(Audience::Owner, uid), is_owner);
+        assert!(is_answered(Audience::Anyone, uid) && is_answered(Audience::Signed, uid));
+    }
+}
+
 #[test]
 fn bad_settings_are_refused_before_listening() {
     let builder = || S3Endpoint::builder(FileSystem::builder().registry(Registry::new()).build().unwrap());

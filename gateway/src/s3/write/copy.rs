@@ -6,44 +6,114 @@ use std::time::SystemTime;
 
 use futures::StreamExt;
 use http::{HeaderMap, StatusCode};
-use percent_encoding::percent_decode_str;
-use tensorweir_filesystem::{Attributes, Condition, File};
+use percent_encoding::{percent_decode_str, utf8_percent_encode};
+use tensorweir_filesystem::{Attributes, Condition, File, Metadata};
 
 use super::headers::{self, text};
 use super::payload::MAX_UPLOAD;
 use super::receipts::Receipt;
 use super::{bad, multipart};
 use crate::s3::Endpoint;
+use crate::s3::buckets::IN_KEY;
 use crate::s3::conditions::{Conditions, Verdict};
 use crate::s3::error::Fault;
 use crate::s3::reply::{self, Reply, Xml};
 use crate::s3::request::Call;
 
 const CONDITION: &str = "x-amz-copy-source-if-";
+const METADATA_DIRECTIVE: &str = "x-amz-metadata-directive";
+const TAGGING_DIRECTIVE: &str = "x-amz-tagging-directive";
+
+/// Whether a copy has the source's metadata or tags, or the request's.
+#[derive(Clone, Copy, PartialEq)]
+enum Directive {
+    Copy,
+    Replace,
+}
+
+fn directive(call: &Call, name: &str) -> Result<Option<Directive>, Fault> {
+    match text(call, name)?.as_deref() {
+        None => Ok(None),
+        Some("COPY") => Ok(Some(Directive::Copy)),
+        Some("REPLACE") => Ok(Some(Directive::Replace)),
+        Some(_) => Err(Fault::invalid(format!("{name} must be COPY or REPLACE."))),
+    }
+}
 
 pub(super) async fn object(endpoint: &Endpoint, call: &Call, to: &str) -> Result<Reply, Fault> {
-    let (from, mut options) = (source(endpoint, call)?, headers::write_options(call)?);
-    let replaces = match text(call, "x-amz-metadata-directive")?.as_deref() {
-        None | Some("COPY") => false,
-        Some("REPLACE") => true,
-        Some(_) => return Err(Fault::invalid("The metadata directive must be COPY or REPLACE.")),
-    };
+    let (fs, from, mut options) = (&endpoint.fs, source(endpoint, call)?, headers::write_options(call)?);
+    let replaces = directive(call, METADATA_DIRECTIVE)? == Some(Directive::Replace);
+    let (tags, settings) = (directive(call, TAGGING_DIRECTIVE)?, headers::settings(call)?);
     if from == to && !replaces {
         return Err(bad("InvalidRequest", "An object can be copied to itself only to replace its metadata."));
     }
-    let is_conditional = !matches!(options.condition, Condition::Always)
-        || call.head.headers.keys().any(|name| name.as_str().starts_with(CONDITION));
-    let written = if is_conditional {
-        // A copy on the origin could take another version than the one that met the conditions.
+    // Some servers ignore a condition on a copy's target, so such a copy becomes a put.
+    let guards_target = options.condition != Condition::Always;
+    if !guards_target && fs.share_s3_server(&from, to) {
+        let source = fs.revalidate(&from).await?;
+        if source.size <= MAX_UPLOAD {
+            check_source(call, &source)?;
+            let written = fs.copy_on_s3(to, source.size, for_origin(call, &from, &source, replaces)?).await?;
+            return Ok(copied("CopyObjectResult", written.etag.as_deref(), written.modified));
+        }
+    }
+    if tags == Some(Directive::Copy) && fs.share_s3_server(&from, &from) {
+        return Err(Fault::not_implemented("Keeping tags in a copy that the origin cannot make by itself"));
+    }
+    let written = if guards_target || has_source_condition(call) || !settings.is_empty() || tags.is_some() {
+        // A plain copy on the origin takes no options, and could take another version than the one that met
+        // the conditions.
         let (file, attributes) = open(endpoint, call, &from).await?;
         if !replaces {
             options.attributes = Arc::unwrap_or_clone(attributes);
+            for (name, value) in settings {
+                options.attributes.request_setting(name, value);
+            }
         }
-        endpoint.fs.put_object(to, file.size(), file.stream(0..file.size()).boxed(), options).await?
+        fs.put_object(to, file.size(), file.stream(0..file.size()).boxed(), options).await?
     } else {
-        endpoint.fs.copy_object(&from, to, replaces.then_some(options.attributes)).await?
+        fs.copy_object(&from, to, replaces.then_some(options.attributes)).await?
     };
     Ok(copied("CopyObjectResult", written.etag.as_deref(), written.modified))
+}
+
+fn has_source_condition(call: &Call) -> bool {
+    call.head.headers.keys().any(|name| name.as_str().starts_with(CONDITION))
+}
+
+/// The headers with which an S3 origin makes the copy that `call` asks for.
+fn for_origin(
+    call: &Call,
+    from: &str,
+    source: &Metadata,
+    replaces: bool,
+) -> Result<Vec<(String, String)>, Fault> {
+    let path = from.split_once("://").map_or(from, |(_, path)| path);
+    let mut all = vec![("x-amz-copy-source".to_owned(), utf8_percent_encode(path, IN_KEY).to_string())];
+    if has_source_condition(call) {
+        // The conditions were judged on this version, so no other may be copied.
+        let etag =
+            source.strong_etag().ok_or_else(|| Fault::not_implemented("A condition without an ETag"))?;
+        all.push((format!("{CONDITION}match"), format!("\"{etag}\"")));
+    }
+    for name in [METADATA_DIRECTIVE, TAGGING_DIRECTIVE] {
+        all.extend(text(call, name)?.map(|value| (name.to_owned(), value)));
+    }
+    all.extend(headers::settings(call)?.into_iter().map(|(name, value)| (format!("x-amz-{name}"), value)));
+    if replaces {
+        let metadata = headers::metadata(call)?;
+        let standard = [
+            ("content-type", metadata.content_type),
+            ("content-encoding", metadata.content_encoding),
+            ("content-disposition", metadata.content_disposition),
+            ("content-language", metadata.content_language),
+            ("cache-control", metadata.cache_control),
+            ("expires", metadata.expires),
+        ];
+        all.extend(standard.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))));
+        all.extend(metadata.user.into_iter().map(|(name, value)| (format!("x-amz-meta-{name}"), value)));
+    }
+    Ok(all)
 }
 
 pub(super) async fn part(endpoint: &Endpoint, call: &Call, to: &str) -> Result<Reply, Fault> {
@@ -80,12 +150,17 @@ fn source(endpoint: &Endpoint, call: &Call) -> Result<String, Fault> {
 async fn open(endpoint: &Endpoint, call: &Call, url: &str) -> Result<(File, Arc<Attributes>), Fault> {
     let current = endpoint.fs.revalidate(url).await?;
     let file = endpoint.fs.open(url).await?;
-    if conditions(call).judge(file.metadata()) != Verdict::Proceed {
-        let message = "The source does not meet the conditions of the copy.";
-        return Err(Fault::new(StatusCode::PRECONDITION_FAILED, "PreconditionFailed", message));
-    }
+    check_source(call, file.metadata())?;
     let attributes = file.metadata().attributes.clone().or(current.attributes);
     Ok((file, attributes.unwrap_or_default()))
+}
+
+fn check_source(call: &Call, source: &Metadata) -> Result<(), Fault> {
+    if conditions(call).judge(source) == Verdict::Proceed {
+        return Ok(());
+    }
+    let message = "The source does not meet the conditions of the copy.";
+    Err(Fault::new(StatusCode::PRECONDITION_FAILED, "PreconditionFailed", message))
 }
 
 fn conditions(call: &Call) -> Conditions<'_> {

@@ -7,14 +7,26 @@ use super::operation::{Operation, is_amz};
 use crate::s3::error::Fault;
 use crate::s3::request::Call;
 
-/// Presigners move `x-amz-*` headers into the URL. This moves them back.
+/// The checksums of no bytes: CRC32 or CRC32C, CRC64NVME, SHA-1 and SHA-256.
+const EMPTY_CHECKSUMS: [&str; 4] = [
+    "AAAAAA==",
+    "AAAAAAAAAAA=",
+    "2jmj7l5rSw0yVb/vlWAYkK/YBwk=",
+    "47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU=",
+];
+
+/// Settings of a new object that are passed on to its origin, without their `x-amz-`.
+const SETTINGS: [&str; 2] = ["acl", "storage-class"];
+
+/// Presigners move headers into the URL. This moves them back.
 pub(super) fn adopt_from_query(call: &mut Call) -> Result<(), Fault> {
-    for (name, value) in call.query.iter().filter(|(name, _)| is_amz(name)) {
+    for (name, value) in call.query.iter().filter(|(name, _)| is_amz(name) || *name == "content-type") {
         let invalid = || Fault::invalid(format!("The parameter {name} is not a valid header."));
         let header = HeaderName::try_from(name).map_err(|_| invalid())?;
-        // A presigner has not seen the body: SDKs put the checksum of an empty one in the URL.
-        let is_checksum = header.as_str().starts_with("x-amz-checksum-");
-        if !is_checksum && !call.head.headers.contains_key(&header) {
+        // A presigner has not seen the body: unless given a checksum, SDKs put that of an empty one in the URL.
+        let is_placeholder =
+            header.as_str().starts_with("x-amz-checksum-") && EMPTY_CHECKSUMS.contains(&value);
+        if !is_placeholder && !call.head.headers.contains_key(&header) {
             let value = HeaderValue::try_from(value).map_err(|_| invalid())?;
             call.head.headers.try_insert(header, value).map_err(|_| invalid())?;
         }
@@ -64,9 +76,11 @@ fn is_honoured(name: &str, value: &[u8], operation: Operation) -> bool {
         | "copy-source-if-modified-since"
         | "copy-source-if-unmodified-since" => matches!(operation, Copy | CopyPart),
         "copy-source-range" => operation == CopyPart,
-        // These values ask for what happens anyway.
+        // These are passed on. An ACL that opens an object to others is not for a client to grant with the
+        // node's credentials, and only these values also hold in stores that have no such settings.
         "acl" => matches!(value, b"" | b"private" | b"bucket-owner-full-control"),
         "storage-class" => matches!(value, b"" | b"STANDARD"),
+        // These values ask for what happens anyway.
         "bucket-object-lock-enabled" => value.eq_ignore_ascii_case(b"false"),
         "tagging" => value.is_empty(),
         _ => name.starts_with("meta-") || name.starts_with("checksum-"),
@@ -80,7 +94,25 @@ pub(super) fn write_options(call: &Call) -> Result<WriteOptions, Fault> {
     Ok(options)
 }
 
+/// What a new object is to have, with the settings that it is to be made with.
 pub(super) fn attributes(call: &Call) -> Result<Attributes, Fault> {
+    let mut attributes = metadata(call)?;
+    for (name, value) in settings(call)? {
+        attributes.request_setting(name, value);
+    }
+    Ok(attributes)
+}
+
+pub(super) fn settings(call: &Call) -> Result<Vec<(&'static str, String)>, Fault> {
+    let mut settings = Vec::new();
+    for name in SETTINGS {
+        let value = text(call, &format!("x-amz-{name}"))?.filter(|value| !value.is_empty());
+        settings.extend(value.map(|value| (name, value)));
+    }
+    Ok(settings)
+}
+
+pub(super) fn metadata(call: &Call) -> Result<Attributes, Fault> {
     let mut attributes = Attributes::default();
     for (name, attribute) in [
         ("content-type", &mut attributes.content_type),

@@ -130,6 +130,17 @@ async fn every_checksum_is_checked_in_a_header_or_a_trailer() {
 }
 
 #[tokio::test]
+async fn a_checksum_in_the_url_is_checked_unless_it_is_a_presigners_placeholder() {
+    let served = writable();
+    let line = "PUT /data/a?x-amz-checksum-crc32=y%2FQ5Jg%3D%3D";
+    served.refuses(line, &[], "987654321", (400, "BadDigest")).await;
+    for line in [line, "PUT /data/a?x-amz-checksum-crc32=AAAAAA%3D%3D&content-type=text%2Fcsv"] {
+        assert_eq!(served.send(line, &[], DIGITS.as_bytes()).await.fault(), OK);
+    }
+    assert_eq!(served.get("/data/a", &[]).await.header("content-type"), Some("text/csv"));
+}
+
+#[tokio::test]
 async fn a_malformed_or_cut_body_writes_nothing() {
     let served = writable();
     let announced = [CHUNKED[0], CHUNKED[1], "x-amz-trailer: x-amz-checksum-crc32"];

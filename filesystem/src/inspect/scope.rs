@@ -1,0 +1,114 @@
+//! Which files a dashboard's commands may name.
+//!
+//! A command runs with the process's credentials. If it took any URL, whoever may use the dashboard could
+//! list other buckets and local folders, and have requests sent to any server.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+
+use parking_lot::RwLock;
+use tensorweir_monitoring::inspect::Refusal;
+
+use crate::filesystem::Shared;
+use crate::glob;
+use crate::location::{Location, Shown, as_directory, is_http, normalize_path, root};
+use crate::{Entry, Error};
+
+/// The roots that endpoints and mounts serve, each ending in `/`.
+#[derive(Default)]
+pub(crate) struct ServedRoots(RwLock<BTreeSet<String>>);
+
+impl ServedRoots {
+    pub(crate) fn add(&self, root: String) {
+        self.0.write().insert(root);
+    }
+}
+
+/// What the URL of a command stands for.
+pub(super) enum Selection {
+    /// A file, prefix or glob under a served root, which the origin has yet to expand.
+    Served { root: String, url: String },
+    /// Files that the job has listed or opened.
+    Known(Vec<Entry>),
+}
+
+impl Shared {
+    /// In a node, anything under what it serves. In a job, only files that it has come across.
+    pub(super) fn select(&self, typed: &str) -> Result<Selection, Refusal> {
+        let invalid = |error: Error| Refusal::Invalid(error.context(Shown(typed)).to_string());
+        let outside = |what| Refusal::Invalid(format!("{} is not among what {what}", Shown(typed)));
+        let location = Location::parse(typed).map_err(invalid)?;
+        let is_web = is_http(&location.scheme);
+        let url = canonical(&location);
+
+        let roots = self.warmer.roots.0.read();
+        if roots.is_empty() {
+            let files = self.known_files(&url, is_web).map_err(invalid)?;
+            return if files.is_empty() {
+                Err(outside("this job reads"))
+            } else {
+                Ok(Selection::Known(files))
+            };
+        }
+        let served = roots.iter().find_map(|root| {
+            // A local folder may be named by its path, but is read through its root, which links cannot leave.
+            let key = key_under(root, &url).or_else(|| key_under(&self.unconfined(root.clone()), &url))?;
+            stays_inside(key, is_web)
+                .then(|| Selection::Served { root: root.clone(), url: [root, key].concat() })
+        });
+        served.ok_or_else(|| outside("this node serves"))
+    }
+
+    /// The known files that `url` names as a file, a folder or a glob. The origin is not asked.
+    fn known_files(&self, url: &str, is_web: bool) -> Result<Vec<Entry>, Error> {
+        let entries = self.versions.entries();
+        let entry = |url: &str| {
+            let (version, _) = entries.peek(&url.into()).filter(|(version, _)| !version.is_dir)?;
+            Some(Entry { url: url.to_owned(), metadata: (*version).clone() })
+        };
+        if let Some(file) = entry(url) {
+            return Ok(vec![file]);
+        }
+        let folder = as_directory(url);
+        let globs = if !is_web && glob::has_syntax(url) { glob::compile(url)? } else { Vec::new() };
+        let mut urls = Vec::new();
+        entries.visit_keys(None, |known| {
+            if known.starts_with(&folder) || globs.iter().any(|glob| glob.as_pattern().matches(known)) {
+                urls.push(known.clone());
+            }
+            ControlFlow::Continue(())
+        });
+        urls.sort_unstable();
+        Ok(urls.iter().filter_map(|url| entry(url)).collect())
+    }
+}
+
+/// The spelling of a URL that the caches know.
+pub(crate) fn canonical(location: &Location<'_>) -> String {
+    let key = if location.bucket.is_empty() { normalize_path(&location.key) } else { location.key.clone() };
+    root(&location.scheme, location.bucket) + &key
+}
+
+fn key_under<'a>(root: &str, url: &'a str) -> Option<&'a str> {
+    url.strip_prefix(root).or_else(|| (root.strip_suffix('/') == Some(url)).then_some(""))
+}
+
+/// Whether no server on the way could take `key` for something above its root.
+fn stays_inside(key: &str, is_web: bool) -> bool {
+    if is_web {
+        let decoded = key.to_ascii_lowercase().replace("%2e", ".").replace("%2f", "/").replace("%5c", "/");
+        return !key.contains(['?', '#']) && !decoded.split(['/', '\\', ';']).any(|name| name == "..");
+    }
+    // Braces and escapes can spell `..` too, and only a literal segment can lead there.
+    let climbs = |glob: &glob::Glob| {
+        let mut rest = Some(glob.as_pattern());
+        while let Some((literal, step)) = rest.map(glob::Pattern::step) {
+            if literal.split('/').any(|name| name == "..") {
+                return true;
+            }
+            rest = if let glob::Step::Level { rest, .. } = step { rest } else { None };
+        }
+        false
+    };
+    glob::compile(key).is_ok_and(|globs| !globs.iter().any(climbs))
+}
