@@ -133,7 +133,8 @@ fn a_nodes_variables_do_not_get_in_the_way_of_other_commands() {
         assert!(scan.code == Some(0) && scan.stderr.contains("No dashboard at WEIR_LISTEN"), "{scan:?}");
     }
     assert_eq!(std::fs::read_to_string(report).unwrap(), "the node's");
-    weir(&["serve", "a=.", "--s3-listen=127.0.0.1:0"]).env("WEIR_LISTEN", &taken).run().fails(1, &taken);
+    let second = weir(&["serve", "a=.", "--s3-listen=127.0.0.1:0"]).env("WEIR_LISTEN", &taken).run();
+    assert!(second.code == Some(1) && second.stderr.contains(&taken), "{second:?}");
 }
 
 #[test]

@@ -7,7 +7,6 @@ mod warming;
 
 use tensorweir_monitoring::inspect::{CacheSnapshot, Command, Page, Query, Refusal, Snapshot, Source};
 
-use self::scope::Selection;
 pub(crate) use self::scope::canonical;
 pub(crate) use self::urls::ReadUrls;
 pub(crate) use self::warming::Warmer;
@@ -28,20 +27,6 @@ impl Shared {
         snapshot.urls.sort_unstable();
         snapshot.warming = self.warmer.progress();
         snapshot
-    }
-
-    fn evict(&self, url: &str) -> Result<(), Refusal> {
-        // A row of the list of files may have a URL that cannot be typed, such as a wrapped store's.
-        let row = url.into();
-        let object = match self.versions.entries().peek(&row).and_then(|_| self.known_object(&row)) {
-            Some(object) => Ok(object),
-            None => match self.select(url)? {
-                Selection::Served { url, .. } => self.resolve(&url),
-                Selection::Known(_) => self.resolve(url),
-            },
-        };
-        self.versions.evict(&object.map_err(|error| Refusal::Invalid(error.to_string()))?);
-        Ok(())
     }
 }
 

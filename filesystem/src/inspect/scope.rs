@@ -59,6 +59,20 @@ impl Shared {
         served.ok_or_else(|| outside("this node serves"))
     }
 
+    pub(super) fn evict(&self, url: &str) -> Result<(), Refusal> {
+        // A row of the list of files may have a URL that cannot be typed, such as a wrapped store's.
+        let row = url.into();
+        let object = match self.versions.entries().peek(&row).and_then(|_| self.known_object(&row)) {
+            Some(object) => Ok(object),
+            None => match self.select(url)? {
+                Selection::Served { url, .. } => self.resolve(&url),
+                Selection::Known(_) => self.resolve(url),
+            },
+        };
+        self.versions.evict(&object.map_err(|error| Refusal::Invalid(error.to_string()))?);
+        Ok(())
+    }
+
     /// The known files that `url` names as a file, a folder or a glob. The origin is not asked.
     fn known_files(&self, url: &str, is_web: bool) -> Result<Vec<Entry>, Error> {
         let entries = self.versions.entries();

@@ -12,6 +12,8 @@ use crate::backend::Failure;
 use crate::backend::transport::Probe;
 use crate::{Error, ErrorKind, Result};
 
+const PAYLOAD_HASH: &str = "x-amz-content-sha256";
+
 #[async_trait]
 pub(in crate::backend) trait Signer: Send + Sync {
     /// Signs again a request whose `Authorization` header is `signed`.
@@ -105,6 +107,7 @@ pub(in crate::backend) async fn amend(request: &mut HttpRequest) -> Result<(), H
     request.headers_mut().extend(headers.clone());
     if let Some(body) = body {
         request.headers_mut().remove(CONTENT_LENGTH);
+        request.headers_mut().remove(PAYLOAD_HASH);
         *request.body_mut() = body.clone().into();
     }
     let signed =
@@ -122,7 +125,10 @@ impl Signer for object_store::aws::AwsCredentialProvider {
         let Some(region) = scope.and_then(|scope| scope.rsplit('/').next()) else { return Ok(()) };
         let credential = self.get_credential().await?;
         request.headers_mut().remove(AUTHORIZATION);
-        object_store::aws::AwsAuthorizer::new(&credential, "s3", region).try_authorize(request, None)
+        // The signer cannot hash a body that is in pieces, as a put's is. The first signature has that hash.
+        let hash = request.headers().get(PAYLOAD_HASH).and_then(|hash| hex::decode(hash).ok());
+        object_store::aws::AwsAuthorizer::new(&credential, "s3", region)
+            .try_authorize(request, hash.as_deref())
     }
 }
 

@@ -145,7 +145,7 @@ impl<S: Cloud> StoreBackend<S> {
         let (attributes, settings) = requested.split_settings();
         let header = |(name, value)| Some((format!("{}{name}", S::SETTING_HEADERS?), value));
         let mut headers: Vec<_> = settings.into_iter().filter_map(header).collect();
-        // Signing again hashes the body again, and no signature has to cover `Expires`.
+        // A signature has to cover the settings, but not `Expires`.
         let signer = if headers.is_empty() { None } else { self.store.signer() };
         headers.extend(attributes.expires.clone().map(|date| ("expires".to_owned(), date)));
         Ok((attributes, Amendment::new(Stage::Start, headers, signer)?))
