@@ -83,7 +83,10 @@ def test_a_page_of_another_site_can_neither_delete_nor_read(weir, tmp_path, chro
         const body = "<Delete><Object><Key>private-name</Key></Object></Delete>";
         await fetch(`${bucket}?delete`, { method: "POST", mode: "no-cors", body }).catch(() => {});
         const script = Object.assign(document.createElement("script"), { src: `${bucket}/a.js` });
-        await new Promise((done) => document.head.append(Object.assign(script, { onload: done, onerror: done })));
+        await new Promise((done) => {
+            script.onload = script.onerror = done;
+            document.head.append(script);
+        });
         return window.wasRead;
     }"""
     with (

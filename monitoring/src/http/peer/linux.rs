@@ -116,8 +116,10 @@ fn look_up(netlink: &netlink_sys::Socket, local: SocketAddr, remote: SocketAddr)
         NetlinkPayload::InnerMessage(SockDiagMessage::InetResponse(found)) => {
             // Without such a connection, the kernel answers with whoever listens on that port.
             let id = &found.header.socket_id;
+            // A listener's remote port is 0, and its remote address means nothing.
             let is_exact = canonical(id.source_address, id.source_port) == local
-                && canonical(id.destination_address, id.destination_port) == remote;
+                && id.destination_port == remote.port()
+                && (remote.port() == 0 || id.destination_address.to_canonical() == remote.ip());
             Ok(is_exact.then(|| Row { uid: found.header.uid, inode: found.header.inode.into() }))
         }
         NetlinkPayload::Error(error) if error.to_io().kind() != io::ErrorKind::NotFound => Err(error.to_io()),
@@ -132,6 +134,7 @@ fn scan(local: SocketAddr, remote: SocketAddr) -> io::Result<Option<Row>> {
         return Ok(Some(row));
     }
     let mapped = |address: SocketAddr| match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => SocketAddr::new(Ipv6Addr::UNSPECIFIED.into(), address.port()),
         IpAddr::V4(ip) => SocketAddr::new(ip.to_ipv6_mapped().into(), address.port()),
         IpAddr::V6(_) => address,
     };
