@@ -44,6 +44,9 @@ pub mod readers;
 mod renewal;
 mod rights;
 mod stale;
+#[doc(hidden)]
+pub mod route;
+mod s3_copy;
 mod store;
 mod units;
 mod versions;

@@ -1,6 +1,7 @@
 //! What a dashboard sees of a filesystem, and may ask of it.
 
 mod files;
+mod scope;
 mod urls;
 mod warming;
 
@@ -8,6 +9,7 @@ use tensorweir_monitoring::inspect::{
     CacheSnapshot, Command, FailingOrigin, Page, Query, Refusal, Snapshot, Source,
 };
 
+pub(crate) use self::scope::canonical;
 pub(crate) use self::urls::ReadUrls;
 pub(crate) use self::warming::Warmer;
 use crate::filesystem::Shared;
@@ -56,19 +58,9 @@ impl Source for Shared {
     }
 
     fn command(&self, command: &Command) -> Result<(), Refusal> {
-        let resolve = |url: &str| match url {
-            "" => Err(Refusal::Invalid("the URL is empty".into())),
-            _ => self.resolve(url).map_err(|error| Refusal::Invalid(error.to_string())),
-        };
         match command {
-            Command::Evict { url } => {
-                let url = url.as_str().into();
-                let listed = self.versions.entries().peek(&url).and_then(|_| self.known_object(&url));
-                listed.map_or_else(|| resolve(&url), Ok).map(|object| self.versions.evict(&object))
-            }
-            Command::Warm { url } => {
-                resolve(url).and_then(|_| self.warmer.start(url, self.versions.runtime()))
-            }
+            Command::Evict { url } => self.evict(url),
+            Command::Warm { url } => self.warmer.start(self.select(url)?, self.versions.runtime()),
             _ => Err(Refusal::Unsupported),
         }
     }
