@@ -70,9 +70,9 @@ impl FileSystemBuilder {
         let cache_dir = std::env::var_os("WEIR_CACHE_DIR").filter(|dir| !dir.is_empty());
         let (tensorflow, retry) = (TensorFlow::from_env(STAT_TTL)?, RetryConfig::default());
         Ok(Self {
-            cache_memory: setting("WEIR_CACHE_MEMORY", parse_size)?.or(tensorflow.cache_memory),
+            cache_memory: setting("WEIR_CACHE_MEMORY", parse_budget)?.or(tensorflow.cache_memory),
             cache_dir: cache_dir.map(|dir| parse_local_path(dir.into())).transpose()?,
-            cache_disk: setting("WEIR_CACHE_DISK", parse_size)?,
+            cache_disk: setting("WEIR_CACHE_DISK", parse_budget)?,
             block_size: setting("WEIR_BLOCK_SIZE", parse_size)?.or(tensorflow.block_size),
             stat_ttl: setting("WEIR_STAT_TTL", parse_duration)?.or(tensorflow.stat_ttl),
             stale_if_error: setting("WEIR_STALE_IF_ERROR", parse_duration)?.unwrap_or_default(),
@@ -296,6 +296,15 @@ impl FileSystemBuilder {
         }
         schemes
     }
+}
+
+/// A variable's size, unless it has evidently lost its unit. The block size may yet be set, so it is not known here.
+fn parse_budget(text: &str) -> Result<u64> {
+    let bytes = parse_size(text)?;
+    if !text.contains(char::is_alphabetic) {
+        check_budget(bytes, 64 << 10)?;
+    }
+    Ok(bytes)
 }
 
 impl fmt::Debug for FileSystemBuilder {

@@ -103,7 +103,7 @@ impl Route {
              AWS_ENDPOINT_URL and sources",
             self.target
         );
-        Error::new(ErrorKind::Invalid, message)
+        Error::new(ErrorKind::Refused, message)
     }
 }
 

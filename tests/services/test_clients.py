@@ -145,7 +145,7 @@ def test_an_acl_reaches_the_origin_with_every_kind_of_write(serve, minio):
         run_relay(int(minio.rsplit(":", 1)[1])) as relay,
         serve(has_keys=True, AWS_ENDPOINT_URL=f"http://{relay.address}") as gateway,
     ):
-        relay.on_request, client = sent.append, gateway.boto3()
+        relay.edit_request, client = lambda chunk: sent.append(chunk) or chunk, gateway.boto3()
         client.put_object(Bucket="data", Key="small", Body=b"x", **acl)
         client.put_object(Bucket="data", Key="large", Body=LARGE, **acl)
         client.upload_fileobj(io.BytesIO(LARGE), "data", "parts", ExtraArgs=dict(acl), Config=IN_PARTS)

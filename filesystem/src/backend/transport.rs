@@ -113,14 +113,15 @@ impl Probe {
             (true, None) => (ErrorKind::Corrupt, format!("the reply makes no sense: {cause}")),
             (false, None) => (ErrorKind::Invalid, cause),
         };
-        Error::new(kind, message).into()
+        let is_unreachable = !seen.succeeded && transport.is_some();
+        Failure { is_unreachable, ..Error::new(kind, message).into() }
     }
 }
 
-/// What an HTTP status means by itself.
+/// What a reply means by its status and headers.
 #[cfg(feature = "http")]
-pub(super) fn refusal(status: u16) -> Failure {
-    Refusal::read(status, &http::HeaderMap::new(), "").failure()
+pub(super) fn refusal(reply: &HttpResponse) -> Failure {
+    Refusal::read(reply.status().as_u16(), reply.headers(), "").failure()
 }
 
 #[derive(Debug)]

@@ -49,7 +49,11 @@ async fn statuses_become_kinds_and_one_line() {
         (400, "ExpiredToken", ErrorKind::Denied),
         (400, "TokenRefreshRequired", ErrorKind::Denied),
         (403, "RequestTimeTooSkewed", ErrorKind::Denied),
-        (301, "PermanentRedirect", ErrorKind::Invalid),
+        (301, "PermanentRedirect", ErrorKind::Refused),
+        (400, "InvalidRequest", ErrorKind::Refused),
+        (409, "Conflict", ErrorKind::Refused),
+        (409, "", ErrorKind::Refused),
+        (400, "KeyTooLongError", ErrorKind::Invalid),
         (500, "InternalError", ErrorKind::Unavailable),
     ] {
         let body =

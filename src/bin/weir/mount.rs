@@ -51,7 +51,11 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     if let Some(count) = args.max_inodes {
         builder = builder.max_inodes(count as usize);
     }
-    let mount = session.fs.block_on(builder.mount(&args.dir))?;
+    let mut stop_requested = Box::pin(stop_requested);
+    // Mounting asks the origin first, and that may go on for the whole --origin-timeout.
+    let mounting = futures::future::select(Box::pin(builder.mount(&args.dir)), &mut stop_requested);
+    let futures::future::Either::Left((mount, _)) = session.fs.block_on(mounting) else { return Ok(()) };
+    let mount = mount?;
     note(format_args!("Mounted {} on {}", display_url(&args.url), mount.folder().display()));
     // After the mount, so that `/healthz` answers only once the folder does.
     session.show(dashboard.start(address)?);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::bail;
 use clap::builder::{PathBufValueParser, StringValueParser, TypedValueParser};
 use tensorweir::dashboard::{Dashboard, DashboardBuilder};
-use tensorweir::filesystem::{Eviction, FileSystemBuilder, SharedCache, parse_duration, parse_size};
+use tensorweir::filesystem::{Eviction, FileSystemBuilder, SharedCache, parse_duration, parse_local_path, parse_size};
 
 use crate::exit::Usage;
 use crate::limits::ClientLimits;
@@ -34,6 +34,7 @@ pub(crate) struct CacheOptions {
 
     /// Keep blocks in this folder too, where later commands and other processes find them
     #[arg(long, value_name = "DIR", help_heading = "Reading")]
+    #[arg(value_parser = PathBufValueParser::new().try_map(parse_local_path))]
     pub(crate) cache_dir: Option<PathBuf>,
 
     /// Space for the blocks in --cache-dir, of all processes together [default: 10GiB, at most half the free
@@ -61,6 +62,14 @@ pub(crate) struct CacheOptions {
     /// forever [default: 5s]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Reading")]
     stat_ttl: Option<Duration>,
+
+    /// While the origin is down, go on trusting a file's version for this long after --stat-ttl
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Reading")]
+    stale_if_error: Option<Duration>,
+
+    /// How long a failing request is retried; 0s tries once [default: 60s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Reading")]
+    origin_timeout: Option<Duration>,
 
     /// Which blocks make way when the cache is full
     #[arg(long, value_name = "POLICY", default_value_t, help_heading = "Reading")]
@@ -97,6 +106,12 @@ impl CacheOptions {
         }
         if let Some(ttl) = self.stat_ttl {
             builder = builder.stat_ttl(ttl);
+        }
+        if let Some(grace) = self.stale_if_error {
+            builder = builder.stale_if_error(grace);
+        }
+        if let Some(timeout) = self.origin_timeout {
+            builder = builder.origin_timeout(timeout);
         }
         builder.eviction(self.eviction).anonymous(self.anonymous)
     }

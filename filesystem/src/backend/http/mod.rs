@@ -77,7 +77,7 @@ impl Server {
         url: &Url,
         range: Option<&Range<u64>>,
         etag: Option<&str>,
-    ) -> Result<HttpResponse> {
+    ) -> Result<HttpResponse, Failure> {
         let mut request =
             Request::builder().method(method).uri(url.as_str()).header(ACCEPT_ENCODING, "identity");
         if let Some(range) = range {
@@ -87,15 +87,15 @@ impl Server {
             request = request.header(IF_MATCH, format!("\"{etag}\""));
         }
         let request = request.body(HttpRequestBody::empty()).map_err(|_| invalid("the URL is not valid"))?;
-        route::send(&self.client, request).await.map_err(|error| explain(&error))
+        route::send(&self.client, request).await.map_err(|error| Failure::unreachable(explain(&error)))
     }
 
     /// The answer to a HEAD, if it can be relied on. Signed URLs refuse the method, and scripts answer it with
     /// fewer headers or a length of zero.
     async fn ask(&self, url: &Url) -> Result<Option<Metadata>, Failure> {
         let response = self.send(Method::HEAD, url, None, None).await?;
-        if let status @ (429 | 503) = response.status().as_u16() {
-            return Err(transport::refusal(status));
+        if matches!(response.status().as_u16(), 429 | 503) {
+            return Err(transport::refusal(&response));
         }
         let size = reply::length(response.headers()).filter(|&size| size > 0 && response.status() == 200);
         Ok(size
@@ -132,8 +132,8 @@ impl Server {
     async fn whole(&self, url: &Url, response: HttpResponse) -> Result<GetReply, Failure> {
         match response.status().as_u16() {
             200 | 203 => {}
-            status @ ..400 => return Err(invalid(format!("the server sent no file (HTTP {status})")).into()),
-            status => return Err(transport::refusal(status)),
+            status @ ..400 => return Err(refused(format!("the server sent no file (HTTP {status})")).into()),
+            _ => return Err(transport::refusal(&response)),
         }
         if let Some(size) = self.size(url, &response, reply::length(response.headers())).await? {
             return Ok(GetReply::new(reply::version(response.headers(), size), 0..size, body(response)));
@@ -203,7 +203,7 @@ fn explain(error: &HttpError) -> Error {
     let cause = causes().last().map(ToString::to_string).unwrap_or_default();
     let client = causes().find_map(|cause| cause.downcast_ref::<reqwest::Error>());
     if client.is_some_and(|error| error.is_redirect() || error.is_builder()) {
-        return invalid(format!("cannot follow the server's redirect: {cause}"));
+        return refused(format!("cannot follow the server's redirect: {cause}"));
     }
     let what =
         if error.kind() == HttpErrorKind::Connect { "cannot connect" } else { "the connection failed" };
@@ -212,4 +212,8 @@ fn explain(error: &HttpError) -> Error {
 
 fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Invalid, message.into())
+}
+
+fn refused(message: String) -> Error {
+    Error::new(ErrorKind::Refused, message)
 }
