@@ -20,8 +20,8 @@ use crate::rights::Rights;
 use crate::versions::Versions;
 use crate::write::WriteBudget;
 use crate::{
-    Backend, Disk, Error, ErrorKind, Eviction, FileSystem, LocalBackend, Result, parse_duration,
-    parse_local_path, parse_size,
+    Backend, Disk, Error, ErrorKind, Eviction, FileSystem, LocalBackend, Result, check_budget,
+    parse_duration, parse_local_path, parse_size,
 };
 
 const STAT_TTL: Duration = Duration::from_secs(5);

@@ -23,7 +23,8 @@ pub(crate) fn shared_cache() -> Result<Option<crate::SharedCache>> {
         return Ok(None);
     };
     if let Some(password) = variable("WEIR_SHARED_CACHE_PASSWORD")? {
-        servers = servers.password(password);
+        // A secret often comes from a file, with that file's byte-order mark and line end.
+        servers = servers.password(password.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']));
     }
     if let Some(file) = env::var_os("WEIR_SHARED_CACHE_CA").filter(|file| !file.is_empty()) {
         servers = servers.ca(file);

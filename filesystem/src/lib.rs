@@ -43,10 +43,9 @@ mod os_path;
 pub mod readers;
 mod renewal;
 mod rights;
-mod stale;
 #[doc(hidden)]
 pub mod route;
-mod s3_copy;
+mod stale;
 mod store;
 mod units;
 mod versions;

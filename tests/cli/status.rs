@@ -6,7 +6,7 @@ use std::thread;
 
 use serde_json::{Value, json};
 use tensorweir::dashboard::Dashboard;
-use tensorweir::filesystem::FileSystem;
+use tensorweir::filesystem::{FileSystem, S3Config};
 use tensorweir::monitoring::Registry;
 use tensorweir_tests::{Finished, request};
 use tokio::net::TcpSocket;
@@ -38,6 +38,31 @@ fn against(replies: &[&str], flags: &[&str]) -> Finished {
 
 fn reply(status: &str, body: impl ToString) -> String {
     format!("HTTP/1.1 {status}\r\nConnection: close\r\n\r\n{}", body.to_string())
+}
+
+#[tokio::test]
+async fn reads_that_are_all_refused_are_called_failing_with_the_origins_reason() {
+    let origin = TcpListener::bind("127.0.0.1:0").unwrap();
+    let endpoint = format!("http://{}", origin.local_addr().unwrap());
+    thread::spawn(move || {
+        for mut stream in origin.incoming().flatten() {
+            BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
+            let refusal = "<Error><Code>AccessDenied</Code><Message>No `key` for you</Message></Error>";
+            stream.write_all(reply("403 Forbidden", refusal).as_bytes()).unwrap();
+        }
+    });
+    let (registry, s3) = (Registry::new(), S3Config::default().endpoint(endpoint));
+    let fs = FileSystem::builder().registry(registry.clone()).s3(s3).anonymous(true).build().unwrap();
+    let dashboard = Dashboard::builder().registry(registry).start(([127, 0, 0, 1], 0).into()).unwrap();
+    for _ in 0..3 {
+        fs.open("s3://data/a").await.unwrap_err();
+    }
+    let printed = weir(&["status", &dashboard.address().to_string(), "--json"]).run().text();
+    let diagnosis = &serde_json::from_str::<Value>(&printed).unwrap()["diagnosis"];
+    assert_eq!(diagnosis["state"], "failing");
+    let verdict =
+        "Reads from s3://data/ are failing: access denied (HTTP 403 AccessDenied: No 'key' for you).";
+    assert_eq!(diagnosis["verdict"], verdict);
 }
 
 #[test]

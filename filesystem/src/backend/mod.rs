@@ -114,6 +114,11 @@ impl From<Error> for Failure {
     }
 }
 
+/// `ENFILE` or `EMFILE`, which have these numbers on every Unix and no `io::ErrorKind`.
+fn is_out_of_descriptors(error: &std::io::Error) -> bool {
+    cfg!(unix) && matches!(error.raw_os_error(), Some(23 | 24))
+}
+
 /// What [`Backend::get`] is asked for.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]

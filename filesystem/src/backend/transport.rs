@@ -35,7 +35,15 @@ impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
         // That timeout runs while a body is being sent, and would end a slow upload. `origin` has its own.
         let options = options.clone().with_read_timeout_disabled();
-        Ok(HttpClient::new(Transport(ReqwestConnector::default().connect(&options)?)))
+        let client = ReqwestConnector::default().connect(&options).map_err(|error| {
+            // With no descriptor to read certificates through, the client only says that there are none.
+            let Some(cause) = std::fs::File::open("/").err().filter(super::is_out_of_descriptors) else {
+                return error;
+            };
+            let source = Error::new(ErrorKind::Unavailable, format!("cannot set up TLS: {cause}")).into();
+            object_store::Error::Generic { store: "HTTP", source }
+        })?;
+        Ok(HttpClient::new(Transport(client)))
     }
 }
 

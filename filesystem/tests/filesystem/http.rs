@@ -133,7 +133,7 @@ async fn redirects_are_followed_and_query_strings_stay_private() {
     source.command(&Command::Evict { url: row.url }).unwrap();
     assert!(source.query(&Query::default()).unwrap().files.is_empty());
     for (path, kind) in [
-        ("loop", ErrorKind::Invalid),
+        ("loop", ErrorKind::Refused),
         ("deny", ErrorKind::Denied),
         ("drop", ErrorKind::Unavailable),
         ("none", ErrorKind::NotFound),

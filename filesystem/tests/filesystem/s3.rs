@@ -204,10 +204,10 @@ async fn a_refused_head_names_its_cause_though_it_has_no_body() {
     let region = "<Error><Code>AuthorizationHeaderMalformed</Code><Region>eu-west-1</Region></Error>";
     for (replies, kind, cause) in [
         (vec![reply(400, "", ""), failure(400, "ExpiredToken")], ErrorKind::Denied, "ExpiredToken"),
-        (vec![reply(400, "", ""), reply(400, "", region)], ErrorKind::Invalid, "in the region eu-west-1"),
+        (vec![reply(400, "", ""), reply(400, "", region)], ErrorKind::Refused, "in the region eu-west-1"),
         (
             vec![reply(301, "x-amz-bucket-region: eu-west-1\r\n", "")],
-            ErrorKind::Invalid,
+            ErrorKind::Refused,
             "in the region eu-west-1",
         ),
         (vec![reply(403, "Date: Mon, 01 Jan 2001 00:00:00 GMT\r\n", "")], ErrorKind::Denied, "clock"),

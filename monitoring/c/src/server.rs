@@ -31,8 +31,9 @@ struct Gate {
 
 impl Gate {
     fn new(address: SocketAddr, access: Option<&Access<'_>>) -> Result<Self, Status> {
-        let token =
-            access.filter(|access| !access.token.is_null()).map(|access| access.token.bytes().to_vec());
+        let token = access
+            .filter(|access| !access.token.is_null())
+            .map(|access| access.token.bytes().trim_ascii_end().to_vec());
         if token.as_ref().is_some_and(|token| token.is_empty() || !token.iter().all(u8::is_ascii_graphic)) {
             return Err(Status::invalid("a token is one or more printable ASCII characters, without spaces"));
         }

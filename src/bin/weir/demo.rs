@@ -151,7 +151,10 @@ fn start_dashboard(options: &DashboardOptions) -> anyhow::Result<Dashboard> {
     let address = options.listen.unwrap_or(DEFAULT_ADDRESS);
     let builder = options.builder(address)?.sample_interval(SAMPLE_INTERVAL);
     Ok(match builder.clone().start(address) {
-        Err(error) if error.kind() == io::ErrorKind::AddrInUse && options.listen.is_none() => {
+        Err(error)
+            if error.kind() == io::ErrorKind::AddrInUse
+                && (options.listen.is_none() || options.inherits_address()) =>
+        {
             builder.start(SocketAddr::new(address.ip(), 0))?
         }
         started => started?,

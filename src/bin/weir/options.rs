@@ -7,7 +7,9 @@ use std::time::Duration;
 use anyhow::bail;
 use clap::builder::{PathBufValueParser, StringValueParser, TypedValueParser};
 use tensorweir::dashboard::{Dashboard, DashboardBuilder};
-use tensorweir::filesystem::{Eviction, FileSystemBuilder, SharedCache, parse_duration, parse_local_path, parse_size};
+use tensorweir::filesystem::{
+    Eviction, FileSystemBuilder, SharedCache, parse_duration, parse_local_path, parse_size,
+};
 
 use crate::exit::Usage;
 use crate::limits::ClientLimits;

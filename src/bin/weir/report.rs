@@ -58,10 +58,8 @@ impl Target {
     }
 
     fn temporary(&self) -> io::Result<NamedTempFile> {
-        // Opened as any new file is, so that the umask decides who may read it.
-        tempfile::Builder::new()
-            .prefix(".weir-report-")
-            .make_in(self.folder(), |path| std::fs::File::create_new(path))
+        // Only its owner can read this, as a report holds the names of files.
+        tempfile::Builder::new().prefix(".weir-report-").tempfile_in(self.folder())
     }
 
     /// Replaces the file only once the new one is whole.

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::Dir;
 
 use super::version::Stat;
+use crate::backend::is_out_of_descriptors;
 use crate::{Error, ErrorKind, Result, decode_path, os_path};
 
 /// Names that start with this hold unfinished writes, and can be neither listed, read nor written.
@@ -201,6 +202,7 @@ pub(super) fn convert(error: io::Error) -> Error {
         PermissionDenied | ReadOnlyFilesystem => ErrorKind::Denied,
         InvalidInput | InvalidFilename => ErrorKind::Invalid,
         Interrupted | TimedOut | WouldBlock | ResourceBusy | StaleNetworkFileHandle => ErrorKind::Unavailable,
+        _ if is_out_of_descriptors(&error) => ErrorKind::Unavailable,
         _ => ErrorKind::FailedPrecondition,
     };
     Error::new(kind, error.to_string())

@@ -18,7 +18,8 @@ use super::amend::{Amendment, Signer, Stage, send};
 use super::{MAX_QUERY, StoreBackend, version};
 use crate::backend::write::{no_such_upload, random_name, unsupported};
 use crate::backend::{Failure, Part, Payload, WriteBackend};
-use crate::{Attributes, Condition, Error, ErrorKind, Metadata, Result, WriteOptions, s3_copy};
+use crate::write::s3_copy;
+use crate::{Attributes, Condition, Error, ErrorKind, Metadata, Result, WriteOptions};
 
 /// The most that S3 copies in one request.
 const MAX_COPY: u64 = 5 << 30;

@@ -4,7 +4,7 @@
 
 use crate::filesystem::named;
 use crate::origin::Object;
-use crate::{Error, ErrorKind, FileSystem, Metadata, Result};
+use crate::{FileSystem, Metadata, Result};
 
 type Headers = Vec<(String, String)>;
 
@@ -31,17 +31,12 @@ impl FileSystem {
     #[doc(hidden)]
     pub async fn copy_on_s3(&self, to: &str, size: u64, headers: Headers) -> Result<Metadata> {
         named(to, async {
-            let object = self.shared.resolve_file(to)?;
-            let (fs, target) = (self.clone(), object.clone());
-            // As every change, it runs to its end and makes the cache forget its target, whatever happens.
-            let copy = tokio::spawn(HEADERS.scope(headers, async move {
-                // The source that is named here gives way to the one in the headers.
-                let outcome = target.copy_to(&target, size).await;
-                fs.shared.versions.evict(&target);
-                outcome
-            }));
-            copy.await.map_err(|error| Error::new(ErrorKind::Unavailable, error.to_string()))??;
-            object.head().await
+            let target = self.keyed_target(to)?;
+            // The source that is named here gives way to the one in the headers.
+            let copy =
+                |object: Object| HEADERS.scope(headers, async move { object.copy_to(&object, size).await });
+            target.change(copy).await?;
+            target.object.head().await
         })
         .await
     }
