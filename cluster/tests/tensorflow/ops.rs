@@ -12,7 +12,10 @@ fn sweep(run: impl Fn(&Context, &Case) -> Result<Vec<Handle>>) {
         let _scope = cx.place_on(&device(0)).unwrap();
         let got = run(&cx, case).map_err(|error| error.to_string())?;
         assert_eq!(got.len(), want.len(), "{}", case.name);
-        got.iter().zip(want).try_for_each(|(got, want)| {
+        // A batch norm's further outputs are scratch space, which differs between TensorFlow's kernels. Even
+        // with oneDNN, the CPU's model decides which of them gets the half types.
+        let meaningful = if case.op.starts_with("FusedBatchNorm") { 3 } else { want.len() };
+        got.iter().zip(want).take(meaningful).try_for_each(|(got, want)| {
             agree(got.tensor().map_err(|error| error.to_string())?, want, 1.0)?;
             let place = got.device().to_string();
             if place == device(0) { Ok(()) } else { Err(format!("it ran on {place}")) }
