@@ -28,7 +28,7 @@ impl Identity {
         match self {
             Self::Keys(keys) => Ok(keys.clone()),
             Self::Role { role, source } => role.assume(Box::pin(source.fetch(region)).await?, region).await,
-            Self::WebIdentity { role, token_file } => role.assume_with_token(token_file, region).await,
+            Self::WebToken { role, token_file } => role.assume_with_token(token_file, region).await,
             Self::Sso(sso) => {
                 ask(sso.provider(), "SSO gave no AWS credentials (`aws sso login` signs in)").await
             }

@@ -24,7 +24,7 @@ pub(in crate::backend::s3) enum Identity {
         role: Role,
         source: Box<Identity>,
     },
-    WebIdentity {
+    WebToken {
         role: Role,
         token_file: PathBuf,
     },
@@ -179,7 +179,7 @@ impl Profile<'_> {
             duration_seconds: None,
             sts_endpoint: self.profiles.endpoint("sts")?,
         };
-        Ok(Some(Identity::WebIdentity { role, token_file: token_file.into() }))
+        Ok(Some(Identity::WebToken { role, token_file: token_file.into() }))
     }
 
     fn sso(&self) -> Result<Option<Identity>> {
