@@ -83,6 +83,17 @@ fn a_crop_window_must_lie_within_a_jpeg() {
 }
 
 #[test]
+fn the_narrowest_crop_without_fancy_upscaling_is_a_column_of_the_whole() {
+    let attrs = || Attrs::new().with("fancy_upscaling", false);
+    for jpeg in ["jpeg 4:2:2 with restarts", "jpeg baseline subsampled"].map(file) {
+        let whole = run("DecodeJpeg", &jpeg, None, attrs()).unwrap();
+        let rows = whole.as_slice::<u8>().unwrap().chunks(45 * 3).skip(15);
+        let column = run("DecodeAndCropJpeg", &jpeg, Some([15, 0, 22, 1]), attrs()).unwrap();
+        assert_eq!(column.as_slice::<u8>().unwrap(), Vec::from_iter(rows.flat_map(|row| &row[..3]).copied()));
+    }
+}
+
+#[test]
 fn a_cut_jpeg_is_recovered_only_on_request() {
     let whole = file("jpeg baseline grey");
     let decode = |file: &[u8], attrs| run("DecodeJpeg", file, None, attrs);

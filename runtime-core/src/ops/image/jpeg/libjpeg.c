@@ -140,9 +140,16 @@ static uint32_t read_window(Decoder *decoder, const Settings *settings, uint8_t 
     if (info->idct->inverse_DCT[i] == jpeg_idct_ifast) info->idct->inverse_DCT[i] = fast_idct;
   }
 
-  /* libjpeg checks the columns, and widens them leftwards to the start of a block. */
-  JDIMENSION left = window.left, width = window.width;
-  jpeg_crop_scanline(info, &left, &width);
+  if ((uint64_t)window.left + window.width > info->output_width) fail(decoder, "the window is too wide");
+  /* Interpolated colour depends on where the rows are cut, so libjpeg cuts them, as it does for TensorFlow. It
+   * moves the left edge to the start of a block. Repeated colour does not depend on that, and must not be cut:
+   * libjpeg corrupts its merged upsampler when given a width of one or two pixels. */
+  JDIMENSION left = 0, width = info->output_width;
+  if (settings->fancy_upscaling) {
+    left = window.left;
+    width = window.width;
+    jpeg_crop_scanline(info, &left, &width);
+  }
   if (window.top > 0) jpeg_skip_scanlines(info, window.top);
   const JDIMENSION components = (JDIMENSION)info->output_components;
   JSAMPARRAY row = info->mem->alloc_sarray((j_common_ptr)info, JPOOL_IMAGE, width * components, 1);
