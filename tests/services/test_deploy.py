@@ -107,7 +107,8 @@ def example(weir, args, env, places):
     args = [re.sub(r"(?<=listen=)[\d.]+:(\d+)", lambda match: ports[int(match[1])], arg) for arg in args]
     dashboard = next(arg for arg in args if arg.startswith("--listen=")).removeprefix("--listen=")
     # A misspelt variable would be ignored.
-    known = weir.output(args[0], "--help").decode() + (ROOT / "docs/cli.md").read_text()
+    helps = b"".join(weir.output(command, "--help") for command in {args[0], "serve"})
+    known = helps.decode() + (ROOT / "docs/cli.md").read_text()
     assert {name for name in env if name.startswith("WEIR_")} <= set(re.findall(r"WEIR_\w+", known))
     ready, log = f"http://{dashboard}/healthz", weir.folder / "example.log"
     with serve([BINARY, *args], ready_url=ready, log=log, env=weir.env | env) as process:

@@ -182,7 +182,7 @@ async fn missing_credentials_suggest_anonymous_access_which_signs_nothing() {
     let keyless = builder().s3(S3Config::default().endpoint(endpoint));
     let error = keyless.clone().build().unwrap().stat("s3://b/a").await.unwrap_err();
     assert!(error.kind() == ErrorKind::Denied && error.to_string().contains("--anonymous"), "{error}");
-    keyless.anonymous(true).build().unwrap().stat("s3://b/a").await.unwrap();
+    keyless.anonymous(true).build().unwrap().revalidate("s3://b/a").await.unwrap();
     assert!(!heads.recv().unwrap().contains("authorization"));
 }
 
