@@ -35,6 +35,7 @@ mod clock;
 mod coverage;
 mod disk;
 mod downloads;
+mod entry;
 mod error;
 mod eviction;
 mod expiring;
@@ -60,7 +61,7 @@ pub use cache::BlockCache;
 pub use clock::{Clock, SystemClock};
 #[doc(hidden)]
 pub use coverage::Coverage;
-pub use disk::{CacheDir, CacheDirStats, Disk, DiskStat, LockedFile, SystemDisk};
+pub use disk::{CacheDir, CacheDirStats, Disk, DiskFile, DiskStat, OpenMode, SystemDisk};
 pub use error::{Error, ErrorKind, Result};
 pub use eviction::Eviction;
 pub use expiring::ExpiringLru;

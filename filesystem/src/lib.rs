@@ -72,7 +72,7 @@ pub use store::CachedStore;
 #[cfg(feature = "shared")]
 pub use tensorweir_cache::SharedCache;
 pub use tensorweir_cache::{
-    ByteStream, Disk, DiskStat, Error, ErrorKind, Eviction, LockedFile, Result, SystemDisk,
+    ByteStream, Disk, DiskFile, DiskStat, Error, ErrorKind, Eviction, OpenMode, Result, SystemDisk,
 };
 pub use units::{check_budget, format_size, parse_duration, parse_size};
 pub use write::{Condition, WriteOptions, Writer};

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fmt::Debug;
 use std::fs::{self, DirBuilder, File, Metadata, OpenOptions};
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, IoSlice, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -11,28 +11,17 @@ use std::time::SystemTime;
 ///
 /// The tier trusts no byte that it reads, and goes on after any error.
 pub trait Disk: Send + Sync + Debug {
-    /// Fills `head` from the start of a file, and then the spare capacity of `body` as far as the file goes.
-    /// A file that is shorter than `head` gives [`io::ErrorKind::UnexpectedEof`].
-    fn read(&self, path: &Path, head: &mut [u8], body: &mut Vec<u8>) -> io::Result<()>;
+    /// Opens a file. One that belongs to another user gives [`io::ErrorKind::PermissionDenied`].
+    fn open(&self, path: &Path, mode: OpenMode) -> io::Result<Box<dyn DiskFile>>;
 
-    /// Fills `head` and `body` from a file if that needs no waiting, as when the kernel holds the file in
-    /// memory, and says whether it did. This alone is called on readers' threads.
-    fn read_now(&self, path: &Path, head: &mut [u8], body: &mut [u8]) -> bool {
-        let _ = (path, head, body);
-        false
+    /// Opens a file for reading if that needs no waiting. This is called on readers' threads.
+    fn open_now(&self, path: &Path) -> Option<Box<dyn DiskFile>> {
+        let _ = path;
+        None
     }
-
-    /// Makes a file of `head` and `body` that only its owner can read. The name must be free.
-    fn write(&self, path: &Path, head: &[u8], body: &[u8]) -> io::Result<()>;
-
-    /// Gives a file another name, in one step.
-    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
 
     /// Removes a file, or a folder if it is empty.
     fn remove(&self, path: &Path) -> io::Result<()>;
-
-    /// Sets a file's modification time.
-    fn touch(&self, path: &Path, time: SystemTime) -> io::Result<()>;
 
     /// Describes a file or folder.
     fn stat(&self, path: &Path) -> io::Result<DiskStat>;
@@ -45,15 +34,43 @@ pub trait Disk: Send + Sync + Debug {
 
     /// The bytes that can still be written to the filesystem of `folder`.
     fn free_space(&self, folder: &Path) -> io::Result<u64>;
-
-    /// Opens or makes a file, and waits until no one else has it locked. Dropping it unlocks it.
-    fn lock(&self, path: &Path) -> io::Result<Box<dyn LockedFile>>;
 }
 
-/// What [`Disk::lock`] returns.
-pub trait LockedFile: Read + Write + Seek + Send {}
+/// What a file is opened for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OpenMode {
+    /// Reading.
+    Read,
+    /// Reading and writing.
+    Write,
+    /// Reading and writing. A missing file is made, for its owner only.
+    Create,
+}
 
-impl<T: Read + Write + Seek + Send> LockedFile for T {}
+/// What [`Disk::open`] returns.
+pub trait DiskFile: Send + Sync + Debug {
+    /// Fills `bytes` from `position` on. A file that ends too soon gives [`io::ErrorKind::UnexpectedEof`].
+    fn read_at(&self, position: u64, bytes: &mut [u8]) -> io::Result<()>;
+
+    /// Does the same if that needs no waiting, as when the kernel holds the bytes in memory, and says whether
+    /// it did. This is called on readers' threads.
+    fn read_now(&self, position: u64, bytes: &mut [u8]) -> bool {
+        let _ = (position, bytes);
+        false
+    }
+
+    /// Writes `parts` one after another, from `position` on.
+    fn write_at(&mut self, position: u64, parts: &[&[u8]]) -> io::Result<()>;
+
+    /// Cuts the file to no bytes.
+    fn truncate(&mut self) -> io::Result<()>;
+
+    /// Waits until what was written would survive a power cut.
+    fn sync(&mut self) -> io::Result<()>;
+
+    /// Waits until no one else has the file locked, and locks it until this is dropped.
+    fn lock(&mut self) -> io::Result<()>;
+}
 
 /// What [`Disk::stat`] finds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -74,49 +91,38 @@ impl DiskStat {
     }
 }
 
+/// Takes a missing file for no error.
+pub(super) fn found<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        outcome => outcome.map(Some),
+    }
+}
+
 /// The machine's own filesystems.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct SystemDisk;
 
 impl Disk for SystemDisk {
-    fn read(&self, path: &Path, head: &mut [u8], body: &mut Vec<u8>) -> io::Result<()> {
-        let mut file = os::options().read(true).open(path)?;
-        os::check_owner(&file)?;
-        file.read_exact(head)?;
-        os::read_spare(&file, body)
+    fn open(&self, path: &Path, mode: OpenMode) -> io::Result<Box<dyn DiskFile>> {
+        let mut options = os::options();
+        options.read(true).write(mode != OpenMode::Read).create(mode == OpenMode::Create);
+        SystemFile::checked(options.open(path)?)
     }
 
     #[cfg(target_os = "linux")]
-    fn read_now(&self, path: &Path, head: &mut [u8], body: &mut [u8]) -> bool {
+    fn open_now(&self, path: &Path) -> Option<Box<dyn DiskFile>> {
         use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
-        use rustix::io::{ReadWriteFlags, preadv2};
 
-        let (length, flags) =
-            (head.len() + body.len(), OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC);
-        let parts = &mut [head, body].map(io::IoSliceMut::new);
-        let file = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::CACHED);
-        file.map(File::from).is_ok_and(|file| {
-            os::check_owner(&file).is_ok() && preadv2(file, parts, 0, ReadWriteFlags::NOWAIT) == Ok(length)
-        })
-    }
-
-    fn write(&self, path: &Path, head: &[u8], body: &[u8]) -> io::Result<()> {
-        // No fsync: a torn block fails its checksum and is fetched again.
-        let mut file = os::options().write(true).create_new(true).open(path)?;
-        file.write_all(head)?;
-        file.write_all(body)
-    }
-
-    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        fs::rename(from, to)
+        let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let file = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::CACHED).ok()?;
+        SystemFile::checked(file.into()).ok()
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         fs::remove_file(path).or_else(|error| if path.is_dir() { fs::remove_dir(path) } else { Err(error) })
-    }
-
-    fn touch(&self, path: &Path, time: SystemTime) -> io::Result<()> {
-        os::options().write(true).open(path)?.set_modified(time)
     }
 
     fn stat(&self, path: &Path) -> io::Result<DiskStat> {
@@ -141,19 +147,78 @@ impl Disk for SystemDisk {
     fn free_space(&self, folder: &Path) -> io::Result<u64> {
         os::free_space(folder)
     }
+}
 
-    fn lock(&self, path: &Path) -> io::Result<Box<dyn LockedFile>> {
-        let file = os::options().read(true).write(true).create(true).truncate(false).open(path)?;
-        file.lock()?;
-        Ok(Box::new(file))
+#[derive(Debug)]
+struct SystemFile {
+    file: File,
+    is_locked: bool,
+}
+
+impl SystemFile {
+    fn checked(file: File) -> io::Result<Box<dyn DiskFile>> {
+        os::check_owner(&file)?;
+        Ok(Box::new(Self { file, is_locked: false }))
+    }
+}
+
+impl DiskFile for SystemFile {
+    fn read_at(&self, position: u64, bytes: &mut [u8]) -> io::Result<()> {
+        os::read_at(&self.file, position, bytes)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn read_now(&self, position: u64, bytes: &mut [u8]) -> bool {
+        use rustix::io::{ReadWriteFlags, preadv2};
+
+        let length = bytes.len();
+        preadv2(&self.file, &mut [io::IoSliceMut::new(bytes)], position, ReadWriteFlags::NOWAIT) == Ok(length)
+    }
+
+    fn write_at(&mut self, position: u64, parts: &[&[u8]]) -> io::Result<()> {
+        let parts = parts.iter().filter(|part| !part.is_empty());
+        let mut slices: Vec<_> = parts.map(|part| IoSlice::new(part)).collect();
+        let mut rest = &mut slices[..];
+        self.file.seek(SeekFrom::Start(position))?;
+        while !rest.is_empty() {
+            match self.file.write_vectored(rest) {
+                Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+                Ok(written) => IoSlice::advance_slices(&mut rest, written),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    fn truncate(&mut self) -> io::Result<()> {
+        self.file.set_len(0)
+    }
+
+    fn sync(&mut self) -> io::Result<()> {
+        self.file.sync_data()
+    }
+
+    fn lock(&mut self) -> io::Result<()> {
+        self.file.lock()?;
+        self.is_locked = true;
+        Ok(())
+    }
+}
+
+impl Drop for SystemFile {
+    fn drop(&mut self) {
+        // Closing is not enough: a child that was forked meanwhile has the file open too, and would keep the lock.
+        if self.is_locked {
+            let _ = self.file.unlock();
+        }
     }
 }
 
 #[cfg(unix)]
 mod os {
-    use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+    use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 
-    use rustix::buffer::spare_capacity;
     use rustix::fs::OFlags;
 
     use super::*;
@@ -179,12 +244,8 @@ mod os {
         Err(io::Error::new(io::ErrorKind::PermissionDenied, "it holds files of another user"))
     }
 
-    /// Unlike `read_to_end`, this asks for everything at once.
-    pub(super) fn read_spare(file: &File, body: &mut Vec<u8>) -> io::Result<()> {
-        while body.len() < body.capacity()
-            && rustix::io::retry_on_intr(|| rustix::io::read(file, spare_capacity(body)))? > 0
-        {}
-        Ok(())
+    pub(super) fn read_at(file: &File, position: u64, bytes: &mut [u8]) -> io::Result<()> {
+        file.read_exact_at(bytes, position)
     }
 
     pub(super) fn allocated(metadata: &Metadata) -> u64 {
@@ -197,8 +258,10 @@ mod os {
     }
 }
 
-#[cfg(not(unix))]
+#[cfg(windows)]
 mod os {
+    use std::os::windows::fs::FileExt;
+
     use super::*;
 
     pub(super) fn options() -> OpenOptions {
@@ -213,8 +276,15 @@ mod os {
         Ok(())
     }
 
-    pub(super) fn read_spare(file: &File, body: &mut Vec<u8>) -> io::Result<()> {
-        file.take((body.capacity() - body.len()) as u64).read_to_end(body).map(drop)
+    pub(super) fn read_at(file: &File, position: u64, bytes: &mut [u8]) -> io::Result<()> {
+        let mut filled = 0;
+        while filled < bytes.len() {
+            match file.seek_read(&mut bytes[filled..], position + filled as u64)? {
+                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+                count => filled += count,
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn allocated(metadata: &Metadata) -> u64 {

@@ -1,150 +1,120 @@
-//! Our subfolder: which names are ours, and what lies under them.
+//! Our subfolder: which names are ours, and the packs that are open for reading.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::io;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
 
-use super::entry::{Address, Entry, FIXED, Verdict};
-use super::{Disk, DiskStat};
+use lru::LruCache;
+use parking_lot::Mutex;
+
+use super::device::{Disk, DiskFile, OpenMode, found};
+use super::index::{PackId, PackSize};
+use super::row::ROW;
+use super::space::space_of;
 
 /// Another format gets another subfolder, so that two releases never fight over one.
-const SUBFOLDER: &str = "weir-blocks-v1";
-const EXTENSION: &str = ".block";
+const SUBFOLDER: &str = "weir-blocks-v2";
 
-pub(super) const SHARDS: usize = 64;
+/// The most packs that are kept open.
+const OPEN_PACKS: NonZeroUsize = NonZeroUsize::new(128).unwrap();
 
-/// The least that a file is taken to occupy, since some filesystems report their allocations late.
-pub(super) const PAGE: u64 = 4096;
+/// More rows than this do not fit in a pack, so the rest of a longer index is ignored.
+const MAX_ROWS: u64 = 1 << 25;
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub(super) struct Folder {
     pub(super) disk: Arc<dyn Disk>,
     pub(super) root: PathBuf,
-}
-
-/// A block's file. They sort from the oldest.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Stored {
-    /// In microseconds since 1970.
-    pub(super) last_read: u64,
-    pub(super) address: Address,
-    pub(super) space: u64,
+    open_packs: Mutex<LruCache<PackId, Arc<dyn DiskFile>>>,
 }
 
 impl Folder {
     pub(super) fn new(disk: Arc<dyn Disk>, dir: &Path) -> Self {
-        let root = dir.join(SUBFOLDER);
-        Self { disk, root: std::path::absolute(&root).unwrap_or(root) }
+        Self { disk, root: dir.join(SUBFOLDER), open_packs: Mutex::new(LruCache::new(OPEN_PACKS)) }
     }
 
-    pub(super) fn ledger(&self) -> PathBuf {
+    pub(super) fn ledger_path(&self) -> PathBuf {
         self.root.join("ledger")
     }
 
-    /// The one temporary name. Only who holds the ledger writes, so crashes cannot pile up such files.
-    pub(super) fn incoming(&self) -> PathBuf {
-        self.root.join("incoming.block")
+    pub(super) fn data_path(&self, pack: PackId) -> PathBuf {
+        self.root.join(format!("{pack:08x}.pack"))
     }
 
-    pub(super) fn shard(&self, shard: usize) -> PathBuf {
-        self.root.join(format!("{shard:02x}"))
+    pub(super) fn index_path(&self, pack: PackId) -> PathBuf {
+        self.root.join(format!("{pack:08x}.index"))
     }
 
-    pub(super) fn path(&self, address: Address) -> PathBuf {
-        self.shard(shard_of(address)).join(file_name(address))
+    /// The packs of which either file exists. Files of any other name are not ours.
+    pub(super) fn list(&self) -> io::Result<BTreeSet<PackId>> {
+        let mut packs = BTreeSet::new();
+        found(self.disk.list(&self.root, &mut |name| packs.extend(parse(name))))?;
+        Ok(packs)
     }
 
-    /// The space that a file or folder itself takes, which is none if it is missing.
-    pub(super) fn space(&self, path: &Path) -> io::Result<u64> {
-        Ok(found(self.disk.stat(path))?.map_or(0, |stat| space(&stat)))
+    /// The length and the space of a file or folder, which are 0 if it is missing.
+    pub(super) fn measure(&self, path: &Path) -> io::Result<(u64, u64)> {
+        Ok(found(self.disk.stat(path))?.map_or((0, 0), |stat| (stat.length, space_of(&stat))))
     }
 
-    pub(super) fn find(&self, address: Address) -> io::Result<Option<Stored>> {
-        Ok(found(self.disk.stat(&self.path(address)))?.map(|stat| {
-            // A time far ahead, left by a wrong clock, would keep its block for ever.
-            let last_read = Some(micros(stat.modified)).filter(|&time| time < now() + 60_000_000);
-            Stored { last_read: last_read.unwrap_or(0), address, space: space(&stat) }
-        }))
+    pub(super) fn measure_pack(&self, pack: PackId) -> io::Result<PackSize> {
+        let (index_length, index_space) = self.measure(&self.index_path(pack))?;
+        let (data_length, data_space) = self.measure(&self.data_path(pack))?;
+        let rows = (index_length / ROW as u64).min(MAX_ROWS) as usize;
+        Ok(PackSize { rows, data_length, space: index_space.saturating_add(data_space) })
     }
 
-    /// Judges a block by the start of its head, if it has a file.
-    pub(super) fn glance(&self, entry: &Entry) -> io::Result<Option<Verdict>> {
-        let mut fixed = [0; FIXED];
-        match found(self.disk.read(&self.path(entry.address), &mut fixed, &mut Vec::new())) {
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(Some(Verdict::Damaged)),
-            outcome => Ok(outcome?.map(|()| entry.glance(&fixed))),
+    /// The rows of a pack from `first` to `end`, or none if its index is gone or cannot be ours.
+    pub(super) fn read_rows(&self, pack: PackId, first: usize, end: usize) -> io::Result<Vec<[u8; ROW]>> {
+        use io::ErrorKind::{NotFound, PermissionDenied, UnexpectedEof};
+
+        if first >= end {
+            return Ok(Vec::new());
         }
-    }
-
-    /// Reads a block into the spare capacity of `bytes`, if it has a file.
-    pub(super) fn read(&self, entry: &Entry, bytes: &mut Vec<u8>) -> io::Result<Option<Verdict>> {
-        let mut head = vec![0; entry.head_length()];
-        match found(self.disk.read(&self.path(entry.address), &mut head, bytes)) {
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                // Another version's whole file may be shorter than this one's head.
-                let glance = self.glance(entry)?;
-                Ok(glance.map(|verdict| if verdict == Verdict::Good { Verdict::Damaged } else { verdict }))
+        let mut rows = vec![[0; ROW]; end - first];
+        let file = self.disk.open(&self.index_path(pack), OpenMode::Read);
+        match file.and_then(|file| file.read_at((first * ROW) as u64, rows.as_flattened_mut())) {
+            Err(error) if matches!(error.kind(), NotFound | PermissionDenied | UnexpectedEof) => {
+                Ok(Vec::new())
             }
-            outcome => Ok(outcome?.map(|()| entry.check(&head, bytes))),
+            outcome => outcome.map(|()| rows),
         }
     }
 
-    /// Notes that a block was read now. If that fails, the block only looks older than it is.
-    pub(super) fn touch(&self, address: Address) {
-        let _ = self.disk.touch(&self.path(address), SystemTime::now());
+    /// A pack's data, for reading.
+    pub(super) fn open(&self, pack: PackId) -> io::Result<Arc<dyn DiskFile>> {
+        self.open_with(pack, |path| self.disk.open(path, OpenMode::Read))
     }
 
-    /// Whether `bytes` could be filled with the intact block without waiting.
-    pub(super) fn read_now(&self, entry: &Entry, bytes: &mut [u8]) -> bool {
-        let mut head = vec![0; entry.head_length()];
-        self.disk.read_now(&self.path(entry.address), &mut head, bytes)
-            && entry.check(&head, bytes) == Verdict::Good
+    /// The same, if it needs no waiting.
+    pub(super) fn open_now(&self, pack: PackId) -> Option<Arc<dyn DiskFile>> {
+        self.open_with(pack, |path| self.disk.open_now(path).ok_or(())).ok()
     }
 
-    /// The blocks of one shard. Files of any other name are not ours.
-    pub(super) fn scan(&self, shard: usize) -> io::Result<Vec<Stored>> {
-        let mut addresses = Vec::new();
-        let mut visit =
-            |name: &OsStr| addresses.extend(parse(name).filter(|&address| shard_of(address) == shard));
-        found(self.disk.list(&self.shard(shard), &mut visit))?;
-        addresses.into_iter().filter_map(|address| self.find(address).transpose()).collect()
-    }
-}
-
-pub(super) fn shard_of(address: Address) -> usize {
-    (address.0 % SHARDS as u128) as usize
-}
-
-fn file_name(address: Address) -> String {
-    format!("{:032x}{EXTENSION}", address.0)
-}
-
-fn parse(name: &OsStr) -> Option<Address> {
-    let digits = name.to_str()?.strip_suffix(EXTENSION)?;
-    Some(Address(u128::from_str_radix(digits, 16).ok()?)).filter(|&address| *name == *file_name(address))
-}
-
-fn space(stat: &DiskStat) -> u64 {
-    stat.allocated.max(stat.length.div_ceil(PAGE).saturating_mul(PAGE))
-}
-
-/// The time on the scale of [`Stored::last_read`]. It is the wall clock's, as processes must agree on it.
-pub(super) fn now() -> u64 {
-    micros(SystemTime::now())
-}
-
-fn micros(time: SystemTime) -> u64 {
-    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_micros().try_into().unwrap_or(u64::MAX))
-}
-
-/// Takes a missing file for no error.
-pub(super) fn found<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
-    match outcome {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
-            Ok(None)
+    fn open_with<E>(
+        &self,
+        pack: PackId,
+        open: impl FnOnce(&Path) -> Result<Box<dyn DiskFile>, E>,
+    ) -> Result<Arc<dyn DiskFile>, E> {
+        if let Some(file) = self.open_packs.lock().get(&pack) {
+            return Ok(Arc::clone(file));
         }
-        outcome => outcome.map(Some),
+        let file: Arc<dyn DiskFile> = open(&self.data_path(pack))?.into();
+        // Closing may wait for the disk, so it happens after the lock is released.
+        let _displaced = self.open_packs.lock().push(pack, Arc::clone(&file));
+        Ok(file)
     }
+
+    pub(super) fn close(&self, pack: PackId) {
+        let _closed_after_the_lock = self.open_packs.lock().pop(&pack);
+    }
+}
+
+fn parse(name: &OsStr) -> Option<PackId> {
+    let (digits, extension) = name.to_str()?.split_once('.')?;
+    let pack = PackId::from_str_radix(digits, 16).ok()?;
+    (matches!(extension, "pack" | "index") && digits == format!("{pack:08x}")).then_some(pack)
 }

@@ -10,7 +10,7 @@ use tensorweir_monitoring::{
     Component, Counter, CounterCell, IntGauge, IntGaugeCell, Registry, Result as MetricResult,
 };
 
-use crate::Clock;
+use crate::clock::Clock;
 use crate::metrics::from_zero;
 
 /// How long the disk is left alone after a failure.
@@ -117,6 +117,17 @@ impl Health {
         self.warned_failing.call_once(|| {
             tracing::warn!(
                 "cannot {verb} the disk cache {:?}: {error}; reads go on, and the disk will be tried again",
+                self.folder
+            );
+        });
+    }
+
+    /// Counts a write that found the disk full. There is no pause, since evicting makes room.
+    pub(super) fn note_full(&self, error: &io::Error) {
+        self.states[Access::Write as usize].errors.increment();
+        self.warned_failing.call_once(|| {
+            tracing::warn!(
+                "the disk cache {:?} cannot grow: {error}; old blocks make way for new",
                 self.folder
             );
         });

@@ -1,4 +1,4 @@
-//! The bounded way from fetches to the writer's thread.
+//! The bounded way from readers to the writer's thread.
 
 use std::io;
 use std::sync::Arc;
@@ -8,82 +8,84 @@ use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::Shared;
-use super::entry::Address;
-use super::health::Access;
-use super::writer::{Claim, Job, Writer};
-use crate::FileKey;
-use crate::memory::{BOOKKEEPING, Block};
+use super::health::{Access, Health};
+use super::store::Store;
+use super::writer::{Job, Writer};
 
-/// The bytes that one place in the queue stands for. Tiny blocks take a whole one, as each costs a file.
-const PLACE: u64 = 8 << 10;
+/// The least that a job counts for, since it holds a key and a block's bookkeeping too.
+const LEAST_COST: u64 = 512;
 
-/// How many removals may wait. They hold no blocks, so they need not compete with those for places.
-const REMOVALS: usize = 1024;
+/// The most bytes that may wait, however large the memory is.
+const MAX_CAPACITY: u64 = 1 << 30;
 
-/// How long a flush waits for a writer that gets nowhere.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// How many jobs without bytes may wait. They need not compete with blocks for room.
+const SMALL_JOBS: usize = 4096;
+
+/// How long a job is waited for while the writer gets nowhere.
+const STALL_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Queue {
-    shared: Arc<Shared>,
+    store: Arc<Store>,
+    health: Arc<Health>,
     jobs: Sender<Job>,
-    places: Arc<Semaphore>,
+    /// A permit for each byte.
+    room: Arc<Semaphore>,
     capacity: u64,
-    removals: Arc<Semaphore>,
+    small_jobs: Arc<Semaphore>,
 }
 
 impl Queue {
     /// Starts the writer. Blocks that wait for it may hold `memory` bytes.
-    pub(super) fn start(shared: Arc<Shared>, budget: Option<u64>, memory: u64) -> io::Result<Self> {
+    pub(super) fn start(writer: Writer, memory: u64) -> io::Result<Self> {
         let (jobs, inbox) = mpsc::channel();
-        let writer = Writer::new(Arc::clone(&shared), budget);
-        std::thread::Builder::new().name("weir-disk".into()).spawn(move || writer.run(inbox))?;
-        let capacity = (memory / PLACE.min(shared.block_size + BOOKKEEPING)).clamp(1, 1 << 17);
-        let removals = Arc::new(Semaphore::new(REMOVALS));
-        Ok(Self { shared, jobs, places: Arc::new(Semaphore::new(capacity as usize)), capacity, removals })
+        let (store, health) = (Arc::clone(&writer.store), Arc::clone(&writer.health));
+        std::thread::Builder::new().name("weir-disk".into()).spawn(move || writer.run(&inbox))?;
+        let capacity = memory.clamp(1, MAX_CAPACITY);
+        let (room, small_jobs) = (Semaphore::new(capacity as usize), Semaphore::new(SMALL_JOBS));
+        Ok(Self { store, health, jobs, room: room.into(), capacity, small_jobs: small_jobs.into() })
     }
 
-    /// Queues a block, unless there is no room.
-    pub(super) fn store(&self, block: &Arc<Block>, claim: Claim) -> bool {
-        let place = self.place(block.bytes().len() as u64);
-        place.is_some_and(|place| self.jobs.send(Job::Store(Arc::clone(block), claim, place)).is_ok())
+    /// Room for a job that holds `bytes`, if there is any. One that is larger than the queue takes all of it.
+    pub(super) fn reserve(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
+        let cost = (bytes as u64).max(LEAST_COST).min(self.capacity);
+        Arc::clone(&self.room).try_acquire_many_owned(cost as u32).ok()
     }
 
-    /// Queues the removal of a version, unless there is no room. Then its blocks leave by age.
-    pub(super) fn remove(&self, file: &FileKey) {
-        if let Some(place) = Arc::clone(&self.removals).try_acquire_owned().ok().or_else(|| self.place(1)) {
-            let _ = self.jobs.send(Job::Remove(file.clone(), place));
-        }
+    /// Room for a job that holds no bytes.
+    pub(super) fn reserve_small(&self) -> Option<OwnedSemaphorePermit> {
+        Arc::clone(&self.small_jobs).try_acquire_owned().ok().or_else(|| self.reserve(0))
     }
 
-    /// Queues marking a block as read, unless there is no room.
-    pub(super) fn touch(&self, address: Address) {
-        if let Some(place) = self.place(1) {
-            let _ = self.jobs.send(Job::Touch(address, place));
-        }
+    pub(super) fn send(&self, job: Job) {
+        // The writer ends only when the queue is dropped.
+        let _ = self.jobs.send(job);
     }
 
-    /// Waits for the jobs that are queued now, and says whether they were done.
-    pub(super) async fn flush(&self) -> bool {
+    /// Waits for the jobs that are queued now, and says whether they were done. With `saves_reads`, the times of
+    /// reads are written down too.
+    pub(super) async fn flush(&self, saves_reads: bool) -> bool {
         let (done, answer) = mpsc::sync_channel(1);
-        let shared = Arc::clone(&self.shared);
+        self.send(Job::Flush { saves_reads, done });
+        let (store, health) = (Arc::clone(&self.store), Arc::clone(&self.health));
+        // The writer's first job is to load the index, which counts as reading.
+        let progress = move || {
+            store.write_progress.load(Relaxed)
+                + if store.is_loaded() { 0 } else { store.read_progress.load(Relaxed) }
+        };
+        // On a thread, so that the timeout is in real time even where a test has paused tokio's clock.
         let wait = move || {
             loop {
-                let before = shared.progress.load(Relaxed);
-                match answer.recv_timeout(PATIENCE) {
-                    Err(RecvTimeoutError::Timeout) if shared.progress.load(Relaxed) != before => {}
+                let before = progress();
+                match answer.recv_timeout(STALL_TIMEOUT) {
+                    Err(RecvTimeoutError::Timeout) if progress() != before => {}
                     Err(RecvTimeoutError::Timeout) => {
-                        shared.health.fail(Access::Write, &io::ErrorKind::TimedOut.into());
+                        health.fail(Access::Write, &io::ErrorKind::TimedOut.into());
                         return false;
                     }
                     outcome => return outcome.is_ok(),
                 }
             }
         };
-        self.jobs.send(Job::Flush(done)).is_ok() && tokio::task::spawn_blocking(wait).await.unwrap_or(false)
-    }
-
-    fn place(&self, bytes: u64) -> Option<OwnedSemaphorePermit> {
-        Arc::clone(&self.places).try_acquire_many_owned(bytes.div_ceil(PLACE).min(self.capacity) as u32).ok()
+        tokio::task::spawn_blocking(wait).await.unwrap_or(false)
     }
 }
