@@ -5,8 +5,15 @@ use std::sync::Arc;
 
 use tensorweir_monitoring::{Registry, container_memory};
 
-use crate::shared::Servers;
-use crate::{BlockCache, Clock, Disk, Error, ErrorKind, Eviction, Result, SystemClock, SystemDisk};
+use crate::cache::BlockCache;
+use crate::clock::{Clock, SystemClock};
+use crate::disk::{Disk, DiskCache, DiskSettings, SystemDisk};
+use crate::engine::Engine;
+use crate::error::{Error, ErrorKind, Result};
+use crate::eviction::Eviction;
+use crate::metrics::Metrics;
+use crate::settings::Settings;
+use crate::shared::{Servers, SharedTier};
 
 const MAX_BLOCK_SIZE: u64 = 1 << 30;
 
@@ -14,12 +21,8 @@ const MAX_BLOCK_SIZE: u64 = 1 << 30;
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct BlockCacheBuilder {
-    pub(crate) registry: Registry,
+    pub(crate) settings: Settings,
     pub(crate) name: String,
-    pub(crate) memory: u64,
-    pub(crate) block_size: u64,
-    pub(crate) eviction: Eviction,
-    pub(crate) clock: Arc<dyn Clock>,
     pub(crate) dir: Option<PathBuf>,
     pub(crate) disk_budget: Option<u64>,
     pub(crate) disk: Arc<dyn Disk>,
@@ -29,13 +32,17 @@ pub struct BlockCacheBuilder {
 
 impl Default for BlockCacheBuilder {
     fn default() -> Self {
-        Self {
+        let settings = Settings {
             registry: Registry::global(),
-            name: "default".into(),
             memory: container_memory().map_or(u64::MAX, |all| all / 4).min(1 << 30),
+            is_shareable: false,
             block_size: 1 << 20,
             eviction: Eviction::default(),
             clock: Arc::new(SystemClock),
+        };
+        Self {
+            settings,
+            name: "default".into(),
             dir: None,
             disk_budget: None,
             disk: Arc::new(SystemDisk),
@@ -44,10 +51,18 @@ impl Default for BlockCacheBuilder {
     }
 }
 
+impl BlockCache {
+    /// Starts from the default settings.
+    pub fn builder() -> BlockCacheBuilder {
+        BlockCacheBuilder::default()
+    }
+}
+
 impl BlockCacheBuilder {
     /// Where the metrics go. The default is the global registry.
-    pub fn registry(self, registry: Registry) -> Self {
-        Self { registry, ..self }
+    pub fn registry(mut self, registry: Registry) -> Self {
+        self.settings.registry = registry;
+        self
     }
 
     /// The value of the `cache` label, `default` unless set. A name that is in use gets a number.
@@ -59,23 +74,34 @@ impl BlockCacheBuilder {
     ///
     /// The default is 1 GiB, or a quarter of the container's memory if that is less. Where not even one
     /// block fits, reads pass straight through.
-    pub fn memory(self, bytes: u64) -> Self {
-        Self { memory: bytes, ..self }
+    pub fn memory(mut self, bytes: u64) -> Self {
+        self.settings.memory = bytes;
+        self
+    }
+
+    /// On Linux, keeps blocks in memory that other processes could map, which a forked child then lacks. New pages
+    /// of that kind cost half as much again, so by default they are private.
+    pub fn shareable_memory(mut self, is_shareable: bool) -> Self {
+        self.settings.is_shareable = is_shareable;
+        self
     }
 
     /// The unit of caching in bytes, up to 1 GiB. The default is 1 MiB.
-    pub fn block_size(self, bytes: u64) -> Self {
-        Self { block_size: bytes, ..self }
+    pub fn block_size(mut self, bytes: u64) -> Self {
+        self.settings.block_size = bytes;
+        self
     }
 
     /// What a full cache keeps.
-    pub fn eviction(self, eviction: Eviction) -> Self {
-        Self { eviction, ..self }
+    pub fn eviction(mut self, eviction: Eviction) -> Self {
+        self.settings.eviction = eviction;
+        self
     }
 
     /// What tells the time.
-    pub fn clock(self, clock: Arc<dyn Clock>) -> Self {
-        Self { clock, ..self }
+    pub fn clock(mut self, clock: Arc<dyn Clock>) -> Self {
+        self.settings.clock = clock;
+        self
     }
 
     /// Adds a disk tier in this folder, which is made if need be and which processes may share.
@@ -103,13 +129,37 @@ impl BlockCacheBuilder {
 
     /// Makes the cache. This needs no runtime, waits for no disk or server, and allocates nothing for blocks yet.
     pub fn build(self) -> Result<BlockCache> {
-        if !(1..=MAX_BLOCK_SIZE).contains(&self.block_size) {
-            let message = format!("the block size must be from 1 byte to 1 GiB, not {}", self.block_size);
+        let settings = &self.settings;
+        if !(1..=MAX_BLOCK_SIZE).contains(&settings.block_size) {
+            let message = format!("the block size must be from 1 byte to 1 GiB, not {}", settings.block_size);
             return Err(Error::new(ErrorKind::Invalid, message));
         }
         if self.disk_budget.is_some() && self.dir.is_none() {
             return Err(Error::new(ErrorKind::Invalid, "a budget for the disk cache needs a folder for it"));
         }
-        BlockCache::new(self)
+        let servers = self.shared.clone().transpose()?;
+        if settings.memory <= settings.block_size && (self.dir.is_some() || servers.is_some()) {
+            tracing::warn!("blocks reach the other tiers through memory, whose budget is too small for one");
+        }
+        let registration = settings.registry.register_source(&self.name);
+        let name = registration.name();
+        let metrics = Metrics::new(&settings.registry, name)?;
+        let disk = self.open_disk(name, &metrics).transpose()?;
+        let shared = servers.map(|servers| SharedTier::new(&servers, settings, name)).transpose()?;
+        Ok(BlockCache::new(Engine::new(settings, registration, metrics, disk, shared)?))
+    }
+
+    fn open_disk(&self, name: &str, metrics: &Metrics) -> Option<Result<DiskCache>> {
+        Some(DiskCache::new(DiskSettings {
+            dir: self.dir.as_ref()?,
+            budget: self.disk_budget,
+            memory: self.settings.memory,
+            eviction: self.settings.eviction,
+            clock: Arc::clone(&self.settings.clock),
+            disk: Arc::clone(&self.disk),
+            registry: &self.settings.registry,
+            name,
+            gauges: metrics.disk.clone(),
+        }))
     }
 }

@@ -2,14 +2,14 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::disk::entry::{self, Entry, FIXED, Verdict};
+use crate::entry::{self, Entry, FIXED, Verdict};
 use crate::{FileKey, Signature};
 
 const BLOCK: &[u8] = b"8 bytes.";
 
 fn wanted() -> (Entry, Vec<u8>) {
     let file = FileKey::new("s3://bucket", "key", Signature::new("etag", 20));
-    let entry = Entry::new(&file.block(1), BLOCK.len() as u64);
+    let entry = Entry::new(&file.block(8..16), BLOCK.len() as u64);
     let stored = [&entry.head(BLOCK), BLOCK].concat();
     (entry, stored)
 }

@@ -85,8 +85,21 @@ impl FileKey {
         self.0.texts().iter().map(|text| text.len()).sum()
     }
 
-    pub(crate) fn block(&self, index: u64) -> BlockKey {
-        BlockKey { file: self.clone(), index }
+    /// The cell of the grid of `block_size` that holds `offset`. The file's last one may be short.
+    pub(crate) fn cell(&self, offset: u64, block_size: u64) -> Range<u64> {
+        let start = offset - offset % block_size;
+        start..start.saturating_add(block_size).min(self.size())
+    }
+
+    /// The cells that `range` touches.
+    pub(crate) fn cells(&self, range: Range<u64>, block_size: u64) -> impl Iterator<Item = Range<u64>> {
+        let first = range.start / block_size;
+        let end = if range.is_empty() { first } else { range.end.div_ceil(block_size) };
+        (first..end).map(move |index| self.cell(index * block_size, block_size))
+    }
+
+    pub(crate) fn block(&self, range: Range<u64>) -> BlockKey {
+        BlockKey { file: self.clone(), range }
     }
 }
 
@@ -113,28 +126,26 @@ impl Hash for FileKey {
     }
 }
 
-/// One block of one version. The block size is the cache's.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+/// Bytes of one version that are fetched, cached and evicted together: a whole cell, or a part of one.
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct BlockKey {
-    pub(crate) index: u64,
+    pub(crate) range: Range<u64>,
     pub(crate) file: FileKey,
 }
 
 impl BlockKey {
+    pub(crate) fn length(&self) -> u64 {
+        self.range.end - self.range.start
+    }
+
     /// As [`FileKey::fingerprint`], for the block.
     pub(crate) fn fingerprint(&self) -> u64 {
-        xxh3_64_with_seed(&self.file.0.digest.to_le_bytes(), self.index)
+        xxh3_64_with_seed(&self.file.0.digest.to_le_bytes(), self.range.start)
     }
 
     /// A fingerprint that all versions of the block share.
     pub(crate) fn place(&self) -> u64 {
-        xxh3_64_with_seed(self.file.name().as_bytes(), xxh3_64(self.file.namespace().as_bytes()) ^ self.index)
-    }
-
-    /// The part of the file that the block holds.
-    pub(crate) fn span(&self, block_size: u64) -> Range<u64> {
-        let start = self.index * block_size;
-        start..start.saturating_add(block_size).min(self.file.size())
+        xxh3_64_with_seed(&self.file.place().to_le_bytes(), self.range.start)
     }
 }
 

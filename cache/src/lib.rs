@@ -29,17 +29,22 @@
 //! # }
 //! ```
 
+mod block;
 mod builder;
 mod cache;
+mod caller;
 mod clock;
 mod coverage;
+mod cursor;
 mod disk;
-mod downloads;
+mod engine;
+mod entry;
 mod error;
 mod eviction;
 mod expiring;
 mod explain;
 mod fetch;
+mod fetcher;
 mod file;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
@@ -47,16 +52,24 @@ pub mod fuzz;
 mod key;
 mod memory;
 mod metrics;
+mod open_file;
+mod prefetch;
+mod quota;
+mod ranges;
 mod readahead;
 mod reader;
+mod settings;
 #[cfg_attr(not(feature = "shared"), allow(dead_code, reason = "there is no client to use it"))]
 mod shared;
+mod sizing;
+mod sync;
 #[cfg(test)]
 mod tests;
 mod timesheet;
 
 pub use builder::BlockCacheBuilder;
 pub use cache::BlockCache;
+pub use caller::{Caller, Urgency};
 pub use clock::{Clock, SystemClock};
 #[doc(hidden)]
 pub use coverage::Coverage;
@@ -64,7 +77,8 @@ pub use disk::{CacheDir, CacheDirStats, Disk, DiskStat, LockedFile, SystemDisk};
 pub use error::{Error, ErrorKind, Result};
 pub use eviction::Eviction;
 pub use expiring::ExpiringLru;
-pub use file::{ByteStream, CachedFile, Fetcher};
+pub use fetcher::{ByteStream, Fetcher};
+pub use file::CachedFile;
 pub use key::{FileKey, Signature};
 pub use reader::Reader;
 #[cfg(feature = "shared")]

@@ -108,8 +108,8 @@ impl FileSystem {
         if object.origin.may_share() && cache.is_sharing().await {
             return None;
         }
-        let may_be_stored = object.origin.may_persist()
-            && cache.may_hold(object.namespace(), object.public_key(), offset).await;
+        let may_be_stored =
+            object.origin.may_persist() && cache.may_hold(object.namespace(), object.public_key()).await;
         (!may_be_stored).then_some(offset)
     }
 

@@ -3,7 +3,7 @@
 use foldhash::fast::RandomState;
 use lru::LruCache;
 
-use super::History;
+use super::policy::Policy;
 
 /// Values by id, each with the time of its last read.
 type List<T> = LruCache<u64, (T, u64), RandomState>;
@@ -15,7 +15,6 @@ pub(crate) struct Order<T> {
     /// These leave first, and the newest first. So misses pass through the same few places, and the rest
     /// can still be hit.
     spare: List<T>,
-    history: History,
     /// Counts reads.
     now: u64,
     /// Until something has had to leave, everything is admitted.
@@ -25,7 +24,7 @@ pub(crate) struct Order<T> {
 impl<T> Default for Order<T> {
     fn default() -> Self {
         let list = || LruCache::unbounded_with_hasher(RandomState::default());
-        Self { kept: list(), spare: list(), history: History::default(), now: 0, has_evicted: false }
+        Self { kept: list(), spare: list(), now: 0, has_evicted: false }
     }
 }
 
@@ -48,17 +47,15 @@ impl<T> Order<T> {
         self.kept.get_mut(&id).map(|(_, read)| *read = self.now).is_some()
     }
 
-    /// Notes a read of a block that is not admitted, and says whether it has now had the `needed` reads.
-    pub(crate) fn admits(&mut self, fingerprint: u64, needed: u8) -> bool {
+    /// Notes a read of a block that is not admitted, and says whether it is now.
+    pub(crate) fn admits(&self, policy: &mut impl Policy, fingerprint: u64) -> bool {
         let oldest = [&self.kept, &self.spare]
             .into_iter()
             .filter_map(List::peek_lru)
             .map(|(_, (_, read))| *read)
             .min();
-        oldest.filter(|_| self.has_evicted).is_none_or(|oldest| {
-            let blocks = self.len();
-            self.history.admits(fingerprint, needed, self.now, oldest, blocks)
-        })
+        let oldest = oldest.filter(|_| self.has_evicted);
+        oldest.is_none_or(|oldest| policy.admits(fingerprint, self.now, oldest, self.len()))
     }
 
     pub(crate) fn insert(&mut self, id: u64, value: T, admitted: bool) {

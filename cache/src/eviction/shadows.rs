@@ -3,7 +3,9 @@
 //! A large tier is simulated in miniature: only keys whose fingerprints start with `level` zero bits are
 //! looked at, against that share of the capacity.
 
-use super::{Eviction, Order};
+use super::choice::Eviction;
+use super::order::Order;
+use super::policy::KReads;
 
 /// The most blocks in a simulation, beyond which the sample is halved. LRU has only one to run, and needs a
 /// larger sample: its hit ratio falls steeply just below the size of the data.
@@ -37,6 +39,7 @@ pub(crate) struct Shadows {
 struct Shadow {
     /// The size of each block.
     order: Order<u64>,
+    rule: KReads,
     used: u64,
     hits: f64,
     /// The variance that its lead over the first shadow would have if they differed only by chance.
@@ -168,7 +171,8 @@ impl Shadow {
             let Some(evicted) = self.order.evict() else { return false };
             self.used -= evicted;
         }
-        let admitted = self.order.admits(fingerprint, needed);
+        self.rule.needed = needed;
+        let admitted = self.order.admits(&mut self.rule, fingerprint);
         self.order.insert(fingerprint, bytes, admitted);
         self.used += bytes;
         found.is_some()

@@ -19,7 +19,7 @@ pub(crate) struct Footprint {
 
 #[derive(Debug, Default)]
 pub(crate) struct WorkingSet {
-    /// By file and index, whatever the version.
+    /// By file and offset, whatever the version.
     sample: BTreeMap<(u64, u64), Sampled>,
     /// Blocks of this size are sure to be in the sample, and each smaller one there stands for this much.
     threshold: f64,
@@ -50,17 +50,17 @@ impl WorkingSet {
         self.total
     }
 
-    /// Notes a block of a file that has `blocks` now.
-    pub(crate) fn read(&mut self, key: &BlockKey, blocks: u64, size: Footprint) {
+    pub(crate) fn read(&mut self, key: &BlockKey, size: Footprint) {
         let file = key.file.place();
-        self.remove((file, key.index));
-        // What a longer version had beyond this one's end.
-        while let Some((&gone, _)) = self.sample.range((file, blocks)..=(file, u64::MAX)).next() {
-            self.remove(gone);
+        // The parts that this block takes the place of, and what a longer version had beyond this one's end.
+        for gone in [key.range.clone(), key.file.size()..u64::MAX] {
+            while let Some((&place, _)) = self.sample.range((file, gone.start)..(file, gone.end)).next() {
+                self.remove(place);
+            }
         }
         let block = Sampled { lot: key.place() as f64 / u64::MAX as f64, size };
         if block.is_drawn(self.threshold) {
-            self.sample.insert((file, key.index), block);
+            self.sample.insert((file, key.range.start), block);
             self.total.add(block.stands_for(self.threshold));
         }
         while self.sample.len() > MAX_BLOCKS {
@@ -103,8 +103,8 @@ mod tests {
         let mut set = WorkingSet::default();
         for version in ["1", "2"] {
             for file in 0..60_000 {
-                let key = FileKey::new("", &file.to_string(), Signature::new(version, 1)).block(0);
-                set.read(&key, 1, Footprint { memory: size(file), disk: size(file).next_multiple_of(4096) });
+                let key = FileKey::new("", &file.to_string(), Signature::new(version, 1)).block(0..1);
+                set.read(&key, Footprint { memory: size(file), disk: size(file).next_multiple_of(4096) });
             }
         }
         let memory: u64 = (0..60_000).map(size).sum();

@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 use foldhash::fast::RandomState;
 use lru::LruCache;
 
-use super::{Block, Urgency};
-use crate::eviction::{Order, Shadows};
+use crate::block::Block;
+use crate::clock::Clock;
+use crate::eviction::{Admission, Eviction, Order};
 use crate::explain::Forecast;
-use crate::readahead::Ticket;
-use crate::{Clock, Eviction};
+use crate::quota::Ticket;
 
 /// A reader that has not moved for this long has stalled, and loses its hold on blocks.
-const PATIENCE: Duration = Duration::from_secs(5);
+const STALL_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// How long a block that has just arrived is safe from everyone, so that its reader gets to see it.
 const GRACE: Duration = Duration::from_millis(50);
@@ -30,20 +30,28 @@ pub(super) struct Read {
     pub(super) id: u64,
     /// The block's fingerprint and charge, if the piece begins a pass. Only passes count as reads.
     pub(super) pass: Option<(u64, u64)>,
-    pub(super) sequel: Sequel,
+    pub(super) after: AfterRead,
 }
 
 /// What becomes of a block after a piece of it has been read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Sequel {
+pub(crate) enum AfterRead {
     /// The reader has passed it.
-    Passed,
+    Done,
     /// The reader stopped inside it, and may come back for more.
-    Maybe,
+    MayReturn,
     /// The reader will go on in it.
-    More,
+    Continuing,
     /// It is to be kept, whatever the policy would say.
-    Keep,
+    Pin,
+}
+
+/// When a block that needs room will be read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Need {
+    Now,
+    /// Later, if at all.
+    Ahead,
 }
 
 /// Every block that is in memory is either held or in the policy's order.
@@ -51,9 +59,9 @@ pub(super) struct Residency {
     order: Order<Arc<Block>>,
     /// Blocks that a reader is about to read, or is in the middle of and the policy does not want.
     held: LruCache<u64, Held, RandomState>,
-    /// Those that were held on a [`Sequel::Maybe`], oldest first.
+    /// Those that were held on a [`AfterRead::MayReturn`], oldest first.
     tentative: VecDeque<u64>,
-    shadows: Option<Shadows>,
+    admission: Admission,
     pub(super) forecast: Forecast,
     last_sweep: Option<Instant>,
     clock: Arc<dyn Clock>,
@@ -72,7 +80,7 @@ impl Residency {
             order: Order::default(),
             held: LruCache::unbounded_with_hasher(RandomState::default()),
             tentative: VecDeque::new(),
-            shadows: (eviction != Eviction::Lru).then(|| Shadows::new(eviction, capacity)),
+            admission: Admission::new(eviction, capacity),
             forecast: Forecast::new(eviction, capacity),
             last_sweep: None,
             clock,
@@ -80,25 +88,27 @@ impl Residency {
     }
 
     pub(super) fn is_room_precious(&self) -> bool {
-        self.shadows.as_ref().is_some_and(Shadows::is_room_precious)
+        self.admission.is_room_precious()
     }
 
     pub(super) fn arrive(&mut self, block: Arc<Block>, ticket: Option<Ticket>) {
         self.held.put(block.id, Held { block, since: self.clock.now(), ticket, is_tentative: false });
     }
 
-    pub(super) fn read(&mut self, Read { id, pass, sequel }: Read) {
-        pass.into_iter().for_each(|(fingerprint, bytes)| self.observe(fingerprint, bytes));
+    pub(super) fn read(&mut self, Read { id, pass, after }: Read) {
+        if let Some((fingerprint, bytes)) = pass {
+            self.observe(fingerprint, bytes);
+        }
         if self.order.touch(id) {
             return;
         }
         let was_tentative = self.held.peek(&id).is_some_and(|held| held.is_tentative);
         let Some(block) = self.remove(id) else { return };
         let admitted = pass.is_some_and(|(fingerprint, _)| self.admits(fingerprint));
-        match sequel {
-            _ if admitted || sequel == Sequel::Keep => self.order.insert(id, block, true),
-            Sequel::Maybe | Sequel::More => {
-                let is_tentative = sequel == Sequel::Maybe;
+        match after {
+            _ if admitted || after == AfterRead::Pin => self.order.insert(id, block, true),
+            AfterRead::MayReturn | AfterRead::Continuing => {
+                let is_tentative = after == AfterRead::MayReturn;
                 self.held.put(id, Held { block, since: self.clock.now(), ticket: None, is_tentative });
                 if is_tentative && !was_tentative {
                     self.queue_tentative(id);
@@ -131,10 +141,10 @@ impl Residency {
     }
 
     /// Takes out the block that is missed least. Only demand may take one that a reader still expects.
-    pub(super) fn evict(&mut self, urgency: Urgency) -> Option<Arc<Block>> {
+    pub(super) fn evict(&mut self, need: Need) -> Option<Arc<Block>> {
         self.sweep();
         let unheld = self.order.evict();
-        if unheld.is_some() || urgency == Urgency::Ahead {
+        if unheld.is_some() || need == Need::Ahead {
             return unheld;
         }
         let newest_ahead = self.held.iter().find(|(_, held)| held.ticket.is_some());
@@ -152,7 +162,7 @@ impl Residency {
         self.last_sweep = Some(now);
         let has_stalled = |held: &Held| {
             let moved = held.ticket.as_ref().map_or(held.since, Ticket::reader_moved);
-            now >= moved.max(held.since) + PATIENCE
+            now >= moved.max(held.since) + STALL_TIMEOUT
         };
         let stalled: Vec<_> =
             self.held.iter().filter(|(_, held)| has_stalled(held)).map(|(&id, _)| id).collect();
@@ -160,12 +170,12 @@ impl Residency {
     }
 
     fn observe(&mut self, fingerprint: u64, bytes: u64) {
-        self.shadows.iter_mut().for_each(|shadows| shadows.read(fingerprint, bytes));
+        self.admission.observe(fingerprint, bytes);
         self.forecast.read(fingerprint, bytes);
     }
 
     fn admits(&mut self, fingerprint: u64) -> bool {
-        self.order.admits(fingerprint, self.shadows.as_ref().map_or(1, Shadows::reads_needed))
+        self.order.admits(&mut self.admission, fingerprint)
     }
 
     fn queue_tentative(&mut self, id: u64) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::window::Window;
-use crate::CachedFile;
+use crate::key::FileKey;
 
 const SETS: usize = 256;
 const WAYS: usize = 32;
@@ -35,6 +35,8 @@ struct Stream {
     file: u64,
     next: u64,
     streak: u8,
+    /// Where its first request began.
+    start: u64,
     /// The set's `strays` at the stream's last request.
     strays: u64,
     window: Option<Arc<Mutex<Window>>>,
@@ -48,24 +50,33 @@ impl Default for Streams {
 
 impl Streams {
     /// Notes a request, and returns the window of the sequential reader that it continues.
-    pub(super) fn follow(&self, file: &CachedFile, range: &Range<u64>) -> Option<Arc<Mutex<Window>>> {
+    pub(crate) fn follow(
+        &self,
+        file: &FileKey,
+        range: &Range<u64>,
+        block_size: u64,
+    ) -> Option<Arc<Mutex<Window>>> {
         let (length, is_last) = (range.end - range.start, range.end == file.size());
         if length == 0 || length == file.size() {
             return None;
         }
-        let id = file.key.fingerprint();
+        let id = file.fingerprint();
         let mut set = self.0[id as usize % SETS].lock();
         let Set { strays, streams } = &mut *set;
         streams.retain(|stream| *strays - stream.strays <= MAX_GAP);
 
         let continued = streams.iter().position(|stream| stream.file == id && stream.is_continued_by(range));
-        let (streak, mut window) = continued
+        let (streak, start, mut window) = continued
             .map(|at| streams.remove(at))
-            .map_or((1, None), |old| (old.streak.saturating_add(1), old.window));
-        if streak >= STREAK {
-            window.get_or_insert_with(|| {
-                Arc::new(Mutex::new(Window::new(2 * length.max(file.engine.block_size))))
-            });
+            .map_or((1, range.start, None), |old| (old.streak.saturating_add(1), old.start, old.window));
+        match &window {
+            Some(window) => window.lock().note_requests(1, length),
+            None if streak >= STREAK => {
+                let mut new = Window::for_stream(2 * length.max(block_size));
+                new.note_requests(streak.into(), range.end - start);
+                window = Some(Arc::new(Mutex::new(new)));
+            }
+            None => {}
         }
         *strays += u64::from(window.is_none());
         if !is_last {
@@ -82,6 +93,7 @@ impl Streams {
                 file: id,
                 next: range.end,
                 streak,
+                start,
                 strays: *strays,
                 window: window.clone(),
             });

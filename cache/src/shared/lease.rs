@@ -1,6 +1,6 @@
 //! Leases, through which the nodes that miss a block together share one download.
 //!
-//! A run waits only while it holds no lease, and never waits once it holds one. So nodes cannot deadlock.
+//! A fetch waits only while it holds no lease, and never waits once it holds one. So nodes cannot deadlock.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,9 +10,9 @@ use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::SharedTier;
 use super::metrics::{Operation, Outcome};
 use super::store::{Bid, Name};
+use super::tier::{Connection, SharedTier};
 use crate::key::BlockKey;
 
 /// How long a lease outlives its holder.
@@ -23,7 +23,7 @@ const RENEWAL: Duration = Duration::from_secs(1);
 const STALL: Duration = Duration::from_secs(5);
 
 /// How long a node waits for a block that others keep downloading.
-const PATIENCE: Duration = Duration::from_secs(30);
+const MAX_WAIT: Duration = Duration::from_secs(30);
 
 /// A waiter asks again after a quarter of the time that it has waited, within these bounds.
 const SHORTEST_POLL: Duration = Duration::from_millis(5);
@@ -122,7 +122,7 @@ impl SharedTier {
             sleep((began.elapsed() / 4).clamp(SHORTEST_POLL, LONGEST_POLL)).await;
             match self.bid(key, progress).await {
                 Some(turn) => break turn,
-                None if began.elapsed() >= PATIENCE => break Turn::Download(None),
+                None if began.elapsed() >= MAX_WAIT => break Turn::Download(None),
                 None => {}
             }
         };
@@ -157,8 +157,8 @@ impl SharedTier {
     }
 
     async fn acquire(&self, name: Name) -> Option<Bid> {
-        let ask = async |store: super::Connection| store.acquire(name, self.holder, LIFE).await;
-        let bid = self.link.request(Operation::Lease, (&self.errands, 1), ask).await?;
+        let ask = async |store: Connection| store.acquire(name, self.holder, LIFE).await;
+        let bid = self.link.request(Operation::Lease, (&self.control_requests, 1), ask).await?;
         self.link
             .cells
             .count(Operation::Lease, if bid == Bid::Granted { Outcome::Ok } else { Outcome::Refused });
@@ -166,8 +166,8 @@ impl SharedTier {
     }
 
     async fn renew(&self, name: Name, life: Duration) -> Option<bool> {
-        let ask = async |store: super::Connection| store.renew(name, self.holder, life).await;
-        let is_wanted = self.link.request(Operation::Lease, (&self.errands, 1), ask).await?;
+        let ask = async |store: Connection| store.renew(name, self.holder, life).await;
+        let is_wanted = self.link.request(Operation::Lease, (&self.control_requests, 1), ask).await?;
         self.link.cells.count(Operation::Lease, Outcome::Ok);
         Some(is_wanted)
     }

@@ -1,5 +1,6 @@
 //! What the tier needs of its servers.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -70,4 +71,20 @@ pub(crate) trait Store: Send + Sync + 'static {
 
     /// Has the lease live for `life` if it is this holder's, which zero ends. Says whether it is wanted.
     fn renew(&self, name: Name, holder: u64, life: Duration) -> Reply<'_, bool>;
+}
+
+/// The servers of a tier.
+#[derive(Clone)]
+pub(crate) struct Servers {
+    /// For users, with no secret.
+    pub(crate) address: String,
+    pub(crate) connector: Arc<dyn Connector>,
+    /// Whether the connection lives on a thread of its own, or else on the current runtime.
+    pub(crate) has_thread: bool,
+}
+
+impl fmt::Debug for Servers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Servers").field(&self.address).finish()
+    }
 }

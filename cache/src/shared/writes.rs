@@ -7,11 +7,12 @@ use tokio::sync::{OwnedSemaphorePermit, watch};
 use tokio::time::{Instant, timeout};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::lease::Lease;
 use super::metrics::{Operation, Outcome};
 use super::store::Name;
-use super::{Connection, ENTRY_LIFE, Lease, SharedTier};
-use crate::disk::entry::Entry;
-use crate::memory::Block;
+use super::tier::{Connection, ENTRY_LIFE, SharedTier};
+use crate::block::Block;
+use crate::entry::Entry;
 
 /// How long a download waits for a place in the queue, since a block that is skipped costs every other node
 /// a download. If that was in vain, none waits for [`CONGESTION`].
@@ -92,7 +93,7 @@ impl SharedTier {
         }
         let head = entry.head(bytes);
         let put = async |store: Connection| store.put(name, [&head, bytes], ENTRY_LIFE).await;
-        let is_stored = self.link.request(Operation::Put, (&self.errands, 1), put).await.is_some();
+        let is_stored = self.link.request(Operation::Put, (&self.control_requests, 1), put).await.is_some();
         if is_stored {
             cells.count(Operation::Put, Outcome::Ok);
             self.link.note_written(bytes.len() as u64);

@@ -173,11 +173,12 @@ async fn a_failure_reaches_every_waiter_and_is_not_remembered() {
 async fn an_adopted_download_saves_the_request() {
     let origin = Origin::new(40, 0);
     let file = origin.open(&cache(16, 4), "a");
-    file.adopt(3..19, origin.fetch(3..19));
-    file.adopt(16..40, origin.fetch(16..40));
+    for range in [3..19, 16..32, 32..40] {
+        file.adopt(range.clone(), origin.fetch(range));
+    }
     origin.take_requests();
     assert_eq!(file.read(0..40).await.unwrap(), origin.data);
-    assert_eq!(origin.take_requests(), [(0, 16)], "the download that began in mid-block was of no use");
+    assert_eq!(origin.take_requests(), [(0, 16)], "a download across two cells is of no use");
 }
 
 #[tokio::test(start_paused = true)]

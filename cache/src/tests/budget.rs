@@ -37,6 +37,58 @@ async fn hung_downloads_neither_empty_the_cache_nor_hold_up_other_origins() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_origin_that_hangs_does_not_take_anothers_read_ahead() {
+    let (cache, origin) = (cache(64 * KIB, 1024), Origin::new(16 * MIB, 0));
+    origin.faults.lock().extend([Fault::Hang; 1000]);
+    for index in 0..100 {
+        let key = FileKey::new("hung", &index.to_string(), Signature::new("1", 16 * MIB));
+        assert!(cache.open(key, origin.clone()).read(0..u64::MAX).now_or_never().is_none());
+    }
+    sleep(LATENCY).await;
+    origin.faults.lock().clear();
+    let healthy = origin.open(&cache, "healthy");
+    assert!(timeout(8 * LATENCY, healthy.read(0..u64::MAX)).await.unwrap().unwrap() == origin.data);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hundred_slow_streams_in_little_memory_download_about_once() {
+    for eviction in [Eviction::Adaptive, Eviction::Lru] {
+        let cache = builder(MIB, 0).memory(64 * MIB).eviction(eviction).build().unwrap();
+        let origin = Origin::new(6 * MIB, 0);
+        let read = async |index: u64| {
+            let (mut reader, mut at) = (origin.open(&cache, &index.to_string()).stream(0..u64::MAX), 0);
+            while let Some(piece) = reader.next().await {
+                let piece = piece.unwrap();
+                assert!(piece == origin.slice(at..at + piece.len() as u64));
+                at += piece.len() as u64;
+                // From 1 to 2 MB/s, with the piece in hand.
+                sleep(Duration::from_micros(piece.len() as u64 * (50 + index / 2) / 100)).await;
+            }
+        };
+        join_all((0..100).map(read)).await;
+        let ratio = origin.take_bytes() as f64 / (600 * MIB) as f64;
+        assert!(ratio <= 1.3, "{eviction}: {ratio}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn interleaved_readers_with_room_for_half_as_many_blocks_download_about_once() {
+    for (eviction, files) in [(Eviction::Adaptive, 1), (Eviction::Adaptive, 8), (Eviction::Lru, 8)] {
+        let cache = builder(MIB, 4).eviction(eviction).build().unwrap();
+        let origin = Origin::new(32 * MIB, 0);
+        for offset in (0..4 * MIB).step_by(64 << 10) {
+            for reader in 0..8 {
+                let range = reader * 4 * MIB + offset..reader * 4 * MIB + offset + 64 * KIB;
+                let file = origin.open(&cache, &(reader % files).to_string());
+                assert!(file.read(range.clone()).await.unwrap() == origin.slice(range));
+            }
+        }
+        let ratio = origin.take_bytes() as f64 / (32 * MIB) as f64;
+        assert!(ratio <= 1.5, "{eviction}, {files} files: {ratio}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_piece_keeps_its_blocks_share_until_it_is_dropped() {
     let (cache, origin) = (cache(MIB, 8), Origin::new(MIB, 0));
     let piece = origin.open(&cache, "a").stream(0..MIB).next().await.unwrap().unwrap();
@@ -87,15 +139,10 @@ async fn a_reader_whose_blocks_always_leave_first_still_gets_its_bytes() {
 
 #[tokio::test(start_paused = true)]
 async fn a_read_goes_past_the_cache_when_memory_never_comes_back() {
-    struct Hung;
-    impl Fetcher for Hung {
-        fn fetch(&self, _: Range<u64>) -> ByteStream {
-            stream::pending().boxed()
-        }
-    }
     let (cache, origin) = (cache(16, 1), Origin::new(16, 0));
-    let hung = cache.open(FileKey::new("", "hung", Signature::new("1", 16)), Arc::new(Hung));
-    assert!(timeout(LATENCY, hung.read(0..1)).await.is_err());
+    origin.faults.lock().push_back(Fault::HangInBody);
+    let hung = cache.open(FileKey::new("x", "b", Signature::new("1", 16)), origin.clone());
+    assert!(timeout(2 * LATENCY, hung.read(0..1)).await.is_err());
     assert_eq!(origin.open(&cache, "a").read(0..16).await.unwrap(), origin.data);
 }
 

@@ -2,13 +2,14 @@
 
 mod blocks;
 mod budget;
-mod disk;
 mod eviction;
 mod expiring;
 mod explain;
 mod read_ahead;
+mod schedules;
 pub(crate) mod shared;
 mod simulator;
+mod sparse;
 mod traces;
 
 use std::collections::VecDeque;
@@ -21,7 +22,7 @@ use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use tensorweir_monitoring::Registry;
 
-use crate::memory::BOOKKEEPING;
+use crate::block::BOOKKEEPING;
 use crate::*;
 
 const KIB: u64 = 1 << 10;

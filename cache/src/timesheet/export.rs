@@ -10,7 +10,7 @@ use tensorweir_monitoring::prometheus::proto::MetricFamily;
 use tensorweir_monitoring::prometheus::{CounterVec, Opts};
 use tensorweir_monitoring::{Component, Error, Joined, Registry, Result};
 
-use super::{Activity, Timesheet, Totals};
+use super::sheet::{Activity, Timesheet, Totals};
 
 const SOURCES: [(&str, Activity); 4] = [
     ("memory", Activity::MemoryWait),

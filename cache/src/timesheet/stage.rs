@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Activity, Timesheet};
+use super::sheet::{Activity, Timesheet};
 
 /// What the fetch of one block is held up by, and how many readers with it.
 #[derive(Debug, Clone)]

@@ -12,7 +12,6 @@ use redis::cluster_async::ClusterConnection;
 use redis::{Cmd, FromRedisValue, Pipeline, RedisError, RedisResult, Value, cmd};
 use tokio::sync::Notify;
 
-use super::Fleet;
 use crate::shared::store::{Bid, Fault, Name, Reply, Status, Store};
 
 /// An entry is a hash of two fields. As one value, a block of a power of two and its head would spill into the
@@ -59,16 +58,25 @@ pub(super) enum Wire {
     Cluster(ClusterConnection),
 }
 
+/// What a connection needs to know of the hosts that it was chosen from.
+pub(super) trait Hosts: Send + Sync {
+    /// What went wrong and what to do, on one line and without the password, which a server may echo.
+    fn explain(&self, error: &RedisError) -> String;
+
+    /// Ends once any host is a primary.
+    fn until_primary(self: Arc<Self>) -> BoxFuture<'static, ()>;
+}
+
 pub(super) struct Commands {
     wire: Wire,
-    fleet: Arc<Fleet>,
+    hosts: Arc<dyn Hosts>,
     /// Told when a single server refuses a write for being a replica.
     met_replica: Notify,
 }
 
 impl Commands {
-    pub(super) fn new(wire: Wire, fleet: Arc<Fleet>) -> Self {
-        Self { wire, fleet, met_replica: Notify::new() }
+    pub(super) fn new(wire: Wire, hosts: Arc<dyn Hosts>) -> Self {
+        Self { wire, hosts, met_replica: Notify::new() }
     }
 
     /// Found out with a write that changes nothing, since `ROLE` would need a permission of its own.
@@ -135,7 +143,7 @@ impl Commands {
         if has_code(error, &NO_WRITES) || (self.is_cluster() && has_code(error, &SLOT_MOVES)) {
             Fault::Refused
         } else {
-            Fault::Failed(self.fleet.explain(error))
+            Fault::Failed(self.hosts.explain(error))
         }
     }
 }
@@ -149,7 +157,7 @@ impl Store for Commands {
     fn superseded(&self) -> BoxFuture<'_, String> {
         Box::pin(async {
             self.met_replica.notified().await;
-            self.fleet.until_primary().await;
+            Arc::clone(&self.hosts).until_primary().await;
             "the server has been a replica, and now a primary answers".into()
         })
     }

@@ -79,6 +79,21 @@ async fn warming_stores_what_the_tier_lacks_and_can_tell() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_part_of_a_cell_is_shared_as_it_is_or_taken_from_the_whole() {
+    let (server, origin) = (Server::default(), Origin::new(4 * MIB, 1));
+    let read = async |range: Range<u64>| {
+        let servers =
+            Servers { address: "test".into(), connector: Arc::new(server.clone()), has_thread: false };
+        let cache = BlockCacheBuilder { shared: Some(Ok(servers)), ..builder(MIB, 64) }.build().unwrap();
+        assert!(origin.open(&cache, "a").read(range.clone()).await.unwrap() == origin.slice(range));
+        cache.flush().await;
+        origin.take_bytes()
+    };
+    assert_eq!([read(5000..6000).await, read(5000..6000).await], [4 * KIB, 0]);
+    assert_eq!([read(MIB..2 * MIB).await, read(MIB + 5000..MIB + 6000).await], [MIB, 0]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_bad_entry_is_counted_and_replaced() {
     let (server, origin) = (Server::default(), Origin::new(100, 1));
     read(&node(&server), &Origin::new(100, 2), "other").await;
@@ -92,7 +107,7 @@ async fn a_bad_entry_is_counted_and_replaced() {
         let cache = node(&server);
         read(&cache, &origin, "a").await;
         assert_eq!(
-            (cache.engine().metrics.corrupt_blocks.value(), cache.snapshot().missed_bytes.damaged),
+            (cache.engine.metrics.corrupt_blocks.value(), cache.snapshot().missed_bytes.damaged),
             (1, 100)
         );
         assert_eq!(server.0.lock().entries[&name], good);

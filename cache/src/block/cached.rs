@@ -4,36 +4,41 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use parking_lot::Mutex;
 
 use super::budget::Buffer;
 use super::passes::Passes;
 use crate::explain::Cause;
 use crate::key::BlockKey;
 use crate::metrics::Source;
+use crate::sync::Mutex;
 
 #[derive(Debug)]
 pub(crate) struct Block {
     /// Tells this block from any other, also from an earlier one with the same key.
-    pub(super) id: u64,
+    pub(crate) id: u64,
     pub(crate) key: BlockKey,
     /// The tier that supplied it.
     pub(crate) source: Source,
     /// Why it was missing, if that tier is the origin.
     pub(crate) cause: Cause,
-    pub(super) passes: Mutex<Passes>,
+    pub(crate) passes: Mutex<Passes>,
     buffer: Buffer,
     loans: Mutex<usize>,
 }
 
 impl Block {
-    pub(super) fn new(id: u64, key: BlockKey, source: Source, cause: Cause, buffer: Buffer) -> Self {
-        let passes = Mutex::new(Passes::new(buffer.bytes().len()));
+    pub(crate) fn new(id: u64, key: BlockKey, source: Source, cause: Cause, buffer: Buffer) -> Self {
+        let passes = Mutex::new(Passes::new(buffer.as_ref().len()));
         Self { id, key, source, cause, passes, buffer, loans: Mutex::new(0) }
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {
-        self.buffer.bytes()
+        self.buffer.as_ref()
+    }
+
+    /// All the bytes, for a tier that is to store them. Its queue has a limit of its own, so this is no loan.
+    pub(crate) fn share(self: &Arc<Self>) -> Bytes {
+        Bytes::from_owner(Shared(Arc::clone(self)))
     }
 
     /// `part` without a copy, unless readers have borrowed too much of the budget.
@@ -45,6 +50,14 @@ impl Block {
         *loans += 1;
         drop(loans);
         Some(Bytes::from_owner(Loan(self.clone(), part)))
+    }
+}
+
+struct Shared(Arc<Block>);
+
+impl AsRef<[u8]> for Shared {
+    fn as_ref(&self) -> &[u8] {
+        self.0.bytes()
     }
 }
 

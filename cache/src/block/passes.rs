@@ -7,7 +7,7 @@ const MAX_PAUSE: u64 = 64;
 
 /// What has been read of one block, in up to 64 equal parts.
 #[derive(Debug)]
-pub(super) struct Passes {
+pub(crate) struct Passes {
     /// A part is `1 << shift` bytes.
     shift: u8,
     /// A bit for each part that any piece has touched.
@@ -21,18 +21,18 @@ pub(super) struct Passes {
 }
 
 impl Passes {
-    pub(super) fn new(length: usize) -> Self {
+    pub(crate) fn new(length: usize) -> Self {
         let shift = length.div_ceil(64).next_power_of_two().trailing_zeros() as u8;
         Self { shift, touched: 0, frontier: 0, current: 0, end: 0, fetches: 0 }
     }
 
-    pub(super) fn is_unread(&self) -> bool {
+    pub(crate) fn is_unread(&self) -> bool {
         self.touched == 0
     }
 
     /// Whether a piece, which is not empty, begins a pass. It does not if its reader says that it `continues`
     /// one, if it follows the piece before, or if it comes soon after and is of other parts.
-    pub(super) fn begins(&mut self, piece: &Range<usize>, continues: bool, fetches: u64) -> bool {
+    pub(crate) fn begins(&mut self, piece: &Range<usize>, continues: bool, fetches: u64) -> bool {
         let parts = self.parts(piece);
         let is_apart = parts & self.current != 0 || fetches.wrapping_sub(self.fetches) > MAX_PAUSE;
         let begins = self.current == 0 || (!continues && piece.start != self.end && is_apart);
@@ -46,7 +46,7 @@ impl Passes {
     }
 
     /// Notes a piece, which is not empty, and returns how many of its bytes are read for the first time.
-    pub(super) fn read(&mut self, piece: Range<usize>) -> usize {
+    pub(crate) fn read(&mut self, piece: Range<usize>) -> usize {
         let parts = self.parts(&piece);
         let overlap = |from: usize, part: usize| {
             piece.end.min((part + 1) << self.shift).saturating_sub(piece.start.max(from))

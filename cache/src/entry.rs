@@ -48,16 +48,19 @@ impl Entry {
         let (namespace, name) = (block.file.namespace().as_bytes(), block.file.name().as_bytes());
         let mut key = texts(&[namespace, name, block.file.signature().validator().as_bytes()]);
         key.put_u64_le(block.file.size());
-        let span = block.span(block_size);
+        // A part of a cell is filed as a run of one-byte blocks, which no whole block can be taken for.
+        let is_whole = block.range == block.file.cell(block.range.start, block_size);
+        let block_size = if is_whole { block_size } else { 1 };
+        let index = block.range.start / block_size;
         let fields = Fields {
             block_size,
-            index: block.index,
+            index,
             key_length: key.len() as u32,
-            length: (span.end - span.start) as u32,
+            length: block.length() as u32,
             key_digest: xxh3_64(&key),
             checksum: 0,
         };
-        Self { address: Address::new(namespace, name, block_size, block.index), fields, key }
+        Self { address: Address::new(namespace, name, block_size, index), fields, key }
     }
 
     /// Stands for the whole key and the format, so that versions of either never meet under one name.
