@@ -144,6 +144,12 @@ impl DiskCache {
 
     /// Stores a block past admission, at the disk's pace.
     pub(crate) async fn keep(&self, file: &FileKey, offset: u64, bytes: Bytes) {
+        // The writer skips what is in packs, but only a read tells whether format 1 has this version.
+        if self.store.legacy.is_present()
+            && matches!(self.read(file, offset, vec![0; bytes.len()]).await, DiskRead::Hit(_))
+        {
+            return;
+        }
         self.write(Write { key: Key::of_file(file), offset, bytes, reason: Reason::Warmed }).await;
     }
 

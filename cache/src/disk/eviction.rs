@@ -106,7 +106,10 @@ pub(super) fn make_room(
     // Once every pack has had its turn nothing more is copied, so that this ends.
     let mut copying_rounds = store.index.read().packs().len();
     while transaction.used_with(usize::from(bytes > 0), bytes) > target {
-        if let Some(&address) = store.legacy.first(1).first() {
+        // Blocks of format 1 leave before those in packs, which are mostly newer, but after garbage.
+        let has_garbage =
+            || choose(&store.index.read(), limits).is_some_and(|victim| victim.oldest_read.is_none());
+        if let Some(&address) = store.legacy.first(1).first().filter(|_| !has_garbage()) {
             transaction.delete_legacy(address)?;
             store.legacy.forget(address);
             transaction.prune_legacy()?;

@@ -13,7 +13,7 @@ use crate::key::FileKey;
 const MAX_BLOCK: usize = 1 << 31;
 
 /// The most that is read in one call. It is checked while the CPU still has it cached, and shows progress.
-pub(crate) const PIECE: usize = 1 << 20;
+pub(super) const PIECE: usize = 1 << 20;
 
 /// The bits of an id that tell the versions of one file apart. The others stand for its name, so that all
 /// versions lie side by side in the index.
@@ -21,15 +21,15 @@ const VERSION_BITS: u64 = (1 << 24) - 1;
 
 /// Whose bytes an extent holds.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Key {
+pub(super) struct Key {
     /// What the index knows the key by. Two keys may share it, so reads compare the bytes.
-    pub(crate) id: u64,
-    pub(crate) bytes: Vec<u8>,
+    pub(super) id: u64,
+    pub(super) bytes: Vec<u8>,
     kind: Kind,
 }
 
 impl Key {
-    pub(crate) fn of_file(file: &FileKey) -> Self {
+    pub(super) fn of_file(file: &FileKey) -> Self {
         let mut bytes = name_bytes(file.namespace(), file.name());
         let name = XxHash3_64::oneshot(&bytes);
         put_text(&mut bytes, file.signature().validator());
@@ -38,19 +38,19 @@ impl Key {
         Self { id, bytes, kind: Kind::Block }
     }
 
-    pub(crate) fn of_record(name: &str) -> Self {
+    pub(super) fn of_record(name: &str) -> Self {
         Self { id: XxHash3_64::oneshot(name.as_bytes()), bytes: name.into(), kind: Kind::Record }
     }
 }
 
 /// The ids that the versions of a file can have.
-pub(crate) fn ids_of_versions(namespace: &str, name: &str) -> RangeInclusive<u64> {
+pub(super) fn ids_of_versions(namespace: &str, name: &str) -> RangeInclusive<u64> {
     let name = XxHash3_64::oneshot(&name_bytes(namespace, name));
     name & !VERSION_BITS..=name | VERSION_BITS
 }
 
 /// The length of [`Key::bytes`]: three texts behind their lengths, and the size.
-pub(crate) fn key_length(file: &FileKey) -> usize {
+pub(super) fn key_length(file: &FileKey) -> usize {
     let texts = file.namespace().len() + file.name().len() + file.signature().validator().len();
     texts + 3 * size_of::<u32>() + size_of::<u64>()
 }
@@ -70,17 +70,17 @@ fn put_text(bytes: &mut Vec<u8>, text: &str) {
 
 /// An extent on its way into a pack.
 #[derive(Debug, Clone)]
-pub(crate) struct Extent {
+pub(super) struct Extent {
     /// Without its position, which nothing else depends on.
-    pub(crate) row: Row,
-    pub(crate) last_read: u64,
-    pub(crate) head: Bytes,
-    pub(crate) data: Bytes,
+    pub(super) row: Row,
+    pub(super) last_read: u64,
+    pub(super) head: Bytes,
+    pub(super) data: Bytes,
 }
 
 impl Extent {
     /// Adds the head to `data`, unless the format cannot hold it.
-    pub(crate) fn new(key: &Key, offset: u64, data: Bytes, last_read: u64) -> Option<Self> {
+    pub(super) fn new(key: &Key, offset: u64, data: Bytes, last_read: u64) -> Option<Self> {
         let lengths = if key.kind == Kind::Record { 0..=MAX_RECORD } else { 1..=MAX_BLOCK };
         if !lengths.contains(&data.len()) || offset > u64::MAX / 2 {
             return None;
@@ -98,7 +98,7 @@ impl Extent {
     }
 
     /// The same record with another number.
-    pub(crate) fn renumbered(&self, number: u64) -> Self {
+    pub(super) fn renumbered(&self, number: u64) -> Self {
         let row = Row { offset: number, ..self.row };
         let mut head = self.head[..self.head.len() - CHECKSUM].to_vec();
         head.put_u64_le(head_checksum(&row, &head));
@@ -114,7 +114,7 @@ fn head_checksum(row: &Row, key_and_checksums: &[u8]) -> u64 {
 
 /// Fills `out` from `start` bytes into the extent of `row`, and says whether it is intact and belongs to `key`.
 /// Without a key, any will do. `read_at` reads from the pack. The extent must reach to the end of `out`.
-pub(crate) fn read(
+pub(super) fn read(
     row: &Row,
     key: Option<&Key>,
     start: usize,

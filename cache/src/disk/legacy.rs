@@ -41,16 +41,16 @@ pub(super) struct Legacy {
 
 /// An intact block.
 #[derive(Debug)]
-pub(crate) struct LegacyBlock {
-    pub(crate) file: FileKey,
-    pub(crate) offset: u64,
-    pub(crate) data: Bytes,
+pub(super) struct LegacyBlock {
+    pub(super) file: FileKey,
+    pub(super) offset: u64,
+    pub(super) data: Bytes,
     block_size: u64,
 }
 
 impl LegacyBlock {
     /// The block in a file's `bytes`, if it is intact and belongs at `address`.
-    pub(crate) fn decode(address: Address, bytes: Bytes) -> Option<Self> {
+    pub(super) fn decode(address: Address, bytes: Bytes) -> Option<Self> {
         let (fixed, mut rest) = bytes.split_at_checked(FIXED)?;
         if entry::address_of(fixed, rest)? != address {
             return None;

@@ -7,15 +7,17 @@ mod admin;
 mod cache;
 mod device;
 mod eviction;
-pub(crate) mod extent;
+mod extent;
 mod folder;
+#[cfg(any(test, fuzzing))]
+mod fuzz;
 mod health;
 mod index;
 pub(crate) mod ledger;
-pub(crate) mod legacy;
+mod legacy;
 mod migration;
 mod queue;
-pub(crate) mod row;
+mod row;
 mod space;
 mod store;
 mod transaction;
@@ -25,4 +27,6 @@ mod writer;
 pub use self::admin::{CacheDir, CacheDirStats};
 pub(crate) use self::cache::{DiskCache, DiskRead, DiskSettings};
 pub use self::device::{Disk, DiskFile, DiskStat, OpenMode, SystemDisk};
+#[cfg(fuzzing)]
+pub use self::fuzz::packs;
 pub(crate) use self::space::{budget_for, footprint};

@@ -20,7 +20,7 @@ use super::row::{self, Kind};
 use super::space::{OVERHEAD, PAGE, USUAL_BUDGET, pack_size};
 use super::store::Store;
 use super::transaction::{Transaction, is_full};
-use crate::eviction::{Admission, Eviction};
+use crate::eviction::{Admission, Eviction, Policy};
 use crate::metrics::{TierGauges, gauge_value};
 
 /// How often the times of reads are written down, and for how many rows at most.

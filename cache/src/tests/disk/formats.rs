@@ -61,14 +61,6 @@ async fn format_2_is_read_and_written() {
     file.keep_part(&disk, 0..20_000).await;
     file.keep_part(&disk, 20_000..20_480).await;
     disk.save("page", "A weir holds water back.".into()).await;
-    if files_ending(&fixture, "pack").is_empty() {
-        std::process::Command::new("cp")
-            .arg("-r")
-            .arg(fresh.path().join("weir-blocks-v2"))
-            .arg("src/tests/disk/fixture/")
-            .status()
-            .unwrap();
-    } // ONCE
 
     let disk = open(&fixture, MIB);
     assert!(file.is_in(&disk).await);
