@@ -19,7 +19,9 @@ def sources(root: Path) -> dict[Module, str]:
     """The code of each module, without comments and unit tests."""
     found = {}
     for path in root.rglob("*.rs"):
-        module = tuple(part for part in path.relative_to(root).with_suffix("").parts if part not in ("mod", "lib"))
+        module = tuple(
+            part for part in path.relative_to(root).with_suffix("").parts if part not in ("mod", "lib")
+        )
         if "tests" not in module:
             code = re.split(r"#\[cfg\(test\)\]\s*mod \w+ \{", path.read_text())[0]
             found[module] = re.sub(r"//.*", "", code)

@@ -22,11 +22,20 @@ const COPY_PIECE: usize = 32 << 10;
 pub struct Reader {
     file: OpenFile,
     cursor: Cursor,
+    /// Whether each block leaves memory once it has been read.
+    drops_behind: bool,
 }
 
 impl Reader {
     pub(crate) fn new(file: OpenFile, range: Range<u64>) -> Self {
-        Self { cursor: Cursor::new(&file, range), file }
+        Self { cursor: Cursor::new(&file, range), file, drops_behind: false }
+    }
+
+    /// For a program that will not read these bytes again. Each block leaves memory once it has been read, so the
+    /// next reuses its pages instead of faulting new ones in. The other tiers still get it.
+    #[must_use]
+    pub fn once(self) -> Self {
+        Self { drops_behind: true, ..self }
     }
 }
 
@@ -34,7 +43,7 @@ impl Stream for Reader {
     type Item = Result<Bytes>;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let Self { file, cursor } = self.get_mut();
+        let Self { file, cursor, drops_behind } = self.get_mut();
         if cursor.is_done() {
             return Poll::Ready(None);
         }
@@ -47,6 +56,9 @@ impl Stream for Reader {
                 };
                 let bytes = lent.unwrap_or_else(copy);
                 cursor.consume(file, &block, part.start..part.start + bytes.len());
+                if *drops_behind && cursor.rest.start == block.key.range.end {
+                    file.engine.memory.remove_block(&block);
+                }
                 bytes
             }
         });

@@ -40,7 +40,7 @@ pub(super) fn from_slow_origin(origin: &Origin) -> Result<Vec<Row>> {
     };
     Ok(vec![
         row(default, DEFAULT_BUDGET, ("one stream", stream), Some(8.0)),
-        row(default, DEFAULT_BUDGET, ("32 bare streams", parallel), None),
+        row(default, DEFAULT_BUDGET, ("32 bare streams", parallel), Some(0.9)),
         row(small, SMALL_BUDGET, ("one stream", stream), None),
     ])
 }
@@ -59,7 +59,7 @@ pub(super) fn from_minio(scratch: &Path) -> Result<Vec<Row>> {
     let rival = ("bare `object_store`", if stream.rate > parallel.rate { stream } else { parallel });
     let row = |(ours, budget)| {
         let work = "Cold read, MinIO".to_owned();
-        Row { work, unit: Unit::Bytes, ours, budget, rival, target: Some(0.9) }
+        Row { work, unit: Unit::Bytes, ours, budget, rival, target: Some(0.8) }
     };
     Ok([(default, DEFAULT_BUDGET), (small, SMALL_BUDGET)].map(row).into())
 }

@@ -44,7 +44,7 @@ pub(super) fn from_disk(origin: &Origin, scratch: &Path) -> Result<Vec<Row>> {
     let ours = Job::Disk { endpoint: origin.endpoint.clone(), folder: scratch.join("cache") };
     let [ours, rival] = race(ROUNDS, [ours.start()?, Job::Pread { path: scratch.join("plain") }.start()?])?;
     let (work, rival) = ("Warm read, disk tier".to_owned(), ("`pread`", rival));
-    Ok(vec![Row { work, unit: Unit::Bytes, ours, budget: SMALL_BUDGET, rival, target: Some(0.7) }])
+    Ok(vec![Row { work, unit: Unit::Bytes, ours, budget: SMALL_BUDGET, rival, target: Some(0.8) }])
 }
 
 #[derive(Serialize, Deserialize)]

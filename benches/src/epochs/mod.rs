@@ -15,7 +15,7 @@ use anyhow::{Context, Result, anyhow};
 use self::caches::{Cache, Kind};
 use crate::measure::median;
 use crate::origin::{Dataset, Origin};
-use crate::report::{Table, mebibytes, megabytes};
+use crate::report::{Table, mebibytes, megabytes, target, times};
 
 pub(crate) const NAME: &str = "epochs";
 
@@ -25,6 +25,7 @@ const KINDS: [Kind; 5] =
     [Kind::Weir, Kind::Nginx, Kind::Rclone, Kind::Fsspec("filecache"), Kind::Fsspec("blockcache")];
 /// How many epochs follow the first.
 const LATER_EPOCHS: usize = 3;
+const WARM_TARGET: f64 = 1.2;
 
 pub(crate) fn run() -> Result<String> {
     let origin = Origin::start()?;
@@ -52,7 +53,9 @@ pub(crate) fn run() -> Result<String> {
         let replaced = faults::overwrite(kind, &origin).with_context(|| kind.name())?;
         safety.push([kind.name(), flipped.into(), replaced.into()]);
     }
-    Ok(format!("{speeds}\n{safety}"))
+    let [ours, nginx] = [0, 1].map(|kind| speed(&fitting[kind].1[1..]));
+    let goal = target(format!("the target is {WARM_TARGET}x"), ours / nginx >= WARM_TARGET);
+    Ok(format!("{speeds}\nA warm epoch runs at {} nginx ({goal}).\n\n{safety}", times(ours / nginx)))
 }
 
 struct Epoch {
@@ -123,11 +126,15 @@ fn row(name: &str, kind: Kind, epochs: &[Epoch]) -> [String; 6] {
     [
         name.into(),
         kind.name(),
-        megabytes(median(epochs.iter().map(|epoch| size / epoch.seconds).collect())),
+        megabytes(speed(epochs)),
         format!("{:.0}%", 100.0 * (1.0 - missed).max(0.0)),
         peak(|epoch| epoch.memory),
         peak(|epoch| epoch.disk),
     ]
+}
+
+fn speed(epochs: &[Epoch]) -> f64 {
+    median(epochs.iter().map(|epoch| DATA.size() as f64 / epoch.seconds).collect())
 }
 
 /// Files that vanish on the way are left out, since caches evict while this looks.

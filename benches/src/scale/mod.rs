@@ -28,6 +28,7 @@ const CONNECTIONS: Size = (100, "connections");
 
 const WORKS: &[(&str, Size, Work)] = &[
     ("`weir ls`", FILES, works::list),
+    ("`weir ls -r`", FILES, works::list_tree),
     ("`weir ls` of a glob", FILES, works::glob),
     ("Listing a mount", FILES, works::list_mount),
     ("`weir ls` of a local folder", FILES, works::list_folder),

@@ -19,6 +19,11 @@ pub(super) fn list(rig: &mut Rig, files: u64) -> Result<Cost> {
     rig.run(&["ls", &folder], |output| check_names(output.lines(), 0..files))
 }
 
+pub(super) fn list_tree(rig: &mut Rig, files: u64) -> Result<Cost> {
+    let folder = url(&rig.provide(files, SMALL_SIZE)?);
+    rig.run(&["ls", "-r", &folder], |output| check_names(output.lines(), 0..files))
+}
+
 pub(super) fn glob(rig: &mut Rig, files: u64) -> Result<Cost> {
     let pattern = url(&rig.provide(files, SMALL_SIZE)?) + "*7";
     rig.run(&["ls", &pattern], |output| check_names(output.lines(), (7..files).step_by(10)))

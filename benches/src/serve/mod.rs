@@ -13,7 +13,8 @@ use crate::server::Server;
 pub(crate) const NAME: &str = "serve";
 
 const ROUNDS: usize = 5;
-const LENGTHS: [(&str, u64); 2] = [("4 KiB", 4 << 10), ("1 MiB", 1 << 20)];
+/// Each with the least ratio that we accept.
+const LENGTHS: [(&str, u64, f64); 2] = [("4 KiB", 4 << 10, 1.5), ("1 MiB", 1 << 20, 1.0)];
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/serve/ranges.lua");
 /// More than the head of any reply.
 const HEAD_BYTES: u64 = 1024;
@@ -31,7 +32,7 @@ pub(crate) fn run() -> Result<String> {
     origin.take_traffic();
 
     let mut table = Table::new(["Warm ranges", "Ours", "nginx", "Ratio", "Target", "Our CPU", "nginx's"]);
-    for (name, length) in LENGTHS {
+    for (name, length, least) in LENGTHS {
         let mut rounds = [Vec::new(), Vec::new()];
         for _ in 0..ROUNDS {
             for (server, rounds) in servers.iter().zip(&mut rounds) {
@@ -49,7 +50,7 @@ pub(crate) fn run() -> Result<String> {
             ours,
             theirs,
             times(ratio),
-            target("1x".into(), ratio >= 1.0),
+            target(format!("{least}x"), ratio >= least),
             our_cost,
             their_cost,
         ]);

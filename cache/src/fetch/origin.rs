@@ -3,6 +3,7 @@
 use async_trait::async_trait;
 use bytes::{Buf, Bytes};
 use futures::StreamExt;
+use tokio::time::Instant;
 
 use super::batch::{Batch, Stop};
 use super::tier::{Lookup, Tier};
@@ -33,6 +34,7 @@ impl Tier for OriginTier {
 
     async fn read(&mut self, key: &BlockKey, batch: &mut Batch) -> Result<Lookup, Stop> {
         batch.wait_for(Activity::OriginWait);
+        let began = self.download.is_none().then(Instant::now);
         let download =
             self.download.get_or_insert_with(|| Download::new(batch.file.fetcher.fetch(batch.range())));
         // Memory is taken only once there are bytes for it, so that a request which hangs evicts nothing.
@@ -41,6 +43,9 @@ impl Tier for OriginTier {
         let _permit = quota.admit(charge(key)).await;
         let mut buffer = batch.reserve(key, Activity::OriginWait).await?;
         download.fill(buffer.as_mut(), &batch.progress).await?;
+        if let Some(began) = began {
+            quota.note_speed(key.length(), began.elapsed());
+        }
         if batch.len() == 1 {
             download.finish().await?;
         }

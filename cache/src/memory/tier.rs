@@ -194,15 +194,19 @@ impl Memory {
         }
     }
 
+    pub(crate) fn remove_block(&self, block: &Block) {
+        self.discard(&mut self.residency(), block);
+    }
+
     pub(crate) fn remove(&self, file: &FileKey) {
         for block in self.blocks_of(file) {
-            self.discard(&mut self.residency(), &block);
+            self.remove_block(&block);
         }
     }
 
     pub(crate) fn clear(&self) {
         for block in self.map.blocks_where(|_| true) {
-            self.discard(&mut self.residency(), &block);
+            self.remove_block(&block);
         }
         self.residency().reset();
         self.budget.shrink();

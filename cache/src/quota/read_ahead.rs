@@ -67,6 +67,10 @@ impl Account {
         *self.moved.lock() = self.allowance.clock.now();
     }
 
+    pub(crate) fn is_origin_near(&self) -> bool {
+        self.origin.is_near.load(Relaxed)
+    }
+
     /// How far this reader may be ahead.
     pub(crate) fn share(&self) -> u64 {
         self.origin_limit() / self.origin.readers_ahead.load(Relaxed).max(1)

@@ -13,6 +13,8 @@ const FIRST_WINDOW: u64 = 8 << 20;
 
 /// How many requests fill a window, while their sizes stay within the bounds below. A full window has more.
 const REQUESTS: u64 = 16;
+/// A near origin has no latency to hide, and spends more on a short request than on its bytes.
+const NEAR_REQUESTS: u64 = 3;
 const MIN_REQUEST: u64 = 1 << 20;
 /// From here on a request's latency matters little, and more connections gain more than longer requests.
 const MAX_REQUEST: u64 = 8 << 20;
@@ -81,7 +83,9 @@ impl Window {
         }
         let bytes = self.bytes.min(share);
         let window = bytes.div_ceil(block_size).min(MAX_BLOCKS);
-        let request = (bytes / REQUESTS).clamp(MIN_REQUEST, MAX_REQUEST) / block_size;
+        let is_near = self.account.as_ref().is_some_and(|account| account.is_origin_near());
+        let requests = if is_near { NEAR_REQUESTS } else { REQUESTS };
+        let request = (bytes / requests).clamp(MIN_REQUEST, MAX_REQUEST) / block_size;
         Sizes { window, request: request.min(window / 2).max(1) }
     }
 }

@@ -14,6 +14,13 @@ async fn a_long_read_overlaps_large_requests_and_fetches_each_byte_once() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_reader_that_reads_once_leaves_nothing_behind() {
+    let (cache, origin) = (cache(64 * KIB, 4096), Origin::new(MIB + 1, 0));
+    assert!(drain(origin.open(&cache, "a").stream(0..u64::MAX).once()).await.unwrap() == origin.data);
+    assert_eq!((origin.take_bytes(), cache.snapshot().memory.used_bytes), (MIB + 1, 0));
+}
+
+#[tokio::test(start_paused = true)]
 async fn cached_blocks_are_left_out_of_requests() {
     let origin = Origin::new(80, 0);
     let file = origin.open(&cache(16, 4096), "a");
