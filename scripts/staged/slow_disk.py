@@ -24,7 +24,7 @@ class SlowDisk:
 
     def drop_page_cache(self) -> None:
         """Of this disk's files alone, as reading a dataset larger than memory would."""
-        for path in self.folder.rglob("??/*.block"):
+        for path in self.folder.rglob("*.pack"):
             with path.open("rb") as file:
                 os.fdatasync(file)
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

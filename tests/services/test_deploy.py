@@ -142,7 +142,7 @@ def test_the_endpoints_unit_serves_the_bucket(weir, bucket, tmp_path):
     assert weir.run(args[0], bucket.url(), "--s3-listen=127.0.0.1:0", **env).returncode == 2
     with example(weir, args, env | {"WEIR_SECRET_KEY": "a-secret-key"}, places) as ports:
         assert read_through(ports[7421], bucket, env["WEIR_ACCESS_KEY"], "a-secret-key") == DATA
-    assert list((tmp_path / "weir-serve").rglob("*.block"))
+    assert list((tmp_path / "weir-serve").rglob("*.pack"))
 
 
 def test_the_mounts_unit_shows_the_bucket(weir, bucket, tmp_path):
@@ -195,7 +195,7 @@ def test_a_pod_serves_the_bucket_and_guards_what_it_exposes(weir, bucket, tmp_pa
         for port in closed:
             with pytest.raises(HTTPError, match=r"401|403"):
                 fetch(f"http://{ports[port]}/")
-    assert list((tmp_path / "cache").rglob("*.block"))
+    assert list((tmp_path / "cache").rglob("*.pack"))
 
 
 def test_a_job_runs_as_the_user_of_its_sidecar():

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -28,6 +29,12 @@ def allocated(folder: Path) -> int:
     return sum(path.stat().st_blocks * 512 for path in folder.rglob("*"))
 
 
+def is_being_changed(folder: Path) -> bool:
+    """Whether the ledger is marked dirty."""
+    ledger = folder / "weir-blocks-v2/ledger"
+    return ledger.exists() and ledger.read_bytes()[28:29] == b"\x01"
+
+
 def test_a_warmed_folder_is_served_without_a_download(
     weir: Weir, bucket: Bucket, files: Files, tmp_path: Path
 ) -> None:
@@ -43,7 +50,9 @@ def test_a_warmed_folder_is_served_without_a_download(
         lines = fetch(f"http://{server.address}/metrics").decode().splitlines()
     assert sum(float(line.split()[-1]) for line in lines if line.startswith("weir_origin_bytes_total")) == 0
 
-    next((tmp_path / "cache").rglob("*.block")).write_bytes(b"rot")
+    with max((tmp_path / "cache").rglob("*.pack"), key=lambda path: path.stat().st_size).open("r+b") as pack:
+        pack.seek(MIB // 2)
+        pack.write(b"rot" * 8)
     assert "1 of 41 blocks were damaged" in weir.failure("cache", "verify", *cache)
     assert weir.output("cache", "clear", *cache) == b"Blocks removed: 40\n"
     assert "does not fit" in weir.failure("warm", bucket.url("set/*"), *cache, "--cache-disk=16MiB")
@@ -65,10 +74,11 @@ def test_warming_tiny_files_says_what_they_take_and_reports_them(weir: Weir, tmp
     for name in range(300):
         (data / str(name)).write_text("x")
     warm = ["warm", data, "--cache-dir", tmp_path / "cache"]
-    assert "at least 1.2 MiB" in weir.failure(*warm, "--cache-disk=1.1MiB")
-    message = weir.failure(*warm, "--cache-disk=1.2MiB")
-    assert "of 300 files: the data does not fit in 1.2 MiB, since on disk it takes about 1.5 MiB" in message
-    weir.output(*warm, "--cache-disk=1.5MiB", "--report", report)
+    assert "at least 22.6 KiB" in weir.failure(*warm, "--cache-disk=20KiB")
+    message = weir.failure(*warm, "--cache-disk=48KiB")
+    advice = re.search(r"of 300 files: the data does not fit in 48.*, since on disk it takes about (.*iB)", message)
+    assert advice, message
+    weir.output(*warm, f"--cache-disk={advice[1]}", "--report", report)
     assert json.loads(report.read_text())["urls"] == [f"file://{data}/"]
 
 
@@ -83,7 +93,7 @@ def test_processes_share_one_budget_though_some_are_killed(weir: Weir, files: Fi
     def kill_in_mid_write() -> None:
         for _ in range(12):
             with subprocess.Popen([BINARY, "warm", *files, *flags], env=weir.env) as process:
-                while process.poll() is None and not (folder / "weir-blocks-v1/incoming.block").exists():
+                while process.poll() is None and not is_being_changed(folder):
                     pass
                 process.kill()
 
@@ -92,7 +102,6 @@ def test_processes_share_one_budget_though_some_are_killed(weir: Weir, files: Fi
             job.result()
     read(3)
     assert 14 * MIB < allocated(folder) <= 16 * MIB
-    assert not list(folder.rglob("incoming*"))
     assert b"none damaged" in weir.output("cache", "verify", "--cache-dir", folder)
 
 

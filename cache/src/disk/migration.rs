@@ -58,7 +58,8 @@ impl Batch {
                 }
                 let fits = transaction.used_with(1, length) <= limits.hard;
                 if fits || make_room(transaction, limits, limits.hard, length)? {
-                    transaction.append(extent.clone(), limits.pack_size)?;
+                    // A block alone in a pack would take a page more than it did, which a full folder lacks.
+                    transaction.append(extent.clone(), limits.pack_size.max(length + 1))?;
                 }
             }
             copied.push(*address);

@@ -22,8 +22,8 @@ use crate::session::{self, Session};
   weir warm 's3://data/train-*' --cache-dir /mnt/nvme/weir --cache-disk 500GiB
   weir warm 's3://data/train-*' --shared-cache redis://cache.internal
 
-Exits with 1 unless all the data is in the cache at the end, and at once if it cannot fit. The job must use
-the same --block-size.")]
+Exits with 1 unless all the data is in the cache at the end, and at once if it cannot fit. A job that uses the
+shared cache must use the same --block-size.")]
 pub(crate) struct Args {
     /// Files, folders or globs; quote a glob so that the shell leaves it alone
     #[arg(required = true, value_name = "URL")]
@@ -119,7 +119,7 @@ fn cause(cache: &CacheSnapshot, incomplete: &[&File], lacking: u64) -> String {
     match (&cache.disk, &cache.shared) {
         (Some(disk), _) if is_full(disk.used_bytes, disk.capacity_bytes) => {
             return format!(
-                "the data does not fit in {}, since on disk it takes about {} (4 KiB or more a file); raise --cache-disk",
+                "the data does not fit in {}, since on disk it takes about {}; raise --cache-disk",
                 format_size(disk.capacity_bytes),
                 format_size(cache.working_set_disk_bytes)
             );

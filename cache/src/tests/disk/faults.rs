@@ -53,7 +53,7 @@ async fn a_block_in_the_place_of_another_is_not_served() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_failing_disk_comes_back() {
+async fn a_failing_disk_fails_no_read_and_comes_back() {
     let others =
         ["open", "read", "write", "truncate", "remove", "stat", "list", "lock"].map(|name| (name, Other));
     for fault in [("write", StorageFull), ("open to write", ReadOnlyFilesystem)].into_iter().chain(others) {

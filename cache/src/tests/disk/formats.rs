@@ -108,8 +108,8 @@ async fn format_1_is_served_before_during_and_after_its_migration() {
 #[tokio::test(start_paused = true)]
 async fn a_migration_that_is_killed_at_any_point_loses_nothing_and_keeps_the_budget() {
     let files = Sample::many("", 3, 2 * BLOCK);
-    // With room for all twice, for two blocks more, and for none.
-    for (spare, most_lost) in [(MIB, 0), (64 * KIB, 0), (20 * KIB, 1)] {
+    // With room for all twice, for two blocks more, and with the least that format 1 left.
+    for (spare, most_lost) in [(MIB, 0), (64 * KIB, 0), (24 * KIB, 1)] {
         for changes in 0.. {
             let dir = folder_of_format_1(&files, BLOCK);
             let (machine, budget) = (Machine::with_room(&dir, 64 * MIB, 1000), allocated(dir.path()) + spare);

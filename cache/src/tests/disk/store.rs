@@ -143,7 +143,7 @@ async fn records_do_not_take_over_the_budget() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn two_processes_keep_one_budget_and_a_smaller_one_shrinks_it() {
+async fn two_caches_of_tiny_files_keep_one_budget_and_a_smaller_one_shrinks_it() {
     let (dir, files) = (TempDir::new().unwrap(), Sample::many("", 600, 3000));
     let disks = [open(&dir, MIB), open(&dir, MIB)];
     for (index, file) in files.iter().enumerate() {

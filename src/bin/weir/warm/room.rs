@@ -7,8 +7,8 @@ use anyhow::{bail, ensure};
 use tensorweir::filesystem::{Disk, FileSystem, SystemDisk, format_size};
 use tensorweir::monitoring::inspect::{SharedTier, TierUse};
 
-/// The unit in which a disk allocates.
-const PAGE: u64 = 4096;
+/// The least that the disk tier stores with a block: its key, its checksums and its row in the index.
+const BLOCK_OVERHEAD: u64 = 76;
 
 /// The shared tier says how large it is once it is connected, for which it allows itself 10 s.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(11);
@@ -31,10 +31,8 @@ pub(super) async fn check(fs: &FileSystem, folder: Option<&Path>, sizes: &[u64])
     }
 }
 
-/// Each block is stored with a header, in whole pages.
 fn space_on_disk(size: u64, block_size: u64) -> u64 {
-    let space = |length: u64| if length == 0 { 0 } else { (length + 1).next_multiple_of(PAGE) };
-    (size / block_size).saturating_mul(space(block_size)).saturating_add(space(size % block_size))
+    size.saturating_add(size.div_ceil(block_size).saturating_mul(BLOCK_OVERHEAD))
 }
 
 fn check_disk(disk: &TierUse, folder: &Path, needed: u64) -> anyhow::Result<()> {
