@@ -5,7 +5,7 @@
 use bytes::{Buf, BufMut};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
-use crate::key::{BlockKey, FileKey};
+use crate::key::BlockKey;
 
 const MAGIC: [u8; 4] = *b"WEIR";
 const VERSION: u32 = 1;
@@ -37,7 +37,6 @@ pub(crate) enum Verdict {
 
 /// The entry that holds one block.
 pub(crate) struct Entry {
-    pub(crate) address: Address,
     /// With no checksum of the bytes.
     fields: Fields,
     key: Vec<u8>,
@@ -60,7 +59,7 @@ impl Entry {
             key_digest: xxh3_64(&key),
             checksum: 0,
         };
-        Self { address: Address::new(namespace, name, block_size, index), fields, key }
+        Self { fields, key }
     }
 
     /// Stands for the whole key and the format, so that versions of either never meet under one name.

@@ -4,7 +4,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 #[cfg(fuzzing)]
 pub use crate::disk::packs;
-use crate::entry::{self, Entry, FIXED, Verdict};
+use crate::entry::{self, Address, Entry, FIXED, Verdict};
 use crate::{FileKey, Signature};
 
 const BLOCK: &[u8] = b"8 bytes.";
@@ -41,7 +41,7 @@ fn is_good(entry: &Entry, stored: &[u8]) -> bool {
     let (fixed, rest) = stored.split_at(FIXED.min(stored.len()));
     let address = entry::address_of(fixed, rest);
     assert!(address.is_none() || entry::rest_length(fixed) == Some(rest.len() as u64));
-    assert!(!is_good || address == Some(entry.address));
+    assert!(!is_good || address == Some(Address::new(b"s3://bucket", b"key", BLOCK.len() as u64, 1)));
     is_good
 }
 

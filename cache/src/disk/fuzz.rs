@@ -10,7 +10,7 @@ use super::index::{Index, PackSize};
 use super::ledger::{self, Ledger};
 use super::legacy::LegacyBlock;
 use super::row::{ROW, Row};
-use crate::entry::Entry;
+use crate::entry::{Address, Entry};
 use crate::key::{FileKey, Signature};
 
 const DATA: &[u8] = b"A weir holds water back.";
@@ -54,7 +54,8 @@ pub fn packs(changes: &[u8]) {
     let mut bytes = intact.clone();
     change(&mut bytes);
     let is_intact = bytes == intact;
-    assert_eq!(LegacyBlock::decode(entry.address, bytes.into()).is_some(), is_intact);
+    let address = Address::new(b"s3://bucket", b"key", BLOCK as u64, 0);
+    assert_eq!(LegacyBlock::decode(address, bytes.into()).is_some(), is_intact);
 }
 
 /// How many bytes of the file can be read. They must be the right ones, and both ways of indexing must agree.

@@ -1,5 +1,6 @@
 //! The thread that changes the folder. It takes all the jobs that wait as one batch, under one lock.
 
+use std::collections::HashSet;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -148,7 +149,9 @@ impl Writer {
             match job {
                 Job::Write(write, _room) if self.health.allows(Access::Write) => {
                     // Checksums are computed before the lock is taken.
-                    extents.extend(self.prepare(write).map(|extent| (extent, write.reason)));
+                    let extent = Extent::new(&write.key, write.offset, write.bytes.clone(), row::now());
+                    extents.extend(extent.map(|extent| (extent, write.reason)));
+                    self.store.write_progress.fetch_add(1, Relaxed);
                 }
                 Job::Write(..) => self.health.skip(),
                 Job::Remove(id, _room) => {
@@ -180,11 +183,6 @@ impl Writer {
         }
     }
 
-    fn prepare(&mut self, write: &Write) -> Option<Extent> {
-        self.store.write_progress.fetch_add(1, Relaxed);
-        Extent::new(&write.key, write.offset, write.bytes.clone(), row::now())
-    }
-
     fn store_all(
         &mut self,
         transaction: &mut Transaction<'_>,
@@ -193,7 +191,13 @@ impl Writer {
     ) -> io::Result<()> {
         // Chosen once for all the blocks that are turned away in a row.
         let mut victim = None;
+        // A block that is warmed is offered too, and the index does not show what is still pending.
+        let mut appended = HashSet::new();
         for (extent, reason) in extents {
+            let identity = (extent.row.id, extent.row.offset, extent.row.length);
+            if *reason != Reason::Record && appended.contains(&identity) {
+                continue;
+            }
             let Some(extent) = self.unless_stored(extent) else { continue };
             let length = extent.row.stored_length();
             // Records may use the room that is kept for evictions, so that saving one seldom costs a block.
@@ -220,6 +224,7 @@ impl Writer {
                 }
             }
             transaction.append(extent, limits.pack_size)?;
+            appended.insert(identity);
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::*;
 
 #[tokio::test(start_paused = true)]
-async fn any_damage_to_a_pack_is_found_and_mended() {
+async fn any_damage_is_found_counted_and_mended() {
     let (dir, file) = (TempDir::new().unwrap(), Sample::new("a", 20));
     let (disk, folder) = (open(&dir, MIB), CacheDir::open(dir.path()).unwrap());
     file.keep(&disk).await;
@@ -42,7 +42,7 @@ async fn a_damaged_row_costs_only_its_block() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_block_in_the_place_of_another_is_not_served() {
+async fn a_block_under_the_name_of_another_is_not_served() {
     let (dir, file) = (TempDir::new().unwrap(), Sample::new("a", 80_000));
     let disk = open(&dir, MIB);
     file.keep_part(&disk, 0..40_000).await;

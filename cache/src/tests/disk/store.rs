@@ -79,7 +79,8 @@ async fn small_blocks_are_written_together_into_few_files() {
     let (dir, machine, files) = (TempDir::new().unwrap(), Machine::new(), Sample::many("", 3000, 2000));
     let slow = machine.write_gate.write();
     let disk = open_on(&machine, &dir, 64 * MIB, Eviction::Lru);
-    files.iter().for_each(|file| disk.offer(&file.key, 0, file.data.clone()));
+    // Each comes twice, and is stored once.
+    files.iter().flat_map(|file| [file; 2]).for_each(|file| disk.offer(&file.key, 0, file.data.clone()));
     drop(slow);
     disk.flush().await;
     assert!(machine.writes.load(Relaxed) < 30 && walk(dir.path()).len() < 20);
