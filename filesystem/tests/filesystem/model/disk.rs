@@ -36,6 +36,8 @@ pub(super) struct Drive {
 #[derive(Debug)]
 pub(super) struct State {
     pub(super) health: Health,
+    /// Whether any read may succeed without waiting.
+    pub(super) has_page_cache: bool,
     /// The most that the cache's files ever took.
     pub(super) peak: u64,
     pub(super) tally: Tally,
@@ -62,6 +64,7 @@ impl Drive {
     pub(super) fn new(seed: u64) -> Self {
         let state = State {
             health: Health::Sound,
+            has_page_cache: true,
             peak: 0,
             tally: Tally::default(),
             allocated: 0,
@@ -284,7 +287,9 @@ impl DiskFile for OpenFile {
     }
 
     fn read_now(&self, position: u64, out: &mut [u8]) -> bool {
-        let is_in_page_cache = self.mount.drive.state().rng.bool();
+        let mut state = self.mount.drive.state();
+        let is_in_page_cache = state.has_page_cache && state.rng.bool();
+        drop(state);
         is_in_page_cache && self.read_at(position, out).is_ok()
     }
 

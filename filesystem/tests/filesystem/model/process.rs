@@ -118,7 +118,10 @@ impl Process {
                 "change of weather"
             }
             16 => {
+                // Otherwise bytes on disk could be read with no wait too.
+                self.drive.state().has_page_cache = false;
                 let found = self.client.bytes_in_memory();
+                self.drive.state().has_page_cache = true;
                 assert!(found <= world.settings.memory, "{found} bytes can be read from memory");
                 "census of memory"
             }
