@@ -76,7 +76,9 @@ def test_warming_tiny_files_says_what_they_take_and_reports_them(weir: Weir, tmp
     warm = ["warm", data, "--cache-dir", tmp_path / "cache", "--block-size=4KiB"]
     assert "at least 22.6 KiB" in weir.failure(*warm, "--cache-disk=20KiB")
     message = weir.failure(*warm, "--cache-disk=48KiB")
-    advice = re.search(r"of 300 files: the data does not fit in 48.*, since on disk it takes about (.*iB)", message)
+    advice = re.search(
+        r"of 300 files: the data does not fit in 48.*, since on disk it takes about (.*iB)", message
+    )
     assert advice, message
     weir.output(*warm, f"--cache-disk={advice[1]}", "--report", report)
     assert json.loads(report.read_text())["urls"] == [f"file://{data}/"]

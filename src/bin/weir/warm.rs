@@ -117,7 +117,10 @@ fn cause(cache: &CacheSnapshot, incomplete: &[&File], lacking: u64) -> String {
         return format!("{url} has no strong ETag");
     }
     match (&cache.disk, &cache.shared) {
-        (Some(disk), _) if is_full(disk.used_bytes, disk.capacity_bytes) => {
+        (Some(disk), _)
+            if cache.working_set_disk_bytes > disk.capacity_bytes
+                || is_full(disk.used_bytes, disk.capacity_bytes) =>
+        {
             return format!(
                 "the data does not fit in {}, since on disk it takes about {}; raise --cache-disk",
                 format_size(disk.capacity_bytes),

@@ -74,7 +74,6 @@ async fn versions_lie_side_by_side_and_one_can_be_removed() {
 }
 
 #[tokio::test(start_paused = true)]
-#[expect(clippy::await_holding_lock, reason = "the lock is what makes the blocks wait")]
 async fn small_blocks_are_written_together_into_few_files() {
     let (dir, machine, files) = (TempDir::new().unwrap(), Machine::new(), Sample::many("", 3000, 2000));
     let slow = machine.write_gate.write();
