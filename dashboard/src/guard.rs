@@ -9,7 +9,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use subtle::ConstantTimeEq;
-use tensorweir_monitoring::http::{AllowedHosts, Peer, is_cross_origin};
+use tensorweir_listener::{AllowedHosts, Peer, is_cross_origin};
 
 use crate::api::Failure;
 

@@ -10,10 +10,9 @@ use axum::Router;
 use axum::http::StatusCode;
 use axum::middleware::from_fn_with_state;
 use axum::routing::get;
+use tensorweir_listener::{AllowedHosts, Limits, Listener, Server, TowerToHyperService};
 use tensorweir_monitoring::Registry;
-use tensorweir_monitoring::http::{
-    AllowedHosts, Limits, Listener, Server, TowerToHyperService, metrics_router,
-};
+use tensorweir_monitoring::http::metrics_router;
 
 use crate::guard::{self, Guard, Token};
 use crate::{Recording, api, assets};

@@ -2,7 +2,7 @@
 
 use http::Request;
 use http::header::ORIGIN;
-use tensorweir_monitoring::http::{AllowedHosts, Peer, is_cross_origin};
+use tensorweir_listener::{AllowedHosts, Peer, is_cross_origin};
 
 use super::denied;
 use super::error::Fault;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use hyper::service::service_fn;
 use tensorweir_filesystem::{Error, ErrorKind, FileSystem, Result};
-use tensorweir_monitoring::http::{AllowedHosts, Limits, Listener};
+use tensorweir_listener::{AllowedHosts, Limits, Listener};
 
 use super::Endpoint;
 use super::access::Audience;

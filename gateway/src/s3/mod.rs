@@ -26,7 +26,7 @@ use http::{HeaderName, HeaderValue, Method, Request, StatusCode};
 use hyper::body::Incoming;
 use tensorweir_filesystem::readers::Readers;
 use tensorweir_filesystem::{Error, FileSystem};
-use tensorweir_monitoring::http::AllowedHosts;
+use tensorweir_listener::AllowedHosts;
 
 use self::access::Audience;
 use self::auth::{Keys, Verified};

@@ -8,7 +8,7 @@ use http::header::*;
 use http::{Method, StatusCode};
 use tensorweir_filesystem::readers::{Admission, Ask, Offer, REFUSAL_MESSAGE, Reader};
 use tensorweir_filesystem::{Error, ErrorKind, File, Metadata};
-use tensorweir_monitoring::http::Peer;
+use tensorweir_listener::Peer;
 use tokio::time::Instant;
 
 use super::Endpoint;

@@ -10,7 +10,8 @@ use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use subtle::ConstantTimeEq;
-use tensorweir_monitoring::http::{AllowedHosts, Listener, Server, TowerToHyperService, metrics_router};
+use tensorweir_listener::{AllowedHosts, Listener, Server, TowerToHyperService};
+use tensorweir_monitoring::http::metrics_router;
 use tensorweir_monitoring::{ProcessMetrics, Registry};
 
 use crate::status::{Status, contain, create};

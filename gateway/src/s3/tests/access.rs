@@ -52,7 +52,7 @@ async fn a_page_of_another_site_can_neither_read_nor_write() {
 #[cfg(target_os = "linux")]
 #[test]
 fn without_keys_only_root_and_the_owner_are_answered() {
-    use tensorweir_monitoring::http::{AllowedHosts, Peer};
+    use tensorweir_listener::{AllowedHosts, Peer};
 
     use crate::s3::access::{Audience, check};
 

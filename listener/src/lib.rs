@@ -1,19 +1,20 @@
-//! The HTTP/1 listener that every Tensorweir server runs on, and a router for `/metrics`.
+//! The HTTP/1 listener that every Tensorweir server runs on.
 //!
 //! ```
-//! use tensorweir_monitoring::Registry;
-//! use tensorweir_monitoring::http::{Listener, TowerToHyperService, metrics_router};
+//! use axum::{Router, routing::get};
+//! use tensorweir_listener::{Listener, TowerToHyperService};
 //!
-//! let service = TowerToHyperService::new(metrics_router(Registry::new()));
+//! let service = TowerToHyperService::new(Router::new().route("/", get(async || "hello")));
 //! let server = Listener::bind("127.0.0.1:0".parse()?)?.spawn(service)?;
-//! println!("http://{}/metrics", server.address());
+//! println!("http://{}/", server.address());
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! It limits clients and tells who they are. What they may ask for is left to each server.
 
 mod capacity;
 mod hosts;
 mod listener;
-mod metrics;
 mod pages;
 mod peer;
 mod stall;
@@ -24,6 +25,5 @@ pub use hosts::AllowedHosts;
 #[doc(no_inline)]
 pub use hyper_util::service::TowerToHyperService;
 pub use listener::{Limits, Listener, Server};
-pub use metrics::metrics_router;
 pub use pages::is_cross_origin;
 pub use peer::Peer;

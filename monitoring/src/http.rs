@@ -1,4 +1,14 @@
-//! `/metrics`, in the format and coding that the scraper prefers.
+//! `/metrics`, in the format and coding that the scraper prefers, and the listener to serve it on.
+//!
+//! ```
+//! use tensorweir_monitoring::Registry;
+//! use tensorweir_monitoring::http::{Listener, TowerToHyperService, metrics_router};
+//!
+//! let service = TowerToHyperService::new(metrics_router(Registry::new()));
+//! let server = Listener::bind("127.0.0.1:0".parse()?)?.spawn(service)?;
+//! println!("http://{}/metrics", server.address());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 use std::io::{self, Write};
 
@@ -11,6 +21,7 @@ use axum::routing::get;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use prometheus::{Encoder, PROTOBUF_FORMAT, ProtobufEncoder};
+pub use tensorweir_listener::{Limits, Listener, Server, TowerToHyperService};
 
 use crate::Registry;
 

@@ -11,7 +11,7 @@ use netlink_sys::protocols::NETLINK_SOCK_DIAG;
 
 /// The TCP sockets of this network namespace.
 #[derive(Debug)]
-pub(in crate::http) struct SocketTable {
+pub(crate) struct SocketTable {
     source: Source,
     /// The uid that stands for every user whom our user namespace does not map, if there are such users.
     unmapped_uid: Option<u32>,
@@ -33,7 +33,7 @@ struct Row {
 impl SocketTable {
     /// The first source that names us as the owner of our own `listener`. Only such a trial shows that one
     /// works: a kernel without `tcp_diag` answers "no such socket" to everything.
-    pub(in crate::http) fn open(listener: SocketAddr) -> Option<Self> {
+    pub(crate) fn open(listener: SocketAddr) -> Option<Self> {
         let nobody: IpAddr = match listener.ip().to_canonical() {
             IpAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
             IpAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
@@ -46,11 +46,7 @@ impl SocketTable {
     }
 
     /// The owner of the socket that is bound to `local` and connected to `remote`.
-    pub(in crate::http) fn owner(
-        &mut self,
-        local: SocketAddr,
-        remote: SocketAddr,
-    ) -> io::Result<Option<u32>> {
+    pub(crate) fn owner(&mut self, local: SocketAddr, remote: SocketAddr) -> io::Result<Option<u32>> {
         let (local, remote) = (canonical(local.ip(), local.port()), canonical(remote.ip(), remote.port()));
         let row = match &self.source {
             Source::SockDiag(netlink) => look_up(netlink, local, remote)?,
