@@ -51,7 +51,8 @@ def dashboard() -> Iterator[str]:
     with tempfile.TemporaryDirectory() as folder:
         command = [str(WEIR), "serve", f"data={folder}", "--listen=127.0.0.1:0", "--s3-listen=127.0.0.1:0"]
         pipe, both = subprocess.PIPE, subprocess.STDOUT
-        with subprocess.Popen(command, env={"HOME": folder}, stdout=pipe, stderr=both, text=True) as node:
+        env = {"HOME": folder, "XDG_RUNTIME_DIR": folder}
+        with subprocess.Popen(command, env=env, stdout=pipe, stderr=both, text=True) as node:
             try:
                 lines = (line for line in node.stdout or [] if "Dashboard: " in line)
                 yield re.findall(r"http://[\d.:]+", next(lines))[0]

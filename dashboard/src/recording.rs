@@ -61,6 +61,12 @@ impl Recording {
         Report::new(self)
     }
 
+    /// The reply of `/api/v1/snapshots`.
+    #[doc(hidden)]
+    pub fn snapshots_json(&self) -> serde_json::Value {
+        serde_json::json!(self.snapshots())
+    }
+
     pub(crate) fn timeline(&self) -> &Timeline {
         &self.0.timeline
     }

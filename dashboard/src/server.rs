@@ -166,6 +166,17 @@ impl DashboardBuilder {
         Ok(Dashboard { server: listener.spawn(TowerToHyperService::new(router))?, ready, recording })
     }
 
+    /// As [`start`](Self::start), but takes a free port if that of `address` is in use.
+    #[doc(hidden)]
+    pub fn start_near(self, address: SocketAddr) -> io::Result<Dashboard> {
+        match self.clone().start(address) {
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
+                self.start(SocketAddr::new(address.ip(), 0))
+            }
+            started => started,
+        }
+    }
+
     fn check_access(&self, address: SocketAddr) -> Result<(), String> {
         match &self.token {
             Some(token) if token.is_empty() => Err("the dashboard's token is empty".into()),

@@ -101,6 +101,11 @@ impl File {
         }
     }
 
+    /// How many bytes of this version are in memory.
+    pub fn bytes_in_memory(&self) -> u64 {
+        self.cached.as_ref().map_or(0, |cached| self.fs.shared.cache.cached_bytes(cached.key()))
+    }
+
     /// How many bytes of this version are in the disk tier.
     pub async fn bytes_on_disk(&self) -> u64 {
         let Some(cached) = &self.cached else { return 0 };

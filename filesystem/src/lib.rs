@@ -63,7 +63,7 @@ pub use backend::{Backend, LocalBackend, MemoryBackend};
 pub use builder::FileSystemBuilder;
 pub use file::File;
 pub use filesystem::FileSystem;
-pub use listing::may_be_glob;
+pub use listing::{PARALLEL_LOOKUPS, Selected, may_be_glob};
 pub use location::{display_url, parse_local_path};
 pub use metadata::{Attributes, Entry, Metadata};
 pub use object_store;

@@ -1,10 +1,14 @@
 //! Directories and globs. What a listing finds need not be asked for again when it is opened.
 
+mod select;
+mod walk;
+
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::Instant;
 
+pub use self::select::{PARALLEL_LOOKUPS, Selected};
 use crate::backend::{ListPage, ListRequest};
 use crate::filesystem::{Shared, named};
 use crate::glob::{self, Pattern, Step};

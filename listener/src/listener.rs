@@ -13,7 +13,7 @@ use hyper::{Request, Response};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use socket2::{Domain, Socket, Type};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
@@ -70,6 +70,7 @@ pub struct Listener {
     address: SocketAddr,
     limits: Limits,
     sockets: Option<SocketTable>,
+    open: watch::Sender<usize>,
 }
 
 impl Listener {
@@ -81,7 +82,8 @@ impl Listener {
         let socket = listen(address)
             .map_err(|error| io::Error::new(error.kind(), format!("cannot listen on {address}: {error}")))?;
         let address = socket.local_addr()?;
-        Ok(Self { address, socket, limits: Limits::default(), sockets: SocketTable::open(address) })
+        let (sockets, open) = (SocketTable::open(address), watch::Sender::new(0));
+        Ok(Self { address, socket, limits: Limits::default(), sockets, open })
     }
 
     /// Replaces the default limits.
@@ -100,6 +102,11 @@ impl Listener {
         self.sockets.is_some()
     }
 
+    /// Follows the number of open connections.
+    pub fn connections(&self) -> watch::Receiver<usize> {
+        self.open.subscribe()
+    }
+
     /// Serves on the current tokio runtime until `shutdown` completes, then closes the socket and idle
     /// connections and gives the others [`Limits::drain_timeout`]. Dropping the future cuts all off at once.
     ///
@@ -111,8 +118,8 @@ impl Listener {
         S: Clone + Send + 'static,
         B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
     {
-        let Self { socket, address, limits, sockets } = self;
-        run(TcpListener::from_std(socket)?, address, sockets, limits, service, shutdown).await;
+        let Self { socket, address, limits, sockets, open } = self;
+        run(TcpListener::from_std(socket)?, address, sockets, limits, open, service, shutdown).await;
         Ok(())
     }
 
@@ -126,7 +133,7 @@ impl Listener {
         S: Clone + Send + 'static,
         B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
     {
-        let Self { socket, address, limits, sockets } = self;
+        let Self { socket, address, limits, sockets, open } = self;
         let (stop, stopped) = oneshot::channel::<()>();
         let (report, started) = std::sync::mpsc::sync_channel(1);
         // The runtime lives wholly on the new thread: dropping one inside the caller's would panic.
@@ -141,7 +148,7 @@ impl Listener {
                 Ok((runtime, socket)) => {
                     let _ = report.send(Ok(()));
                     let shutdown = async { _ = stopped.await };
-                    runtime.block_on(run(socket, address, sockets, limits, service, shutdown));
+                    runtime.block_on(run(socket, address, sockets, limits, open, service, shutdown));
                     runtime.shutdown_background();
                 }
                 Err(error) => _ = report.send(Err(error)),
@@ -192,6 +199,7 @@ async fn run<S, B>(
     address: SocketAddr,
     mut sockets: Option<SocketTable>,
     limits: Limits,
+    open: watch::Sender<usize>,
     service: S,
     shutdown: impl Future<Output = ()>,
 ) where
@@ -213,6 +221,7 @@ async fn run<S, B>(
     // A channel each: a connection polls its own at every wake-up, and a shared one would take a lock.
     let mut drain_signals = HashMap::new();
     loop {
+        open.send_replace(connections.len());
         let has_room = connections.len() < capacity.connections;
         let accepted = tokio::select! {
             biased;

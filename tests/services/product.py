@@ -37,6 +37,10 @@ class Weir:
     folder: Path
     env: dict[str, str]
 
+    def __post_init__(self) -> None:
+        # So that a test finds neither the developer's nodes nor another test's.
+        self.env.setdefault("XDG_RUNTIME_DIR", str(self.folder))
+
     def run(self, *args: object, **env: str) -> subprocess.CompletedProcess[bytes]:
         command = [str(BINARY), *map(str, args)]
         return subprocess.run(command, env=self.env | env, capture_output=True, timeout=2 * PATIENCE_SECONDS)

@@ -5,23 +5,37 @@ use std::io::{BufRead, BufReader, Read};
 use std::net::SocketAddr;
 use std::process::{Child, ChildStderr, Command, Stdio};
 
+use tempfile::TempDir;
+
 /// A command line that has not been run yet.
 #[derive(Debug)]
-pub struct Weir(Command);
+pub struct Weir {
+    command: Command,
+    runtime_dir: TempDir,
+}
 
 impl Weir {
-    /// The binary at `program`, with `args`.
+    /// The binary at `program`, with `args`. It finds no other node, unless a test sets `XDG_RUNTIME_DIR`.
     pub fn new(program: &str, args: &[&str]) -> Self {
         let mut command = Command::new(program);
         command.args(args).env_clear().env("AWS_EC2_METADATA_DISABLED", "true");
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        Self(command)
+        let runtime_dir = TempDir::new().expect("a temporary folder can be made");
+        command.env("XDG_RUNTIME_DIR", runtime_dir.path());
+        Self { command, runtime_dir }
     }
 
     /// Sets an environment variable.
     #[must_use]
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.0.env(name, value);
+        self.command.env(name, value);
+        self
+    }
+
+    /// Sets the working directory.
+    #[must_use]
+    pub fn current_dir(mut self, folder: &str) -> Self {
+        self.command.current_dir(folder);
         self
     }
 
@@ -32,8 +46,9 @@ impl Weir {
 
     /// Starts it.
     pub fn spawn(mut self) -> Running {
-        let mut child = self.0.spawn().expect("the binary starts");
-        Running { stderr: BufReader::new(child.stderr.take().expect("stderr is piped")), child }
+        let mut child = self.command.spawn().expect("the binary starts");
+        let stderr = BufReader::new(child.stderr.take().expect("stderr is piped"));
+        Running { child, stderr, _runtime_dir: self.runtime_dir }
     }
 }
 
@@ -42,6 +57,7 @@ impl Weir {
 pub struct Running {
     child: Child,
     stderr: BufReader<ChildStderr>,
+    _runtime_dir: TempDir,
 }
 
 impl Running {

@@ -45,6 +45,12 @@ impl S3Endpoint {
         self.listener.address()
     }
 
+    /// Follows the number of open connections.
+    #[doc(hidden)]
+    pub fn connections(&self) -> tokio::sync::watch::Receiver<usize> {
+        self.listener.connections()
+    }
+
     /// Answers on the current tokio runtime until `shutdown` ends, and then lets requests under way finish.
     pub async fn serve(self, shutdown: impl Future<Output = ()>) -> Result<()> {
         let Self { listener, endpoint } = self;

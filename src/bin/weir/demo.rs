@@ -7,7 +7,7 @@ mod printer;
 mod training;
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::Write;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
@@ -150,15 +150,7 @@ fn filesystem(
 fn start_dashboard(options: &DashboardOptions) -> anyhow::Result<Dashboard> {
     let address = options.listen.unwrap_or(DEFAULT_ADDRESS);
     let builder = options.builder(address)?.sample_interval(SAMPLE_INTERVAL);
-    Ok(match builder.clone().start(address) {
-        Err(error)
-            if error.kind() == io::ErrorKind::AddrInUse
-                && (options.listen.is_none() || options.inherits_address()) =>
-        {
-            builder.start(SocketAddr::new(address.ip(), 0))?
-        }
-        started => started?,
-    })
+    Ok(if options.insists_on_address() { builder.start(address)? } else { builder.start_near(address)? })
 }
 
 /// The advice that the demo followed.

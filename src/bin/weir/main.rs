@@ -13,23 +13,25 @@ mod ls;
 mod metrics;
 mod model;
 mod mount;
+mod node;
 mod options;
 mod records;
 mod report;
 mod rm;
 mod run;
 mod scan;
-mod select;
 mod serve;
 mod session;
 mod signals;
 mod sizes;
+mod start;
 mod stat;
 mod status;
+mod stop;
+mod urls;
 mod variables;
 mod warm;
 
-use std::io;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
@@ -58,6 +60,8 @@ enum Command {
     Demo(demo::Args),
     Serve(serve::Args),
     Mount(mount::Args),
+    Start(start::Args),
+    Stop(stop::Args),
     Status(status::Args),
     #[command(after_help = "Examples:
   weir scan 's3://data/fashion/train-*'
@@ -86,7 +90,7 @@ fn main() -> ExitCode {
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.format(&mut parser).exit());
     // Its own complaint about a terminal that has hung up would panic.
     tracing_subscriber::fmt()
-        .with_writer(io::stderr)
+        .with_writer(start::log::stderr)
         .with_max_level(cli.log)
         .log_internal_errors(false)
         .init();
@@ -115,6 +119,8 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Demo(args) => demo::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Mount(args) => mount::run(args),
+        Command::Start(args) => start::run(args),
+        Command::Stop(args) => stop::run(args),
         Command::Status(args) => status::run(args),
         Command::Scan(args) => scan::run(args),
         Command::Records(args) => records::run(args),

@@ -1,7 +1,10 @@
 //! `weir mount`: the cache as a read-only folder.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use tensorweir_node::{Lifetime, MountSettings};
+
+use crate::node::Plan;
 use crate::options::ReadOptions;
 
 /// Show a URL as a cached, read-only folder, for programs that only know paths (Linux)
@@ -19,6 +22,14 @@ pub(crate) struct Args {
     /// An empty folder to show it in
     dir: PathBuf,
 
+    #[command(flatten)]
+    mount: MountOptions,
+    #[command(flatten)]
+    options: ReadOptions,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct MountOptions {
     /// Let every user of this machine read the folder, with your credentials
     #[arg(long)]
     allow_other: bool,
@@ -26,45 +37,26 @@ pub(crate) struct Args {
     /// How many files and folders the kernel may remember, with their pages [default: 262144]
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(64..))]
     max_inodes: Option<u32>,
-
-    #[command(flatten)]
-    options: ReadOptions,
 }
 
-#[cfg(target_os = "linux")]
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    use std::net::Ipv4Addr;
-
-    use tensorweir::filesystem::{FileSystemBuilder, display_url};
-    use tensorweir::gateway::Mount;
-
-    use crate::exit::note;
-    use crate::session::Session;
-    use crate::{heap, signals};
-
-    let mut session = Session::new(args.options.cache.apply(FileSystemBuilder::from_env()?))?;
-    let address = args.options.dashboard.listen.unwrap_or((Ipv4Addr::LOCALHOST, 7420).into());
-    let dashboard = args.options.dashboard.builder(address)?;
-    let stop_requested = session.fs.block_on(async { signals::stop_requested() })?;
-
-    let mut builder = Mount::builder(session.fs.inner().clone(), &args.url).allow_other(args.allow_other);
-    if let Some(count) = args.max_inodes {
-        builder = builder.max_inodes(count as usize);
-    }
-    let mut stop_requested = Box::pin(stop_requested);
-    // Mounting asks the origin first, and that may go on for the whole --origin-timeout.
-    let mounting = futures::future::select(Box::pin(builder.mount(&args.dir)), &mut stop_requested);
-    let futures::future::Either::Left((mount, _)) = session.fs.block_on(mounting) else { return Ok(()) };
-    let mount = mount?;
-    note(format_args!("Mounted {} on {}", display_url(&args.url), mount.folder().display()));
-    // After the mount, so that `/healthz` answers only once the folder does.
-    session.show(dashboard.start(address)?);
-    heap::keep_trimmed();
-
-    Ok(session.fs.block_on(mount.serve(stop_requested))?)
+    let plan = Plan {
+        options: &args.options,
+        endpoint: None,
+        mounts: vec![args.mount.settings(&args.url, &args.dir)],
+        lifetime: Lifetime::UntilUnmounted,
+        is_background: false,
+    };
+    plan.run(|_| Ok(()))
 }
 
-#[cfg(not(target_os = "linux"))]
-pub(crate) fn run(_: Args) -> anyhow::Result<()> {
-    anyhow::bail!("mounting needs Linux; `weir serve` works here")
+impl MountOptions {
+    pub(crate) fn settings(&self, url: &str, folder: &Path) -> MountSettings {
+        MountSettings {
+            url: url.to_owned(),
+            folder: folder.to_owned(),
+            allow_other: self.allow_other,
+            max_inodes: self.max_inodes.map(|count| count as usize),
+        }
+    }
 }

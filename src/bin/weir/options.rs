@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::bail;
-use clap::builder::{PathBufValueParser, StringValueParser, TypedValueParser};
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use tensorweir::dashboard::{Dashboard, DashboardBuilder};
 use tensorweir::filesystem::{
     Eviction, FileSystemBuilder, SharedCache, parse_duration, parse_local_path, parse_size,
 };
+use tensorweir_node::{Identity, digest, real_path};
 
 use crate::exit::Usage;
 use crate::limits::ClientLimits;
@@ -27,7 +28,7 @@ pub(crate) struct ReadOptions {
     pub(crate) dashboard: DashboardOptions,
 }
 
-#[derive(Debug, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 pub(crate) struct CacheOptions {
     /// Memory for cached, in-flight and read-ahead blocks, such as 64MiB or 2g [default: 1GiB, at most a
     /// quarter of the container's memory]
@@ -49,8 +50,7 @@ pub(crate) struct CacheOptions {
     /// password out of the arguments
     // Checked when the cache is built, since clap's errors repeat the value.
     #[arg(long, value_name = "URL", help_heading = "Reading")]
-    #[arg(value_parser = StringValueParser::new().map(SharedCache::new))]
-    pub(crate) shared_cache: Option<SharedCache>,
+    shared_cache: Option<String>,
 
     /// Trust the certificates in this PEM file for --shared-cache, in place of the system's
     #[arg(long, value_name = "FILE", requires = "shared_cache", help_heading = "Reading")]
@@ -83,6 +83,21 @@ pub(crate) struct CacheOptions {
 }
 
 impl CacheOptions {
+    /// Which nodes have the cache that these flags and the environment describe.
+    pub(crate) fn identity(&self) -> Identity {
+        let mut settings = self.clone();
+        for path in [&mut settings.cache_dir, &mut settings.shared_cache_ca].into_iter().flatten() {
+            *path = real_path(path);
+        }
+        // Through `Debug`, so that a flag which is added later cannot be forgotten here.
+        Identity::from_env(&format!("{settings:?}"))
+    }
+
+    /// Whether blocks are kept anywhere but in memory.
+    pub(crate) fn outlives_process(&self) -> bool {
+        self.cache_dir.is_some() || self.shared_cache.is_some()
+    }
+
     /// Sets on `builder` what the user chose.
     pub(crate) fn apply(&self, mut builder: FileSystemBuilder) -> FileSystemBuilder {
         if let Some(bytes) = self.cache_memory {
@@ -94,7 +109,7 @@ impl CacheOptions {
         if let Some(bytes) = self.cache_disk {
             builder = builder.cache_disk(bytes);
         }
-        if let Some(mut servers) = self.shared_cache.clone() {
+        if let Some(mut servers) = self.shared_cache.as_ref().map(SharedCache::new) {
             if let Some(password) = secret("WEIR_SHARED_CACHE_PASSWORD") {
                 servers = servers.password(password);
             }
@@ -147,6 +162,23 @@ impl DashboardOptions {
     pub(crate) fn inherits_address(&self) -> bool {
         let exported = std::env::var(LISTEN_VARIABLE).ok().and_then(|text| parse_address(&text).ok());
         exported.is_some() && exported == self.listen
+    }
+
+    /// Whether the user asked for this very process to have an address, so that no other will do.
+    pub(crate) fn insists_on_address(&self) -> bool {
+        self.listen.is_some() && !self.inherits_address()
+    }
+
+    /// A digest of each thing that the user asked of the dashboard. With none, any node's dashboard will do.
+    pub(crate) fn digests(&self) -> Vec<String> {
+        let wishes = [
+            self.listen.filter(|_| self.insists_on_address()).map(|address| format!("listen {address}")),
+            secret(TOKEN_VARIABLE).map(|token| format!("token {token}")),
+            self.no_auth.then(|| "no-auth".to_owned()),
+            self.report.as_ref().map(|target| format!("report {:?}", real_path(&target.path))),
+        ];
+        let hosts = self.allow_host.iter().map(|host| format!("host {host}"));
+        wishes.into_iter().flatten().chain(hosts).map(|wish| digest([wish])).collect()
     }
 
     /// A dashboard for `address` with the access rules that the user chose.

@@ -29,7 +29,7 @@ struct Pending {
 /// Where a report goes, and in which format.
 #[derive(Clone, Debug)]
 pub(crate) struct Target {
-    path: PathBuf,
+    pub(crate) path: PathBuf,
     is_json: bool,
 }
 

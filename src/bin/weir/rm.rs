@@ -6,12 +6,12 @@ use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
 use futures::{StreamExt, stream};
-use tensorweir::filesystem::{ErrorKind, FileSystem, Result, display_url};
+use tensorweir::filesystem::{ErrorKind, FileSystem, Result, Selected, display_url};
 
 use crate::exit::{Failures, complain, print_url};
 use crate::options::ReadOptions;
-use crate::select::{Selected, last_name, local_path, select};
 use crate::session::Session;
+use crate::urls::{last_name, local_path};
 
 const PARALLEL: usize = 16;
 
@@ -122,7 +122,7 @@ async fn find(fs: &FileSystem, argument: &str) -> anyhow::Result<Vec<Selected>> 
             Err(error) => Err(error.into()),
         };
     }
-    let (mut found, mut links) = (select(fs, argument).await?, BTreeSet::new());
+    let (mut found, mut links) = (fs.select(argument).await?, BTreeSet::new());
     found.retain(|found| {
         let link = first_wildcard
             .filter(|_| found.by_glob)

@@ -2,17 +2,19 @@
 
 mod own_origin;
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
 use std::path::Path;
 
 use anyhow::bail;
-use tensorweir::filesystem::{ErrorKind, FileSystemBuilder, parse_size};
+use tensorweir::filesystem::{ErrorKind, FileSystem, parse_size};
 use tensorweir::gateway::{S3Endpoint, S3EndpointBuilder};
+use tensorweir_node::{Lifetime, digest};
 
-use crate::exit::{Usage, note};
-use crate::options::{ReadOptions, parse_address, secret};
-use crate::session::Session;
-use crate::{heap, signals};
+use crate::exit::Usage;
+use crate::node::Plan;
+use crate::options::{DashboardOptions, ReadOptions, parse_address, secret};
+use crate::urls::canonical;
 
 const ACCESS_KEY: &str = "WEIR_ACCESS_KEY";
 const SECRET_KEY: &str = "WEIR_SECRET_KEY";
@@ -32,6 +34,14 @@ pub(crate) struct Args {
     #[arg(value_name = "[NAME=]URL", required = true)]
     sources: Vec<String>,
 
+    #[command(flatten)]
+    endpoint: EndpointOptions,
+    #[command(flatten)]
+    options: ReadOptions,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct EndpointOptions {
     /// Where the S3 endpoint listens. Beyond loopback, set WEIR_ACCESS_KEY and WEIR_SECRET_KEY
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7421", value_parser = parse_address)]
     s3_listen: SocketAddr,
@@ -43,56 +53,87 @@ pub(crate) struct Args {
     /// Refuse a request whose XML body is larger than this [default: 4MiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Limits")]
     max_xml_size: Option<u64>,
-
-    #[command(flatten)]
-    options: ReadOptions,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    let mut session = Session::new(args.options.cache.apply(FileSystemBuilder::from_env()?))?;
-    let address = args.options.dashboard.listen.unwrap_or((Ipv4Addr::LOCALHOST, 7420).into());
-    let dashboard = args.options.dashboard.builder(address)?;
-    let stop_requested = session.fs.block_on(async { signals::stop_requested() })?;
-
-    let endpoint = args.endpoint(&session)?.bind(args.s3_listen).map_err(|error| match error.kind() {
-        ErrorKind::Invalid => anyhow::Error::new(Usage(error.to_string())),
-        _ => error.into(),
-    })?;
-    for source in &args.sources {
-        own_origin::refuse(session.fs.inner(), split(source).1, endpoint.address())?;
-    }
-    note(format_args!("S3 endpoint: http://{}", endpoint.address()));
-    // After the endpoint, so that `/healthz` answers only once both listen.
-    session.show(dashboard.start(address)?);
-    heap::keep_trimmed();
-
-    let serving = session.fs.handle().spawn(endpoint.serve(stop_requested));
-    Ok(session.fs.block_on(serving)??)
+    let plan = Plan {
+        options: &args.options,
+        endpoint: args.endpoint.serving(&args.sources, &args.options.dashboard),
+        mounts: Vec::new(),
+        lifetime: Lifetime::UntilStopped,
+        is_background: false,
+    };
+    plan.run(|_| Ok(()))
 }
 
-impl Args {
-    fn endpoint(&self, session: &Session) -> anyhow::Result<S3EndpointBuilder> {
-        let access = &self.options.dashboard;
-        let mut builder = S3Endpoint::builder(session.fs.inner().clone())
-            .allow_writes(self.allow_writes)
+impl EndpointOptions {
+    /// The endpoint for `sources`, if there are any.
+    pub(crate) fn serving<'a>(
+        &'a self,
+        sources: &'a [String],
+        access: &'a DashboardOptions,
+    ) -> Option<Endpoint<'a>> {
+        (!sources.is_empty()).then_some(Endpoint { sources, options: self, access })
+    }
+}
+
+/// An S3 endpoint as the command line describes it.
+pub(crate) struct Endpoint<'a> {
+    sources: &'a [String],
+    options: &'a EndpointOptions,
+    access: &'a DashboardOptions,
+}
+
+impl Endpoint<'_> {
+    pub(crate) fn bind(&self, fs: &FileSystem) -> anyhow::Result<S3Endpoint> {
+        let endpoint =
+            self.builder(fs)?.bind(self.options.s3_listen).map_err(|error| match error.kind() {
+                ErrorKind::Invalid => anyhow::Error::new(Usage(error.to_string())),
+                _ => error.into(),
+            })?;
+        for source in self.sources {
+            own_origin::refuse(fs, split(source).1, endpoint.address())?;
+        }
+        Ok(endpoint)
+    }
+
+    /// Equal for endpoints that would serve the same, to the same clients.
+    pub(crate) fn digest(&self) -> String {
+        let buckets: BTreeSet<_> = self
+            .sources
+            .iter()
+            .map(|source| split(source))
+            .map(|(name, url)| (name, canonical(url)))
+            .collect();
+        let DashboardOptions { no_auth, allow_host, limits, .. } = self.access;
+        let keys = (secret(ACCESS_KEY), secret(SECRET_KEY));
+        digest([format!("endpoint {:?}", (buckets, self.options, no_auth, allow_host, limits, keys))])
+    }
+
+    fn builder(&self, fs: &FileSystem) -> anyhow::Result<S3EndpointBuilder> {
+        let Self { sources, options, access } = *self;
+        let mut builder = S3Endpoint::builder(fs.clone())
+            .allow_writes(options.allow_writes)
             .limits(access.limits.listener())
             .no_auth(access.no_auth);
-        if let Some(bytes) = self.max_xml_size {
+        if let Some(bytes) = options.max_xml_size {
             builder = builder.max_xml_size(bytes);
         }
         for host in &access.allow_host {
             builder = builder.allow_host(host);
         }
-        for source in &self.sources {
+        for source in sources {
             let (name, url) = split(source);
             builder = builder.bucket(name, url);
         }
         match (secret(ACCESS_KEY), secret(SECRET_KEY)) {
             (Some(access_key), Some(secret_key)) => Ok(builder.keys(&access_key, &secret_key)),
-            (None, None) if access.no_auth || self.s3_listen.ip().to_canonical().is_loopback() => Ok(builder),
+            (None, None) if access.no_auth || options.s3_listen.ip().to_canonical().is_loopback() => {
+                Ok(builder)
+            }
             (None, None) => bail!(Usage(format!(
                 "--s3-listen {} can be reached from other machines: set {ACCESS_KEY} and {SECRET_KEY}, or pass --no-auth",
-                self.s3_listen
+                options.s3_listen
             ))),
             _ => bail!(Usage(format!("set both {ACCESS_KEY} and {SECRET_KEY}, or neither"))),
         }

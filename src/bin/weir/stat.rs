@@ -4,16 +4,13 @@ use std::io::{self, Write};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
-use futures::{StreamExt, stream};
+use futures::StreamExt;
 use serde_json::{Value, json};
-use tensorweir::filesystem::{FileSystem, Result, decode_path};
+use tensorweir::filesystem::{FileSystem, PARALLEL_LOOKUPS, Result, Selected, decode_path};
 
 use crate::exit::{Failures, one_line};
 use crate::options::ReadOptions;
-use crate::select::{Selected, select};
 use crate::session::Session;
-
-const PARALLEL: usize = 16;
 
 /// Show the size, time, ETag and attributes of files
 #[derive(Debug, clap::Args)]
@@ -37,14 +34,12 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let session = Session::start(&args.options)?;
     let (fs, failures, mut out) = (session.fs.inner(), Failures::default(), io::stdout().lock());
     session.fs.block_on(async {
-        for argument in &args.urls {
-            let found = failures.check(select(fs, argument).await).unwrap_or_default();
-            let mut facts = stream::iter(found).map(|found| describe(fs, found)).buffered(PARALLEL);
-            while let Some(outcome) = facts.next().await {
-                let Some(facts) = failures.check(outcome) else { continue };
-                let written = if args.json { writeln!(out, "{facts}") } else { print(&mut out, &facts) };
-                written.context("cannot write to stdout")?;
-            }
+        let found = fs.select_each(&args.urls);
+        let mut facts = found.map(async |found| describe(fs, found?).await).buffered(PARALLEL_LOOKUPS);
+        while let Some(outcome) = facts.next().await {
+            let Some(facts) = failures.check(outcome) else { continue };
+            let written = if args.json { writeln!(out, "{facts}") } else { print(&mut out, &facts) };
+            written.context("cannot write to stdout")?;
         }
         failures.finish()
     })

@@ -8,7 +8,7 @@ pub(crate) const LISTEN_VARIABLE: &str = "WEIR_LISTEN";
 /// These name a port or a file that only one process can have. They are exported for a node or a job, and
 /// a command that is typed beside it must not take them.
 const EXCLUSIVE_VARIABLES: [&str; 2] = [LISTEN_VARIABLE, "WEIR_REPORT"];
-const NODES_AND_JOBS: [&str; 5] = ["serve", "mount", "demo", "scan", "run"];
+const NODES_AND_JOBS: [&str; 6] = ["serve", "mount", "start", "demo", "scan", "run"];
 
 /// Attaches a variable to each long flag of `command` and its subcommands.
 pub(crate) fn attach(command: Command) -> Command {

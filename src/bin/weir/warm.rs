@@ -1,29 +1,32 @@
-//! `weir warm`: fills the disk cache or the shared one before a job starts.
+//! `weir warm`: fills a running node, the disk cache or the shared one before a job starts.
 
-mod room;
-
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
+use std::path::Path;
 
-use anyhow::{Context, bail, ensure};
-use futures::{StreamExt, stream};
-use tensorweir::filesystem::{File, FileSystem, display_url, format_size};
-use tensorweir::monitoring::inspect::CacheSnapshot;
+use anyhow::{Context, bail};
+use indicatif::ProgressBar;
+use tensorweir::filesystem::{Result, decode_path, format_size, parse_local_path};
+use tensorweir_node::warm::{self, EVENT_QUEUE, Event, Warmed};
+use tensorweir_node::{Client, Sockets};
+use tokio::sync::mpsc;
 
 use crate::exit::{Failures, Usage};
+use crate::node;
 use crate::options::ReadOptions;
-use crate::select::{local_path, select};
 use crate::session::{self, Session};
+use crate::urls::split;
 
-/// Download files into the disk cache or the shared cache, so that a job finds them there
+/// Download files into a running node, the disk cache or the shared cache, so that a job finds them there
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   weir warm 's3://data/train-*' --cache-dir /mnt/nvme/weir --cache-disk 500GiB
   weir warm 's3://data/train-*' --shared-cache redis://cache.internal
+  weir start s3://data && weir warm 's3://data/train-*'
 
-Exits with 1 unless all the data is in the cache at the end, and at once if it cannot fit. The job must use
-the same --block-size.")]
+A running node with the same cache flags and credentials does the work, and fills its memory too. Exits with 1
+unless all the data is in the cache at the end, and at once if it cannot fit. The job must use the same
+--block-size.")]
 pub(crate) struct Args {
     /// Files, folders or globs; quote a glob so that the shell leaves it alone
     #[arg(required = true, value_name = "URL")]
@@ -38,105 +41,92 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    if args.options.cache.cache_dir.is_none() && args.options.cache.shared_cache.is_none() {
-        bail!(Usage(
-            "warm needs --cache-dir or --shared-cache: what is cached in memory ends with the command".into()
-        ));
+    let ReadOptions { cache, dashboard } = &args.options;
+    // A dashboard or a report shows this process's own work.
+    let is_watched = dashboard.listen.is_some() || dashboard.report.is_some();
+    if !(is_watched && cache.outlives_process()) && node::block_on(in_node(&args, is_watched))? {
+        return Ok(());
     }
     let session = Session::start(&args.options)?;
-    let (fs, failures) = (session.fs.inner(), Failures::default());
-    session.fs.block_on(async {
-        let sizes = sizes(fs, &args.urls, &failures).await;
-        let lengths: Vec<u64> = sizes.values().copied().collect();
-        room::check(fs, args.options.cache.cache_dir.as_deref(), &lengths).await?;
-        let progress = session::progress(lengths.into_iter().fold(0, u64::saturating_add), "warm");
-        let warm = async |url: &String| {
-            let outcome = fs.warm(url, |bytes| progress.inc(bytes)).await;
-            outcome.map_err(|error| progress.suspend(|| failures.report(error))).ok()
-        };
-        let warmed = stream::iter(sizes.keys()).map(warm).buffer_unordered(args.jobs.get());
-        let files: Vec<File> = warmed.filter_map(async |file| file).collect().await;
-        fs.flush_disk().await;
-        progress.finish_and_clear();
-
-        let total = check(fs, &files, args.jobs.get()).await?;
-        failures.finish()?;
-        writeln!(io::stdout(), "Files in the cache: {}, {}", files.len(), format_size(total))
-            .context("cannot write to stdout")
-    })
+    let (fs, folder) = (session.fs.inner(), cache.cache_dir.as_deref());
+    session.fs.block_on(show(|events| warm::run(fs, folder, &args.urls, args.jobs, events)))
 }
 
-/// The size of each file that the arguments stand for.
-async fn sizes(fs: &FileSystem, arguments: &[String], failures: &Failures) -> BTreeMap<String, u64> {
-    let mut sizes = BTreeMap::new();
-    for argument in arguments {
-        for selected in failures.check(select(fs, argument).await).unwrap_or_default() {
-            if selected.metadata.is_dir {
-                let entries = failures.check(fs.list_recursive(&selected.url).await).unwrap_or_default();
-                let files = entries.into_iter().filter(|entry| !entry.metadata.is_dir);
-                sizes.extend(files.map(|file| (file.url, file.metadata.size)));
-            } else {
-                sizes.insert(selected.url, selected.metadata.size);
+/// Has a node do the work. Returns false if there is none and this process can do it.
+async fn in_node(args: &Args, is_watched: bool) -> anyhow::Result<bool> {
+    let can_work_alone = args.options.cache.outlives_process();
+    match find_node(args).await {
+        Ok(Some(_)) if is_watched => {
+            bail!(Usage("the node does this work, so see its dashboard in place of --listen or --report".into()))
+        }
+        Ok(Some(node)) => {
+            let urls = args.urls.iter().map(|url| absolute(url)).collect::<anyhow::Result<_>>()?;
+            show(|events| node.warm(urls, args.jobs, events)).await?;
+            return Ok(true);
+        }
+        Ok(None) if can_work_alone => {}
+        Ok(None) => bail!(Usage(
+            "warm needs --cache-dir or --shared-cache, or a running node with the same cache flags and credentials"
+                .into()
+        )),
+        Err(error) if can_work_alone => tracing::warn!("warming without a node: {error}"),
+        Err(error) => return Err(error.into()),
+    }
+    Ok(false)
+}
+
+async fn find_node(args: &Args) -> Result<Option<Client>> {
+    let (cache, sockets) = (&args.options.cache, Sockets::from_env());
+    let identity = cache.identity();
+    // Naming a socket chooses its node, unless the flags name another place to fill.
+    let takes_any = sockets.named().is_some() && !cache.outlives_process();
+    let fits = |node: &Client| !node.info().is_stopping && (takes_any || node.info().identity == identity);
+    let found = sockets.find(Some(&identity)).await?;
+    found.into_iter().filter(|node| node.as_ref().map_or(true, fits)).min_by_key(Result::is_err).transpose()
+}
+
+/// `argument` as the node must be given it, since that has another working directory.
+fn absolute(argument: &str) -> anyhow::Result<String> {
+    // An empty path or a mistyped URL is left for the node to refuse.
+    let is_path =
+        split(argument).is_none() && !argument.is_empty() && parse_local_path(argument.into()).is_ok();
+    if !is_path || Path::new(argument).is_absolute() {
+        return Ok(argument.to_owned());
+    }
+    let directory = std::env::current_dir()?;
+    let directory = directory.to_str().context("the working directory's name is not UTF-8")?;
+    let mut url = String::new();
+    // If the argument is to be a glob, the directory's own name must not become part of the pattern.
+    let is_glob = decode_path(argument).symlink_metadata().is_err();
+    for character in directory.trim_end_matches('/').chars() {
+        if is_glob && "*?[]{}\\".contains(character) {
+            url.push('\\');
+        }
+        url.push(character);
+    }
+    Ok(format!("{url}/{argument}"))
+}
+
+/// Runs `work`, and shows its progress, its failures and its outcome.
+async fn show<F>(work: impl FnOnce(mpsc::Sender<Event>) -> F) -> anyhow::Result<()>
+where
+    F: Future<Output = Result<Warmed>>,
+{
+    let (failures, (events, mut queue)) = (Failures::default(), mpsc::channel(EVENT_QUEUE));
+    let follow = async {
+        let mut bar: Option<ProgressBar> = None;
+        while let Some(event) = queue.recv().await {
+            match (event, &bar) {
+                (Event::Progress { done, total }, _) => {
+                    bar.get_or_insert_with(|| session::progress(total, "warm")).set_position(done);
+                }
+                (Event::Failed(reason), Some(bar)) => bar.suspend(|| failures.report(reason)),
+                (Event::Failed(reason), None) => failures.report(reason),
             }
         }
-    }
-    sizes
-}
-
-/// The size of all `files`, if the disk holds them, or without one the shared tier. It is asked, since later
-/// files may have evicted earlier.
-async fn check(fs: &FileSystem, files: &[File], jobs: usize) -> anyhow::Result<u64> {
-    let has_disk = fs.snapshot().disk.is_some();
-    let lacking = async |file: &File| {
-        file.size() - if has_disk { file.bytes_on_disk().await } else { file.bytes_in_shared_tier().await }
     };
-    let lacking: Vec<u64> = stream::iter(files).map(lacking).buffered(jobs).collect().await;
-    let total = files.iter().map(File::size).fold(0, u64::saturating_add);
-    let incomplete: Vec<_> =
-        files.iter().zip(&lacking).filter(|(_, bytes)| **bytes > 0).map(|(file, _)| file).collect();
-    let lacking = lacking.into_iter().fold(0, u64::saturating_add);
-    ensure!(
-        lacking == 0,
-        "only {} of {} is in the cache, and {} of {} files: {}",
-        format_size(total.saturating_sub(lacking)),
-        format_size(total),
-        files.len() - incomplete.len(),
-        files.len(),
-        cause(&fs.snapshot(), &incomplete, lacking)
-    );
-    Ok(total)
-}
-
-/// Why `lacking` bytes of the `incomplete` files were not kept.
-fn cause(cache: &CacheSnapshot, incomplete: &[&File], lacking: u64) -> String {
-    let find = |test: fn(&File) -> bool| {
-        incomplete.iter().find(|file| test(file)).map(|file| display_url(file.url()))
-    };
-    let is_full = |used: u64, capacity: u64| used > 0 && used.saturating_add(lacking) >= capacity / 10 * 9;
-    if let Some(url) = find(|file| file.metadata().strong_etag().is_none()) {
-        return format!("{url} has no strong ETag");
-    }
-    match (&cache.disk, &cache.shared) {
-        (Some(disk), _) if is_full(disk.used_bytes, disk.capacity_bytes) => {
-            return format!(
-                "the data does not fit in {}, since on disk it takes about {} (4 KiB or more a file); raise --cache-disk",
-                format_size(disk.capacity_bytes),
-                format_size(cache.working_set_disk_bytes)
-            );
-        }
-        (None, Some(shared)) => {
-            if let Some(url) = find(|file| local_path(file.url()).is_some()) {
-                return format!("{url} is a local file, and those are not shared");
-            } else if let Some(error) = &shared.error {
-                return format!("cannot use the shared cache: {error}");
-            } else if shared.capacity_bytes > 0 && is_full(shared.used_bytes, shared.capacity_bytes) {
-                let capacity = format_size(shared.capacity_bytes);
-                return format!(
-                    "the data does not fit in the shared cache of {capacity}; raise its maxmemory"
-                );
-            }
-        }
-        _ => {}
-    }
-    "the rest could not be stored".into()
+    let Warmed { files, bytes } = tokio::join!(work(events), follow).0?;
+    failures.finish()?;
+    writeln!(io::stdout(), "Files in the cache: {files}, {}", format_size(bytes))
+        .context("cannot write to stdout")
 }

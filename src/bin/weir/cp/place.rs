@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use crate::select::{local_path, split};
+use crate::urls::{local_path, split};
 
 /// What a write to a URL would replace.
 #[derive(PartialEq, Eq, Hash)]

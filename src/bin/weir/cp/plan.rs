@@ -4,12 +4,15 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Component, Path};
 
 use anyhow::{bail, ensure};
-use tensorweir::filesystem::{Entry, ErrorKind, FileSystem, decode_path, display_url};
+use futures::StreamExt;
+use tensorweir::filesystem::{
+    Entry, ErrorKind, FileSystem, PARALLEL_LOOKUPS, Selected, decode_path, display_url,
+};
 
 use super::Args;
 use super::place::Place;
 use crate::exit::Failures;
-use crate::select::{Selected, last_name, local_path, select};
+use crate::urls::{last_name, local_path};
 
 /// One file to copy.
 pub(super) struct Job {
@@ -22,11 +25,11 @@ pub(super) struct Job {
 pub(super) async fn make(fs: &FileSystem, args: &Args, failures: &Failures) -> anyhow::Result<Vec<Job>> {
     let target = Target::look_up(fs, args).await?;
     let mut wanted = Vec::new();
-    for argument in &args.sources {
-        for source in failures.check(select(fs, argument).await).unwrap_or_default() {
-            let jobs = failures.check(target.jobs(fs, source).await).unwrap_or_default();
-            wanted.extend(jobs.into_iter().filter_map(|job| failures.check(job)));
-        }
+    let sources = fs.select_each(&args.sources);
+    let mut planned = sources.map(async |source| target.jobs(fs, source?).await).buffered(PARALLEL_LOOKUPS);
+    while let Some(jobs) = planned.next().await {
+        let jobs = failures.check(jobs).unwrap_or_default();
+        wanted.extend(jobs.into_iter().filter_map(|job| failures.check(job)));
     }
     Ok(without_clashes(wanted, failures))
 }

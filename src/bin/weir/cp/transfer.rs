@@ -5,7 +5,7 @@ use indicatif::ProgressBar;
 use tensorweir::filesystem::{FileSystem, Result, WriteOptions};
 
 use super::plan::Job;
-use crate::select::{local_path, split};
+use crate::urls::{local_path, split};
 
 pub(super) struct Transfer<'a> {
     pub(super) fs: &'a FileSystem,

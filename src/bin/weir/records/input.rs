@@ -35,10 +35,7 @@ impl InputOptions {
     /// Lists every URL first, so that a mistyped one fails before anything is printed.
     pub(crate) fn open(&self) -> anyhow::Result<(Session, Context, Vec<Entry>)> {
         let session = Session::start(&self.read)?;
-        let mut files = Vec::new();
-        for url in &self.urls {
-            files.extend(session.fs.expand(url)?);
-        }
+        let files = session.fs.block_on(session.fs.inner().expand_each(&self.urls))?;
         let context = Context::builder().filesystem(session.fs.clone()).max_record_size(self.max_record_size);
         let context = context.build()?;
         report::keep(context.clone());

@@ -86,10 +86,7 @@ pub(super) fn run(
     let size = fixed_size.or(asked).unwrap_or(DEFAULT_BATCH);
     ensure!(asked.is_none_or(|asked| asked == size), "--batch-size: the model takes only batches of {size}");
 
-    let mut files = Vec::new();
-    for url in &options.records {
-        files.extend(fs.expand(url)?.into_iter().map(|file| file.url));
-    }
+    let files = fs.block_on(fs.inner().expand_each(&options.records))?.into_iter().map(|file| file.url);
     let mut out = BufWriter::with_capacity(256 << 10, io::stdout().lock());
     let (mut takes_payloads, mut steps) = (None, 0);
     for batch in Dataset::from_items(files).records().batch(size).prefetch(2).iter(context) {

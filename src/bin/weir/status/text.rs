@@ -1,10 +1,13 @@
 //! A process's state as lines for a terminal.
 
+use std::path::Path;
+
 use serde::Deserialize;
 use serde_json::Value;
 use tensorweir::dashboard::diagnosis::{Diagnosis, Finding, State};
 use tensorweir::filesystem::format_size;
 use tensorweir::monitoring::inspect::{CacheSnapshot, RuntimeSnapshot, Snapshot, TierUse};
+use tensorweir_node::NodeInfo;
 
 use crate::exit::one_line;
 
@@ -35,6 +38,20 @@ impl Lines {
     fn row(&mut self, label: &str, figure: &str) {
         self.add(&format!("  {label:<28} {figure}"));
     }
+}
+
+pub(super) fn describe_node(node: &NodeInfo, socket: &Path) -> String {
+    let mut lines = Lines::default();
+    lines.heading(if node.is_stopping { "Node, stopping" } else { "Node" });
+    lines.row("Process", &node.pid.to_string());
+    lines.row("Socket", &socket.to_string_lossy());
+    if let Some(url) = &node.endpoint {
+        lines.row("S3 endpoint", url);
+    }
+    for mount in &node.mounts {
+        lines.row("Mount", &format!("{} on {}", mount.url, mount.folder));
+    }
+    lines.0.join("\n")
 }
 
 pub(super) fn describe(address: &str, process: &Process, diagnosis: &Diagnosis) -> String {

@@ -1,35 +1,11 @@
-//! What an argument of a file tool stands for.
+//! The parts of a URL, and the local path that it may stand for.
 
 use std::borrow::Cow;
+use std::ffi::OsString;
 use std::path::Path;
 
-use tensorweir::filesystem::{Error, ErrorKind, FileSystem, Metadata, Result, decode_path, may_be_glob};
-
-/// A file or folder that an argument named or matched.
-pub(crate) struct Selected {
-    pub(crate) url: String,
-    pub(crate) metadata: Metadata,
-    pub(crate) by_glob: bool,
-}
-
-/// The file or folder called `argument`, or else what it matches as a glob. Finding nothing is an error.
-pub(crate) async fn select(fs: &FileSystem, argument: &str) -> Result<Vec<Selected>> {
-    match fs.stat(argument).await {
-        Ok(metadata) => return Ok(vec![Selected { url: argument.to_owned(), metadata, by_glob: false }]),
-        Err(error) if may_be_glob(argument, &error) => {}
-        Err(error) => return Err(error),
-    }
-    let mut matches = fs.glob(argument).await?;
-    // As in a shell, `*/` means folders only.
-    matches.retain(|entry| entry.metadata.is_dir || !argument.ends_with('/'));
-    if matches.is_empty() {
-        return Err(Error::new(ErrorKind::NotFound, "no file matches").context(argument));
-    }
-    Ok(matches
-        .into_iter()
-        .map(|entry| Selected { url: entry.url, metadata: entry.metadata, by_glob: true })
-        .collect())
-}
+use tensorweir::filesystem::decode_path;
+use tensorweir_node::real_path;
 
 /// The scheme in lower case, the bucket and the key. A plain path has none.
 pub(crate) fn split(url: &str) -> Option<(String, &str, &str)> {
@@ -53,6 +29,14 @@ pub(crate) fn local_path(url: &str) -> Option<Cow<'_, Path>> {
             Some(decode_path(&url["file://".len() + host.len()..]))
         }
         Some(_) => None,
+    }
+}
+
+/// One spelling of the folder `url`, to compare it with another process's.
+pub(crate) fn canonical(url: &str) -> OsString {
+    match local_path(url) {
+        Some(path) => real_path(&path).into(),
+        None => url.strip_suffix('/').unwrap_or(url).into(),
     }
 }
 
