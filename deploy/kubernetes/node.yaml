@@ -37,6 +37,8 @@ spec:
             # The AWS_* variables, where the pod has no role of its own.
             - secretRef: {name: weir-origin, optional: true}
           env:
+            # So that `weir status` and `weir warm` find the node under `kubectl exec`.
+            - {name: WEIR_SOCKET, value: /run/weir/node.sock}
             - name: WEIR_TOKEN
               valueFrom: {secretKeyRef: {name: weir, key: token}}
             - name: WEIR_ACCESS_KEY
@@ -67,10 +69,13 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: cache, mountPath: /cache}
+            - {name: socket, mountPath: /run/weir}
       volumes:
         # This outlasts a crash but not the pod. To outlast upgrades, use a hostPath that user 65532 owns.
         - name: cache
           emptyDir: {sizeLimit: 500Gi}
+        - name: socket
+          emptyDir: {medium: Memory, sizeLimit: 1Mi}
 ---
 apiVersion: v1
 kind: Service

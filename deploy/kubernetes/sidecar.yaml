@@ -36,6 +36,8 @@ spec:
             # The AWS_* variables, where the pod has no role of its own.
             - secretRef: {name: weir-origin, optional: true}
           env:
+            # So that `weir status` and `weir warm` find the node under `kubectl exec`.
+            - {name: WEIR_SOCKET, value: /run/weir/node.sock}
             - name: WEIR_TOKEN
               valueFrom: {secretKeyRef: {name: weir, key: token}}
             # These two are there once fleet.yaml is applied.
@@ -61,6 +63,7 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: cache, mountPath: /cache}
+            - {name: socket, mountPath: /run/weir}
       containers:
         - name: train
           image: your-training-image
@@ -72,3 +75,5 @@ spec:
       volumes:
         - name: cache
           emptyDir: {sizeLimit: 100Gi}
+        - name: socket
+          emptyDir: {medium: Memory, sizeLimit: 1Mi}

@@ -111,8 +111,11 @@ def example(weir, args, env, places):
     known = helps.decode() + (ROOT / "docs/cli.md").read_text()
     assert {name for name in env if name.startswith("WEIR_")} <= set(re.findall(r"WEIR_\w+", known))
     ready, log = f"http://{dashboard}/healthz", weir.folder / "example.log"
+    assert env["WEIR_SOCKET"].endswith("/weir/node.sock")
+    env = env | {"WEIR_SOCKET": str(weir.folder / "node.sock")}
     with serve([BINARY, *args], ready_url=ready, log=log, env=weir.env | env) as process:
         try:
+            assert dashboard.encode() in weir.output("status", **env)
             yield ports
         finally:
             process.terminate()
@@ -129,7 +132,9 @@ def unit(name):
     """The arguments and variables that systemd would give to `weir`."""
     settings = re.compile(r"^(\w+)=(.*)$", re.MULTILINE)
     env = dict(settings.findall((DEPLOY / "systemd/weir.env").read_text()))
-    line = dict(settings.findall((DEPLOY / "systemd" / name).read_text()))["ExecStart"]
+    service = dict(settings.findall((DEPLOY / "systemd" / name).read_text()))
+    env |= dict(settings.findall(service["Environment"]))
+    line = service["ExecStart"]
     _, *args = shlex.split(re.sub(r"\$\{(\w+)\}", lambda match: env[match[1]], line))
     return args, env
 
@@ -145,12 +150,13 @@ def test_the_endpoints_unit_serves_the_bucket(weir, bucket, tmp_path):
     assert list((tmp_path / "weir-serve").rglob("*.block"))
 
 
-def test_the_mounts_unit_shows_the_bucket(weir, bucket, tmp_path):
+def test_the_nodes_unit_serves_and_mounts_the_bucket(weir, bucket, tmp_path):
     bucket.put("a", DATA)
     (folder := tmp_path / "datasets").mkdir()
-    args, env = unit("weir-mount.service")
+    args, env = unit("weir-node.service")
     places = {"s3://datasets": bucket.url(), "%C": tmp_path, "/mnt/datasets": folder}
-    with example(weir, args, env | {"PATH": "/usr/bin:/bin"}, places):
+    with example(weir, args, env | {"PATH": "/usr/bin:/bin", "WEIR_SECRET_KEY": "a-key"}, places) as ports:
+        assert read_through(ports[7421], bucket, env["WEIR_ACCESS_KEY"], "a-key") == DATA
         assert (folder / "a").read_bytes() == DATA
     assert not folder.is_mount()
 
@@ -163,6 +169,9 @@ def variables(container, sources):
     """What Kubernetes would set, given the keys of each secret and config map."""
     env = {}
     for variable in container["env"]:
+        if "value" in variable:
+            env[variable["name"]] = variable["value"]
+            continue
         (reference,) = variable["valueFrom"].values()
         if reference["name"] in sources or not reference.get("optional"):
             env[variable["name"]] = sources[reference["name"]][reference["key"]]
@@ -174,7 +183,7 @@ def pod(weir, name, bucket, cache, sources):
     """Runs the `weir` container of a manifest, and answers its probes."""
     spec = next(iter(manifests(name).values()))["spec"]["template"]["spec"]
     (container,) = (it for it in spec.get("initContainers", []) + spec["containers"] if it["name"] == "weir")
-    (volume,) = container["volumeMounts"]
+    (volume,) = (it for it in container["volumeMounts"] if it["name"] == "cache")
     places = {"s3://datasets": bucket.url(), volume["mountPath"]: cache}
     with example(weir, container["args"], variables(container, sources), places) as ports:
         named = {port["name"]: ports[port["containerPort"]] for port in container["ports"]}
