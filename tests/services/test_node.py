@@ -91,7 +91,7 @@ def test_two_users_have_a_node_each(weir, bucket):
     bucket.put("a", DATA)
     # As /tmp is: both can reach it, which pytest's own folders do not allow.
     with tempfile.TemporaryDirectory() as shared:
-        os.chmod(shared, 0o1777)
+        Path(shared).chmod(0o1777)
         binary = shutil.copy(BINARY, shared)
 
         def run(user, *args, **env):
