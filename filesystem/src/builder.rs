@@ -17,7 +17,7 @@ use crate::inspect::{ReadUrls, Warmer};
 use crate::location::{LOCAL, is_scheme};
 use crate::origin::{Metrics, RetryConfig};
 use crate::rights::Rights;
-use crate::versions::Versions;
+use crate::versions::{Limits, LiveOrigin, Versions};
 use crate::write::WriteBudget;
 use crate::{
     Backend, Disk, Error, ErrorKind, Eviction, FileSystem, LocalBackend, Result, check_budget,
@@ -34,6 +34,7 @@ const ANNOUNCEMENTS: usize = 32;
 pub struct FileSystemBuilder {
     registry: Option<Registry>,
     cache_memory: Option<u64>,
+    shareable_memory: bool,
     cache_dir: Option<PathBuf>,
     cache_disk: Option<u64>,
     disk: Option<Arc<dyn Disk>>,
@@ -102,6 +103,11 @@ impl FileSystemBuilder {
     /// The budget for blocks. By default 1 GiB, and at most a quarter of the container's memory.
     pub fn cache_memory(self, bytes: u64) -> Self {
         Self { cache_memory: Some(bytes), ..self }
+    }
+
+    /// Keeps blocks in memory that other processes can map, as a node does for its clients.
+    pub fn shareable_memory(self, is_shareable: bool) -> Self {
+        Self { shareable_memory: is_shareable, ..self }
     }
 
     /// Keeps blocks in this folder too, where they outlive the process. Processes may share a folder.
@@ -226,7 +232,10 @@ impl FileSystemBuilder {
         schemes.extend(self.schemes);
 
         let registry = self.registry.unwrap_or_else(Registry::global);
-        let mut cache = BlockCache::builder().registry(registry.clone()).eviction(self.eviction);
+        let mut cache = BlockCache::builder()
+            .registry(registry.clone())
+            .eviction(self.eviction)
+            .shareable_memory(self.shareable_memory);
         if let Some(bytes) = self.cache_memory {
             cache = cache.memory(bytes);
         }
@@ -249,7 +258,8 @@ impl FileSystemBuilder {
         let cache = cache.build()?;
         let metrics = Arc::new(Metrics::new(&registry, &cache)?);
         let ttl = self.stat_ttl.unwrap_or(STAT_TTL);
-        let versions = Versions::new(ttl, self.stale_if_error, self.stat_entries, cache.clone(), &registry)?;
+        let versions = Versions::new(ttl, Limits::new(&cache, self.stat_entries), cache.clone());
+        let resolver = Box::new(LiveOrigin::new(Arc::clone(&versions), self.stale_if_error, &registry)?);
         Ok(FileSystem::publish(Arc::new_cyclic(|shared| Shared {
             announcements: Arc::new(Semaphore::new(ANNOUNCEMENTS)),
             write_budget: WriteBudget::new(self.write_memory.unwrap_or(WriteBudget::DEFAULT)),
@@ -259,6 +269,7 @@ impl FileSystemBuilder {
             retry: self.retry,
             metrics,
             versions,
+            resolver,
             rights: Rights::new(ttl),
             registry,
             cache,

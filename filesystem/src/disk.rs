@@ -1,6 +1,5 @@
 //! Filling the cache ahead of a job, and finishing its writes to disk.
 
-use crate::background::unawaited;
 use crate::{File, FileSystem, Result};
 
 impl FileSystem {
@@ -11,7 +10,7 @@ impl FileSystem {
     /// be kept, which [`File::bytes_on_disk`] and [`File::bytes_in_shared_tier`] tell. A file without a strong
     /// validator is not downloaded.
     pub async fn warm(&self, url: &str, progress: impl FnMut(u64)) -> Result<File> {
-        let file = unawaited(self.open(url)).await?;
+        let file = self.in_background().open(url).await?.for_caller_of(self);
         self.shared.read_urls.note(&self.shared.resolve_file(url)?.url);
         file.warm(progress).await?;
         Ok(file)
@@ -20,6 +19,7 @@ impl FileSystem {
     /// Waits until the blocks that are queued for the disk and the shared tier are written, as a program
     /// should before it exits. It gives up on the shared tier after 5 s, and on a disk that gets nowhere for 10 s.
     pub async fn flush_disk(&self) {
+        self.shared.versions.save().await;
         self.shared.cache.flush().await;
     }
 }

@@ -23,13 +23,23 @@ pub struct File {
     url: Arc<str>,
     /// `None` without a strong validator.
     cached: Option<CachedFile>,
-    pinned: Pinned,
+    pinned: Arc<Pinned>,
     fs: FileSystem,
 }
 
 impl File {
-    pub(crate) fn new(url: &str, cached: Option<CachedFile>, pinned: Pinned, fs: FileSystem) -> Self {
-        Self { url: url.into(), cached, pinned, fs }
+    pub(crate) fn new(
+        url: Arc<str>,
+        cached: Option<CachedFile>,
+        pinned: Arc<Pinned>,
+        fs: FileSystem,
+    ) -> Self {
+        Self { url, cached, pinned, fs }
+    }
+
+    /// The same file, with its reads made on behalf of the caller of `fs`.
+    pub(crate) fn for_caller_of(self, fs: &FileSystem) -> Self {
+        Self { cached: self.cached.map(|file| file.with_caller(fs.caller.clone())), fs: fs.clone(), ..self }
     }
 
     /// The URL, as it was given.
@@ -60,7 +70,8 @@ impl File {
             Some(cached) => Either::Left(cached.stream(range)),
             None => {
                 let cache = self.fs.shared.cache.clone();
-                let body = cache.timesheet().awaited(self.pinned.fetch(range));
+                let body = self.pinned.fetch(range);
+                let body = if self.fs.is_awaited() { cache.timesheet().awaited(body) } else { body };
                 let count = move |chunk: &Bytes| cache.count_uncacheable(chunk.len() as u64);
                 Either::Right(body.inspect_ok(count))
             }

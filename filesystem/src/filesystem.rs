@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use dashmap::DashMap;
-use tensorweir_cache::BlockCache;
+use tensorweir_cache::{BlockCache, Caller, Urgency};
 use tensorweir_monitoring::Registry;
 use tensorweir_monitoring::inspect::{CacheSnapshot, Source};
 use tokio::sync::Semaphore;
-use tokio::time::Instant;
 
 use crate::backend::ListRequest;
 use crate::inspect::{ReadUrls, Warmer};
@@ -17,7 +18,7 @@ use crate::location::{Location, Shown, as_directory, root};
 use crate::origin::{Metrics, Object, Origin, RetryConfig};
 use crate::rights::Rights;
 use crate::stale::or_stale;
-use crate::versions::Versions;
+use crate::versions::{Lookup, Purpose, Resolved, Resolver, Versions};
 use crate::write::WriteBudget;
 use crate::{Backend, Error, ErrorKind, FileSystemBuilder, Metadata, Result, markers};
 
@@ -29,12 +30,14 @@ pub(crate) type Factory = Arc<dyn Fn(&str) -> Result<Arc<dyn Backend>> + Send + 
 #[derive(Clone)]
 pub struct FileSystem {
     pub(crate) shared: Arc<Shared>,
+    pub(crate) caller: Caller,
 }
 
 pub(crate) struct Shared {
     pub(crate) registry: Registry,
     pub(crate) cache: BlockCache,
-    pub(crate) versions: Versions,
+    pub(crate) versions: Arc<Versions>,
+    pub(crate) resolver: Box<dyn Resolver>,
     pub(crate) rights: Rights,
     pub(crate) write_budget: WriteBudget,
     pub(crate) metrics: Arc<Metrics>,
@@ -55,7 +58,48 @@ impl FileSystem {
 
     pub(crate) fn publish(shared: Arc<Shared>) -> Self {
         shared.cache.publish(Arc::downgrade(&(Arc::clone(&shared) as Arc<dyn Source>)));
-        Self { shared }
+        Self { shared, caller: Caller::default() }
+    }
+
+    /// A handle on the same cache, whose opens and reads are made on behalf of `caller`.
+    #[must_use]
+    pub fn with_caller(&self, caller: Caller) -> Self {
+        Self { shared: Arc::clone(&self.shared), caller }
+    }
+
+    /// On whose behalf this handle reads.
+    pub fn caller(&self) -> &Caller {
+        &self.caller
+    }
+
+    /// A handle for work of the same job that no reader waits for, such as opening an announced file.
+    pub(crate) fn in_background(&self) -> Self {
+        self.with_caller(Caller { urgency: Urgency::Background, ..self.caller.clone() })
+    }
+
+    /// Whether its waits count as a reader's, and its files as read.
+    pub(crate) fn is_awaited(&self) -> bool {
+        self.caller.urgency == Urgency::Demand
+    }
+
+    /// How long a file's version is trusted without asking.
+    pub fn stat_ttl(&self) -> Duration {
+        self.shared.versions.ttl()
+    }
+
+    /// The unit of caching in bytes.
+    pub fn block_size(&self) -> u64 {
+        self.shared.cache.block_size()
+    }
+
+    /// The budget for blocks in memory.
+    pub fn cache_memory(&self) -> u64 {
+        self.shared.cache.memory_budget()
+    }
+
+    /// The budget of the disk tier, if there is one.
+    pub fn cache_disk(&self) -> Option<u64> {
+        self.shared.cache.disk_budget()
     }
 
     /// The registry that holds the metrics.
@@ -70,12 +114,21 @@ impl FileSystem {
 
     /// What `url` is, as of at most the stat TTL ago. A key prefix is a directory, and so is its marker.
     pub async fn stat(&self, url: &str) -> Result<Metadata> {
-        named(url, async { self.shared.stat(&self.shared.resolve(url)?).await }).await
+        Ok(self.look_up(url, None).await?.0)
+    }
+
+    /// Like [`stat`](Self::stat), and also tells how old the answer was when it was asked for. If `first_read` is
+    /// likely to follow, a request that has to be made fetches that too.
+    #[doc(hidden)]
+    pub async fn look_up(&self, url: &str, first_read: Option<Range<u64>>) -> Result<(Metadata, Duration)> {
+        named(url, async { self.stat_object(&self.shared.resolve(url)?, first_read).await }).await
     }
 
     /// Asks the origin for the current version of a file, with its attributes, whatever the stat TTL.
     pub async fn revalidate(&self, url: &str) -> Result<Metadata> {
-        named(url, async { self.shared.revalidate(&self.shared.resolve_file(url)?).await }).await
+        named(url, async { self.revalidate_object(&self.shared.resolve_file(url)?).await })
+            .await
+            .map(Arc::unwrap_or_clone)
     }
 
     /// As [`revalidate`](Self::revalidate), for a file that is within its stat TTL. So if the origin is down,
@@ -84,10 +137,55 @@ impl FileSystem {
     pub async fn try_revalidate(&self, url: &str) -> Result<()> {
         named(url, async {
             let object = self.shared.resolve_file(url)?;
-            or_stale(&object.origin, Some(()), async { self.shared.revalidate(&object).await.map(drop) })
+            or_stale(&object.origin, Some(()), async { self.revalidate_object(&object).await.map(drop) })
                 .await
         })
         .await
+    }
+
+    pub(crate) async fn revalidate_object(&self, object: &Object) -> Result<Arc<Metadata>> {
+        let lookup = Lookup { fs: self, object, purpose: Purpose::Serve, first_read: None };
+        self.shared.resolver.revalidate(&lookup).await
+    }
+
+    pub(crate) async fn stat_object(
+        &self,
+        object: &Object,
+        first_read: Option<Range<u64>>,
+    ) -> Result<(Metadata, Duration)> {
+        if object.key().is_empty() {
+            return has_keys(object).await.map(|_| (Metadata::directory(), Duration::ZERO));
+        }
+        let lookup = Lookup { fs: self, object, purpose: Purpose::Stat, first_read };
+        if let Some(Resolved { version, age }) = self.shared.resolver.resolve_now(&lookup)
+            && (version.is_dir || version.size > 0)
+        {
+            return Ok((Arc::unwrap_or_clone(version), age));
+        }
+        let stale = self
+            .shared
+            .resolver
+            .is_folder_in_outage(&lookup)
+            .then(|| (Metadata::directory(), Duration::ZERO));
+        Box::pin(or_stale(&object.origin, stale, self.file_or_folder(lookup))).await
+    }
+
+    /// Where there is no file, or an empty one, there may be a folder.
+    async fn file_or_folder(&self, lookup: Lookup<'_>) -> Result<(Metadata, Duration)> {
+        let (object, mut found) = (lookup.object, lookup.resolve().await);
+        let is_answer = |error: &Error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Unavailable);
+        if lookup.first_read.is_some() && found.as_ref().is_err_and(|error| !is_answer(error)) {
+            // What cannot be read may still be described, such as an archived object or a local directory.
+            found = Lookup { first_read: None, ..lookup }.resolve().await;
+        }
+        let age = found.as_ref().map_or(Duration::ZERO, |found| found.age);
+        let head = found.map(|found| Arc::unwrap_or_clone(found.version));
+        let may_be_folder =
+            head.as_ref().map_or_else(|error| error.kind() == ErrorKind::NotFound, |file| file.size == 0);
+        if may_be_folder && let Some(contents) = self.shared.versions.age_of_contents(object) {
+            return Ok((Metadata::directory(), age.max(contents)));
+        }
+        Ok((markers::resolve(object, stat_with(object, head).await).await?, age))
     }
 }
 
@@ -128,32 +226,6 @@ impl Shared {
         })?;
         let origin = Origin::new(scheme, bucket, factory(bucket)?, self.retry, Arc::clone(&self.metrics));
         Ok(Arc::clone(&self.origins.entry(root.into_owned()).or_insert_with(|| Arc::new(origin))))
-    }
-
-    pub(crate) async fn revalidate(&self, object: &Object) -> Result<Metadata> {
-        let asked = Instant::now();
-        let wait = self.versions.begin_wait(self.versions.last_known(object));
-        let outcome = object.head().await;
-        wait.end(outcome.as_ref().ok());
-        match &outcome {
-            Ok(metadata) => self.versions.observe(object, metadata.clone(), asked),
-            Err(error) if error.kind() == ErrorKind::NotFound => self.versions.evict(object),
-            Err(_) => {}
-        }
-        outcome
-    }
-
-    pub(crate) async fn stat(&self, object: &Object) -> Result<Metadata> {
-        let key = object.key();
-        if key.is_empty() {
-            return has_keys(object).await.map(|_| Metadata::directory());
-        }
-        let ask = async {
-            let head = self.versions.current(object, |_| async { object.head().await.map(Arc::new) }).await;
-            markers::resolve(object, stat_with(object, head.map(Arc::unwrap_or_clone)).await).await
-        };
-        or_stale(&object.origin, self.versions.is_stale_directory(object).then(Metadata::directory), ask)
-            .await
     }
 }
 

@@ -19,7 +19,6 @@
 //! each reply are written once, above it. Blocks, budgets and eviction belong to `tensorweir-cache`.
 
 pub mod backend;
-mod background;
 pub mod blocking;
 mod builder;
 mod confine;
@@ -27,6 +26,7 @@ mod disk;
 mod environment;
 mod file;
 mod filesystem;
+mod flights;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;
@@ -41,7 +41,6 @@ mod origin;
 mod os_path;
 #[doc(hidden)]
 pub mod readers;
-mod renewal;
 mod rights;
 #[doc(hidden)]
 pub mod route;
@@ -72,7 +71,7 @@ pub use store::CachedStore;
 #[cfg(feature = "shared")]
 pub use tensorweir_cache::SharedCache;
 pub use tensorweir_cache::{
-    ByteStream, Disk, DiskStat, Error, ErrorKind, Eviction, LockedFile, Result, SystemDisk,
+    ByteStream, Caller, Disk, DiskStat, Error, ErrorKind, Eviction, LockedFile, Result, SystemDisk, Urgency,
 };
 pub use units::{check_budget, format_size, parse_duration, parse_size};
 pub use write::{Condition, WriteOptions, Writer};

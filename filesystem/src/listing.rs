@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::Instant;
 
 use crate::backend::{ListPage, ListRequest};
-use crate::filesystem::{Shared, named};
+use crate::filesystem::named;
 use crate::glob::{self, Pattern, Step};
 use crate::location::{Location, as_directory, is_http};
 use crate::origin::Origin;
@@ -82,7 +82,7 @@ type Found = Vec<(String, Metadata)>;
 type Filter<'a> = &'a (dyn Fn(&str) -> bool + Sync);
 
 struct Listing<'a> {
-    shared: &'a Shared,
+    fs: &'a FileSystem,
     location: Location<'a>,
     origin: Arc<Origin>,
 }
@@ -90,7 +90,7 @@ struct Listing<'a> {
 impl<'a> Listing<'a> {
     fn new(fs: &'a FileSystem, url: &'a str) -> Result<Self> {
         let location = Location::parse(url)?;
-        Ok(Self { shared: &fs.shared, origin: fs.shared.origin(&location)?, location })
+        Ok(Self { fs, origin: fs.shared.origin(&location)?, location })
     }
 
     async fn children(&self, depth: Depth) -> Result<Vec<Entry>> {
@@ -174,7 +174,7 @@ impl<'a> Listing<'a> {
     }
 
     async fn stat(&self, key: &str) -> Result<(String, Metadata)> {
-        let metadata = self.shared.stat(&self.origin.object(key)).await?;
+        let metadata = self.fs.stat_object(&self.origin.object(key), None).await?.0;
         Ok((if metadata.is_dir { as_directory(key) } else { key.to_owned() }, metadata))
     }
 
@@ -221,7 +221,7 @@ impl<'a> Listing<'a> {
 
     fn remember(&self, page: &ListPage, asked: Instant) {
         for (key, metadata) in page.objects.iter().filter(|(_, metadata)| metadata.strong_etag().is_some()) {
-            self.shared.versions.observe(&self.origin.object(key), metadata.clone(), asked);
+            self.fs.shared.versions.observe(&self.origin.object(key), metadata.clone(), asked);
         }
     }
 

@@ -82,6 +82,20 @@ pub struct Attributes {
     pub mode: Option<u32>,
 }
 
+impl Attributes {
+    /// The standard headers. The signature table on disk knows them by their places here.
+    pub(crate) fn headers(&self) -> [&Option<String>; 6] {
+        [
+            &self.content_type,
+            &self.content_encoding,
+            &self.content_disposition,
+            &self.content_language,
+            &self.cache_control,
+            &self.expires,
+        ]
+    }
+}
+
 /// A file or directory that a listing found.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]

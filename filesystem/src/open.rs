@@ -6,11 +6,12 @@ use std::sync::{Arc, Weak};
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt};
 use tensorweir_cache::{CachedFile, Fetcher};
+use tracing::Instrument;
 
-use crate::background::{is_awaited, unawaited};
 use crate::filesystem::{Shared, is_a_directory, named};
+use crate::location::Shown;
 use crate::origin::Object;
-use crate::versions::file_key;
+use crate::versions::{Lookup, Purpose, file_key};
 use crate::{ByteStream, Error, ErrorKind, File, FileSystem, Metadata, Result};
 
 /// How much of an announced file is fetched. Its reader's own read-ahead does the rest.
@@ -25,36 +26,49 @@ impl FileSystem {
     /// Like [`open`](Self::open), for a reader that starts at `offset`. If the version is not known, the
     /// one request that learns it also fetches the block there.
     pub async fn open_at(&self, url: &str, offset: u64) -> Result<File> {
-        named(url, self.open_with(url, Some(offset), false)).await
+        self.open_for(url, Some(offset..u64::MAX)).await
     }
 
-    /// Opens a file for a gateway, which has to know its [attributes](Metadata::attributes), so that what
-    /// a listing said is not enough. Without an `offset`, learning the version downloads nothing.
+    /// Like [`open`](Self::open), for a reader that starts with `first_read`, so that learning the version
+    /// fetches little more than that. With `None` it fetches nothing.
+    pub async fn open_for(&self, url: &str, first_read: Option<Range<u64>>) -> Result<File> {
+        named(url, self.open_with(url, Purpose::Read, first_read)).await
+    }
+
+    /// Like [`open_for`](Self::open_for), for a gateway, which has to know the [attributes](Metadata::attributes).
     #[doc(hidden)]
-    pub async fn open_object(&self, url: &str, offset: Option<u64>) -> Result<File> {
-        named(url, self.open_with(url, offset, true)).await
+    pub async fn open_object(&self, url: &str, first_read: Option<Range<u64>>) -> Result<File> {
+        named(url, self.open_with(url, Purpose::Serve, first_read)).await
     }
 
-    async fn open_with(&self, url: &str, offset: Option<u64>, needs_attributes: bool) -> Result<File> {
+    async fn open_with(&self, url: &str, purpose: Purpose, first_read: Option<Range<u64>>) -> Result<File> {
         let object = self.shared.resolve_file(url)?;
-        // Boxed, so that the future of a warm open stays small.
-        let ask = |previous| Box::pin(self.learn_version(&object, previous, offset));
-        let suffice = |version: &Metadata| !needs_attributes || version.attributes.is_some();
-        let only_checks =
-            |previous| async { self.worth_downloading(&object, previous, offset).await.is_none() };
-        let version = self.shared.versions.current_if(&object, suffice, only_checks, ask).await?;
+        let version = self.version(&object, purpose, first_read).await?;
         if version.is_dir {
             return Err(is_a_directory());
         }
         Ok(self.open_version(url, object, version))
     }
 
+    /// The version to open.
+    pub(crate) async fn version(
+        &self,
+        object: &Object,
+        purpose: Purpose,
+        first_read: Option<Range<u64>>,
+    ) -> Result<Arc<Metadata>> {
+        let span = tracing::debug_span!("open", job = self.caller.job.as_deref(), url = %Shown(&object.url));
+        let lookup = Lookup { fs: self, object, purpose, first_read };
+        Ok(lookup.resolve().instrument(span).await?.version)
+    }
+
     pub(crate) fn open_version(&self, url: &str, object: Object, version: Arc<Metadata>) -> File {
-        if is_awaited() {
+        if self.is_awaited() {
             self.shared.read_urls.note(&object.url);
         }
+        let url = if *object.url == *url { Arc::clone(&object.url) } else { url.into() };
         let pinned = self.pin(object, version);
-        File::new(url, pinned.cached(&self.shared), pinned, self.clone())
+        File::new(url, self.cached(&pinned), pinned, self.clone())
     }
 
     /// Says that `url` will be read soon. This never waits, and does nothing outside a tokio runtime or
@@ -62,66 +76,44 @@ impl FileSystem {
     pub fn announce(&self, url: &str) {
         let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
         let Ok(permit) = Arc::clone(&self.shared.announcements).try_acquire_owned() else { return };
-        let (fs, url) = (self.clone(), url.to_owned());
+        let (fs, url) = (self.in_background(), url.to_owned());
         runtime.spawn(async move {
-            if let Ok(file) = unawaited(fs.open(&url)).await {
+            if let Ok(file) = fs.open(&url).await {
                 file.prefetch(0..fs.shared.cache.block_size().saturating_mul(ANNOUNCED_BLOCKS));
             }
             drop(permit);
         });
     }
 
-    pub(crate) async fn learn_version(
-        &self,
-        object: &Object,
-        previous: Option<Arc<Metadata>>,
-        offset: Option<u64>,
-    ) -> Result<Arc<Metadata>> {
-        let cache = &self.shared.cache;
-        let is_first_read = previous.is_none() && offset.is_some();
-        let Some(offset) = self.worth_downloading(object, previous, offset).await else {
-            if is_first_read && object.origin.may_share() && cache.is_sharing().await {
-                return self.shared.rights.learn_version(object).await;
-            }
-            return object.head().await.map(Arc::new);
-        };
-        let start = offset.min(i64::MAX as u64 / 2) / cache.block_size() * cache.block_size();
-        let (version, block) = object.get(start..start.saturating_add(cache.block_size())).await?;
+    /// Learns the current version with a GET of `range`, and gives the cache those bytes.
+    pub(crate) async fn download(&self, object: &Object, range: Range<u64>) -> Result<Arc<Metadata>> {
+        let (version, bytes) = object.get(range).await?;
         let pinned = self.pin(object.clone(), Arc::clone(&version));
-        if let (Some((range, body)), Some(file)) = (block, pinned.cached(&self.shared)) {
+        if let (Some((range, body)), Some(file)) = (bytes, self.cached(&pinned)) {
             file.adopt(range, pinned.watch(body));
         }
         Ok(version)
     }
 
-    /// `offset`, unless a download there would be wasted: on a file that may be cached already, or cannot be.
-    pub(crate) async fn worth_downloading(
-        &self,
-        object: &Object,
-        previous: Option<Arc<Metadata>>,
-        offset: Option<u64>,
-    ) -> Option<u64> {
-        let Shared { cache, versions, .. } = &*self.shared;
-        let is_wasted =
-            |old: Arc<Metadata>| old.strong_etag().is_none() || versions.cached_bytes(object, &old) > 0;
-        let offset = offset.filter(|_| !previous.is_some_and(is_wasted))?;
-        if object.origin.may_share() && cache.is_sharing().await {
-            return None;
-        }
-        let may_be_stored =
-            object.origin.may_persist() && cache.may_hold(object.namespace(), object.public_key()).await;
-        (!may_be_stored).then_some(offset)
+    fn pin(&self, object: Object, version: Arc<Metadata>) -> Arc<Pinned> {
+        Arc::new(Pinned { object, version, shared: Arc::downgrade(&self.shared) })
     }
 
-    fn pin(&self, object: Object, version: Arc<Metadata>) -> Pinned {
-        Pinned { object, version, shared: Arc::downgrade(&self.shared) }
+    fn cached(&self, pinned: &Arc<Pinned>) -> Option<CachedFile> {
+        Some(pinned.cached(&self.shared)?.with_caller(self.caller.clone()))
     }
 }
 
 impl Shared {
     /// A handle to look at the blocks of `version` with, if it can be cached.
     pub(crate) fn cached(&self, object: Object, version: Arc<Metadata>) -> Option<CachedFile> {
-        Pinned { object, version, shared: Weak::new() }.cached(self)
+        Arc::new(Pinned { object, version, shared: Weak::new() }).cached(self)
+    }
+
+    /// Whether any bytes of `version` are in memory or on disk.
+    pub(crate) async fn holds_bytes(&self, object: &Object, version: &Arc<Metadata>) -> bool {
+        let Some(file) = self.cached(object.clone(), Arc::clone(version)) else { return false };
+        self.cache.cached_bytes(file.key()) > 0 || file.bytes_on_disk().await > 0
     }
 }
 
@@ -135,8 +127,8 @@ pub(crate) struct Pinned {
 }
 
 impl Pinned {
-    fn cached(&self, shared: &Shared) -> Option<CachedFile> {
-        Some(shared.cache.open(file_key(&self.object, &self.version)?, Arc::new(self.clone())))
+    fn cached(self: &Arc<Self>, shared: &Shared) -> Option<CachedFile> {
+        Some(shared.cache.open(file_key(&self.object, &self.version)?, Arc::<Self>::clone(self)))
     }
 
     fn watch(&self, body: ByteStream) -> ByteStream {

@@ -3,27 +3,40 @@
 //! The shared tier hands its copy to any node that asks, so a node first proves its right to the origin. Only a
 //! GET does that: with SSE-KMS or an archived object, a role may HEAD and list what it may not read.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::TryStreamExt;
-use tensorweir_cache::{ExpiringLru, Signature, SystemClock};
+use lru::LruCache;
+use parking_lot::Mutex;
+use tensorweir_cache::Signature;
+use tokio::time::Instant;
 
+use crate::flights::Flights;
 use crate::origin::Object;
 use crate::{Metadata, Result};
 
 /// A proof lasts for the stat TTL, but no less than this, or it would be repeated for every block.
 const LEAST_LIFE: Duration = Duration::from_secs(60);
-const MAX_PROOFS: usize = 1 << 16;
+const MAX_PROOFS: NonZeroUsize = NonZeroUsize::new(1 << 16).unwrap();
+
+/// A URL and one of its versions, since each may be encrypted with another key.
+type Subject = (Arc<str>, Option<Signature>);
 
 pub(crate) struct Rights {
-    /// By URL, the version that was read. Each version may be encrypted with another key.
-    proofs: ExpiringLru<Arc<str>, Option<Signature>>,
+    /// When each read was asked for.
+    proofs: Mutex<LruCache<Subject, Instant>>,
+    reads: Flights<Subject, Instant, ()>,
+    life: Duration,
 }
 
 impl Rights {
     pub(crate) fn new(stat_ttl: Duration) -> Self {
-        Self { proofs: ExpiringLru::new(stat_ttl.max(LEAST_LIFE), MAX_PROOFS, Arc::new(SystemClock)) }
+        // Made unbounded first, so that it takes memory only as it fills.
+        let mut proofs = LruCache::unbounded();
+        proofs.resize(MAX_PROOFS);
+        Self { proofs: Mutex::new(proofs), reads: Flights::default(), life: stat_ttl.max(LEAST_LIFE) }
     }
 
     /// Learns the current version with a GET of its first byte, which is a proof too.
@@ -32,24 +45,23 @@ impl Rights {
         if let Some((_, body)) = first_byte {
             // Read to its end, so that the connection is used again.
             body.try_for_each(async |_| Ok(())).await?;
-            self.proofs.insert(Arc::clone(&object.url), version.signature());
+            self.proofs.lock().put((Arc::clone(&object.url), version.signature()), Instant::now());
         }
         Ok(version)
     }
 
     /// Fails unless the origin lets this process read `version`, which is not empty.
     pub(crate) async fn prove(&self, object: &Object, version: &Arc<Metadata>) -> Result<()> {
-        let signature = version.signature();
-        // A proof that was under way may turn out to be of another version.
-        loop {
-            let read = async || {
-                object.read(Arc::clone(version), 0..1).try_for_each(async |_| Ok(())).await?;
-                Ok(signature.clone())
-            };
-            if self.proofs.get_or_compute_if(&object.url, |read| *read == signature, read).await? == signature
-            {
-                return Ok(());
-            }
+        let subject = (Arc::clone(&object.url), version.signature());
+        let is_fresh = |asked: &Instant| asked.elapsed() <= self.life;
+        if self.proofs.lock().get(&subject).is_some_and(is_fresh) {
+            return Ok(());
         }
+        let read = async |asked| {
+            object.read(Arc::clone(version), 0..1).try_for_each(async |_| Ok(())).await?;
+            self.proofs.lock().put(subject.clone(), asked);
+            Ok(())
+        };
+        self.reads.share(&subject, is_fresh, Instant::now, read).await
     }
 }

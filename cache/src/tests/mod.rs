@@ -3,7 +3,6 @@
 mod blocks;
 mod budget;
 mod eviction;
-mod expiring;
 mod explain;
 mod read_ahead;
 mod schedules;

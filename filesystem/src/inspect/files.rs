@@ -1,6 +1,5 @@
 //! The list of known files, a page at a time.
 
-use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -17,13 +16,13 @@ impl Shared {
         let mut page = Page::default();
         page.total = total;
         if urls.len() > query.page_size() {
-            urls.pop_last();
+            urls.pop();
             page.next = urls.last().map(|url| url.to_string());
         }
 
         let (mut cacheable, mut their_rows) = (Vec::new(), Vec::new());
         for url in urls {
-            let Some((version, age)) = self.versions.entries().peek(&url) else { continue };
+            let Some((version, age)) = self.versions.shown(&url) else { continue };
             let mut row = FileRow::default();
             row.url = url.to_string();
             row.size = version.size;
@@ -45,20 +44,16 @@ impl Shared {
     }
 
     /// The URLs of the page and one more, and the number of all matches.
-    fn find(&self, query: &Query) -> (BTreeSet<Arc<str>>, Option<u64>) {
-        let (entries, wanted) = (self.versions.entries(), query.page_size() + 1);
-        let mut first = BTreeSet::<Arc<str>>::new();
-        entries.visit_keys(Some(&query.after.as_str().into()), |url| {
-            if first.len() == wanted && first.last().is_some_and(|last| url > last) {
-                return ControlFlow::Break(());
+    fn find(&self, query: &Query) -> (Vec<Arc<str>>, Option<u64>) {
+        let (mut first, wanted) = (Vec::new(), query.page_size() + 1);
+        self.versions.visit_shown(&query.after, |url| {
+            if url != query.after && url.contains(&query.search) {
+                first.push(url.into());
             }
-            if url.contains(&query.search) && first.insert(Arc::clone(url)) && first.len() > wanted {
-                first.pop_last();
-            }
-            ControlFlow::Continue(())
+            if first.len() == wanted { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
 
-        let known = entries.indexed_len();
+        let known = self.versions.shown_files();
         let total = if query.search.is_empty() {
             Some(known)
         } else if query.after.is_empty() && first.len() < wanted {
@@ -66,7 +61,7 @@ impl Shared {
         } else {
             (known <= MOST_COUNTED).then(|| {
                 let mut matches = 0;
-                entries.visit_keys(None, |url| {
+                self.versions.visit_shown("", |url| {
                     matches += usize::from(url.contains(&query.search));
                     ControlFlow::Continue(())
                 });

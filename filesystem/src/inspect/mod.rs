@@ -24,7 +24,7 @@ impl Shared {
         snapshot.origin_requests = self.metrics.requests();
         snapshot.stat_ttl_seconds =
             Some(self.versions.ttl().as_secs_f64()).filter(|&seconds| seconds < FOREVER_SECONDS);
-        snapshot.files = self.versions.entries().indexed_len() as u64;
+        snapshot.files = self.versions.shown_files() as u64;
         snapshot.urls = self.read_urls.list().into_iter().map(|url| self.unconfined(url)).collect();
         snapshot.urls.sort_unstable();
         snapshot.warming = self.warmer.progress();
@@ -60,7 +60,7 @@ impl Source for Shared {
     fn command(&self, command: &Command) -> Result<(), Refusal> {
         match command {
             Command::Evict { url } => self.evict(url),
-            Command::Warm { url } => self.warmer.start(self.select(url)?, self.versions.runtime()),
+            Command::Warm { url } => self.warmer.start(self.select(url)?),
             _ => Err(Refusal::Unsupported),
         }
     }

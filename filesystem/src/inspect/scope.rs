@@ -61,8 +61,7 @@ impl Shared {
 
     pub(super) fn evict(&self, url: &str) -> Result<(), Refusal> {
         // A row of the list of files may have a URL that cannot be typed, such as a wrapped store's.
-        let row = url.into();
-        let object = match self.versions.entries().peek(&row).and_then(|_| self.known_object(&row)) {
+        let object = match self.versions.shown(url).and_then(|_| self.known_object(&url.into())) {
             Some(object) => Ok(object),
             None => match self.select(url)? {
                 Selection::Served { url, .. } => self.resolve(&url),
@@ -75,9 +74,8 @@ impl Shared {
 
     /// The known files that `url` names as a file, a folder or a glob. The origin is not asked.
     fn known_files(&self, url: &str, is_web: bool) -> Result<Vec<Entry>, Error> {
-        let entries = self.versions.entries();
         let entry = |url: &str| {
-            let (version, _) = entries.peek(&url.into()).filter(|(version, _)| !version.is_dir)?;
+            let (version, _) = self.versions.shown(url)?;
             Some(Entry { url: url.to_owned(), metadata: (*version).clone() })
         };
         if let Some(file) = entry(url) {
@@ -86,13 +84,12 @@ impl Shared {
         let folder = as_directory(url);
         let globs = if !is_web && glob::has_syntax(url) { glob::compile(url)? } else { Vec::new() };
         let mut urls = Vec::new();
-        entries.visit_keys(None, |known| {
+        self.versions.visit_shown("", |known| {
             if known.starts_with(&folder) || globs.iter().any(|glob| glob.as_pattern().matches(known)) {
-                urls.push(known.clone());
+                urls.push(known.to_owned());
             }
             ControlFlow::Continue(())
         });
-        urls.sort_unstable();
         Ok(urls.iter().filter_map(|url| entry(url)).collect())
     }
 }

@@ -8,10 +8,9 @@ use tensorweir_monitoring::inspect::{Refusal, Warming};
 use tokio::runtime::Handle;
 
 use super::scope::{Selection, ServedRoots};
-use crate::background::unawaited;
 use crate::filesystem::Shared;
 use crate::location::Shown;
-use crate::{Entry, FileSystem, Result, format_size};
+use crate::{Caller, Entry, FileSystem, Result, format_size};
 
 /// How many files are fetched at once. Readers share the connections and the memory.
 const PARALLEL: usize = 8;
@@ -21,24 +20,38 @@ type Progress = Arc<Mutex<Option<Warming>>>;
 pub(crate) struct Warmer {
     fs: Weak<Shared>,
     progress: Progress,
+    /// Where a reader last had to wait for a version.
+    readers_runtime: Mutex<Option<Handle>>,
     pub(crate) roots: ServedRoots,
 }
 
 impl Warmer {
     pub(crate) fn new(fs: Weak<Shared>) -> Self {
-        Self { fs, progress: Progress::default(), roots: ServedRoots::default() }
+        Self {
+            fs,
+            progress: Progress::default(),
+            readers_runtime: Mutex::default(),
+            roots: ServedRoots::default(),
+        }
+    }
+
+    pub(crate) fn note_readers_runtime(&self) {
+        *self.readers_runtime.lock() = Handle::try_current().ok();
     }
 
     pub(super) fn progress(&self) -> Option<Warming> {
         self.progress.lock().clone()
     }
 
-    /// Prefers the runtime of the `readers`, since they may come to wait for its fetches and connections.
-    pub(super) fn start(&self, selection: Selection, readers: Option<Handle>) -> Result<(), Refusal> {
+    /// Prefers the runtime of the readers, since they may come to wait for its fetches and connections.
+    pub(super) fn start(&self, selection: Selection) -> Result<(), Refusal> {
         let refusal = |reason: &str| Refusal::Invalid(reason.into());
-        let runtime = readers.or_else(|| Handle::try_current().ok());
+        let runtime = self.readers_runtime.lock().clone().or_else(|| Handle::try_current().ok());
         let runtime = runtime.ok_or_else(|| refusal("warming needs a tokio runtime"))?;
-        let fs = FileSystem { shared: self.fs.upgrade().ok_or(Refusal::Unsupported)? };
+        let fs = FileSystem {
+            shared: self.fs.upgrade().ok_or(Refusal::Unsupported)?,
+            caller: Caller::background(),
+        };
         {
             let mut progress = self.progress.lock();
             if progress.as_ref().is_some_and(|warming| warming.is_running) {
@@ -47,7 +60,7 @@ impl Warmer {
             progress.insert(Warming::default()).is_running = true;
         }
         let job = Job { fs, progress: Arc::clone(&self.progress), is_finished: false };
-        runtime.spawn(unawaited(job.run(selection)));
+        runtime.spawn(job.run(selection));
         Ok(())
     }
 }
@@ -85,8 +98,7 @@ impl Job {
 
     /// The first of `files` that fit the larger tier. More would only push those out again.
     fn plan(&self, mut files: Vec<Entry>) -> Vec<Entry> {
-        let cache = self.fs.shared.cache.snapshot();
-        let room = cache.memory.capacity_bytes.max(cache.disk.unwrap_or_default().capacity_bytes);
+        let room = self.fs.cache_memory().max(self.fs.cache_disk().unwrap_or(0));
         let sums = files.iter().scan(0, |sum: &mut u64, file| {
             *sum = sum.saturating_add(file.metadata.size);
             Some(*sum)

@@ -9,8 +9,8 @@ mod throttle;
 mod upload;
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -25,7 +25,7 @@ use self::retry::{Retry, within};
 use self::throttle::Throttle;
 use crate::backend::{Backend, Failure, GetRequest, ListPage, ListRequest};
 use crate::location::{LOCAL, conceal_query, is_http, normalize_path, root};
-use crate::renewal::Plan;
+use crate::versions::Bucket;
 use crate::{ByteStream, Error, ErrorKind, Metadata, Result};
 
 /// A page shows no progress until it is whole, so it gets this many idle timeouts.
@@ -48,8 +48,8 @@ pub(crate) struct Origin {
     can_seek: AtomicBool,
     /// `None` where requests are never raced.
     hedging: Option<Mutex<Hedging>>,
-    /// `None` where listings never stand in for HEADs.
-    pub(crate) plan: Option<Mutex<Plan>>,
+    /// The versions of its files, once one has been looked up.
+    pub(crate) known: OnceLock<Arc<Bucket>>,
 }
 
 impl Origin {
@@ -68,7 +68,7 @@ impl Origin {
             health: Health::default(),
             can_seek: AtomicBool::new(true),
             hedging: (is_remote && retry.attempts > 1).then(Mutex::default),
-            plan: (is_remote && !is_http(scheme)).then(Mutex::default),
+            known: OnceLock::new(),
             backend,
             root,
             namespace,
@@ -87,6 +87,15 @@ impl Origin {
     /// Whether its keys mean the same bytes on other machines.
     pub(crate) fn may_share(&self) -> bool {
         self.backend.may_persist() && !self.backend.is_local()
+    }
+
+    /// Whether listings may stand in for HEADs.
+    pub(crate) fn may_list(&self) -> bool {
+        !self.backend.is_local() && !self.is_http
+    }
+
+    pub(crate) fn namespace(&self) -> &str {
+        &self.namespace
     }
 
     /// Whether it honoured the last request for a part of a file.

@@ -18,6 +18,7 @@ use super::source::Source;
 use crate::origin::Object;
 use crate::readers::{Admission, Ask, Offer, REFUSAL_MESSAGE, Reader};
 use crate::stale::or_stale;
+use crate::versions::Purpose;
 use crate::{ByteStream, Error, ErrorKind, File, FileSystem, Metadata};
 
 /// How many versions one call tries, while each is replaced before it has been read.
@@ -65,7 +66,7 @@ impl<'a> Read<'a> {
             };
             options.if_match.is_none().then_some((ask, !options.head && *range != (0..size)))
         };
-        let (file, range, body) = self.on_one_version(first_byte(options), admit, ask, fetch).await?;
+        let (file, range, body) = self.on_one_version(first_read(options), admit, ask, fetch).await?;
 
         let Description { meta, attributes } = description(file.metadata())?;
         let location = self.location.clone();
@@ -96,14 +97,14 @@ impl<'a> Read<'a> {
             stream::iter(ranges).map(read).buffered(PARALLEL).try_collect().await
         };
         let ask = |_: &_, size| Some((Ask::range(first, size), true));
-        self.on_one_version(Some(first.start), admit, ask, fetch).await
+        self.on_one_version(Some(first.clone()), admit, ask, fetch).await
     }
 
     /// Runs `fetch` on a version that `admit` accepts, and again on the next if that version goes away. `ask` says
     /// what the call is to a reader of parts, and whether it gets only some of an object of that size.
     async fn on_one_version<Plan, T, F>(
         &self,
-        first_byte: Option<u64>,
+        first_read: Option<Range<u64>>,
         admit: impl Fn(&Metadata) -> Result<Plan>,
         ask: impl Fn(&Plan, u64) -> Option<(Ask, bool)>,
         fetch: impl Fn(File, Plan) -> F,
@@ -117,7 +118,8 @@ impl<'a> Read<'a> {
             let asked = Instant::now();
             let is_checked =
                 |version: &Metadata| self.fs.shared.versions.was_checked_since(&self.object, version, asked);
-            let mut version = self.version(first_byte).await.map_err(restore)?;
+            let mut version =
+                self.fs.version(&self.object, Purpose::Serve, first_read.clone()).await.map_err(restore)?;
             let needs_check = |plan: &Plan| {
                 ask(plan, version.size)
                     .is_some_and(|(ask, is_partial)| self.reader.needs_check(ask, is_partial))
@@ -125,13 +127,13 @@ impl<'a> Read<'a> {
             let plan = match admit(&version).ok() {
                 Some(plan) if !needs_check(&plan) || is_checked(&version) => plan,
                 Some(_) => {
-                    let check = async { self.fs.shared.revalidate(&self.object).await.map(Arc::new) };
+                    let check = self.fs.revalidate_object(&self.object);
                     version = or_stale(&self.object.origin, Some(version), check).await.map_err(restore)?;
                     admit(&version)?
                 }
                 // The caller may know of a newer version than the cache does.
                 None => {
-                    version = Arc::new(self.fs.shared.revalidate(&self.object).await.map_err(restore)?);
+                    version = self.fs.revalidate_object(&self.object).await.map_err(restore)?;
                     admit(&version)?
                 }
             };
@@ -156,25 +158,17 @@ impl<'a> Read<'a> {
             }
         }
     }
-
-    async fn version(&self, first_byte: Option<u64>) -> crate::Result<Arc<Metadata>> {
-        let ask = |previous| self.fs.learn_version(&self.object, previous, first_byte);
-        let only_checks = |previous: Option<_>| async move {
-            previous.is_some()
-                && self.fs.worth_downloading(&self.object, previous, first_byte).await.is_none()
-        };
-        self.fs.shared.versions.current_if(&self.object, |_| true, only_checks, ask).await
-    }
 }
 
-/// Where a download should start, unless that depends on the size or no bytes may be wanted at all.
-fn first_byte(options: &GetOptions) -> Option<u64> {
+/// What is read first, unless that depends on the size or no bytes may be wanted at all.
+fn first_read(options: &GetOptions) -> Option<Range<u64>> {
     if options.head || options.if_none_match.is_some() || options.if_modified_since.is_some() {
         return None;
     }
     match &options.range {
-        None => Some(0),
-        Some(GetRange::Bounded(Range { start, .. }) | GetRange::Offset(start)) => Some(*start),
+        None => Some(0..u64::MAX),
+        Some(GetRange::Bounded(range)) => Some(range.clone()),
+        Some(GetRange::Offset(start)) => Some(*start..u64::MAX),
         Some(GetRange::Suffix(_)) => None,
     }
 }

@@ -17,7 +17,7 @@ pub use self::options::{Condition, WriteOptions};
 pub(crate) use self::spool::WriteBudget;
 pub(crate) use self::unfinished::UnfinishedWrites;
 pub use self::writer::Writer;
-use crate::filesystem::{Shared, is_a_directory, stat_with};
+use crate::filesystem::{Shared, has_keys, is_a_directory, stat_with};
 use crate::origin::Object;
 use crate::{Error, ErrorKind, FileSystem, Metadata, Result, markers};
 
@@ -76,7 +76,7 @@ impl Target {
     /// What is there now, whatever the stat TTL.
     async fn look(&self) -> Result<Option<Metadata>> {
         let looked = match self.object.key() {
-            "" => self.shared.stat(&self.object).await,
+            "" => has_keys(&self.object).await.map(|_| Metadata::directory()),
             _ => stat_with(&self.object, self.object.head().await).await,
         };
         match markers::resolve(&self.object, looked).await {

@@ -4,6 +4,7 @@
 mod blocking;
 #[cfg(all(feature = "azure", feature = "gcp"))]
 mod clouds;
+mod epochs;
 mod faults;
 mod hedging;
 #[cfg(feature = "http")]

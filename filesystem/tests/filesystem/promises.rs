@@ -17,7 +17,7 @@ async fn overwrite_during_read_never_mixes_versions() {
     for (ignores_conditions, ignores_ranges) in [(false, false), (true, false), (true, true)] {
         for new_size in [0, 10, 4 * BLOCK, 5 * BLOCK] {
             let (fs, origin) =
-                start(Duration::MAX, Habits { ignores_conditions, ignores_ranges, etag: None });
+                start(Duration::MAX, Habits { ignores_conditions, ignores_ranges, ..Habits::default() });
             let (old, new) = (noise(4 * BLOCK, 1), noise(new_size, 2));
             origin.store.insert("a", old.clone());
             let file = fs.open_at(URL, BLOCK).await.unwrap();

@@ -129,7 +129,6 @@ async fn a_listing_is_trusted_from_its_start() {
     assert!(metric(&data.fs, "weir_revalidation_wait_seconds_total", "") >= 32.0 * 0.03);
 }
 
-/// Apart from the test above, since a removal also costs some other files their trust in the listing.
 #[tokio::test(start_paused = true)]
 async fn a_listing_hides_no_earlier_change_and_no_own_write() {
     let data = Dataset::new(900, usize::MAX, TTL).expired().await;
@@ -169,13 +168,50 @@ async fn a_refused_listing_is_not_repeated() {
         (0..200).for_each(|at| origin.store.insert(format!("{at:03}"), "x"));
         for pass in 0..4 {
             for at in 0..200 {
-                origin.inject(((pass, at) == (1, 31)).then_some(Fault::Fail(kind)));
+                origin.inject(((pass, at) == (0, 31)).then_some(Fault::Fail(kind)));
                 fs.stat(&format!("t://b/{at:03}")).await.unwrap();
             }
             sleep(TTL * 2).await;
         }
         assert_eq!(origin.requests().iter().filter(|request| request.starts_with("LIST")).count(), 1);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn listings_with_other_etags_than_gets_cost_only_time() {
+    let (fs, origin) = start(TTL, Habits { lists_other_etags: true, ..Habits::default() });
+    (0..200).for_each(|at| origin.store.insert(format!("{at:03}"), "x"));
+    for pass in 0..6 {
+        if pass % 3 == 0 {
+            fs.list("t://b").await.unwrap();
+        }
+        for at in 0..200 {
+            assert_eq!(crate::cat(&fs, &format!("t://b/{at:03}")).await.unwrap(), b"x");
+        }
+        sleep(TTL * 2).await;
+    }
+    let listings = origin.requests().iter().filter(|request| request.starts_with("LIST")).count();
+    assert!(fs.snapshot().origin_bytes == 200 && listings <= 6, "{listings}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_folder_is_trusted_no_longer_than_its_files_and_follows_own_writes() {
+    let data = Dataset::new(900, 1, TTL).expired().await;
+    let began = data.provoke_listing().await;
+    let is_folder =
+        async |name| data.fs.stat(&format!("t://b/set/{name}")).await.map(|found| found.is_dir).ok();
+    let requests = data.fs.snapshot().origin_requests;
+    assert_eq!((is_folder("0500").await, data.fs.snapshot().origin_requests), (Some(true), requests));
+
+    data.fs.delete_object(&format!("t://b/{}", data.keys[500])).await.unwrap();
+    let body = stream::iter([Ok("x".into())]).boxed();
+    data.fs.put_object("t://b/set/0501", 1, body, Default::default()).await.unwrap();
+    assert_eq!([is_folder("0500").await, is_folder("0501").await], [None, Some(false)]);
+
+    data.store.remove(&data.keys[502]);
+    data.store.insert("set/0503", "a file hides a folder");
+    tokio::time::sleep_until(began + TTL + Duration::from_millis(1)).await;
+    assert_eq!([is_folder("0502").await, is_folder("0503").await], [None, Some(false)]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -36,6 +36,7 @@ pub(crate) enum Fault {
 pub(crate) struct Habits {
     pub(crate) ignores_conditions: bool,
     pub(crate) ignores_ranges: bool,
+    pub(crate) lists_other_etags: bool,
     /// Replaces each ETag.
     pub(crate) etag: Option<Option<&'static str>>,
 }
@@ -141,6 +142,10 @@ impl Backend for Unruly {
 
     async fn list(&self, request: &ListRequest) -> Result<ListPage, Failure> {
         self.begin(format!("LIST {}", request.prefix)).await?;
-        self.store.list(request).await
+        let mut page = self.store.list(request).await?;
+        for (_, listed) in page.objects.iter_mut().filter(|_| self.habits.lists_other_etags) {
+            listed.etag = listed.etag.take().map(|etag| etag + "-listed");
+        }
+        Ok(page)
     }
 }

@@ -20,7 +20,7 @@ const HARMLESS: [i32; 8] = [SIGCHLD, SIGCONT, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU
 pub(super) struct Caller {
     request: RequestId,
     /// 0 for one outside this process's namespace, which is never found to be dying.
-    thread: u32,
+    pub(super) thread: u32,
 }
 
 impl Caller {

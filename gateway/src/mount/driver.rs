@@ -84,7 +84,7 @@ impl Filesystem for Driver {
     fn lookup(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
         let name = name.to_owned();
         self.answer(request, |tree, caller| async move {
-            match tree.serve(Operation::Lookup, caller, tree.look_up(parent, &name)).await {
+            match tree.serve(Operation::Lookup, caller, tree.look_up(caller, parent, &name)).await {
                 Ok((attributes, ttl)) => reply.entry_with_ttls(&FOREVER, &ttl, &attributes, GENERATION),
                 Err(errno) => reply.error(errno),
             }
@@ -113,7 +113,7 @@ impl Filesystem for Driver {
 
     fn open(&self, request: &Request, number: INodeNo, _: OpenFlags, _: bool, reply: ReplyOpen) {
         self.answer(request, |tree, caller| async move {
-            match tree.serve(Operation::Open, caller, tree.open(number)).await {
+            match tree.serve(Operation::Open, caller, tree.open(caller, number)).await {
                 Ok((handle, flags)) => reply.opened(handle, flags),
                 Err(errno) => reply.error(errno),
             }

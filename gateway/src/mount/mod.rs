@@ -6,6 +6,7 @@
 mod callers;
 mod driver;
 mod errors;
+mod habits;
 mod handles;
 mod inodes;
 mod listing;

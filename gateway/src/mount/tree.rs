@@ -1,6 +1,7 @@
 //! What each request of the kernel means in terms of the cached filesystem.
 
 use std::ffi::OsStr;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
@@ -9,8 +10,10 @@ use bytes::Bytes;
 use fuser::{AccessFlags, Errno, FileAttr, FileHandle, FileType, FopenFlags, INodeNo};
 use tensorweir_filesystem::{Error, ErrorKind, Result};
 use tokio::sync::Mutex;
+use tracing::Instrument;
 
 use super::callers::{Caller, Callers};
+use super::habits::Habits;
 use super::handles::{Handles, OpenFile};
 use super::inodes::{Inodes, Node, Version};
 use super::listing::Listing;
@@ -23,6 +26,7 @@ pub(super) const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
 pub(super) const BLOCK: u32 = 128 << 10;
 /// The kernel rounds a timeout up to its clock's tick, which is at most this long.
 const TICK: Duration = Duration::from_millis(10);
+const WHOLE: Range<u64> = 0..u64::MAX;
 /// How many entries stand before a folder's own: `.` and `..`.
 const DOTS: u64 = 2;
 
@@ -32,6 +36,7 @@ pub(super) struct Tree {
     pub(super) files: Handles<OpenFile>,
     pub(super) folders: Handles<Mutex<Listing>>,
     pub(super) callers: Callers,
+    habits: Habits,
     metrics: Arc<Metrics>,
     stat_ttl: Duration,
     /// The user and the group.
@@ -53,14 +58,13 @@ impl Tree {
     pub(super) fn new(source: Source, folder: &Path, max_inodes: usize) -> Result<Self> {
         let metrics = source.fs.registry().component::<Metrics>();
         let metrics = metrics.map_err(|error| Error::new(ErrorKind::Invalid, error.to_string()))?;
-        let stat_ttl =
-            source.fs.snapshot().stat_ttl_seconds.and_then(|ttl| Duration::try_from_secs_f64(ttl).ok());
         Ok(Self {
             inodes: Inodes::new(max_inodes, metrics.inodes(&folder.to_string_lossy())),
             files: Handles::new(),
             folders: Handles::new(),
             callers: Callers::default(),
-            stat_ttl: stat_ttl.map_or(FOREVER, |ttl| ttl.min(FOREVER)),
+            habits: Habits::new(),
+            stat_ttl: source.fs.stat_ttl().min(FOREVER),
             // SAFETY: these calls take no arguments and cannot fail.
             owner: unsafe { (libc::geteuid(), libc::getegid()) },
             mounted: SystemTime::now(),
@@ -76,7 +80,8 @@ impl Tree {
         caller: Caller,
         work: impl Future<Output = Result<T, Errno>>,
     ) -> Result<T, Errno> {
-        self.metrics.record(operation, self.callers.serve(caller, work).await)
+        let span = tracing::debug_span!("mount", ?operation, thread = caller.thread);
+        self.metrics.record(operation, self.callers.serve(caller, work).instrument(span).await)
     }
 
     /// Left to itself, the kernel would call every file executable.
@@ -93,32 +98,52 @@ impl Tree {
     }
 
     /// What `name` is now, and how long the kernel may go on thinking so.
-    pub(super) async fn look_up(&self, parent: INodeNo, name: &OsStr) -> Result<(FileAttr, Duration), Errno> {
+    pub(super) async fn look_up(
+        &self,
+        caller: Caller,
+        parent: INodeNo,
+        name: &OsStr,
+    ) -> Result<(FileAttr, Duration), Errno> {
         if name.len() > LONGEST_NAME {
             return Err(Errno::ENAMETOOLONG);
         }
         let name = name.to_str().filter(|name| is_name(name)).ok_or(Errno::ENOENT)?;
         let (folder, asked) = (self.node(parent)?, Instant::now());
-        let found = self.source.fs.stat(&self.source.url(&[&*folder.path, name].concat())).await;
-        let found = found.map_err(|error| match error.kind() {
+        let first_read = self.habits.will_read(caller.thread).then_some(WHOLE);
+        let found =
+            self.source.fs.look_up(&self.source.url(&[&*folder.path, name].concat()), first_read).await;
+        let (found, age) = found.map_err(|error| match error.kind() {
             // No request can name such a key, so the origin was not even asked.
             ErrorKind::Invalid if name.contains(|c: char| c.is_ascii_control()) => Errno::ENOENT,
             _ => self.source.log.errno(&error, Errno::ENOENT),
         })?;
-        // A file's version may come from the stat cache with its time nearly up, and a timeout would add to that.
-        let ttl =
-            if found.is_dir || self.stat_ttl == FOREVER { self.time_left(asked) } else { Duration::ZERO };
+        if !found.is_dir {
+            self.habits.looked_up_file(caller.thread);
+        }
+        let ttl = match found.is_dir {
+            _ if self.stat_ttl == FOREVER => FOREVER,
+            true => self.time_left(asked).saturating_sub(age),
+            // The kernel asks each time, so that it sees a change as soon as a read or a listing has found it.
+            false => Duration::ZERO,
+        };
         let version = (!found.is_dir).then(|| Version::of(&found));
         let (number, node) = self.inodes.remember(folder.child(parent, name, version));
         Ok((self.attributes(number, &node), ttl))
     }
 
     /// `ESTALE` for an inode whose version is gone makes the kernel look the name up again and open what it finds.
-    pub(super) async fn open(&self, number: INodeNo) -> Result<(FileHandle, FopenFlags), Errno> {
+    pub(super) async fn open(
+        &self,
+        caller: Caller,
+        number: INodeNo,
+    ) -> Result<(FileHandle, FopenFlags), Errno> {
         let node = self.node(number)?;
         let version = node.version.as_ref().ok_or(Errno::EISDIR)?;
         let (fs, url) = (&self.source.fs, self.source.url(&node.path));
-        let file = match fs.open(&url).await {
+        // The kernel reads ahead, so a small file is read whole. Where a large one is read is not known yet.
+        let is_small = version.size <= fs.block_size();
+        self.habits.opened(caller.thread, is_small);
+        let file = match fs.open_for(&url, is_small.then_some(WHOLE)).await {
             Ok(file) => file,
             // The file has become a folder. An origin's refusal has the same kind.
             Err(error)

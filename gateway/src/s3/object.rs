@@ -7,9 +7,10 @@ use futures::{StreamExt, TryStreamExt};
 use http::header::*;
 use http::{Method, StatusCode};
 use tensorweir_filesystem::readers::{Admission, Ask, Offer, REFUSAL_MESSAGE, Reader};
-use tensorweir_filesystem::{Error, ErrorKind, File, Metadata};
+use tensorweir_filesystem::{Error, ErrorKind, File, Metadata, display_url};
 use tensorweir_monitoring::http::Peer;
 use tokio::time::Instant;
+use tracing::Instrument;
 
 use super::Endpoint;
 use super::conditions::{Conditions, Verdict, range_applies};
@@ -32,8 +33,9 @@ pub(super) async fn handle(endpoint: &Endpoint, call: &Call) -> Result<Reply, Fa
     let url = endpoint.bucket(&call.bucket)?.url(&call.key)?;
     let (range, conditions) = (requested_range(call)?, Conditions::of_read(call));
     let read = Read { call, range, reader: reader(endpoint, call, &url), conditions };
+    let span = tracing::debug_span!("endpoint", method = %call.head.method, url = %display_url(&url), ?range);
     for _ in 0..ATTEMPTS {
-        let mut reply = match read.attempt(endpoint, &url).await {
+        let mut reply = match read.attempt(endpoint, &url).instrument(span.clone()).await {
             Err(error) if error.kind() == ErrorKind::Changed => continue,
             // A directory is no object, though with a slash it stands for its own marker.
             Err(error) if error.kind() == ErrorKind::FailedPrecondition => {
@@ -47,11 +49,8 @@ pub(super) async fn handle(endpoint: &Endpoint, call: &Call) -> Result<Reply, Fa
         apply_overrides(call, reply.headers_mut())?;
         return Ok(reply);
     }
-    Err(Error::new(
-        ErrorKind::Unavailable,
-        format!("{}: the object keeps changing", tensorweir_filesystem::display_url(&url)),
-    )
-    .into())
+    Err(Error::new(ErrorKind::Unavailable, format!("{}: the object keeps changing", display_url(&url)))
+        .into())
 }
 
 struct Read<'a> {
@@ -66,19 +65,19 @@ impl Read<'_> {
     /// The outer error is the filesystem's, which may call for another attempt.
     async fn attempt(&self, endpoint: &Endpoint, url: &str) -> Result<Result<Reply, Fault>, Error> {
         let wants_body = self.call.head.method == Method::GET;
-        let offset = self.range.map_or(Some(0), ByteRange::start).filter(|_| wants_body);
+        let first_read = self.range.map_or(Some(0..u64::MAX), ByteRange::unbounded).filter(|_| wants_body);
         let asked = Instant::now();
-        let mut file = endpoint.fs.open_object(url, offset).await?;
+        let mut file = endpoint.fs.open_object(url, first_read.clone()).await?;
         // The client may know a newer version than we do.
         if self.conditions.judge(file.metadata()) == Verdict::Failed {
             Box::pin(endpoint.fs.revalidate(url)).await?;
-            file = Box::pin(endpoint.fs.open_object(url, offset)).await?;
+            file = Box::pin(endpoint.fs.open_object(url, first_read)).await?;
         } else if let Some(reader) = &self.reader
             && reader.needs_check(self.ask(file.size()), self.is_partial(file.size()))
             && !file.was_checked_since(asked)
         {
             Box::pin(endpoint.fs.try_revalidate(url)).await?;
-            file = Box::pin(endpoint.fs.open_object(url, offset)).await?;
+            file = Box::pin(endpoint.fs.open_object(url, first_read)).await?;
         }
         let reply = self.answer(&file).await?;
 

@@ -25,10 +25,10 @@ impl ByteRange {
         }
     }
 
-    /// The first byte, if that does not depend on the size.
-    pub(crate) fn start(self) -> Option<u64> {
+    /// The bytes that it asks for, if their start does not depend on the size.
+    pub(crate) fn unbounded(self) -> Option<Range<u64>> {
         match self {
-            Self::Span { first, .. } => Some(first),
+            Self::Span { first, last } => Some(first..last.saturating_add(1)),
             Self::Suffix(_) => None,
         }
     }

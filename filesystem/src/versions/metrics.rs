@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use tensorweir_monitoring::{Component, Counter, CounterCell, Registry};
 
-use crate::Result;
+use crate::{ErrorKind, Metadata, Result};
 
 #[derive(Clone, Copy)]
-pub(crate) enum Method {
+pub(super) enum Method {
     /// A HEAD or GET for that file alone.
     Request,
     Listing,
@@ -16,13 +16,25 @@ pub(crate) enum Method {
 const METHODS: [&str; 2] = ["request", "listing"];
 
 #[derive(Clone, Copy)]
-pub(crate) enum Finding {
+pub(super) enum Finding {
     Unchanged,
     Changed,
     Deleted,
     /// No earlier version was known.
     New,
     Error,
+}
+
+impl Finding {
+    pub(super) fn of(previous: Option<&Metadata>, outcome: &Result<Arc<Metadata>>) -> Self {
+        match (previous, outcome) {
+            (Some(old), Ok(new)) if new.contradicts(old) => Self::Changed,
+            (Some(_), Ok(_)) => Self::Unchanged,
+            (Some(_), Err(error)) if error.kind() == ErrorKind::NotFound => Self::Deleted,
+            (None, Ok(_)) => Self::New,
+            (_, Err(_)) => Self::Error,
+        }
+    }
 }
 
 const FINDINGS: [&str; 5] = ["unchanged", "changed", "deleted", "new", "error"];
@@ -45,13 +57,13 @@ impl Component for Families {
 }
 
 /// The cells of one cache.
-pub(crate) struct Metrics {
+pub(super) struct Metrics {
     checks: [[CounterCell; FINDINGS.len()]; METHODS.len()],
     _families: Arc<Families>,
 }
 
 impl Metrics {
-    pub(crate) fn new(registry: &Registry, cache: &str) -> Result<Self> {
+    pub(super) fn new(registry: &Registry, cache: &str) -> Result<Self> {
         let families = registry.component::<Families>()?;
         // The name may have been another cache's, whose totals are not ours.
         let checks = METHODS.map(|method| {
@@ -63,7 +75,7 @@ impl Metrics {
         Ok(Self { checks, _families: families })
     }
 
-    pub(crate) fn checked(&self, method: Method, finding: Finding) {
+    pub(super) fn checked(&self, method: Method, finding: Finding) {
         self.checks[method as usize][finding as usize].increment();
     }
 }
