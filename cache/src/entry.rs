@@ -99,11 +99,6 @@ impl Entry {
     }
 }
 
-/// As [`Entry::head_length`] for any block of `file`: three texts behind their lengths, and the size.
-pub(crate) fn head_length(file: &FileKey) -> usize {
-    FIXED + 3 * size_of::<u32>() + file.text_len() + size_of::<u64>()
-}
-
 /// How many bytes follow the first [`FIXED`], if those are whole.
 pub(crate) fn rest_length(fixed: &[u8]) -> Option<u64> {
     Fields::decode(fixed).map(|fields| u64::from(fields.key_length) + u64::from(fields.length))

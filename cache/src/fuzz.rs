@@ -2,6 +2,8 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
+#[cfg(fuzzing)]
+pub use crate::disk::packs;
 use crate::entry::{self, Entry, FIXED, Verdict};
 use crate::{FileKey, Signature};
 

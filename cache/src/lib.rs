@@ -72,7 +72,7 @@ pub use caller::{Caller, Urgency};
 pub use clock::{Clock, SystemClock};
 #[doc(hidden)]
 pub use coverage::Coverage;
-pub use disk::{CacheDir, CacheDirStats, Disk, DiskStat, LockedFile, SystemDisk};
+pub use disk::{CacheDir, CacheDirStats, Disk, DiskFile, DiskStat, OpenMode, SystemDisk};
 pub use error::{Error, ErrorKind, Result};
 pub use eviction::Eviction;
 pub use fetcher::{ByteStream, Fetcher};

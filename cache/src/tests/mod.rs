@@ -2,6 +2,7 @@
 
 mod blocks;
 mod budget;
+mod disk;
 mod eviction;
 mod explain;
 mod read_ahead;

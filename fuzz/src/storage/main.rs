@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use tensorweir_cache::fuzz::entries;
+use tensorweir_cache::fuzz::{entries, packs};
 use tensorweir_filesystem::fuzz::{globs, units};
 use tensorweir_fuzz::{Check, choose, owned};
 use tensorweir_gateway::fuzz::{SAMPLES, requests};
@@ -18,6 +18,7 @@ const GLOBS: [&str; 4] = [
 static CHECK: LazyLock<Check> = LazyLock::new(|| {
     choose(|name| match name {
         "entries" => Some((entries, owned(&[[0; 100]]))),
+        "packs" => Some((packs, owned(&[[0; 300]]))),
         "globs" => Some((globs, owned(&GLOBS))),
         "units" => Some((units, owned(&["4096", "1.5 GB", "64MiB", "forever", "1h 30.5m 2ns"]))),
         "requests" => Some((requests, owned(&SAMPLES))),
