@@ -271,27 +271,22 @@ impl FileSystemBuilder {
         schemes.insert(LOCAL.to_owned(), Arc::new(|_| Ok(Arc::new(LocalBackend::unconfined()))));
         #[cfg(feature = "aws")]
         {
-            let s3 = crate::backend::s3::S3::new(self.s3.clone(), self.anonymous, self.retry.idle_timeout);
+            let s3 = crate::backend::s3::S3::new(self.s3.clone(), self.anonymous);
             schemes.insert("s3".to_owned(), Arc::new(move |bucket| s3.bucket(bucket)));
         }
         #[cfg(feature = "gcp")]
         {
-            let gcs =
-                crate::backend::gcs::Gcs::new(self.gcs.clone(), self.anonymous, self.retry.idle_timeout);
+            let gcs = crate::backend::gcs::Gcs::new(self.gcs.clone(), self.anonymous);
             schemes.insert("gs".to_owned(), Arc::new(move |bucket| gcs.bucket(bucket)));
         }
         #[cfg(feature = "azure")]
         {
-            let azure = crate::backend::azure::Azure::new(
-                self.azure.clone(),
-                self.anonymous,
-                self.retry.idle_timeout,
-            );
+            let azure = crate::backend::azure::Azure::new(self.azure.clone(), self.anonymous);
             schemes.insert("az".to_owned(), Arc::new(move |container| azure.container(container)));
         }
         #[cfg(feature = "http")]
         for scheme in ["http", "https"] {
-            let http = crate::backend::http::Http::new(scheme, self.http.clone(), self.retry.idle_timeout);
+            let http = crate::backend::http::Http::new(scheme, &self.http);
             schemes.insert(scheme.to_owned(), Arc::new(move |authority| http.server(authority)));
         }
         schemes

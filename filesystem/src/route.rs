@@ -17,8 +17,34 @@ const NAME_PREFIX: &str = "weir-";
 /// The most routes that one header names, and so the longest loop that is found.
 const MAX_HOPS: usize = 32;
 
-/// Of the whole process, because the clients that send requests know their URL but not their filesystem.
-static ROUTES: Mutex<Vec<Weak<Route>>> = Mutex::new(Vec::new());
+/// The routes that lead to one back end. A bucket has one; a web server has one for each path that is served.
+#[derive(Debug, Default)]
+pub struct Routes(Mutex<Vec<Weak<Route>>>);
+
+impl Routes {
+    fn get_or_insert(&self, target: String) -> Arc<Route> {
+        let mut routes = self.0.lock();
+        routes.retain(|route| route.strong_count() > 0);
+        if let Some(route) = routes.iter().filter_map(Weak::upgrade).find(|route| route.target == target) {
+            return route;
+        }
+        let (arrivals, loops) = Default::default();
+        let route = Arc::new(Route { target, id: random_id(), arrivals, loops });
+        routes.push(Arc::downgrade(&route));
+        route
+    }
+
+    /// The route that a request for `url` is on.
+    #[cfg(feature = "remote")]
+    pub(crate) fn find(&self, url: &str) -> Option<Arc<Route>> {
+        let leads_there = |route: &Arc<Route>| {
+            let rest = url.strip_prefix(&route.target);
+            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '?']))
+        };
+        let routes = self.0.lock();
+        routes.iter().filter_map(Weak::upgrade).filter(leads_there).max_by_key(|route| route.target.len())
+    }
+}
 
 /// The way from an endpoint's bucket to its origin.
 #[derive(Debug)]
@@ -42,16 +68,9 @@ impl FileSystem {
     /// The route for a bucket whose root is `url`. No request is made.
     #[doc(hidden)]
     pub fn route(&self, url: &str) -> Result<Arc<Route>> {
-        let target = self.server_url(url)?;
-        let mut routes = ROUTES.lock();
-        routes.retain(|route| route.strong_count() > 0);
-        if let Some(route) = routes.iter().filter_map(Weak::upgrade).find(|route| route.target == target) {
-            return Ok(route);
-        }
-        let (arrivals, loops) = Default::default();
-        let route = Arc::new(Route { target, id: random_id(), arrivals, loops });
-        routes.push(Arc::downgrade(&route));
-        Ok(route)
+        let (target, object) = (self.server_url(url)?, self.shared.resolve(url)?);
+        // A back end that sends no HTTP requests closes no loop, and need not know its route.
+        Ok(object.origin.routes().unwrap_or(&Routes::default()).get_or_insert(target))
     }
 
     /// Where requests for what is under `url` go, such as `http://host:9000/bucket`. No request is made.
@@ -97,6 +116,29 @@ impl Route {
         Ok(Passage { route: self, ticket, loops_before: self.loops.load(Relaxed) })
     }
 
+    /// The `Via` header for a request to the origin. If there are too many names, those of the latest requests
+    /// win: a loop's own request is among them.
+    #[cfg(feature = "remote")]
+    pub(crate) fn via(&self) -> String {
+        let mut hops = vec![self.id];
+        for &hop in self.arrivals.lock().hops.values().rev().take(MAX_HOPS).flatten() {
+            if hops.len() < MAX_HOPS && !hops.contains(&hop) {
+                hops.push(hop);
+            }
+        }
+        // The header lists the nearest hop last.
+        hops.iter().rev().map(|id| format!("1.1 {NAME_PREFIX}{id:016x}")).collect::<Vec<_>>().join(", ")
+    }
+
+    /// Notes that the origin has answered 508, and gives the error for that.
+    #[cfg(feature = "remote")]
+    pub(crate) fn note_loop(&self) -> Error {
+        if self.loops.fetch_add(1, Relaxed) == 0 {
+            tracing::warn!("{}", self.loop_error());
+        }
+        self.loop_error()
+    }
+
     fn loop_error(&self) -> Error {
         let message = format!(
             "requests to {} go round in a loop of nodes; check each node's AWS_ENDPOINT_URL_S3, \
@@ -126,59 +168,6 @@ impl Drop for Passage<'_> {
     fn drop(&mut self) {
         if let Some(ticket) = self.ticket {
             self.route.arrivals.lock().hops.remove(&ticket);
-        }
-    }
-}
-
-#[cfg(feature = "remote")]
-pub(crate) use self::sending::send;
-
-#[cfg(feature = "remote")]
-mod sending {
-    use http::StatusCode;
-    use http::header::VIA;
-    use object_store::client::{HttpClient, HttpError, HttpErrorKind, HttpRequest, HttpResponse};
-
-    use super::*;
-
-    /// Sends `request`, with a `Via` header if it is on a route. No cloud's signature covers that header.
-    pub(crate) async fn send(
-        client: &HttpClient,
-        mut request: HttpRequest,
-    ) -> Result<HttpResponse, HttpError> {
-        let Some(route) = Route::of(request.uri()) else { return client.execute(request).await };
-        request.headers_mut().extend(route.via().try_into().ok().map(|value| (VIA, value)));
-        let response = client.execute(request).await?;
-        if response.status() != StatusCode::LOOP_DETECTED {
-            return Ok(response);
-        }
-        if route.loops.fetch_add(1, Relaxed) == 0 {
-            tracing::warn!("{}", route.loop_error());
-        }
-        Err(HttpError::new(HttpErrorKind::Unknown, route.loop_error()))
-    }
-
-    impl Route {
-        fn of(uri: &http::Uri) -> Option<Arc<Self>> {
-            let url = uri.to_string();
-            let leads_there = |route: &Arc<Self>| {
-                let rest = url.strip_prefix(&route.target);
-                rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '?']))
-            };
-            let routes = ROUTES.lock();
-            routes.iter().filter_map(Weak::upgrade).filter(leads_there).max_by_key(|route| route.target.len())
-        }
-
-        /// If there are too many names, those of the latest requests win: a loop's own request is among them.
-        fn via(&self) -> String {
-            let mut hops = vec![self.id];
-            for &hop in self.arrivals.lock().hops.values().rev().take(MAX_HOPS).flatten() {
-                if hops.len() < MAX_HOPS && !hops.contains(&hop) {
-                    hops.push(hop);
-                }
-            }
-            // The header lists the nearest hop last.
-            hops.iter().rev().map(|id| format!("1.1 {NAME_PREFIX}{id:016x}")).collect::<Vec<_>>().join(", ")
         }
     }
 }

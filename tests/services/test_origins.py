@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import ssl
 import subprocess
@@ -69,6 +70,14 @@ def test_the_suite_reads_through_the_gcs_back_end(suite, weir, minio, bucket):
     env = {"SUITE_URL": bucket.url(), "SUITE_READ_URL": f"gs://{bucket.name}/"}
     env["STORAGE_EMULATOR_HOST"] = minio.removeprefix("http://")
     run_suite(suite, "real_server_under_another_url", weir.env | env)
+
+
+def test_odd_s3_keys_hide_nothing(weir, bucket):
+    keys = ["a b", "a+b", "a%20b", "a#b", "a?b", "a\\b", "[a]", "<a>&", "~*'=;", "end ", "d +/données-数据"]
+    urls = [bucket.put(key, key.encode()) for key in keys]
+    assert weir.output("ls", "-r", bucket.url()).decode().splitlines() == sorted(urls)
+    assert weir.output("ls", bucket.url("d +/")).decode().splitlines() == urls[-1:]
+    assert [weir.output("cat", url).decode() for url in urls] == keys
 
 
 def test_odd_azure_keys_hide_nothing(weir, container):
@@ -191,6 +200,15 @@ def test_a_presigned_url_is_read_and_its_signature_never_shown(weir, bucket, sha
         message = weir.failure(command, url)
         assert key in message
         assert signature not in message
+
+
+def test_each_request_has_a_span_without_secrets(weir, bucket):
+    url = bucket.put("a", b"bytes")
+    signed = bucket.client.generate_presigned_url("get_object", {"Bucket": bucket.name, "Key": "a"})
+    log = weir.run("--log=debug", "cat", url, signed).stderr.decode()
+    for shown in [re.escape(url), r"http://\S+/a\?\S+=\*\*\*"]:
+        assert re.search(rf"origin\{{operation=get url={shown} range=0\.\.\d+ attempt=1\}}.* outcome=ok", log), log
+    assert next(pair for pair in signed.split("&") if "Signature=" in pair) not in log
 
 
 def test_tensorflows_variables_rank_below_our_own(weir, bucket, shards):

@@ -2,6 +2,12 @@
 
 #[cfg(feature = "azure")]
 pub(crate) mod azure;
+#[cfg(any(feature = "aws", feature = "azure", feature = "gcp", feature = "http"))]
+// Each scheme needs only a part of it.
+#[cfg_attr(not(all(feature = "aws", feature = "azure", feature = "gcp", feature = "http")), allow(dead_code))]
+mod client;
+#[cfg(any(feature = "aws", feature = "azure", feature = "gcp"))]
+mod cloud;
 #[cfg(feature = "gcp")]
 pub(crate) mod gcs;
 #[cfg(feature = "http")]
@@ -9,18 +15,11 @@ pub(crate) mod http;
 mod local;
 mod memory;
 mod pager;
-#[cfg(any(feature = "aws", feature = "azure", feature = "gcp"))]
-mod remote;
 #[cfg(feature = "aws")]
 pub(crate) mod s3;
-#[cfg(any(feature = "azure", feature = "gcp"))]
-mod search;
-#[cfg(any(feature = "aws", feature = "azure", feature = "gcp"))]
-mod store;
-#[cfg(any(feature = "aws", feature = "azure", feature = "gcp", feature = "http"))]
-#[cfg_attr(not(any(feature = "aws", feature = "azure", feature = "gcp")), allow(dead_code, unused_mut))]
-mod transport;
 mod write;
+#[cfg(any(feature = "aws", feature = "gcp"))]
+mod xml_api;
 
 use std::fmt;
 use std::ops::Range;
@@ -30,8 +29,9 @@ use async_trait::async_trait;
 
 pub use local::LocalBackend;
 pub use memory::MemoryBackend;
-pub use write::{Part, Payload, WriteBackend};
+pub use write::{Part, Payload, S3Copy, WriteBackend};
 
+use crate::route::Routes;
 use crate::{ByteStream, Error, Metadata};
 
 /// One bucket of a store, with raw keys.
@@ -53,6 +53,12 @@ pub trait Backend: fmt::Debug + Send + Sync + 'static {
     /// Whether this is a disk of the machine, where neither racing a request nor listing for many saves time.
     fn is_local(&self) -> bool {
         false
+    }
+
+    /// The routes of an endpoint that lead here, if its requests name them in `Via`.
+    #[doc(hidden)]
+    fn routes(&self) -> Option<&Routes> {
+        None
     }
 
     /// The current version of `key`.

@@ -28,6 +28,11 @@ pub trait WriteBackend: Send + Sync {
     /// Starts an upload in parts, and gives its id.
     async fn begin_upload(&self, key: &str, attributes: &Attributes) -> Result<String, Failure>;
 
+    /// The same, for a store that also takes the ACL or the storage class of `options`.
+    async fn begin_upload_with(&self, key: &str, options: &WriteOptions) -> Result<String, Failure> {
+        self.begin_upload(key, &options.attributes).await
+    }
+
     /// Stores a part, and gives its unquoted ETag.
     async fn put_part(&self, key: &str, id: &str, part: &Part) -> Result<String, Failure>;
 
@@ -48,6 +53,12 @@ pub trait WriteBackend: Send + Sync {
         Err(unsupported())
     }
 
+    /// A copy from any bucket of the same S3 server.
+    #[doc(hidden)]
+    async fn copy_with(&self, _copy: &S3Copy, _to: &str) -> Result<(), Failure> {
+        Err(unsupported())
+    }
+
     /// Moves an object in one step. If this is unsupported, the caller copies and deletes.
     async fn rename(&self, _from: &str, _to: &str) -> Result<(), Failure> {
         Err(unsupported())
@@ -59,28 +70,20 @@ pub trait WriteBackend: Send + Sync {
     }
 }
 
-/// No header's name starts with this, so no user metadata does.
-const SETTING_PREFIX: char = ':';
-
-impl Attributes {
-    /// Asks for a setting that S3 and GCS take when an object is made, and that no read gives back. `name` is
-    /// its header without the cloud's prefix, such as `acl`. Other stores have no such settings.
-    #[doc(hidden)]
-    pub fn request_setting(&mut self, name: &str, value: String) {
-        self.user.insert(format!("{SETTING_PREFIX}{name}"), value);
-    }
-
-    /// What the object will have, and the settings that were requested with it.
-    #[cfg(any(feature = "aws", feature = "azure", feature = "gcp"))]
-    pub(crate) fn split_settings(&self) -> (Self, Vec<(String, String)>) {
-        let (mut stored, mut settings) = (self.clone(), Vec::new());
-        stored.user.retain(|name, value| {
-            let setting = name.strip_prefix(SETTING_PREFIX);
-            settings.extend(setting.map(|name| (name.to_owned(), value.clone())));
-            setting.is_none()
-        });
-        (stored, settings)
-    }
+/// S3's CopyObject, with what a client of the endpoint may ask of it.
+#[doc(hidden)]
+#[derive(Debug, Clone, Default)]
+pub struct S3Copy {
+    /// `bucket/key`, on the target's server.
+    pub source: String,
+    /// The unquoted ETag that the source must have.
+    pub source_etag: Option<String>,
+    /// Whether the copy has the attributes of `options`, and not the source's.
+    pub replaces_attributes: bool,
+    /// `COPY` or `REPLACE`.
+    pub tagging_directive: Option<String>,
+    /// Their condition is not sent, since some servers would ignore it.
+    pub options: WriteOptions,
 }
 
 /// One part of an upload.

@@ -2,18 +2,19 @@
 
 use std::future::pending;
 use std::ops::Range;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
-use tokio::time::Instant;
+use tokio::time::{Instant, Sleep, sleep_until};
 
-use super::Object;
 use super::hedge::Pace;
-use super::metrics::{Attempt, Operation, Phase};
-use super::retry::{Retry, within};
+use super::metrics::{Attempt, Phase};
+use super::retry::{Retry, silence, within};
+use super::{Call, Object, Origin};
 use crate::backend::{Failure, GetReply, GetRequest};
 use crate::{ByteStream, Error, ErrorKind, Metadata, Result};
 
@@ -25,6 +26,7 @@ pub(super) struct Download {
     begun: bool,
     body: Option<Body>,
     pace: Pace,
+    hedge_timer: Timer,
     /// The request that races `body`.
     rival: Option<BoxFuture<'static, Option<Body>>>,
 }
@@ -39,52 +41,63 @@ impl Download {
         if let Some(body) = &body {
             object.origin.note_range(&wanted, &body.left, version.size);
         }
-        Self { pace: object.origin.pace(), object, version, wanted, begun: false, body, rival: None }
+        let (pace, hedge_timer) = (object.origin.pace(), Timer::default());
+        Self { object, version, wanted, begun: false, body, pace, hedge_timer, rival: None }
     }
 
     pub(super) fn into_stream(self) -> ByteStream {
-        let chunks = stream::try_unfold(self, |mut download| async move {
-            Ok(download.next_chunk().await?.map(|chunk| (chunk, download)))
+        let origin = Arc::clone(&self.object.origin);
+        let (metrics, mut busy) = (Arc::clone(&origin.metrics), None);
+        let mut chunks = Box::pin(stream::try_unfold((self, origin), |(mut download, origin)| async move {
+            Ok(download.next_chunk(&origin).await?.map(|chunk| (chunk, (download, origin))))
+        }));
+        let timed = stream::poll_fn(move |cx| {
+            let next = chunks.poll_next_unpin(cx);
+            // The origin counts as busy only while the reader waits for it. So a reader who pauses does not make
+            // it look slow, and a chunk that is there already takes no lock.
+            busy = next.is_pending().then(|| busy.take().unwrap_or_else(|| metrics.busy()));
+            next
         });
-        chunks.boxed()
+        timed.boxed()
     }
 
     /// Each chunk has retries of its own, so a download that moves is never given up.
-    async fn next_chunk(&mut self) -> Result<Option<Bytes>> {
+    async fn next_chunk(&mut self, origin: &Origin) -> Result<Option<Bytes>> {
         if self.wanted.is_empty() {
             return Ok(None);
         }
         let mut retry = Retry::new();
-        // For each chunk, so that a reader who pauses does not make the origin look busy.
-        let _busy = self.object.origin.metrics.busy();
         loop {
-            match self.advance().await {
+            match self.advance(origin, retry.attempt()).await {
                 Ok(chunk) => return Ok(Some(chunk)),
                 // Nothing would show that a second reply continues the first.
                 Err(failure) if self.begun && self.version.strong_etag().is_none() => {
                     return Err(failure.error);
                 }
                 Err(failure) => {
-                    let _pause = self.object.origin.metrics.backing_off();
-                    retry.after(failure, &self.object.origin).await?;
+                    let _pause = origin.metrics.backing_off();
+                    retry.after(failure, origin).await?;
                 }
             }
         }
     }
 
-    async fn advance(&mut self) -> Result<Bytes, Failure> {
-        let origin = Arc::clone(&self.object.origin);
+    /// Sends the request for all that is still wanted.
+    async fn connect(&mut self, origin: &Origin, attempt: u32) -> Result<Body, Failure> {
+        (self.rival, self.pace) = (None, origin.pace());
+        let (object, version, range) = (&self.object, &self.version, &self.wanted);
+        let call = Call { attempt, ..Call::get(object.key(), range) };
+        let (reply, attempt) = origin.raced(call, || request(object, version, range.clone())).await?;
+        let body = Body::accept(reply, attempt, version, range.start)?;
+        origin.note_range(range, &body.left, version.size);
+        Ok(body)
+    }
+
+    async fn advance(&mut self, origin: &Origin, attempt: u32) -> Result<Bytes, Failure> {
         let mut body = match self.body.take() {
             Some(body) => body,
-            None => {
-                (self.rival, self.pace) = (None, origin.pace());
-                let (object, version, range) = (&self.object, &self.version, &self.wanted);
-                let (reply, attempt) =
-                    origin.raced(Operation::Get, || request(object, version, range.clone())).await?;
-                let body = Body::accept(reply, attempt, version, range.start)?;
-                origin.note_range(range, &body.left, version.size);
-                body
-            }
+            // Boxed, since this future is large and the one around it is made anew for each chunk.
+            None => Box::pin(self.connect(origin, attempt)).await?,
         };
         let (wanted, mut asked) = (self.wanted.clone(), Instant::now());
         let chunk = loop {
@@ -119,7 +132,8 @@ impl Download {
             Some(rival) => rival,
             none => {
                 let slack = self.pace.slack().filter(|_| self.version.strong_etag().is_some());
-                self.object.origin.hedge_due(slack, Phase::Body).await;
+                self.hedge_timer.wait(slack.unwrap_or(Duration::MAX)).await;
+                self.object.origin.pay_for_hedge(Phase::Body).await;
                 none.insert(
                     rival(self.object.clone(), Arc::clone(&self.version), self.wanted.clone()).boxed(),
                 )
@@ -148,9 +162,9 @@ async fn request(object: &Object, version: &Metadata, range: Range<u64>) -> Resu
 }
 
 async fn rival(object: Object, version: Arc<Metadata>, range: Range<u64>) -> Option<Body> {
-    let start = range.start;
+    let (start, call) = (range.start, Call::get(object.key(), &range));
     let (reply, attempt) =
-        object.origin.attempt(Operation::Get, request(&object, &version, range)).await.ok()?;
+        object.origin.attempt(call, request(&object, &version, range.clone())).await.ok()?;
     // A server that ignores ranges would start over.
     Body::accept(reply, attempt, &version, start).ok().filter(|body| body.left.start == start)
 }
@@ -161,6 +175,7 @@ pub(super) struct Body {
     /// What the reply has yet to send.
     left: Range<u64>,
     attempt: Attempt,
+    idle_timer: Timer,
 }
 
 impl Body {
@@ -176,7 +191,7 @@ impl Body {
         } else if !reply.range.contains(&start) || reply.range.end > version.size {
             corrupt(format!("asked for byte {start} of {}, the origin sent {:?}", version.size, reply.range))
         } else {
-            return Ok(Self { chunks: reply.body, left: reply.range, attempt });
+            return Ok(Self { chunks: reply.body, left: reply.range, attempt, idle_timer: Timer::default() });
         };
         attempt.failed(&failure);
         Err(failure)
@@ -198,6 +213,9 @@ impl Body {
                 return Err(failure);
             }
             let part = wanted.start.max(start)..wanted.end.min(self.left.start);
+            if part == (start..self.left.start) {
+                return Ok(chunk);
+            }
             if !part.is_empty() {
                 return Ok(chunk.slice((part.start - start) as usize..(part.end - start) as usize));
             }
@@ -213,13 +231,31 @@ impl Body {
                 }
             }
         };
-        let Some(chunk) = within(idle, next).await? else { return Ok(None) };
+        let chunk: Result<_> = tokio::select! {
+            biased;
+            chunk = next => chunk,
+            () = self.idle_timer.wait(idle) => return Err(silence(idle)),
+        };
+        let Some(chunk) = chunk? else { return Ok(None) };
         self.attempt.received(chunk.len());
         if chunk.len() as u64 > self.left.end - self.left.start {
             return Err(corrupt("the origin sent more bytes than it announced".to_owned()));
         }
         self.left.start += chunk.len() as u64;
         Ok(Some(chunk))
+    }
+}
+
+/// One timer for all chunks of a download. Putting a timer off takes no lock, unlike adding and removing one.
+#[derive(Default)]
+struct Timer(Option<Pin<Box<Sleep>>>);
+
+impl Timer {
+    async fn wait(&mut self, time: Duration) {
+        let Some(deadline) = Instant::now().checked_add(time) else { return pending().await };
+        let sleep = self.0.get_or_insert_with(|| Box::pin(sleep_until(deadline)));
+        sleep.as_mut().reset(deadline);
+        sleep.await;
     }
 }
 

@@ -8,8 +8,8 @@ use std::time::Duration;
 use futures::future::{Either, select};
 use tokio::time::sleep;
 
-use super::Origin;
 use super::metrics::{Attempt, Operation, Phase};
+use super::{Call, Origin};
 use crate::ErrorKind;
 use crate::backend::Failure;
 
@@ -37,6 +37,14 @@ pub(super) struct Hedging {
 impl Hedging {
     fn replies(&mut self, operation: Operation) -> &mut Peers {
         if matches!(operation, Operation::Head) { &mut self.head_seconds } else { &mut self.get_seconds }
+    }
+
+    fn try_pay(&mut self) -> bool {
+        let can_pay = self.tokens >= PRICE;
+        if can_pay {
+            self.tokens -= PRICE;
+        }
+        can_pay
     }
 
     fn delay(&mut self, operation: Operation) -> Option<Duration> {
@@ -92,31 +100,37 @@ impl Origin {
     /// One attempt at a read, and a second beside it if the reply is late.
     pub(super) async fn raced<T, F>(
         &self,
-        operation: Operation,
+        call: Call<'_>,
         request: impl Fn() -> F,
     ) -> Result<(T, Attempt), Failure>
     where
         F: Future<Output = Result<T, Failure>>,
     {
+        let operation = call.operation;
         let (Some(hedging), Operation::Get | Operation::Head) = (&self.hedging, operation) else {
-            return self.attempt(operation, request()).await;
+            return self.attempt(call, request()).await;
         };
         let delay = {
             let mut hedging = hedging.lock();
             hedging.tokens = (hedging.tokens + 1).min(MOST_TOKENS);
             hedging.delay(operation)
         };
-        let first = pin!(self.attempt(operation, request()));
-        let outcome = match select(first, pin!(self.hedge_due(delay, Phase::Reply))).await {
+        let first = pin!(self.attempt(call, request()));
+        let is_late = pin!(async {
+            let Some(delay) = delay else { return pending().await };
+            sleep(delay).await;
+            self.pay_for_hedge(Phase::Reply).await;
+        });
+        let outcome = match select(first, is_late).await {
             Either::Left((outcome, _)) => outcome,
             Either::Right(((), first)) => {
-                let (outcome, hedge_won) =
-                    match select(first, Box::pin(self.attempt(operation, request()))).await {
-                        Either::Left((Err(failure), second)) if is_passing(&failure) => (second.await, true),
-                        Either::Left((outcome, _)) => (outcome, false),
-                        Either::Right((Err(failure), first)) if is_passing(&failure) => (first.await, false),
-                        Either::Right((outcome, _)) => (outcome, true),
-                    };
+                let (outcome, hedge_won) = match select(first, Box::pin(self.attempt(call, request()))).await
+                {
+                    Either::Left((Err(failure), second)) if is_passing(&failure) => (second.await, true),
+                    Either::Left((outcome, _)) => (outcome, false),
+                    Either::Right((Err(failure), first)) if is_passing(&failure) => (first.await, false),
+                    Either::Right((outcome, _)) => (outcome, true),
+                };
                 if hedge_won && outcome.is_ok() {
                     self.metrics.hedge_won(Phase::Reply);
                 }
@@ -126,18 +140,13 @@ impl Origin {
         outcome.inspect(|(_, attempt)| hedging.lock().replies(operation).add(attempt.age().as_secs_f64()))
     }
 
-    /// Ends once `delay` has passed and a hedge has been paid for.
-    pub(super) async fn hedge_due(&self, delay: Option<Duration>, phase: Phase) {
-        let (Some(hedging), Some(mut delay)) = (&self.hedging, delay) else { return pending().await };
-        loop {
-            sleep(delay).await;
-            let mut hedging = hedging.lock();
-            if hedging.tokens >= PRICE && !self.throttle.is_active() {
-                hedging.tokens -= PRICE;
-                return self.metrics.hedged(phase);
-            }
-            delay = LEAST_DELAY;
+    /// Ends once a hedge has been paid for.
+    pub(super) async fn pay_for_hedge(&self, phase: Phase) {
+        let Some(hedging) = &self.hedging else { return pending().await };
+        while self.throttle.is_active() || !hedging.lock().try_pay() {
+            sleep(LEAST_DELAY).await;
         }
+        self.metrics.hedged(phase);
     }
 
     /// The yardstick for a body that begins now.

@@ -1,4 +1,4 @@
-//! Requests to origins, counted and timed.
+//! Requests to origins, counted, timed and traced.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,6 +24,10 @@ impl Operation {
     /// Whether its time is a part of what reading costs.
     pub(super) fn is_read(self) -> bool {
         matches!(self, Self::Get | Self::Head)
+    }
+
+    pub(super) fn name(self) -> &'static str {
+        OPERATIONS[self as usize]
     }
 }
 
@@ -197,11 +201,19 @@ pub(super) struct Attempt {
     operation: Operation,
     began: Instant,
     outcome: Outcome,
+    /// Open until the body has ended.
+    span: tracing::Span,
 }
 
 impl Attempt {
-    pub(super) fn begin(metrics: &Arc<Metrics>, operation: Operation) -> Self {
-        Self { metrics: Arc::clone(metrics), operation, began: Instant::now(), outcome: Outcome::Cancelled }
+    pub(super) fn begin(metrics: &Arc<Metrics>, operation: Operation, span: tracing::Span) -> Self {
+        Self {
+            metrics: Arc::clone(metrics),
+            operation,
+            began: Instant::now(),
+            outcome: Outcome::Cancelled,
+            span,
+        }
     }
 
     pub(super) fn age(&self) -> Duration {
@@ -225,5 +237,6 @@ impl Attempt {
 impl Drop for Attempt {
     fn drop(&mut self) {
         self.metrics.requests[self.operation as usize][self.outcome as usize].increment();
+        tracing::debug!(parent: &self.span, outcome = %OUTCOMES[self.outcome as usize], took = ?self.age(), "ended");
     }
 }

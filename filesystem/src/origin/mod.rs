@@ -14,6 +14,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
+use tracing::{Instrument, field};
 
 use self::download::{Body, Download};
 use self::health::Health;
@@ -24,14 +25,47 @@ pub(crate) use self::retry::RetryConfig;
 use self::retry::{Retry, within};
 use self::throttle::Throttle;
 use crate::backend::{Backend, Failure, GetRequest, ListPage, ListRequest};
-use crate::location::{LOCAL, conceal_query, is_http, normalize_path, root};
+use crate::location::{LOCAL, Shown, conceal_query, is_http, normalize_path, root};
 use crate::renewal::Plan;
+use crate::route::Routes;
 use crate::{ByteStream, Error, ErrorKind, Metadata, Result};
 
 /// A page shows no progress until it is whole, so it gets this many idle timeouts.
 const PAGE_PATIENCE: u32 = 30;
 /// How many empty pages in a row one request for a page goes past.
 const EMPTY_PAGES: usize = 100;
+
+/// What a request asks for, as its metrics and its span show it.
+#[derive(Clone, Copy)]
+struct Call<'a> {
+    operation: Operation,
+    /// The key, or the prefix of a listing.
+    key: &'a str,
+    range: Option<&'a Range<u64>>,
+    /// From 1. A hedge has the number of the attempt that it races.
+    attempt: u32,
+}
+
+impl<'a> Call<'a> {
+    fn new(operation: Operation, key: &'a str) -> Self {
+        Self { operation, key, range: None, attempt: 1 }
+    }
+
+    fn get(key: &'a str, range: &'a Range<u64>) -> Self {
+        Self { range: Some(range), ..Self::new(Operation::Get, key) }
+    }
+
+    /// None of the fields is worked out unless debug spans are wanted.
+    fn span(&self, root: &str) -> tracing::Span {
+        tracing::debug_span!(
+            "origin",
+            operation = %self.operation.name(),
+            url = %Shown(&[root, self.key].concat()),
+            range = self.range.map(field::debug),
+            attempt = self.attempt,
+        )
+    }
+}
 
 /// One bucket.
 pub(crate) struct Origin {
@@ -105,6 +139,10 @@ impl Origin {
         &self.root
     }
 
+    pub(crate) fn routes(&self) -> Option<&Routes> {
+        self.backend.routes()
+    }
+
     pub(crate) fn is_throttling(&self) -> bool {
         self.throttle.is_active()
     }
@@ -135,8 +173,8 @@ impl Origin {
 
     async fn page(&self, request: &ListRequest) -> Result<ListPage> {
         let limit = self.retry.idle_timeout.saturating_mul(PAGE_PATIENCE);
-        let (mut page, _) =
-            self.retrying(Operation::List, || within(limit, self.backend.list(request))).await?;
+        let call = Call::new(Operation::List, &request.prefix);
+        let (mut page, _) = self.retrying(call, || within(limit, self.backend.list(request))).await?;
         if page.next.is_some() && page.next == request.token {
             return Err(Error::new(ErrorKind::Corrupt, "the listing does not advance"));
         }
@@ -150,17 +188,18 @@ impl Origin {
         // It stands in for HEADs.
         let _busy = self.metrics.busy();
         let page = within(self.retry.idle_timeout, self.backend.list(request));
-        Ok(self.attempt(Operation::List, page).await.map_err(|failure| failure.error)?.0)
+        let call = Call::new(Operation::List, &request.prefix);
+        Ok(self.attempt(call, page).await.map_err(|failure| failure.error)?.0)
     }
 
-    async fn retrying<T, F>(&self, operation: Operation, request: impl Fn() -> F) -> Result<(T, Attempt)>
+    async fn retrying<T, F>(&self, call: Call<'_>, request: impl Fn() -> F) -> Result<(T, Attempt)>
     where
         F: Future<Output = Result<T, Failure>>,
     {
-        let mut retry = Retry::new();
+        let (mut retry, operation) = (Retry::new(), call.operation);
         let _busy = operation.is_read().then(|| self.metrics.busy());
         loop {
-            match self.raced(operation, &request).await {
+            match self.raced(Call { attempt: retry.attempt(), ..call }, &request).await {
                 Ok(answer) => return Ok(answer),
                 Err(failure) => {
                     let _pause = operation.is_read().then(|| self.metrics.backing_off());
@@ -172,14 +211,16 @@ impl Origin {
 
     async fn attempt<T>(
         &self,
-        operation: Operation,
+        call: Call<'_>,
         request: impl Future<Output = Result<T, Failure>>,
     ) -> Result<(T, Attempt), Failure> {
+        let operation = call.operation;
         let pause = (operation.is_read() && self.is_throttling()).then(|| self.metrics.backing_off());
         self.throttle.wait().await;
         drop(pause);
-        let (sent, mut attempt) = (Instant::now(), Attempt::begin(&self.metrics, operation));
-        let outcome = request.await.map_err(|failure| interpret(failure, operation));
+        let span = call.span(&self.root);
+        let (sent, mut attempt) = (Instant::now(), Attempt::begin(&self.metrics, operation, span.clone()));
+        let outcome = request.instrument(span).await.map_err(|failure| interpret(failure, operation));
         attempt.answered();
         self.health.record(&self.root, operation, sent, outcome.as_ref().err());
         if let (Err(failure), true) = (&outcome, operation.is_read()) {
@@ -229,7 +270,7 @@ impl Object {
     pub(crate) async fn head(&self) -> Result<Metadata> {
         let Origin { backend, retry, .. } = &*self.origin;
         let request = || within(retry.idle_timeout, backend.head(self.key()));
-        Ok(self.origin.retrying(Operation::Head, request).await?.0)
+        Ok(self.origin.retrying(Call::new(Operation::Head, self.key()), request).await?.0)
     }
 
     /// Learns the current version by asking for `range`. Also gives what that version has of the range, if any.
@@ -240,7 +281,7 @@ impl Object {
         let Origin { backend, retry, .. } = &*self.origin;
         let request = GetRequest { range: range.clone(), if_match: None };
         let request = || within(retry.idle_timeout, backend.get(self.key(), &request));
-        let (reply, attempt) = match self.origin.retrying(Operation::Get, request).await {
+        let (reply, attempt) = match self.origin.retrying(Call::get(self.key(), &range), request).await {
             Err(error) if error.kind() == ErrorKind::OutOfRange => {
                 return Ok((self.head().await?.into(), None));
             }

@@ -48,6 +48,11 @@ impl Retry {
         Self { failures: 0, since: Instant::now(), throttled: false }
     }
 
+    /// The number of the attempt that comes next, from 1.
+    pub(super) fn attempt(&self) -> u32 {
+        self.failures.saturating_add(1)
+    }
+
     /// Waits until the next attempt is due, or returns the error if there is to be none.
     pub(super) async fn after(&mut self, failure: Failure, origin: &Origin) -> Result<()> {
         if failure.error.kind() != ErrorKind::Unavailable {
@@ -93,8 +98,10 @@ pub(super) async fn within<T>(
     limit: Duration,
     work: impl Future<Output = Result<T, Failure>>,
 ) -> Result<T, Failure> {
-    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| {
-        let silence = humantime::format_duration(limit);
-        Err(Error::new(ErrorKind::Unavailable, format!("the origin sent nothing for {silence}")).into())
-    })
+    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(silence(limit)))
+}
+
+pub(super) fn silence(time: Duration) -> Failure {
+    let time = humantime::format_duration(time);
+    Error::new(ErrorKind::Unavailable, format!("the origin sent nothing for {time}")).into()
 }

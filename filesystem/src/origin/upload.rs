@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 
-use super::Object;
 use super::metrics::Operation;
 use super::retry::{Retry, within};
-use crate::backend::{Failure, Part, Payload, WriteBackend};
-use crate::{Attributes, Condition, Error, ErrorKind, Metadata, Result, WriteOptions};
+use super::{Call, Object};
+use crate::backend::{Failure, Part, Payload, S3Copy, WriteBackend};
+use crate::{Condition, Error, ErrorKind, Metadata, Result, WriteOptions};
 
 /// The HTTP client does not show how far a request's body has got. So a request gets one more idle timeout for
 /// each so many bytes, which by default lets it be as slow as 13 kB/s.
@@ -67,13 +67,17 @@ impl Object {
         .await
     }
 
+    pub(crate) async fn copy_from_s3(&self, copy: &S3Copy) -> Result<()> {
+        self.send(Operation::Copy, SERVER_WORK, Repeat::Harmless, |to| to.copy_with(copy, self.key())).await
+    }
+
     pub(crate) async fn rename_to(&self, target: &Self) -> Result<()> {
         self.send(Operation::Copy, SERVER_WORK, Repeat::Ambiguous, |to| to.rename(self.key(), target.key()))
             .await
     }
 
-    pub(crate) async fn begin_upload(&self, attributes: &Attributes) -> Result<String> {
-        self.send(Operation::Put, 1, Repeat::Harmless, |to| to.begin_upload(self.key(), attributes)).await
+    pub(crate) async fn begin_upload(&self, options: &WriteOptions) -> Result<String> {
+        self.send(Operation::Put, 1, Repeat::Harmless, |to| to.begin_upload_with(self.key(), options)).await
     }
 
     pub(crate) async fn put_part(&self, id: &str, part: &Part) -> Result<String> {
@@ -123,7 +127,11 @@ impl Object {
         };
         let (mut retry, mut in_doubt) = (None, false);
         loop {
-            let failure = match self.origin.attempt(operation, within(limit, request(backend))).await {
+            let call = Call {
+                attempt: retry.as_ref().map_or(1, Retry::attempt),
+                ..Call::new(operation, self.key())
+            };
+            let failure = match self.origin.attempt(call, within(limit, request(backend))).await {
                 Ok((answer, _)) => return Ok(answer),
                 Err(failure) => failure,
             };

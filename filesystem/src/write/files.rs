@@ -39,6 +39,7 @@ impl FileSystem {
             let options = WriteOptions {
                 condition: Condition::IfMatch(old.strong_etag().ok_or_else(unsafe_append)?.to_owned()),
                 attributes: old.attributes.as_deref().cloned().unwrap_or_default(),
+                ..WriteOptions::default()
             };
             let body = target.object.read(old.clone().into(), 0..old.size);
             Draft::new(target, options).extend(body).await

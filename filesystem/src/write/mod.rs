@@ -4,7 +4,7 @@ mod directories;
 mod files;
 mod objects;
 mod options;
-pub(crate) mod s3_copy;
+mod s3_copy;
 mod spool;
 mod unfinished;
 mod writer;

@@ -49,7 +49,19 @@ impl FileSystem {
 
     /// Starts an upload in parts and gives its id. The caller must complete or abort it.
     pub async fn begin_upload(&self, url: &str, attributes: Attributes) -> Result<String> {
-        named(url, async { self.shared.resolve_file(url)?.begin_upload(&attributes).await }).await
+        self.begin_upload_with(url, WriteOptions::default().attributes(attributes)).await
+    }
+
+    /// The same, with the ACL and the storage class of `options` too. A condition goes to
+    /// [`complete_upload`](Self::complete_upload), and is an error here.
+    pub async fn begin_upload_with(&self, url: &str, options: WriteOptions) -> Result<String> {
+        named(url, async {
+            if options.condition != Condition::Always {
+                return Err(invalid("an upload takes its condition when it is completed"));
+            }
+            self.shared.resolve_file(url)?.begin_upload(&options).await
+        })
+        .await
     }
 
     /// Stores part `number` (1 to 10,000) of up to 5 GiB, and gives its unquoted ETag. Parts may come in any

@@ -10,6 +10,10 @@ pub struct WriteOptions {
     pub attributes: Attributes,
     /// Checked when the object is published.
     pub condition: Condition,
+    /// A canned ACL of S3 or GCS, such as `bucket-owner-full-control`. Other stores ignore it.
+    pub acl: Option<String>,
+    /// A storage class of S3 or GCS, such as `STANDARD`. Other stores ignore it.
+    pub storage_class: Option<String>,
 }
 
 impl WriteOptions {

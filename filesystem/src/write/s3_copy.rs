@@ -1,23 +1,11 @@
-//! S3's CopyObject, with the headers that a client of the endpoint gave.
+//! S3's CopyObject, as a client of the endpoint asked for it.
 //!
 //! Only a copy that the server makes can keep an object's tags, which no read returns.
 
+use crate::backend::S3Copy;
 use crate::filesystem::named;
 use crate::origin::Object;
 use crate::{FileSystem, Metadata, Result};
-
-type Headers = Vec<(String, String)>;
-
-tokio::task_local! {
-    /// A back end's `copy` takes no options, so these travel with the task.
-    static HEADERS: Headers;
-}
-
-/// What to add to the copy request that the current task is making.
-#[cfg(any(feature = "aws", feature = "azure", feature = "gcp"))]
-pub(crate) fn headers() -> Headers {
-    HEADERS.try_with(Clone::clone).unwrap_or_default()
-}
 
 impl FileSystem {
     /// Whether both URLs are on one S3 server.
@@ -27,15 +15,12 @@ impl FileSystem {
         s3_server(&a).is_some() && s3_server(&a) == s3_server(&b)
     }
 
-    /// Has the S3 server of `to` copy there the `size` bytes that `x-amz-copy-source` in `headers` names.
+    /// Has the S3 server of `to` make this copy there.
     #[doc(hidden)]
-    pub async fn copy_on_s3(&self, to: &str, size: u64, headers: Headers) -> Result<Metadata> {
+    pub async fn copy_on_s3(&self, copy: S3Copy, to: &str) -> Result<Metadata> {
         named(to, async {
             let target = self.keyed_target(to)?;
-            // The source that is named here gives way to the one in the headers.
-            let copy =
-                |object: Object| HEADERS.scope(headers, async move { object.copy_to(&object, size).await });
-            target.change(copy).await?;
+            target.change(|object| async move { object.copy_from_s3(&copy).await }).await?;
             target.object.head().await
         })
         .await

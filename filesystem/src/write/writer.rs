@@ -192,10 +192,10 @@ struct Upload {
 impl Upload {
     /// On a task of its own, so that an id which arrives after the caller has gone is still aborted.
     async fn begin(target: &Target, options: &WriteOptions) -> Result<Self> {
-        let (object, attributes) = (target.object.clone(), options.attributes.clone());
+        let (object, options) = (target.object.clone(), options.clone());
         let guard = target.shared.write_budget.unfinished.begin();
         let begun = tokio::spawn(async move {
-            let id = object.begin_upload(&attributes).await?;
+            let id = object.begin_upload(&options).await?;
             Ok(Self {
                 object,
                 id,

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use futures::{StreamExt, stream};
 use tensorweir_filesystem::backend::ListRequest;
-use tensorweir_filesystem::{AzureConfig, Condition, ErrorKind, FileSystem, GcsConfig};
+use tensorweir_filesystem::{AzureConfig, Condition, ErrorKind, FileSystem, GcsConfig, WriteOptions};
 
 use crate::mock::{Mock, reply, reply_without_length};
 use crate::{BLOCK, builder, cat, names, noise};
@@ -67,7 +67,6 @@ async fn azure_lists_encoded_names_from_any_start() {
     let fs =
         builder().azure(AzureConfig::default().endpoint(&server.url).sas_token("?sig=s")).build().unwrap();
     let all = ["a", "b//c", "c\u{ffff}", "d%20"];
-    // "61" is "a" in hex.
     for (after, skipped) in [(None, 0), (Some("61"), 0), (Some("a"), 1), (Some("c"), 2), (Some("z"), 4)] {
         let (mut request, mut seen) = (ListRequest::new(""), Vec::new());
         (request.start_after, request.limit) = (after.map(str::to_owned), Some(2));
@@ -131,6 +130,33 @@ async fn writes_to_gcs_may_be_unsigned() {
     fs.delete_object("gs://b/a").await.unwrap();
     assert_eq!(requests(&server), ["PUT /b/a", "DELETE /b/a"]);
     assert!(server.heads().iter().all(|head| head.header("authorization").is_none()));
+}
+
+#[tokio::test]
+async fn a_condition_goes_to_gcs_as_a_generation() {
+    let server = Mock::start(|head| match (head.method(), head.header("x-goog-if-generation-match")) {
+        ("HEAD", _) => reply(200, "ETag: \"old\"\r\nx-goog-generation: 7\r\n", b""),
+        (_, Some("7")) => reply(200, "ETag: \"new\"\r\n", b""),
+        (_, Some("0")) => reply(412, "", b""),
+        _ => reply(400, "", b""),
+    });
+    for (condition, outcome) in [
+        (Condition::IfMatch("old".into()), Ok(Some("new".to_owned()))),
+        (Condition::IfMatch("older".into()), Err(ErrorKind::Changed)),
+        (Condition::IfAbsent, Err(ErrorKind::AlreadyExists)),
+    ] {
+        let (fs, options) = (unsigned_gcs(&server), WriteOptions::default().condition(condition));
+        let put = fs.put_object("gs://b/a", 0, stream::empty().boxed(), options).await;
+        assert_eq!(put.map(|written| written.etag).map_err(|error| error.kind()), outcome);
+    }
+}
+
+/// Stored caches know their files by these names.
+#[test]
+fn buckets_keep_their_namespaces() {
+    let fs = builder().azure(AzureConfig::default().account("a")).anonymous(true).build().unwrap();
+    assert_eq!(fs.server_url("gs://b/a").unwrap(), "https://storage.googleapis.com/b");
+    assert_eq!(fs.server_url("az://c/a").unwrap(), "https://a.blob.core.windows.net/c");
 }
 
 fn azure(server: &Mock) -> FileSystem {

@@ -134,7 +134,7 @@ async fn headers_for_browsers_are_read_and_written() {
 async fn a_cut_body_is_resumed_on_condition_even_if_ranges_are_ignored() {
     let headers = "ETag: \"v1\"\r\nContent-Type: text/plain\r\nx-amz-meta-by: Zoë\r\n";
     let cut = reply(206, &format!("{headers}Content-Range: bytes 0-4/5\r\n"), "hello").replace("hello", "he");
-    let (endpoint, heads) = serve(vec![cut, reply(200, headers, "hello"), reply(200, headers, "hello")]);
+    let (endpoint, heads) = serve(vec![cut, reply(200, headers, "hello")]);
     let fs = connect(&endpoint);
     assert_eq!(cat(&fs, "S3://b/a b//c").await.unwrap(), b"hello");
     let heads: Vec<_> = heads.try_iter().collect();
@@ -144,6 +144,54 @@ async fn a_cut_body_is_resumed_on_condition_even_if_ranges_are_ignored() {
         (attributes.content_type.as_deref(), &*attributes.user["by"]),
         (Some("text/plain"), "Zo%C3%AB")
     );
+}
+
+#[tokio::test]
+async fn a_part_that_comes_with_200_does_not_pass_for_the_whole_object() {
+    let part = |range, body| reply(200, &format!("ETag: \"v1\"\r\nContent-Range: bytes {range}/5\r\n"), body);
+    let fs = connect(&serve(vec![part("0-1", "he"), part("2-4", "llo")]).0);
+    assert_eq!(cat(&fs, "s3://b/a").await.unwrap(), b"hello");
+}
+
+#[tokio::test]
+async fn an_acl_and_a_storage_class_are_signed_headers_and_not_attributes() {
+    let begun = "<InitiateMultipartUploadResult><UploadId>id</UploadId></InitiateMultipartUploadResult>";
+    let (endpoint, heads) = serve(vec![reply(200, "ETag: \"v1\"\r\n", ""), reply(200, "", begun)]);
+    let (fs, mut options) = (connect(&endpoint), WriteOptions::default());
+    (options.acl, options.storage_class) = (Some("private".into()), Some("GLACIER_IR".into()));
+    let written = fs.put_object("s3://b/a", 0, stream::empty().boxed(), options.clone()).await.unwrap();
+    assert_eq!(written.attributes.as_deref(), Some(&Attributes::default()));
+    fs.begin_upload_with("s3://b/a", options.clone()).await.unwrap();
+    for head in [heads.recv().unwrap(), heads.recv().unwrap()] {
+        let parts = ["x-amz-acl: private", "x-amz-storage-class: GLACIER_IR", ";x-amz-acl;"];
+        assert!(parts.iter().all(|part| head.contains(part)), "{head}");
+    }
+    let guarded = fs.begin_upload_with("s3://b/a", options.condition(Condition::IfAbsent)).await;
+    assert_eq!(guarded.unwrap_err().kind(), ErrorKind::Invalid);
+}
+
+#[tokio::test]
+async fn only_the_filesystem_that_has_a_route_names_it() {
+    let (endpoint, heads) = serve(vec![reply(508, "", ""); 2]);
+    let (node, other) = (connect(&endpoint), connect(&endpoint));
+    let route = node.route("s3://b/data/").unwrap();
+    let passage = route.enter(std::iter::empty()).unwrap();
+    assert_eq!(other.revalidate("s3://b/data/a").await.unwrap_err().kind(), ErrorKind::Refused);
+    assert!(!heads.recv().unwrap().contains("via: ") && passage.found_loop().is_none());
+    assert_eq!(node.revalidate("s3://b/data/a").await.unwrap_err().kind(), ErrorKind::Refused);
+    assert!(route.enter(heads.recv().unwrap().lines()).is_err() && passage.found_loop().is_some());
+}
+
+/// Stored caches know their files by these names.
+#[test]
+fn buckets_keep_their_namespaces() {
+    for (config, namespace) in [
+        (S3Config::default().region("eu-west-1"), "https://s3.amazonaws.com/b"),
+        (S3Config::default().region("cn-north-1"), "https://s3.cn-north-1.amazonaws.com.cn/b"),
+        (S3Config::default().endpoint("HTTP://127.0.0.1:9/x/"), "http://127.0.0.1:9/x/b"),
+    ] {
+        assert_eq!(builder().s3(config).build().unwrap().server_url("s3://b/a").unwrap(), namespace);
+    }
 }
 
 #[tokio::test]

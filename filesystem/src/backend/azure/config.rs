@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::credentials::{Ambient, Identity};
-use crate::backend::remote::{check_endpoint, check_name};
+use crate::backend::cloud::{check_endpoint, check_name};
 use crate::environment::variable;
 use crate::{Error, ErrorKind, Result};
 

@@ -9,8 +9,8 @@ use object_store::azure::{
 };
 use object_store::{CredentialProvider, StaticCredentialProvider};
 
-use crate::backend::remote::{check_endpoint, check_name, no_retries};
-use crate::backend::search::Source;
+use crate::backend::cloud::search::{Source, no_retries};
+use crate::backend::cloud::{check_endpoint, check_name};
 use crate::environment::variable;
 use crate::{Error, ErrorKind, Result};
 

@@ -6,21 +6,25 @@ mod listing;
 mod write;
 
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::SystemTime;
 
 use async_trait::async_trait;
-use object_store::ClientOptions;
-use object_store::azure::{AzureCredential, MicrosoftAzure, MicrosoftAzureBuilder};
-use object_store::client::{HttpClient, HttpConnector};
+use http::HeaderMap;
+use http::header::{AUTHORIZATION, DATE};
+use object_store::azure::{AzureAuthorizer, AzureCredential};
+use object_store::client::{HttpRequest, HttpRequestBody};
+use reqwest::Response;
 
 pub use self::config::AzureConfig;
-use super::remote::{check_name, client_options, no_retries};
-use super::search::Search;
-use super::store::StoreBackend;
-use super::transport::{Connector, Probe};
+use self::write::Uploads;
+use super::client::{Client, Pool, Request, parse_url};
+use super::cloud::search::Search;
+use super::cloud::{self, Cloud, Reader, check_name, push_parameter};
 use super::{Backend, Failure, GetReply, GetRequest, ListPage, ListRequest, WriteBackend};
-use crate::{Metadata, Result};
+use crate::route::Routes;
+use crate::{Error, ErrorKind, Metadata, Result};
 
+const API_VERSION: &str = "2023-11-03";
 const HINT: &str =
     "set AZURE_STORAGE_CONNECTION_STRING, AZURE_STORAGE_KEY or AZURE_STORAGE_SAS_TOKEN, run `az login`";
 
@@ -29,40 +33,27 @@ const HINT: &str =
 pub(crate) struct Azure {
     config: AzureConfig,
     anonymous: bool,
-    idle_timeout: Duration,
     credentials: OnceLock<Arc<Search<AzureCredential>>>,
+    pool: Arc<Pool>,
 }
 
 impl Azure {
-    pub(crate) fn new(config: AzureConfig, anonymous: bool, idle_timeout: Duration) -> Self {
-        Self { config, anonymous, idle_timeout, credentials: OnceLock::new() }
+    pub(crate) fn new(config: AzureConfig, anonymous: bool) -> Self {
+        let pool = cloud::pool(config.checked_endpoint().ok().as_deref(), None);
+        Self { config, anonymous, credentials: OnceLock::new(), pool }
     }
 
     /// Settings are checked here, so that bad ones do not stand in the way of other schemes.
     pub(crate) fn container(&self, name: &str) -> Result<Arc<dyn Backend>> {
         // Azure's own containers are named like `$web`.
         check_name("container", name.strip_prefix('$').unwrap_or(name), "-")?;
-        let endpoint = self.config.checked_endpoint()?;
-        let (account, credentials) = (self.config.checked_account()?, self.credentials()?);
-        let explain = |error| Probe::default().explain(&error).error;
-        let client =
-            Connector.connect(&client_options(Some(&endpoint), self.idle_timeout)).map_err(explain)?;
-        let store = MicrosoftAzureBuilder::new()
-            .with_account(account)
-            .with_container_name(name)
-            .with_endpoint(endpoint.clone())
-            .with_http_connector(Connected(client.clone()))
-            .with_retry(no_retries())
-            .with_credentials(credentials.clone())
-            .with_skip_signature(self.anonymous)
-            .build()
-            .map_err(explain)?;
         Ok(Arc::new(Container {
-            store: StoreBackend::new(store),
-            url: format!("{endpoint}/{name}"),
-            client,
-            account: account.to_owned(),
-            credentials: (!self.anonymous).then_some(credentials),
+            client: Client::new(&self.pool),
+            url: format!("{}/{name}", self.config.checked_endpoint()?),
+            account: self.config.checked_account()?.to_owned(),
+            credentials: if self.anonymous { None } else { Some(self.credentials()?) },
+            reader: Reader::default(),
+            uploads: Uploads::default(),
         }))
     }
 
@@ -70,30 +61,68 @@ impl Azure {
         if let Some(search) = self.credentials.get() {
             return Ok(Arc::clone(search));
         }
-        let sources = if self.anonymous { Vec::new() } else { self.config.identity.sources()? };
-        Ok(Arc::clone(self.credentials.get_or_init(|| Arc::new(Search::new("Azure", HINT, sources)))))
-    }
-}
-
-/// Lets `object_store` share the connections of a container's own requests.
-#[derive(Debug)]
-struct Connected(HttpClient);
-
-impl HttpConnector for Connected {
-    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(self.0.clone())
+        let search = Search::new("Azure", HINT, self.config.identity.sources()?);
+        Ok(Arc::clone(self.credentials.get_or_init(|| Arc::new(search))))
     }
 }
 
 /// A container, known by its account as well as its name.
 #[derive(Debug)]
 struct Container {
-    store: StoreBackend<MicrosoftAzure>,
+    client: Client,
     url: String,
-    client: HttpClient,
     account: String,
     /// `None` where requests are unsigned.
     credentials: Option<Arc<Search<AzureCredential>>>,
+    reader: Reader,
+    uploads: Uploads,
+}
+
+impl Container {
+    fn authorize(&self, url: &mut String, request: &mut Request, credential: &AzureCredential) -> Result<()> {
+        match credential {
+            AzureCredential::BearerToken(token) => request.set(AUTHORIZATION, format!("Bearer {token}"))?,
+            AzureCredential::SASToken(parameters) => {
+                parameters.iter().for_each(|(name, value)| push_parameter(url, name, value));
+            }
+            AzureCredential::AccessKey(_) => {
+                // The signature covers the body's length, which is among the headers, but not its bytes.
+                let unsignable = || Error::new(ErrorKind::Invalid, "cannot sign the request");
+                let mut head = HttpRequest::new(HttpRequestBody::empty());
+                *head.method_mut() = request.method.clone();
+                *head.uri_mut() = url.parse().map_err(|_| unsignable())?;
+                *head.headers_mut() = std::mem::take(&mut request.headers);
+                let authorizer = AzureAuthorizer::new(credential, &self.account);
+                authorizer.try_authorize(&mut head).map_err(|_| unsignable())?;
+                request.headers = head.into_parts().0.headers;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Cloud for Container {
+    const PREFIX: &str = "x-ms-";
+
+    fn client(&self) -> &Client {
+        &self.client
+    }
+
+    async fn send(&self, target: &str, mut request: Request) -> Result<Response, Failure> {
+        let mut url = [&self.url, target].concat();
+        request.set("x-ms-version", API_VERSION)?;
+        request.set(DATE, httpdate::fmt_http_date(SystemTime::now()))?;
+        if let Some(credentials) = &self.credentials {
+            self.authorize(&mut url, &mut request, &*credentials.get().await?)?;
+        }
+        self.client.send(parse_url(&url)?, request).await
+    }
+
+    /// Only an account with a hierarchical namespace sends this header.
+    fn is_folder(headers: &HeaderMap) -> bool {
+        headers.get("x-ms-resource-type").is_some_and(|kind| kind != "file")
+    }
 }
 
 #[async_trait]
@@ -102,16 +131,20 @@ impl Backend for Container {
         Some(self.url.clone())
     }
 
+    fn routes(&self) -> Option<&Routes> {
+        Some(&self.client.routes)
+    }
+
     async fn head(&self, key: &str) -> Result<Metadata, Failure> {
-        self.store.head(key).await
+        self.reader.head(self, key).await
     }
 
     async fn get(&self, key: &str, request: &GetRequest) -> Result<GetReply, Failure> {
-        self.store.get(key, request).await
+        self.reader.get(self, key, request).await
     }
 
     async fn list(&self, request: &ListRequest) -> Result<ListPage, Failure> {
-        listing::page(&self.store, request).await
+        listing::page(self, request).await
     }
 
     async fn writable(&self) -> Result<&dyn WriteBackend, Failure> {

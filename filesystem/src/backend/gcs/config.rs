@@ -7,8 +7,8 @@ use std::sync::Arc;
 use object_store::StaticCredentialProvider;
 use object_store::gcp::{GcpCredential, GoogleCloudStorageBuilder};
 
-use crate::backend::remote::{check_endpoint, no_retries};
-use crate::backend::search::Source;
+use crate::backend::cloud::check_endpoint;
+use crate::backend::cloud::search::{Source, no_retries};
 use crate::environment::variable;
 use crate::{Error, ErrorKind, Result};
 

@@ -1,25 +1,22 @@
 //! Google Cloud Storage, through its XML API.
 
 mod config;
-mod wire;
 
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use async_trait::async_trait;
-use object_store::StaticCredentialProvider;
-use object_store::gcp::{
-    GcpCredential, GcpCredentialProvider, GoogleCloudStorage, GoogleCloudStorageBuilder,
-};
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION};
+use http::{HeaderMap, Method};
+use object_store::gcp::GcpCredential;
+use reqwest::Response;
 
 pub use self::config::GcsConfig;
-use self::wire::Wire;
-use super::remote::{check_name, client_options, no_retries};
-use super::search::Search;
-use super::store::StoreBackend;
-use super::transport::{Connector, Probe};
-use super::{Backend, Failure, GetReply, GetRequest, ListPage, ListRequest, WriteBackend};
-use crate::{Metadata, Result};
+use super::client::{Client, Pool, Request, parse_url, reply};
+use super::cloud::search::Search;
+use super::cloud::{self, Cloud, check_name};
+use super::xml_api::{Bucket, XmlApi};
+use super::{Backend, Failure};
+use crate::{Error, ErrorKind, Result};
 
 const GOOGLE: &str = "https://storage.googleapis.com";
 const HINT: &str = "set GOOGLE_APPLICATION_CREDENTIALS, run `gcloud auth application-default login`";
@@ -29,17 +26,17 @@ const HINT: &str = "set GOOGLE_APPLICATION_CREDENTIALS, run `gcloud auth applica
 pub(crate) struct Gcs {
     config: GcsConfig,
     anonymous: bool,
-    idle_timeout: Duration,
-    credentials: OnceLock<GcpCredentialProvider>,
+    credentials: OnceLock<Arc<Search<GcpCredential>>>,
+    pool: Arc<Pool>,
 }
 
 impl Gcs {
-    pub(crate) fn new(config: GcsConfig, anonymous: bool, idle_timeout: Duration) -> Self {
+    pub(crate) fn new(config: GcsConfig, anonymous: bool) -> Self {
         Self {
             anonymous: anonymous || config.is_emulator(),
-            config,
-            idle_timeout,
             credentials: OnceLock::new(),
+            pool: cloud::pool(config.checked_endpoint().ok().flatten().as_deref(), None),
+            config,
         }
     }
 
@@ -47,24 +44,15 @@ impl Gcs {
     pub(crate) fn bucket(&self, name: &str) -> Result<Arc<dyn Backend>> {
         check_name("bucket", name, "-._")?;
         let endpoint = self.config.checked_endpoint()?.unwrap_or_else(|| GOOGLE.to_owned());
-        let store = GoogleCloudStorageBuilder::new()
-            .with_bucket_name(name)
-            .with_base_url(&endpoint)
-            .with_client_options(client_options(Some(&endpoint), self.idle_timeout))
-            .with_http_connector(Wire(Connector))
-            .with_retry(no_retries())
-            .with_credentials(self.credentials()?)
-            .with_skip_signature(self.anonymous)
-            .build()
-            .map_err(|error| Probe::default().explain(&error).error)?;
-        Ok(Arc::new(Bucket { store: StoreBackend::new(store), url: format!("{endpoint}/{name}") }))
+        let cloud = GcsBucket {
+            client: Client::new(&self.pool),
+            url: format!("{endpoint}/{name}"),
+            credentials: if self.anonymous { None } else { Some(self.credentials()?) },
+        };
+        Ok(Arc::new(Bucket::new(cloud, &endpoint, name)))
     }
 
-    fn credentials(&self) -> Result<GcpCredentialProvider> {
-        if self.anonymous {
-            // `object_store` wants a token for some writes even so. `Wire` drops this one.
-            return Ok(Arc::new(StaticCredentialProvider::new(GcpCredential { bearer: String::new() })));
-        }
+    fn credentials(&self) -> Result<Arc<Search<GcpCredential>>> {
         if let Some(search) = self.credentials.get() {
             return Ok(Arc::clone(search));
         }
@@ -73,32 +61,49 @@ impl Gcs {
     }
 }
 
-/// A bucket, known by its endpoint as well as its name.
 #[derive(Debug)]
-struct Bucket {
-    store: StoreBackend<GoogleCloudStorage>,
+struct GcsBucket {
+    client: Client,
     url: String,
+    /// `None` where requests are unsigned.
+    credentials: Option<Arc<Search<GcpCredential>>>,
 }
 
 #[async_trait]
-impl Backend for Bucket {
-    fn namespace(&self) -> Option<String> {
-        Some(self.url.clone())
+impl Cloud for GcsBucket {
+    const PREFIX: &str = "x-goog-";
+
+    fn client(&self) -> &Client {
+        &self.client
     }
 
-    async fn head(&self, key: &str) -> Result<Metadata, Failure> {
-        self.store.head(key).await
+    async fn send(&self, target: &str, mut request: Request) -> Result<Response, Failure> {
+        if let Some(credentials) = &self.credentials {
+            request.set(AUTHORIZATION, format!("Bearer {}", credentials.get().await?.bearer))?;
+        }
+        // Otherwise GCS unpacks a gzip-encoded object, ignores ranges of it, and gives it no size and no ETag.
+        // A listing, which has no path, must not come compressed.
+        if matches!(request.method, Method::GET | Method::HEAD) && target.starts_with('/') {
+            request.set(ACCEPT_ENCODING, "gzip")?;
+        }
+        self.client.send(parse_url(&[&self.url, target].concat())?, request).await
     }
 
-    async fn get(&self, key: &str, request: &GetRequest) -> Result<GetReply, Failure> {
-        self.store.get(key, request).await
+    /// A large gzip-encoded object comes in chunks, with no `Content-Length`.
+    fn size(headers: &HeaderMap) -> Result<Option<u64>> {
+        if let Some(length) = reply::length(headers) {
+            return Ok(Some(length));
+        }
+        let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
+        if text("x-goog-stored-content-encoding") == Some("gzip") && text("content-encoding") != Some("gzip")
+        {
+            let message = "GCS sends this object only unpacked; set its Cache-Control to no-transform";
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        Ok(text("x-goog-stored-content-length").and_then(|length| length.parse().ok()))
     }
+}
 
-    async fn list(&self, request: &ListRequest) -> Result<ListPage, Failure> {
-        self.store.list(request).await
-    }
-
-    async fn writable(&self) -> Result<&dyn WriteBackend, Failure> {
-        self.store.writable().await
-    }
+impl XmlApi for GcsBucket {
+    const IS_GCS: bool = true;
 }

@@ -1,48 +1,44 @@
 //! Any web server, read-only. A key is the path and query string of a URL.
 
 mod config;
-mod reply;
 
-use std::error::Error as StdError;
-use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
-use http::header::{ACCEPT_ENCODING, IF_MATCH, RANGE};
-use http::{Method, Request, StatusCode};
-use object_store::client::{HttpClient, HttpError, HttpErrorKind, HttpRequestBody, HttpResponse};
+use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE};
+use http::{HeaderMap, Method, StatusCode};
+use reqwest::Response;
 use url::Url;
 
 pub use self::config::HttpConfig;
-use super::{Backend, Failure, GetReply, GetRequest, ListPage, ListRequest, transport};
-use crate::{ByteStream, Error, ErrorKind, Metadata, Result, route};
+use super::client::{Client, Pool, Refusal, Request, Roots, body, parse_url, reply};
+use super::{Backend, Failure, GetReply, GetRequest, ListPage, ListRequest};
+use crate::route::Routes;
+use crate::{Attributes, Error, ErrorKind, Metadata, Result};
 
 /// What the servers of one scheme share.
 #[derive(Debug)]
 pub(crate) struct Http {
     scheme: &'static str,
-    config: HttpConfig,
-    idle_timeout: Duration,
-    client: OnceLock<Result<HttpClient>>,
+    max_unsized: u64,
+    pool: Arc<Pool>,
 }
 
 impl Http {
-    pub(crate) fn new(scheme: &'static str, config: HttpConfig, idle_timeout: Duration) -> Self {
-        Self { scheme, config, idle_timeout, client: OnceLock::new() }
+    pub(crate) fn new(scheme: &'static str, config: &HttpConfig) -> Self {
+        let pool = Arc::new(Pool::new(scheme == "https", Roots::System, config.max_redirects));
+        Self { scheme, max_unsized: config.max_unsized, pool }
     }
 
     pub(crate) fn server(&self, authority: &str) -> Result<Arc<dyn Backend>> {
         let root =
             Url::parse(&format!("{}://{authority}/", self.scheme)).ok().filter(|url| url.path() == "/");
-        let client =
-            self.client.get_or_init(|| self.config.client(self.scheme == "https", self.idle_timeout));
         Ok(Arc::new(Server {
             root: root.ok_or_else(|| invalid("the URL's host or port is not valid"))?,
-            client: client.clone()?,
-            max_unsized: self.config.max_unsized,
+            client: Client::new(&self.pool),
+            max_unsized: self.max_unsized,
             refuses_conditions: AtomicBool::new(false),
         }))
     }
@@ -51,7 +47,7 @@ impl Http {
 #[derive(Debug)]
 struct Server {
     root: Url,
-    client: HttpClient,
+    client: Client,
     max_unsized: u64,
     refuses_conditions: AtomicBool,
 }
@@ -68,48 +64,37 @@ impl Server {
             return Err(invalid("an HTTP URL cannot hold a control character or a '.' or '..' segment"));
         }
         let url = format!("{}{}{query}", self.root, path.replace('\\', "%5C")).replace(' ', "%20");
-        Url::parse(&url).map_err(|_| invalid("the URL is not valid"))
+        // The HTTP client holds less than the parser does.
+        let fits = |url: &Url| url.as_str().parse::<http::Uri>().is_ok();
+        parse_url(&url).ok().filter(fits).ok_or_else(|| invalid("the URL is not valid"))
     }
 
-    async fn send(
-        &self,
-        method: Method,
-        url: &Url,
-        range: Option<&Range<u64>>,
-        etag: Option<&str>,
-    ) -> Result<HttpResponse, Failure> {
-        let mut request =
-            Request::builder().method(method).uri(url.as_str()).header(ACCEPT_ENCODING, "identity");
-        if let Some(range) = range {
-            request = request.header(RANGE, format!("bytes={}-{}", range.start, range.end.saturating_sub(1)));
-        }
-        if let Some(etag) = etag {
-            request = request.header(IF_MATCH, format!("\"{etag}\""));
-        }
-        let request = request.body(HttpRequestBody::empty()).map_err(|_| invalid("the URL is not valid"))?;
-        route::send(&self.client, request).await.map_err(|error| Failure::unreachable(explain(&error)))
+    async fn send(&self, url: &Url, mut request: Request) -> Result<Response, Failure> {
+        request.set(ACCEPT_ENCODING, "identity")?;
+        self.client.send(url.clone(), request).await
     }
 
     /// The answer to a HEAD, if it can be relied on. Signed URLs refuse the method, and scripts answer it with
     /// fewer headers or a length of zero.
     async fn ask(&self, url: &Url) -> Result<Option<Metadata>, Failure> {
-        let response = self.send(Method::HEAD, url, None, None).await?;
+        let response = self.send(url, Request::new(Method::HEAD)).await?;
         if matches!(response.status().as_u16(), 429 | 503) {
-            return Err(transport::refusal(&response));
+            return Err(Refusal::from_head(&response).into());
         }
         let size = reply::length(response.headers()).filter(|&size| size > 0 && response.status() == 200);
-        Ok(size
-            .map(|size| reply::version(response.headers(), size))
-            .filter(|file| file.strong_etag().is_some()))
+        Ok(size.map(|size| describe(response.headers(), size)).filter(|file| file.strong_etag().is_some()))
     }
 
     /// Drops the condition and then the range while the server objects. The caller checks what comes back, so
     /// neither is needed for the bytes to be right.
     async fn download(&self, url: &Url, request: &GetRequest) -> Result<GetReply, Failure> {
         let etag = request.if_match.as_deref().filter(|_| !self.refuses_conditions.load(Ordering::Relaxed));
-        let mut response = self.send(Method::GET, url, Some(&request.range), etag).await?;
+        let ranged = |etag: Option<&str>| {
+            Request::get(&GetRequest { range: request.range.clone(), if_match: etag.map(str::to_owned) })
+        };
+        let mut response = self.send(url, ranged(etag)?).await?;
         if etag.is_some() && matches!(response.status().as_u16(), 400 | 403 | 405 | 412 | 501) {
-            response = self.send(Method::GET, url, Some(&request.range), None).await?;
+            response = self.send(url, ranged(None)?).await?;
             if response.status().is_success() && reply::version(response.headers(), 0).strong_etag() == etag {
                 self.refuses_conditions.store(true, Ordering::Relaxed);
             }
@@ -117,28 +102,28 @@ impl Server {
         // Byte 0 is out of range only in an empty file, whose ETag a 416 does not give.
         let status = response.status().as_u16();
         if matches!(status, 400 | 501) || (status == 416 && request.range.start == 0) {
-            response = self.send(Method::GET, url, None, None).await?;
+            response = self.send(url, Request::new(Method::GET)).await?;
         }
         if response.status() == StatusCode::PARTIAL_CONTENT {
             let (range, size) = reply::part(response.headers())?;
             if let Some(size) = self.size(url, &response, size).await? {
-                return Ok(GetReply::new(reply::version(response.headers(), size), range, body(response)));
+                return Ok(GetReply::new(describe(response.headers(), size), range, body(response)));
             }
-            response = self.send(Method::GET, url, None, None).await?;
+            response = self.send(url, Request::new(Method::GET)).await?;
         }
         self.whole(url, response).await
     }
 
-    async fn whole(&self, url: &Url, response: HttpResponse) -> Result<GetReply, Failure> {
+    async fn whole(&self, url: &Url, response: Response) -> Result<GetReply, Failure> {
         match response.status().as_u16() {
             200 | 203 => {}
             status @ ..400 => return Err(refused(format!("the server sent no file (HTTP {status})")).into()),
-            _ => return Err(transport::refusal(&response)),
+            _ => return Err(Refusal::from_head(&response).into()),
         }
         if let Some(size) = self.size(url, &response, reply::length(response.headers())).await? {
-            return Ok(GetReply::new(reply::version(response.headers(), size), 0..size, body(response)));
+            return Ok(GetReply::new(describe(response.headers(), size), 0..size, body(response)));
         }
-        let mut version = reply::version(response.headers(), 0);
+        let mut version = describe(response.headers(), 0);
         let (mut chunks, mut bytes) = (body(response), Vec::new());
         while let Some(chunk) = chunks.try_next().await? {
             version.size += chunk.len() as u64;
@@ -157,7 +142,7 @@ impl Server {
     async fn size(
         &self,
         url: &Url,
-        response: &HttpResponse,
+        response: &Response,
         stated: Option<u64>,
     ) -> Result<Option<u64>, Failure> {
         if stated.is_some() {
@@ -173,6 +158,10 @@ impl Server {
 
 #[async_trait]
 impl Backend for Server {
+    fn routes(&self) -> Option<&Routes> {
+        Some(&self.client.routes)
+    }
+
     async fn head(&self, key: &str) -> Result<Metadata, Failure> {
         let url = self.url(key)?;
         match self.ask(&url).await? {
@@ -190,24 +179,13 @@ impl Backend for Server {
     }
 }
 
-fn body(response: HttpResponse) -> ByteStream {
-    response.into_body().bytes_stream().map_err(|error| explain(&error)).boxed()
-}
-
-/// Only the innermost cause is shown: those around it can quote a URL with its query string.
-fn explain(error: &HttpError) -> Error {
-    let causes = || std::iter::successors(Some(error as &(dyn StdError + 'static)), |&error| error.source());
-    if let Some(ours) = causes().find_map(|cause| cause.downcast_ref::<Error>()) {
-        return ours.clone();
-    }
-    let cause = causes().last().map(ToString::to_string).unwrap_or_default();
-    let client = causes().find_map(|cause| cause.downcast_ref::<reqwest::Error>());
-    if client.is_some_and(|error| error.is_redirect() || error.is_builder()) {
-        return refused(format!("cannot follow the server's redirect: {cause}"));
-    }
-    let what =
-        if error.kind() == HttpErrorKind::Connect { "cannot connect" } else { "the connection failed" };
-    Error::new(ErrorKind::Unavailable, format!("{what}: {cause}"))
+fn describe(headers: &HeaderMap, size: u64) -> Metadata {
+    let attributes = Attributes {
+        content_type: reply::text(headers, CONTENT_TYPE).map(str::to_owned),
+        content_encoding: reply::text(headers, CONTENT_ENCODING).map(str::to_owned),
+        ..Attributes::default()
+    };
+    Metadata { attributes: Some(Arc::new(attributes)), ..reply::version(headers, size) }
 }
 
 fn invalid(message: impl Into<String>) -> Error {

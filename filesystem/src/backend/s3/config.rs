@@ -3,13 +3,11 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use object_store::{Certificate, ClientOptions};
-
 use super::credentials::Identity;
 use super::profile::{self, Profiles};
-use crate::backend::remote::{check_endpoint, check_name};
+use crate::backend::cloud::{check_endpoint, check_name};
 use crate::environment::variable;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// The parts of AWS that have buckets of their own, by how their regions start, each with its domain.
 const PARTITIONS: [(&str, &str); 3] =
@@ -24,7 +22,7 @@ pub struct S3Config {
     pub(super) session_token: Option<String>,
     /// Whom the environment names, for when there are no keys. An error in that waits until credentials are needed.
     pub(super) ambient: Option<Result<Identity>>,
-    ca_bundle: Option<PathBuf>,
+    pub(super) ca_bundle: Option<PathBuf>,
     /// A profile that cannot be parsed may name an endpoint, so AWS itself is not assumed.
     broken_profile: bool,
     /// What is wrong with the environment. It waits for the first bucket, so that other schemes still work.
@@ -93,26 +91,6 @@ impl S3Config {
         };
         check_name("region", region, "-")?;
         Ok(Some(format!("https://s3.{region}.{domain}")))
-    }
-
-    /// Puts the CA bundle, if there is one, in place of the system's certificates.
-    pub(super) fn trust(&self, options: ClientOptions) -> Result<ClientOptions> {
-        let Some(path) = &self.ca_bundle else { return Ok(options) };
-        let unusable = |why: &dyn fmt::Display| {
-            Error::new(
-                ErrorKind::Invalid,
-                format!("the CA bundle {path:?} (AWS_CA_BUNDLE or ca_bundle): {why}"),
-            )
-        };
-        // A byte-order mark hides the certificate after it, and files that were joined may have one each.
-        let pem = std::fs::read(path).map_err(|error| unusable(&error))?;
-        let pem = String::from_utf8_lossy(&pem).replace('\u{feff}', "");
-        let certificates = Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|all| !all.is_empty());
-        let certificates =
-            certificates.ok_or_else(|| unusable(&"it is not a list of certificates in PEM format"))?;
-        Ok(certificates
-            .into_iter()
-            .fold(options.with_no_system_certificates(true), ClientOptions::with_root_certificate))
     }
 }
 

@@ -3,123 +3,179 @@
 mod config;
 mod credentials;
 mod profile;
+mod signature;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use object_store::ClientOptions;
-use object_store::aws::{AmazonS3, AmazonS3Builder, resolve_bucket_region};
+use http::{Method, StatusCode};
+use reqwest::Response;
 use tokio::sync::OnceCell;
 
 pub use self::config::S3Config;
 use self::credentials::Credentials;
-use super::remote::{check_name, client_options, no_retries};
-use super::store::StoreBackend;
-use super::transport::{Connector, Probe};
-use super::{Backend, Failure, GetReply, GetRequest, ListPage, ListRequest};
-use crate::{Error, ErrorKind, Metadata, Result};
+use super::client::{Client, Pool, Request, parse_url};
+use super::cloud::{self, Cloud, check_name};
+use super::xml_api::{Bucket, XmlApi};
+use super::{Backend, Failure};
+use crate::{Error, ErrorKind, Result};
 
+const AWS: &str = "https://s3.amazonaws.com";
 const DEFAULT_REGION: &str = "us-east-1";
+/// Less than a request may take, so that there is time left to fall back on the configured region.
+const DISCOVERY_TIME: Duration = Duration::from_secs(5);
 
 /// What the buckets of one filesystem share.
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub(crate) struct S3 {
     config: S3Config,
-    credentials: Arc<Credentials>,
-    anonymous: bool,
-    idle_timeout: Duration,
+    /// `None` where requests are unsigned.
+    credentials: Option<Arc<Credentials>>,
+    pool: Arc<Pool>,
 }
 
 impl S3 {
-    pub(crate) fn new(config: S3Config, anonymous: bool, idle_timeout: Duration) -> Self {
-        Self { credentials: Arc::new(Credentials::new(config.clone())), config, anonymous, idle_timeout }
+    pub(crate) fn new(config: S3Config, anonymous: bool) -> Self {
+        let endpoint = config.checked_endpoint().ok().flatten();
+        Self {
+            pool: cloud::pool(endpoint.as_deref(), config.ca_bundle.clone()),
+            credentials: (!anonymous).then(|| Arc::new(Credentials::new(config.clone()))),
+            config,
+        }
     }
 
     /// Settings are checked here, so that bad ones do not stand in the way of other schemes.
     pub(crate) fn bucket(&self, name: &str) -> Result<Arc<dyn Backend>> {
         check_name("bucket", name, "-._")?;
         let endpoint = self.config.checked_endpoint()?;
-        Ok(Arc::new(Bucket { s3: self.clone(), name: name.to_owned(), endpoint, store: OnceCell::new() }))
+        let cloud = S3Bucket {
+            client: Client::new(&self.pool),
+            credentials: self.credentials.clone(),
+            name: name.to_owned(),
+            endpoint: endpoint.clone(),
+            configured_region: self.config.region.clone(),
+            address: OnceCell::new(),
+        };
+        Ok(Arc::new(Bucket::new(cloud, endpoint.as_deref().unwrap_or(AWS), name)))
     }
 }
 
 #[derive(Debug)]
-struct Bucket {
-    s3: S3,
+struct S3Bucket {
+    client: Client,
+    credentials: Option<Arc<Credentials>>,
     name: String,
+    /// `None` for AWS itself.
     endpoint: Option<String>,
-    store: OnceCell<StoreBackend<AmazonS3>>,
+    configured_region: Option<String>,
+    address: OnceCell<Address>,
 }
 
-impl Bucket {
-    async fn store(&self) -> Result<&StoreBackend<AmazonS3>, Failure> {
-        // Before the region, so that missing credentials fail the same with and without a network.
-        if !self.s3.anonymous && !self.store.initialized() {
-            self.s3.credentials.get().await?;
-        }
-        self.store.get_or_try_init(|| self.connect()).await
-    }
+/// Where a bucket's requests go, and which region they are signed for.
+#[derive(Debug)]
+struct Address {
+    url: String,
+    region: String,
+}
 
-    async fn connect(&self) -> Result<StoreBackend<AmazonS3>, Failure> {
-        let options = self.s3.config.trust(client_options(self.endpoint.as_deref(), self.s3.idle_timeout))?;
-        let region = self.region(&options).await?;
+impl S3Bucket {
+    async fn locate(&self) -> Result<Address> {
+        let configured = self.configured_region.clone();
+        let region = match self.endpoint {
+            Some(_) => configured.unwrap_or_else(|| DEFAULT_REGION.to_owned()),
+            None => self.discover_region().await.or_else(|error| configured.ok_or(error))?,
+        };
         check_name("region", &region, "-_")?;
-        let mut builder = AmazonS3Builder::new()
-            .with_bucket_name(&self.name)
-            .with_region(region)
-            .with_client_options(options)
-            .with_http_connector(Connector)
-            .with_disable_bulk_delete(true)
-            .with_retry(no_retries())
-            .with_credentials(self.s3.credentials.clone())
-            .with_skip_signature(self.s3.anonymous);
-        if let Some(endpoint) = &self.endpoint {
-            builder = builder.with_endpoint(endpoint);
-        }
-        Ok(StoreBackend::new(builder.build().map_err(|error| Probe::default().explain(&error))?))
+        let endpoint = self.endpoint.clone().unwrap_or_else(|| format!("https://s3.{region}.amazonaws.com"));
+        Ok(Address { url: format!("{endpoint}/{}", self.name), region })
     }
 
-    async fn region(&self, options: &ClientOptions) -> Result<String> {
-        let configured = self.s3.config.region.clone();
-        if self.endpoint.is_some() {
-            return Ok(configured.unwrap_or_else(|| DEFAULT_REGION.to_owned()));
-        }
-        resolve_bucket_region(&self.name, options).await.or_else(|error| {
-            configured.ok_or_else(|| {
-                // The error's type is private to `object_store`.
-                if error.to_string().ends_with("not found") {
-                    return Error::new(ErrorKind::NotFound, "bucket not found");
-                }
-                let cause = Probe::default().explain(&error).error;
-                Error::new(
-                    ErrorKind::Unavailable,
-                    format!("cannot find the bucket's region (set AWS_REGION): {cause}"),
-                )
-            })
-        })
+    async fn discover_region(&self) -> Result<String> {
+        // AWS's certificate does not cover a host name with more dots.
+        let url = match self.name.contains('.') {
+            true => format!("{AWS}/{}", self.name),
+            false => format!("https://{}.s3.amazonaws.com", self.name),
+        };
+        ask_region(&self.client, &url).await
     }
+}
+
+/// S3 names a bucket's region to anyone who asks at its `url`, even while it denies access.
+async fn ask_region(client: &Client, url: &str) -> Result<String> {
+    let unknown = |cause: &str| {
+        Error::new(
+            ErrorKind::Unavailable,
+            format!("cannot find the bucket's region (set AWS_REGION): {cause}"),
+        )
+    };
+    let head = client.send(parse_url(url)?, Request::new(Method::HEAD));
+    let response = match tokio::time::timeout(DISCOVERY_TIME, head).await {
+        Ok(Ok(response)) => response,
+        // Such as a CA bundle that cannot be read, which no region would help.
+        Ok(Err(failure)) if failure.error.kind() == ErrorKind::Invalid => return Err(failure.error),
+        Ok(Err(failure)) => return Err(unknown(&failure.error.to_string())),
+        Err(_) => return Err(unknown("AWS did not answer")),
+    };
+    if response.status() == StatusCode::NOT_FOUND {
+        return Err(Error::new(ErrorKind::NotFound, "bucket not found"));
+    }
+    let region = response.headers().get("x-amz-bucket-region").and_then(|region| region.to_str().ok());
+    region.map(str::to_owned).ok_or_else(|| unknown("the reply names none"))
 }
 
 #[async_trait]
-impl Backend for Bucket {
-    fn namespace(&self) -> Option<String> {
-        Some(format!("{}/{}", self.endpoint.as_deref().unwrap_or("https://s3.amazonaws.com"), self.name))
+impl Cloud for S3Bucket {
+    const PREFIX: &str = "x-amz-";
+
+    fn client(&self) -> &Client {
+        &self.client
     }
 
-    async fn head(&self, key: &str) -> Result<Metadata, Failure> {
-        self.store().await?.head(key).await
+    async fn send(&self, target: &str, mut request: Request) -> Result<Response, Failure> {
+        // Before the region, so that missing credentials fail the same with and without a network.
+        let keys = match &self.credentials {
+            Some(credentials) => Some(credentials.get().await?),
+            None => None,
+        };
+        // Boxed, so that the future of every later request stays small.
+        let address = self.address.get_or_try_init(|| Box::pin(self.locate())).await?;
+        let url = parse_url(&[&address.url, target].concat())?;
+        if let Some(keys) = keys {
+            signature::sign(&url, &mut request, keys, &address.region)?;
+        }
+        self.client.send(url, request).await
     }
+}
 
-    async fn get(&self, key: &str, request: &GetRequest) -> Result<GetReply, Failure> {
-        self.store().await?.get(key, request).await
-    }
+impl XmlApi for S3Bucket {
+    const IS_GCS: bool = false;
+}
 
-    async fn writable(&self) -> Result<&dyn super::WriteBackend, Failure> {
-        self.store().await?.writable().await
-    }
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::TcpListener;
 
-    async fn list(&self, request: &ListRequest) -> Result<ListPage, Failure> {
-        self.store().await?.list(request).await
+    use super::*;
+
+    #[tokio::test]
+    async fn a_region_is_read_from_any_reply_that_names_one() {
+        for (head, region) in [
+            ("403 X\r\nx-amz-bucket-region: eu-west-1", Ok("eu-west-1")),
+            ("301 X\r\nx-amz-bucket-region: us-west-2", Ok("us-west-2")),
+            ("404 X", Err(ErrorKind::NotFound)),
+            ("500 X", Err(ErrorKind::Unavailable)),
+        ] {
+            let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+            let url = format!("http://{}", listener.local_addr().unwrap());
+            std::thread::spawn(move || {
+                let (socket, _) = listener.accept().unwrap();
+                BufReader::new(&socket).lines().find(|line| line.as_ref().unwrap().is_empty());
+                write!(&socket, "HTTP/1.1 {head}\r\n\r\n").unwrap();
+            });
+            let found = ask_region(&Client::new(&cloud::pool(Some(&url), None)), &url).await;
+            assert_eq!(found.as_deref().map_err(Error::kind), region);
+        }
     }
 }

@@ -6,7 +6,8 @@ use std::time::SystemTime;
 
 use futures::StreamExt;
 use http::{HeaderMap, StatusCode};
-use percent_encoding::{percent_decode_str, utf8_percent_encode};
+use percent_encoding::percent_decode_str;
+use tensorweir_filesystem::backend::S3Copy;
 use tensorweir_filesystem::{Attributes, Condition, File, Metadata};
 
 use super::headers::{self, text};
@@ -14,7 +15,6 @@ use super::payload::MAX_UPLOAD;
 use super::receipts::Receipt;
 use super::{bad, multipart};
 use crate::s3::Endpoint;
-use crate::s3::buckets::IN_KEY;
 use crate::s3::conditions::{Conditions, Verdict};
 use crate::s3::error::Fault;
 use crate::s3::reply::{self, Reply, Xml};
@@ -43,7 +43,7 @@ fn directive(call: &Call, name: &str) -> Result<Option<Directive>, Fault> {
 pub(super) async fn object(endpoint: &Endpoint, call: &Call, to: &str) -> Result<Reply, Fault> {
     let (fs, from, mut options) = (&endpoint.fs, source(endpoint, call)?, headers::write_options(call)?);
     let replaces = directive(call, METADATA_DIRECTIVE)? == Some(Directive::Replace);
-    let (tags, settings) = (directive(call, TAGGING_DIRECTIVE)?, headers::settings(call)?);
+    let tags = directive(call, TAGGING_DIRECTIVE)?;
     if from == to && !replaces {
         return Err(bad("InvalidRequest", "An object can be copied to itself only to replace its metadata."));
     }
@@ -53,22 +53,27 @@ pub(super) async fn object(endpoint: &Endpoint, call: &Call, to: &str) -> Result
         let source = fs.revalidate(&from).await?;
         if source.size <= MAX_UPLOAD {
             check_source(call, &source)?;
-            let written = fs.copy_on_s3(to, source.size, for_origin(call, &from, &source, replaces)?).await?;
+            let copy = S3Copy {
+                source: from.split_once("://").map_or(&*from, |(_, path)| path).to_owned(),
+                source_etag: judged_etag(call, &source)?,
+                replaces_attributes: replaces,
+                tagging_directive: text(call, TAGGING_DIRECTIVE)?,
+                options,
+            };
+            let written = fs.copy_on_s3(copy, to).await?;
             return Ok(copied("CopyObjectResult", written.etag.as_deref(), written.modified));
         }
     }
     if tags == Some(Directive::Copy) && fs.share_s3_server(&from, &from) {
         return Err(Fault::not_implemented("Keeping tags in a copy that the origin cannot make by itself"));
     }
-    let written = if guards_target || has_source_condition(call) || !settings.is_empty() || tags.is_some() {
+    let has_settings = options.acl.is_some() || options.storage_class.is_some();
+    let written = if guards_target || has_source_condition(call) || has_settings || tags.is_some() {
         // A plain copy on the origin takes no options, and could take another version than the one that met
         // the conditions.
         let (file, attributes) = open(endpoint, call, &from).await?;
         if !replaces {
             options.attributes = Arc::unwrap_or_clone(attributes);
-            for (name, value) in settings {
-                options.attributes.request_setting(name, value);
-            }
         }
         fs.put_object(to, file.size(), file.stream(0..file.size()).boxed(), options).await?
     } else {
@@ -81,39 +86,13 @@ fn has_source_condition(call: &Call) -> bool {
     call.head.headers.keys().any(|name| name.as_str().starts_with(CONDITION))
 }
 
-/// The headers with which an S3 origin makes the copy that `call` asks for.
-fn for_origin(
-    call: &Call,
-    from: &str,
-    source: &Metadata,
-    replaces: bool,
-) -> Result<Vec<(String, String)>, Fault> {
-    let path = from.split_once("://").map_or(from, |(_, path)| path);
-    let mut all = vec![("x-amz-copy-source".to_owned(), utf8_percent_encode(path, IN_KEY).to_string())];
-    if has_source_condition(call) {
-        // The conditions were judged on this version, so no other may be copied.
-        let etag =
-            source.strong_etag().ok_or_else(|| Fault::not_implemented("A condition without an ETag"))?;
-        all.push((format!("{CONDITION}match"), format!("\"{etag}\"")));
+/// The ETag of the version on which the source's conditions were judged, if it has any. No other may be copied.
+fn judged_etag(call: &Call, source: &Metadata) -> Result<Option<String>, Fault> {
+    if !has_source_condition(call) {
+        return Ok(None);
     }
-    for name in [METADATA_DIRECTIVE, TAGGING_DIRECTIVE] {
-        all.extend(text(call, name)?.map(|value| (name.to_owned(), value)));
-    }
-    all.extend(headers::settings(call)?.into_iter().map(|(name, value)| (format!("x-amz-{name}"), value)));
-    if replaces {
-        let metadata = headers::metadata(call)?;
-        let standard = [
-            ("content-type", metadata.content_type),
-            ("content-encoding", metadata.content_encoding),
-            ("content-disposition", metadata.content_disposition),
-            ("content-language", metadata.content_language),
-            ("cache-control", metadata.cache_control),
-            ("expires", metadata.expires),
-        ];
-        all.extend(standard.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))));
-        all.extend(metadata.user.into_iter().map(|(name, value)| (format!("x-amz-meta-{name}"), value)));
-    }
-    Ok(all)
+    let etag = source.strong_etag().ok_or_else(|| Fault::not_implemented("A condition without an ETag"))?;
+    Ok(Some(etag.to_owned()))
 }
 
 pub(super) async fn part(endpoint: &Endpoint, call: &Call, to: &str) -> Result<Reply, Fault> {

@@ -15,9 +15,6 @@ const EMPTY_CHECKSUMS: [&str; 4] = [
     "47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU=",
 ];
 
-/// Settings of a new object that are passed on to its origin, without their `x-amz-`.
-const SETTINGS: [&str; 2] = ["acl", "storage-class"];
-
 /// Presigners move headers into the URL. This moves them back.
 pub(super) fn adopt_from_query(call: &mut Call) -> Result<(), Fault> {
     for (name, value) in call.query.iter().filter(|(name, _)| is_amz(name) || *name == "content-type") {
@@ -88,31 +85,13 @@ fn is_honoured(name: &str, value: &[u8], operation: Operation) -> bool {
 }
 
 pub(super) fn write_options(call: &Call) -> Result<WriteOptions, Fault> {
-    let mut options = WriteOptions::default();
-    options.attributes = attributes(call)?;
-    options.condition = condition(call)?;
+    let mut options = WriteOptions::default().attributes(attributes(call)?).condition(condition(call)?);
+    options.acl = text(call, "x-amz-acl")?.filter(|value| !value.is_empty());
+    options.storage_class = text(call, "x-amz-storage-class")?.filter(|value| !value.is_empty());
     Ok(options)
 }
 
-/// What a new object is to have, with the settings that it is to be made with.
-pub(super) fn attributes(call: &Call) -> Result<Attributes, Fault> {
-    let mut attributes = metadata(call)?;
-    for (name, value) in settings(call)? {
-        attributes.request_setting(name, value);
-    }
-    Ok(attributes)
-}
-
-pub(super) fn settings(call: &Call) -> Result<Vec<(&'static str, String)>, Fault> {
-    let mut settings = Vec::new();
-    for name in SETTINGS {
-        let value = text(call, &format!("x-amz-{name}"))?.filter(|value| !value.is_empty());
-        settings.extend(value.map(|value| (name, value)));
-    }
-    Ok(settings)
-}
-
-pub(super) fn metadata(call: &Call) -> Result<Attributes, Fault> {
+fn attributes(call: &Call) -> Result<Attributes, Fault> {
     let mut attributes = Attributes::default();
     for (name, attribute) in [
         ("content-type", &mut attributes.content_type),

@@ -15,7 +15,7 @@ use crate::s3::request::Call;
 const MAX_PARTS: u32 = 10_000;
 
 pub(super) async fn begin(fs: &FileSystem, call: &Call, url: &str) -> Result<Reply, Fault> {
-    let id = fs.begin_upload(url, headers::attributes(call)?).await?;
+    let id = fs.begin_upload_with(url, headers::write_options(call)?).await?;
     let xml = Xml::new("InitiateMultipartUploadResult").text("Bucket", &call.bucket).text("Key", &call.key);
     Ok(xml.text("UploadId", id).into_reply())
 }

@@ -17,7 +17,7 @@ use aws_sdk_sts::error::ProvideErrorMetadata;
 
 use super::identity::{Identity, Role, Sso};
 use super::missing;
-use crate::backend::remote::check_endpoint;
+use crate::backend::cloud::check_endpoint;
 use crate::{Error, ErrorKind, Result};
 
 const DEFAULT_SESSION_NAME: &str = "tensorweir";

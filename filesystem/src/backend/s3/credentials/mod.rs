@@ -3,12 +3,9 @@
 mod fetch;
 mod identity;
 
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use async_trait::async_trait;
-use object_store::CredentialProvider;
-use object_store::aws::AwsCredential;
+use aws_credential_types::Credentials as Keys;
 use tokio::sync::Mutex;
 use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
@@ -30,14 +27,13 @@ pub(super) struct Credentials {
 }
 
 struct Lease {
-    credential: Arc<AwsCredential>,
-    expiry: Option<SystemTime>,
+    keys: Keys,
     asked: SystemTime,
 }
 
 impl Lease {
     fn lasts(&self, time: Duration) -> bool {
-        self.expiry.is_none_or(|expiry| SystemTime::now() + time < expiry)
+        self.keys.expiry().is_none_or(|expiry| SystemTime::now() + time < expiry)
     }
 
     fn is_due(&self) -> bool {
@@ -51,12 +47,12 @@ impl Credentials {
         Self { config, current: Mutex::new(None) }
     }
 
-    pub(super) async fn get(&self) -> Result<Arc<AwsCredential>> {
+    pub(super) async fn get(&self) -> Result<Keys> {
         // Waiting for another caller's search counts too, so that nobody queues behind many failures.
         let deadline = tokio::time::Instant::now() + SEARCH_TIME;
         let mut current = self.current.lock().await;
         if let Some(lease) = current.as_ref().filter(|lease| !lease.is_due()) {
-            return Ok(Arc::clone(&lease.credential));
+            return Ok(lease.keys.clone());
         }
         let found = tokio::time::timeout_at(deadline, self.search()).await;
         let lease = match found.unwrap_or_else(|_| Err(missing("no AWS credentials were found in time"))) {
@@ -66,49 +62,33 @@ impl Credentials {
                 Lease { asked: SystemTime::now(), ..old }
             }
         };
-        Ok(Arc::clone(&current.insert(lease).credential))
+        Ok(current.insert(lease).keys.clone())
     }
 
     async fn search(&self) -> Result<Lease> {
         if let Some((id, secret)) = &self.config.keys {
-            return lease(id, secret, self.config.session_token.as_deref(), None);
+            return lease(Keys::new(id, secret, self.config.session_token.clone(), None, "static"));
         }
         let identity = self.config.ambient.clone().ok_or_else(|| missing("no AWS credentials are set"))??;
         let region = self.config.region.as_deref().unwrap_or(DEFAULT_REGION);
         // The SDK's logs can quote a token or a program's output.
-        let found = Box::pin(identity.fetch(region)).with_subscriber(NoSubscriber::default()).await?;
-        lease(found.access_key_id(), found.secret_access_key(), found.session_token(), found.expiry())
+        lease(Box::pin(identity.fetch(region)).with_subscriber(NoSubscriber::default()).await?)
     }
 }
 
-fn lease(id: &str, secret: &str, token: Option<&str>, expiry: Option<SystemTime>) -> Result<Lease> {
+fn lease(keys: Keys) -> Result<Lease> {
     // These two are sent as headers.
-    if id.chars().chain(token.unwrap_or_default().chars()).any(|c| !c.is_ascii() || c.is_ascii_control()) {
+    let mut sent = keys.access_key_id().chars().chain(keys.session_token().unwrap_or_default().chars());
+    if sent.any(|c| !c.is_ascii() || c.is_ascii_control()) {
         let message = "the AWS access key or session token holds a line break or another stray character";
         return Err(Error::new(ErrorKind::Denied, message));
     }
-    let credential = AwsCredential {
-        key_id: id.to_owned(),
-        secret_key: secret.to_owned(),
-        token: token.map(str::to_owned),
-    };
-    Ok(Lease { credential: Arc::new(credential), expiry, asked: SystemTime::now() })
+    Ok(Lease { keys, asked: SystemTime::now() })
 }
 
 fn missing(cause: &str) -> Error {
     let hint = "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or AWS_PROFILE, or use --anonymous for a public bucket";
     Error::new(ErrorKind::Denied, format!("{cause}; {hint}"))
-}
-
-#[async_trait]
-impl CredentialProvider for Credentials {
-    type Credential = AwsCredential;
-
-    async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
-        self.get()
-            .await
-            .map_err(|error| object_store::Error::Generic { store: "S3", source: Box::new(error) })
-    }
 }
 
 impl std::fmt::Debug for Credentials {

@@ -4,8 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
-use object_store::CredentialProvider;
+use object_store::{CredentialProvider, RetryConfig};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout_at};
 use tracing::instrument::WithSubscriber;
@@ -18,10 +17,10 @@ const SEARCH_TIME: Duration = Duration::from_secs(4);
 const REUSE_TIME: Duration = Duration::from_secs(30);
 
 /// A place to look, with its name for messages.
-pub(super) type Source<C> = (&'static str, Arc<dyn CredentialProvider<Credential = C>>);
+pub(in crate::backend) type Source<C> = (&'static str, Arc<dyn CredentialProvider<Credential = C>>);
 
 /// The credentials of all buckets of one cloud.
-pub(super) struct Search<C> {
+pub(in crate::backend) struct Search<C> {
     cloud: &'static str,
     hint: &'static str,
     sources: Vec<Source<C>>,
@@ -35,11 +34,11 @@ struct Found<C> {
 }
 
 impl<C> Search<C> {
-    pub(super) fn new(cloud: &'static str, hint: &'static str, sources: Vec<Source<C>>) -> Self {
+    pub(in crate::backend) fn new(cloud: &'static str, hint: &'static str, sources: Vec<Source<C>>) -> Self {
         Self { cloud, hint, sources, found: Mutex::new(None) }
     }
 
-    async fn get(&self) -> Result<Arc<C>> {
+    pub(in crate::backend) async fn get(&self) -> Result<Arc<C>> {
         // Waiting for another caller's search counts too, so that nobody queues behind many failures.
         let deadline = Instant::now() + SEARCH_TIME;
         let mut found = self.found.lock().await;
@@ -74,14 +73,9 @@ impl<C> Search<C> {
     }
 }
 
-#[async_trait]
-impl<C: Send + Sync> CredentialProvider for Search<C> {
-    type Credential = C;
-
-    async fn get_credential(&self) -> object_store::Result<Arc<C>> {
-        let store = self.cloud;
-        self.get().await.map_err(|error| object_store::Error::Generic { store, source: Box::new(error) })
-    }
+/// For the sources that `object_store` makes. Retries are made above the back ends.
+pub(in crate::backend) fn no_retries() -> RetryConfig {
+    RetryConfig { max_retries: 0, ..RetryConfig::default() }
 }
 
 impl<C> fmt::Debug for Search<C> {

@@ -1,13 +1,15 @@
-//! What a cloud means when it refuses a request.
+//! What a server means when it refuses a request.
 
 use std::time::{Duration, SystemTime};
 
 use http::HeaderMap;
+use reqwest::Response;
 
-use super::{element, one_line};
+use super::{one_line, xml};
 use crate::backend::Failure;
 use crate::{Error, ErrorKind};
 
+const MAX_BODY: usize = 64 << 10;
 /// How far a signature's time may be from the clock of S3 or Azure.
 const MAX_SKEW: Duration = Duration::from_secs(15 * 60);
 /// These mean "slow down" whatever their status.
@@ -25,12 +27,12 @@ const BAD_NAMES: [&str; 7] = [
 ];
 
 /// A reply with a status of 300 or more.
-#[derive(Debug, Default)]
-pub(super) struct Refusal {
-    pub(super) status: u16,
-    pub(super) code: String,
+#[derive(Debug)]
+pub(in crate::backend) struct Refusal {
+    pub(in crate::backend) status: u16,
+    pub(in crate::backend) code: String,
     /// Whether the request completes an upload.
-    pub(super) completes: bool,
+    completes: bool,
     message: String,
     region: String,
     is_skewed: bool,
@@ -38,23 +40,59 @@ pub(super) struct Refusal {
 }
 
 impl Refusal {
+    /// Lets a success through, and reads why anything else was refused.
+    pub(in crate::backend) async fn check(response: Response) -> Result<Response, Self> {
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        // The status still holds if the body breaks off.
+        let xml = super::text(response, MAX_BODY).await.unwrap_or_default();
+        Err(Self::new(status, &headers, &xml))
+    }
+
+    /// What a web server means. Its body is left out, since that may quote a signed URL.
+    pub(in crate::backend) fn from_head(response: &Response) -> Self {
+        Self::new(response.status().as_u16(), response.headers(), "")
+    }
+
+    /// An error in the body of a 200, with the status that it would have had by itself.
+    pub(in crate::backend) fn after_success(xml: &str) -> Self {
+        let status = match xml::field(xml, "Code").unwrap_or_default().trim() {
+            "SlowDown" | "ServiceUnavailable" => 503,
+            "AccessDenied" => 403,
+            "NoSuchKey" | "NoSuchUpload" | "NoSuchBucket" => 404,
+            "PreconditionFailed" => 412,
+            "ConditionalRequestConflict" => 409,
+            "EntityTooSmall" | "InvalidPart" | "InvalidPartOrder" => 400,
+            _ => 500,
+        };
+        Self::new(status, &HeaderMap::new(), xml)
+    }
+
+    /// Notes that the request was to complete an upload.
+    pub(in crate::backend) fn of_completion(self) -> Self {
+        Self { completes: true, ..self }
+    }
+
     /// The reply to a `HEAD` has no body, so headers are all that names its cause.
-    pub(super) fn read(status: u16, headers: &HeaderMap, xml: &str) -> Self {
+    fn new(status: u16, headers: &HeaderMap, xml: &str) -> Self {
+        let element = |name| one_line(&xml::field(xml, name).unwrap_or_default());
         let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).map(one_line);
         let date = header("date").and_then(|date| httpdate::parse_http_date(&date).ok());
         let skew = |date| SystemTime::now().duration_since(date).unwrap_or_else(|ahead| ahead.duration());
         Self {
             status,
-            code: header("x-ms-error-code").unwrap_or_else(|| element(xml, "Code")),
+            code: header("x-ms-error-code").unwrap_or_else(|| element("Code")),
             completes: false,
-            message: element(xml, "Message"),
-            region: header("x-amz-bucket-region").unwrap_or_else(|| element(xml, "Region")),
+            message: element("Message"),
+            region: header("x-amz-bucket-region").unwrap_or_else(|| element("Region")),
             is_skewed: date.is_some_and(|date| skew(date) > MAX_SKEW),
             retry_after: header("retry-after").and_then(|value| pause(&value, date)),
         }
     }
 
-    pub(super) fn failure(&self) -> Failure {
+    fn failure(&self) -> Failure {
         let (status, code) = (self.status, self.code.as_str());
         // Another write of the key is under way, and may yet fail. An upload does not survive that.
         let is_conflict = matches!(code, "ConditionalRequestConflict" | "OperationAborted");
@@ -100,6 +138,12 @@ impl Refusal {
             matches!(kind, ErrorKind::Invalid | ErrorKind::FailedPrecondition) && !BAD_NAMES.contains(&code);
         let error = Error::new(kind, format!("{what} ({detail})"));
         Failure { throttled, retry_after: self.retry_after, is_unexplained, ..error.into() }
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        refusal.failure()
     }
 }
 

@@ -1,0 +1,102 @@
+//! HEAD and GET of an object.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use http::header::CONTENT_RANGE;
+use http::{HeaderMap, Method, StatusCode};
+use parking_lot::Mutex;
+use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
+
+use super::{Cloud, path};
+use crate::backend::client::{self, Refusal, Request, corrupt, reply};
+use crate::backend::{Failure, GetReply, GetRequest};
+use crate::{Attributes, Error, ErrorKind, Metadata, Result};
+
+/// Reads the objects of one bucket.
+#[derive(Debug, Default)]
+pub(in crate::backend) struct Reader {
+    /// Most objects of a bucket have the same attributes, which then take no memory of their own.
+    recent: Mutex<Arc<Attributes>>,
+}
+
+impl Reader {
+    pub(in crate::backend) async fn head<C: Cloud>(&self, cloud: &C, key: &str) -> Result<Metadata, Failure> {
+        let response = cloud.send(&path(key)?, Request::new(Method::HEAD)).await?;
+        match Refusal::check(response).await {
+            Ok(response) if C::is_folder(response.headers()) => Ok(Metadata::directory()),
+            Ok(response) => Ok(self.describe::<C>(response.headers(), whole_size::<C>(response.headers())?)),
+            // Only a body tells an expired token from a wrong region or a bad key.
+            Err(refusal) if refusal.status == 400 && refusal.code.is_empty() => {
+                Ok(self.get(cloud, key, &GetRequest { range: 0..1, if_match: None }).await?.metadata)
+            }
+            Err(refusal) => Err(refusal.into()),
+        }
+    }
+
+    pub(in crate::backend) async fn get<C: Cloud>(
+        &self,
+        cloud: &C,
+        key: &str,
+        request: &GetRequest,
+    ) -> Result<GetReply, Failure> {
+        let response = cloud.call(&path(key)?, Request::get(request)?).await?;
+        if C::is_folder(response.headers()) {
+            return Err(Error::new(ErrorKind::NotFound, "not found").into());
+        }
+        let (range, size) = extent::<C>(response.status(), response.headers())?;
+        Ok(GetReply::new(self.describe::<C>(response.headers(), size), range, client::body(response)))
+    }
+
+    fn describe<C: Cloud>(&self, headers: &HeaderMap, size: u64) -> Metadata {
+        let mut attributes = Attributes::default();
+        for (name, value) in headers {
+            let attribute = match name.as_str() {
+                "content-type" => &mut attributes.content_type,
+                "content-encoding" => &mut attributes.content_encoding,
+                "content-disposition" => &mut attributes.content_disposition,
+                "content-language" => &mut attributes.content_language,
+                "cache-control" => &mut attributes.cache_control,
+                "expires" => &mut attributes.expires,
+                name => {
+                    if let Some(name) =
+                        name.strip_prefix(C::PREFIX).and_then(|rest| rest.strip_prefix("meta-"))
+                    {
+                        attributes.user.insert(name.to_owned(), ascii(value.as_bytes()));
+                    }
+                    continue;
+                }
+            };
+            *attribute = Some(ascii(value.as_bytes()));
+        }
+        let mut recent = self.recent.lock();
+        if **recent != attributes {
+            *recent = Arc::new(attributes);
+        }
+        Metadata { attributes: Some(Arc::clone(&recent)), ..reply::version(headers, size) }
+    }
+}
+
+/// What a reply holds of an object, and that object's size. A server that ignores the range sends all of it.
+fn extent<C: Cloud>(status: StatusCode, headers: &HeaderMap) -> Result<(Range<u64>, u64)> {
+    // Some servers send a part with the status 200, which must not pass for a short object.
+    if status == StatusCode::PARTIAL_CONTENT || headers.contains_key(CONTENT_RANGE) {
+        let (range, size) = reply::part(headers)?;
+        return Ok((range, size.ok_or_else(no_size)?));
+    }
+    whole_size::<C>(headers).map(|size| (0..size, size))
+}
+
+fn whole_size<C: Cloud>(headers: &HeaderMap) -> Result<u64> {
+    C::size(headers)?.ok_or_else(no_size)
+}
+
+fn no_size() -> Error {
+    corrupt("the reply does not give the object's size")
+}
+
+/// Escapes what is not ASCII, so that an attribute can be sent on in a copy or by the endpoint.
+fn ascii(value: &[u8]) -> String {
+    const ESCAPED: &AsciiSet = &CONTROLS.remove(b'\t');
+    percent_encode(value, ESCAPED).to_string()
+}
