@@ -74,10 +74,11 @@ impl Client {
         let history = &self.world.state().files[file];
         let found = outcome.map_err(|error| {
             let was_missing = history.find(oldest, None).is_some();
+            let was_empty = history.find(oldest, Some(&bytes::Bytes::new())).is_some();
             match (error.kind(), kind) {
                 (ErrorKind::NotFound, _) if was_missing => {}
-                // A missing file may be a folder, and the faults of that listing belong to no file.
-                (ErrorKind::Unavailable, Lookup::Stat) if was_missing => {}
+                // A missing or empty file may be a folder, and the faults of that listing belong to no file.
+                (ErrorKind::Unavailable, Lookup::Stat) if was_missing || was_empty => {}
                 (ErrorKind::Changed, Lookup::Warm) if oldest < history.current() => {}
                 _ => history.check_excused(&error, began),
             }
