@@ -205,9 +205,10 @@ def test_a_presigned_url_is_read_and_its_signature_never_shown(weir, bucket, sha
 def test_each_request_has_a_span_without_secrets(weir, bucket):
     url = bucket.put("a", b"bytes")
     signed = bucket.client.generate_presigned_url("get_object", {"Bucket": bucket.name, "Key": "a"})
-    log = weir.run("--log=debug", "cat", url, signed).stderr.decode()
+    log = "".join(weir.run("--log=debug", "cat", each).stderr.decode() for each in [url, signed])
     for shown in [re.escape(url), r"http://\S+/a\?\S+=\*\*\*"]:
-        assert re.search(rf"origin\{{operation=get url={shown} range=0\.\.\d+ attempt=1\}}.* outcome=ok", log), log
+        fields = rf"operation=get url={shown} range=0\.\.\d+ attempt=1"
+        assert re.search(rf"origin\{{{fields}\}}.* outcome=ok", log), log
     assert next(pair for pair in signed.split("&") if "Signature=" in pair) not in log
 
 
