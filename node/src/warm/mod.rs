@@ -56,7 +56,7 @@ pub async fn run(
 ) -> Result<Warmed> {
     let sizes = sizes(fs, urls, &events).await;
     let total = sizes.values().copied().fold(0, u64::saturating_add);
-    room::check(fs, cache_dir, total).await?;
+    room::check(fs, cache_dir, &sizes.values().copied().collect::<Vec<_>>()).await?;
 
     let (done, events) = (&AtomicU64::new(0), &events);
     let progress = move |bytes: u64| {

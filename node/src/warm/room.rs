@@ -8,13 +8,17 @@ use tensorweir_monitoring::inspect::{SharedTier, TierUse};
 
 use super::not_kept;
 
+/// The least that the disk tier stores with a block: its key, its checksums and its row in the index.
+const BLOCK_OVERHEAD: u64 = 76;
+
 /// The shared tier says how large it is once it is connected, for which it allows itself 10 s.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(11);
 const POLL: Duration = Duration::from_millis(10);
 
-/// Fails if `needed` bytes cannot fit in the outermost tier. Bookkeeping is not counted, so this never refuses
-/// what would fit.
-pub(super) async fn check(fs: &FileSystem, folder: Option<&Path>, needed: u64) -> Result<()> {
+/// Fails if files of these `sizes` cannot fit in the outermost tier. It counts the least that they can take, so
+/// it never refuses what would fit.
+pub(super) async fn check(fs: &FileSystem, folder: Option<&Path>, sizes: &[u64]) -> Result<()> {
+    let needed = sizes.iter().copied().fold(0, u64::saturating_add);
     // The disk's budget is known once its writer has opened the folder.
     fs.flush_disk().await;
     let cache = fs.snapshot();
@@ -22,7 +26,11 @@ pub(super) async fn check(fs: &FileSystem, folder: Option<&Path>, needed: u64) -
         _ if needed > 0 && cache.memory.capacity_bytes == 0 => {
             Some("blocks pass through memory; raise --cache-memory".to_owned())
         }
-        (Some((disk, folder)), _) => disk_obstacle(disk, folder, needed),
+        (Some((disk, folder)), _) => {
+            let blocks =
+                sizes.iter().map(|size| size.div_ceil(cache.block_size)).fold(0, u64::saturating_add);
+            disk_obstacle(disk, folder, needed.saturating_add(blocks.saturating_mul(BLOCK_OVERHEAD)))
+        }
         (None, Some(_)) => connected(fs).await.and_then(|shared| shared_obstacle(&shared, needed)),
         (None, None) => memory_obstacle(&cache.memory, needed),
     };

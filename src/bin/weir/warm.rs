@@ -25,8 +25,8 @@ use crate::urls::split;
   weir start s3://data && weir warm 's3://data/train-*'
 
 A running node with the same cache flags and credentials does the work, and fills its memory too. Exits with 1
-unless all the data is in the cache at the end, and at once if it cannot fit. The job must use the same
---block-size.")]
+unless all the data is in the cache at the end, and at once if it cannot fit. A job that uses the shared
+cache must use the same --block-size.")]
 pub(crate) struct Args {
     /// Files, folders or globs; quote a glob so that the shell leaves it alone
     #[arg(required = true, value_name = "URL")]

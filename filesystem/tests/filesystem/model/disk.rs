@@ -2,20 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
-use std::io::{self, Cursor, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use fastrand::Rng;
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use tensorweir_filesystem::{Disk, DiskStat, LockedFile};
+use tensorweir_filesystem::{Disk, DiskFile, DiskStat, OpenMode};
 
 use super::reference::Tally;
 
 pub(super) const CACHE_DIR: &str = "/model-cache";
-/// A file that someone else has left in some of the folders.
-const STRANGER: &str = "not-ours.block";
+/// A file that someone else has left in each folder.
+const STRANGER: &str = "not-ours.pack";
 const CLUSTER: u64 = 4096;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -58,10 +58,6 @@ fn name(path: &Path) -> &str {
     name
 }
 
-fn has_stranger(folder: &str) -> bool {
-    folder.ends_with('0')
-}
-
 impl Drive {
     pub(super) fn new(seed: u64) -> Self {
         let state = State {
@@ -86,15 +82,19 @@ impl Drive {
         Arc::new(Mount { drive: self.clone(), kills: self.state().kills })
     }
 
-    /// Ends the process's access at once, so that what it has queued is lost, and tears the newest file.
+    /// Ends the process's access at once, so that what it has queued is lost, and tears the newest files.
     pub(super) fn kill(&self) {
         let mut state = self.state();
         state.kills += 1;
         state.locked.clear();
-        let newest = state.files.iter().max_by_key(|(_, (_, modified))| modified);
-        if let Some(name) = newest.map(|(name, _)| name.clone()) {
-            state.truncate(&name);
-            state.tally.add("disk fault", "torn file", 1);
+        // As in a power cut, which may keep a later write and lose an earlier one.
+        let mut newest: Vec<_> = state.files.iter().map(|(name, (_, time))| (*time, name.clone())).collect();
+        newest.sort();
+        for (_, name) in newest.iter().rev().take(3) {
+            if state.rng.bool() {
+                state.tear(name);
+                state.tally.add("disk fault", "torn file", 1);
+            }
         }
         self.unlocked.notify_all();
     }
@@ -129,6 +129,16 @@ impl State {
         self.tally.add("disk fault", fault, 1);
     }
 
+    /// Loses the end of a file, though perhaps not its length.
+    fn tear(&mut self, name: &str) {
+        if self.rng.bool() {
+            return self.truncate(name);
+        }
+        let bytes = &mut self.files.get_mut(name).unwrap().0;
+        let kept = self.rng.usize(..=bytes.len());
+        bytes[kept..].fill(0);
+    }
+
     fn truncate(&mut self, name: &str) {
         let (mut bytes, modified) = self.take(name).unwrap();
         bytes.truncate(self.rng.usize(..=bytes.len()));
@@ -152,7 +162,7 @@ impl State {
     fn names_in(&self, folder: &str) -> Vec<String> {
         let prefix = format!("{folder}/");
         let below = self.files.range(prefix.clone()..).map_while(|(name, _)| name.strip_prefix(&prefix));
-        let names = below.filter(|name| !name.contains('/')).chain(has_stranger(folder).then_some(STRANGER));
+        let names = below.filter(|name| !name.contains('/')).chain([STRANGER]);
         names.map(str::to_owned).collect()
     }
 
@@ -195,34 +205,16 @@ impl Mount {
 }
 
 impl Disk for Mount {
-    fn read(&self, path: &Path, head: &mut [u8], body: &mut Vec<u8>) -> io::Result<()> {
-        let state = self.reading()?;
-        let mut bytes = &state.files.get(name(path)).ok_or(ErrorKind::NotFound)?.0[..];
-        bytes.read_exact(head)?;
-        body.extend_from_slice(&bytes[..bytes.len().min(body.capacity() - body.len())]);
-        Ok(())
-    }
-
-    fn write(&self, path: &Path, head: &[u8], body: &[u8]) -> io::Result<()> {
-        let mut state = self.writing()?;
+    fn open(&self, path: &Path, mode: OpenMode) -> io::Result<Box<dyn DiskFile>> {
+        let mut state = if mode == OpenMode::Read { self.reading() } else { self.writing() }?;
         state.require_folder(path.parent())?;
-        if state.files.contains_key(name(path)) {
-            return Err(ErrorKind::AlreadyExists.into());
+        if !state.files.contains_key(name(path)) {
+            if mode != OpenMode::Create {
+                return Err(ErrorKind::NotFound.into());
+            }
+            state.put(name(path), Vec::new(), SystemTime::now());
         }
-        state.put(name(path), [head, body].concat(), SystemTime::now());
-        if state.health == Health::Full {
-            state.truncate(name(path));
-            return Err(state.refuse("full", ErrorKind::StorageFull));
-        }
-        Ok(())
-    }
-
-    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        let mut state = self.writing()?;
-        state.require_folder(to.parent())?;
-        let (bytes, modified) = state.take(name(from))?;
-        state.put(name(to), bytes, modified);
-        Ok(())
+        Ok(Box::new(OpenFile { mount: self.clone(), name: name(path).to_owned(), is_locked: false }))
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
@@ -235,11 +227,6 @@ impl Disk for Mount {
         }
         state.folders.remove(name);
         state.allocated -= CLUSTER;
-        Ok(())
-    }
-
-    fn touch(&self, path: &Path, time: SystemTime) -> io::Result<()> {
-        self.writing()?.files.get_mut(name(path)).ok_or(ErrorKind::NotFound)?.1 = time;
         Ok(())
     }
 
@@ -277,69 +264,70 @@ impl Disk for Mount {
     fn free_space(&self, _: &Path) -> io::Result<u64> {
         Ok(if self.reading()?.health == Health::Full { 0 } else { 1 << 40 })
     }
-
-    fn lock(&self, path: &Path) -> io::Result<Box<dyn LockedFile>> {
-        let name = name(path).to_owned();
-        loop {
-            let mut state = self.writing()?;
-            state.require_folder(path.parent())?;
-            if state.locked.insert(name.clone()) {
-                state.files.entry(name.clone()).or_insert((Vec::new(), SystemTime::now()));
-                return Ok(Box::new(Lock { mount: self.clone(), name, position: 0 }));
-            }
-            self.drive.unlocked.wait(&mut state);
-        }
-    }
 }
 
-struct Lock {
+/// Unlike a real one, it fails once its file is removed.
+#[derive(Debug)]
+struct OpenFile {
     mount: Mount,
     name: String,
-    position: u64,
+    is_locked: bool,
 }
 
-impl Lock {
-    fn edit<T>(
-        &mut self,
-        access: fn(&Mount) -> io::Result<MutexGuard<'_, State>>,
-        edit: impl FnOnce(&mut Cursor<Vec<u8>>) -> io::Result<T>,
-    ) -> io::Result<T> {
-        let mut state = access(&self.mount)?;
-        let mut cursor = Cursor::new(state.take(&self.name)?.0);
-        cursor.set_position(self.position);
-        let outcome = edit(&mut cursor);
-        self.position = cursor.position();
-        state.put(&self.name, cursor.into_inner(), SystemTime::now());
-        outcome
-    }
-}
-
-impl Read for Lock {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.edit(Mount::reading, |file| file.read(buffer))
-    }
-}
-
-impl Write for Lock {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.edit(Mount::writing, |file| file.write(bytes))
+impl DiskFile for OpenFile {
+    fn read_at(&self, position: u64, out: &mut [u8]) -> io::Result<()> {
+        let state = self.mount.reading()?;
+        let bytes = &state.files.get(&self.name).ok_or(ErrorKind::NotFound)?.0;
+        let wanted = bytes.get(position as usize..position as usize + out.len());
+        out.copy_from_slice(wanted.ok_or(ErrorKind::UnexpectedEof)?);
+        Ok(())
     }
 
-    fn flush(&mut self) -> io::Result<()> {
+    fn read_now(&self, position: u64, out: &mut [u8]) -> bool {
+        let is_in_page_cache = self.mount.drive.state().rng.bool();
+        is_in_page_cache && self.read_at(position, out).is_ok()
+    }
+
+    fn write_at(&mut self, position: u64, parts: &[&[u8]]) -> io::Result<()> {
+        let (mut state, mut new, start) = (self.mount.writing()?, parts.concat(), position as usize);
+        let mut bytes = state.take(&self.name)?.0;
+        let is_refused = state.health == Health::Full && (start + new.len()) as u64 > allocation(&bytes);
+        if is_refused {
+            new.truncate(state.rng.usize(..new.len().max(1)));
+        }
+        bytes.resize(bytes.len().max(start + new.len()), 0);
+        bytes[start..start + new.len()].copy_from_slice(&new);
+        state.put(&self.name, bytes, SystemTime::now());
+        if is_refused { Err(state.refuse("full", ErrorKind::StorageFull)) } else { Ok(()) }
+    }
+
+    fn truncate(&mut self) -> io::Result<()> {
+        let mut state = self.mount.writing()?;
+        state.take(&self.name)?;
+        state.put(&self.name, Vec::new(), SystemTime::now());
+        Ok(())
+    }
+
+    fn sync(&mut self) -> io::Result<()> {
+        self.mount.writing().map(drop)
+    }
+
+    fn lock(&mut self) -> io::Result<()> {
+        while !self.is_locked {
+            let mut state = self.mount.reading()?;
+            self.is_locked = state.locked.insert(self.name.clone());
+            if !self.is_locked {
+                self.mount.drive.unlocked.wait(&mut state);
+            }
+        }
         Ok(())
     }
 }
 
-impl Seek for Lock {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        self.edit(Mount::reading, |file| file.seek(to))
-    }
-}
-
-impl Drop for Lock {
+impl Drop for OpenFile {
     fn drop(&mut self) {
         let mut state = self.mount.drive.state();
-        if state.kills == self.mount.kills {
+        if self.is_locked && state.kills == self.mount.kills {
             state.locked.remove(&self.name);
             self.mount.drive.unlocked.notify_all();
         }
