@@ -28,7 +28,9 @@ pub(crate) struct Plan<'a> {
 impl Plan<'_> {
     /// Runs the node to its end. `on_ready` is called before it serves, and stops it by failing.
     pub(crate) fn run(self, on_ready: impl FnOnce(&Node) -> anyhow::Result<()>) -> anyhow::Result<()> {
-        let session = Session::new(self.options.cache.apply(FileSystemBuilder::from_env()?))?;
+        // A node's blocks lie in memory that its clients can map.
+        let builder = self.options.cache.apply(FileSystemBuilder::from_env()?).shareable_memory(true);
+        let session = Session::new(builder)?;
         let mut stop_requested = pin!(signals::stop_requested()?);
         let settings = self.settings(&session)?;
         session.fs.block_on(async {
