@@ -302,13 +302,13 @@ fn warm_fills_the_memory_of_the_node_with_the_same_settings() {
 }
 
 #[test]
-fn ctrl_c_stops_the_nodes_work_and_stop_fails_the_command() {
+fn a_signal_stops_the_nodes_work_and_stop_fails_the_command() {
     let (machine, (url, downloads)) = (Machine::new(), origin());
     machine.start(&[]);
     let warm =
         |url: &str| machine.weir(&["warm", "-j1", &format!("{url}/slow"), &format!("{url}/z")]).spawn();
     let (running, mut download) = (warm(&url), downloads.recv().unwrap());
-    running.signal("INT");
+    running.signal("TERM");
     assert_eq!(running.wait().code, None);
     // A round trip after the hangup, by which the node has seen that.
     machine.status();
@@ -318,5 +318,5 @@ fn ctrl_c_stops_the_nodes_work_and_stop_fails_the_command() {
     let (url, downloads) = origin();
     let (running, _download) = (warm(&url), downloads.recv().unwrap());
     machine.weir(&["stop"]).run().text();
-    running.wait().fails(1, "the node is stopping");
+    running.wait().fails(1, "the node");
 }

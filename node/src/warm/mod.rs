@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use futures::{FutureExt, StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tensorweir_filesystem::{
-    Error, ErrorKind, File, FileSystem, PARALLEL_LOOKUPS, Result, Selected, display_url, format_size,
+    Caller, Error, ErrorKind, File, FileSystem, PARALLEL_LOOKUPS, Result, Selected, display_url, format_size,
 };
 use tensorweir_monitoring::inspect::CacheSnapshot;
 use tokio::sync::mpsc;
@@ -54,6 +54,8 @@ pub async fn run(
     jobs: NonZeroUsize,
     events: mpsc::Sender<Event>,
 ) -> Result<Warmed> {
+    // Or the node's diagnosis would take these waits for a job's.
+    let fs = &fs.with_caller(Caller::background());
     let sizes = sizes(fs, urls, &events).await;
     let total = sizes.values().copied().fold(0, u64::saturating_add);
     room::check(fs, cache_dir, &sizes.values().copied().collect::<Vec<_>>()).await?;
@@ -144,7 +146,11 @@ fn cause(cache: &CacheSnapshot, incomplete: &[File], lacking: u64) -> String {
         return format!("{url} has no strong ETag");
     }
     match (&cache.disk, &cache.shared) {
-        (Some(disk), _) if is_full(disk.used_bytes, disk.capacity_bytes) => {
+        // The disk makes room in large steps, so one that is too small may not look full.
+        (Some(disk), _)
+            if is_full(disk.used_bytes, disk.capacity_bytes)
+                || (disk.used_bytes > 0 && cache.working_set_disk_bytes > disk.capacity_bytes) =>
+        {
             return format!(
                 "the data does not fit in {}, since on disk it takes about {}; raise --cache-disk",
                 format_size(disk.capacity_bytes),
