@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
+use tensorweir_inspect::{self as inspect, CacheSnapshot};
 use tensorweir_monitoring::container_memory;
-use tensorweir_monitoring::inspect::{self, CacheSnapshot};
 
 use crate::caller::Caller;
 use crate::disk::{self, DiskCache};

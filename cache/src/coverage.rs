@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use tensorweir_monitoring::inspect::Slice;
+use tensorweir_inspect::Slice;
 
 use crate::cache::BlockCache;
 use crate::file::CachedFile;

@@ -1,6 +1,6 @@
 //! What a cache counts.
 
-use tensorweir_monitoring::inspect::{ByCause, BySource};
+use tensorweir_inspect::{ByCause, BySource};
 use tensorweir_monitoring::{Component, Counter, CounterCell, IntGauge, IntGaugeCell, Registry, Result};
 
 use crate::explain::Cause;

@@ -10,8 +10,8 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
+use tensorweir_inspect::{self as inspect, Command, Refusal, Source};
 use tensorweir_monitoring::Job;
-use tensorweir_monitoring::inspect::{self, Command, Refusal, Source};
 
 use crate::steps::Steps;
 use crate::{Recording, metrics};

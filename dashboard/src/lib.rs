@@ -9,7 +9,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! The crate knows caches and runtimes only through the schemas of `tensorweir_monitoring::inspect`.
+//! The crate knows caches and runtimes only through the schemas of `tensorweir_inspect`.
 //! It does not read the environment, and its pages load nothing from other servers.
 
 mod api;

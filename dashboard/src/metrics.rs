@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use tensorweir_monitoring::inspect::Query;
+use tensorweir_inspect::Query;
 use tensorweir_monitoring::prometheus::proto::{self, MetricFamily, MetricType};
 
 const MAX_SERIES: usize = 100;

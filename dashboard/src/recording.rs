@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
+use tensorweir_inspect::Snapshot;
 use tensorweir_monitoring::Registry;
-use tensorweir_monitoring::inspect::Snapshot;
 
 use crate::diagnosis::{self, Diagnosis};
 use crate::recorder::{Recorder, Timeline};

@@ -9,9 +9,7 @@ use std::{fs, thread};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tensorweir_dashboard::{Dashboard, DashboardBuilder};
-use tensorweir_monitoring::inspect::{
-    CacheSnapshot, Command, FileRow, Page, Query, Refusal, Snapshot, Source,
-};
+use tensorweir_inspect::{CacheSnapshot, Command, FileRow, Page, Query, Refusal, Snapshot, Source};
 use tensorweir_monitoring::{Buckets, Counter, Registry, Sampler};
 use tensorweir_tests::{Reply, get, request};
 

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use dashmap::DashMap;
 use tensorweir_cache::{BlockCache, Caller, Urgency};
+use tensorweir_inspect::{CacheSnapshot, Source};
 use tensorweir_monitoring::Registry;
-use tensorweir_monitoring::inspect::{CacheSnapshot, Source};
 use tokio::sync::Semaphore;
 
 use crate::backend::ListRequest;

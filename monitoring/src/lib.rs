@@ -18,7 +18,7 @@
 //! # Ok::<(), tensorweir_monitoring::Error>(())
 //! ```
 //!
-//! This crate knows nothing of caches or tensors, apart from the schemas in `inspect`.
+//! This crate knows nothing of caches or tensors.
 
 mod buckets;
 mod cells;

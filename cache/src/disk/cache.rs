@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use tensorweir_inspect::TierUse;
 use tensorweir_monitoring::Registry;
-use tensorweir_monitoring::inspect::TierUse;
 
 use super::device::Disk;
 use super::extent::{Key, ids_of_versions};

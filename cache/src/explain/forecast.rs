@@ -1,6 +1,6 @@
 //! The hit ratio that caches of other sizes would have had on the same reads.
 
-use tensorweir_monitoring::inspect::Prediction;
+use tensorweir_inspect::Prediction;
 
 use crate::Eviction;
 use crate::eviction::Shadows;

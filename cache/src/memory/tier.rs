@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use crossbeam_queue::ArrayQueue;
+use tensorweir_inspect::{Prediction, TierUse};
 use tensorweir_monitoring::CounterCell;
-use tensorweir_monitoring::inspect::{Prediction, TierUse};
 
 use super::map::{BlockMap, Claim, Slot};
 use super::residency::{AfterRead, Need, Read, Residency};

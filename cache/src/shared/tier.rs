@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, future, stream};
 use parking_lot::Mutex;
-use tensorweir_monitoring::inspect;
+use tensorweir_inspect as inspect;
 use tokio::sync::{Semaphore, oneshot, watch};
 use tokio::time::Instant;
 

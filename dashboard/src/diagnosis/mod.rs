@@ -12,8 +12,8 @@ mod tests;
 mod usage;
 mod words;
 
+use tensorweir_inspect::{CacheSnapshot, RuntimeSnapshot, Snapshot};
 use tensorweir_monitoring::history::Table;
-use tensorweir_monitoring::inspect::{CacheSnapshot, RuntimeSnapshot, Snapshot};
 
 pub use schema::*;
 

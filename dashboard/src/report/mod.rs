@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use serde_json::{Value, json};
+use tensorweir_inspect::{Query, Snapshot};
 use tensorweir_monitoring::history::Table;
-use tensorweir_monitoring::inspect::{Query, Snapshot};
 
 use crate::Recording;
 use crate::diagnosis::{Diagnosis, diagnose};

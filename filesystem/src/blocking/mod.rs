@@ -7,8 +7,8 @@ mod writer;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use tensorweir_inspect::CacheSnapshot;
 use tensorweir_monitoring::Registry;
-use tensorweir_monitoring::inspect::CacheSnapshot;
 use tokio::runtime::Handle;
 
 pub use self::file::File;

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use tensorweir_monitoring::inspect::{FileRow, Page, Query};
+use tensorweir_inspect::{FileRow, Page, Query};
 
 use crate::filesystem::Shared;
 

@@ -5,9 +5,7 @@ mod scope;
 mod urls;
 mod warming;
 
-use tensorweir_monitoring::inspect::{
-    CacheSnapshot, Command, FailingOrigin, Page, Query, Refusal, Snapshot, Source,
-};
+use tensorweir_inspect::{CacheSnapshot, Command, FailingOrigin, Page, Query, Refusal, Snapshot, Source};
 
 pub(crate) use self::scope::canonical;
 pub(crate) use self::urls::ReadUrls;

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use parking_lot::RwLock;
-use tensorweir_monitoring::inspect::Refusal;
+use tensorweir_inspect::Refusal;
 
 use crate::filesystem::Shared;
 use crate::glob;

@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
-use tensorweir_monitoring::inspect::{Refusal, Warming};
+use tensorweir_inspect::{Refusal, Warming};
 use tokio::runtime::Handle;
 
 use super::scope::{Selection, ServedRoots};

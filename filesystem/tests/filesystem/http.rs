@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use tensorweir_filesystem::{ErrorKind, HttpConfig, display_url};
-use tensorweir_monitoring::inspect::{Command, Query};
+use tensorweir_inspect::{Command, Query};
 
 use crate::mock::{Head, Mock, reply, reply_without_length};
 use crate::{BLOCK, builder, cat, contents, names, noise};

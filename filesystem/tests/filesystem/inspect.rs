@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tensorweir_filesystem::{FileSystem, FileSystemBuilder};
-use tensorweir_monitoring::inspect::{Command, Page, Query, Refusal, Warming};
+use tensorweir_inspect::{Command, Page, Query, Refusal, Warming};
 
 use crate::unruly::{Habits, Unruly, start};
 use crate::{BLOCK, builder, cat, metric, noise};

@@ -11,7 +11,7 @@ use tensorweir_filesystem::backend::{
 use tensorweir_filesystem::{
     Attributes, Backend, Condition, Error, ErrorKind, FileSystem, MemoryBackend, Metadata, WriteOptions,
 };
-use tensorweir_monitoring::inspect::Command;
+use tensorweir_inspect::Command;
 use tokio::time::sleep;
 
 use crate::{builder, cat};

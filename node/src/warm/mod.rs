@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tensorweir_filesystem::{
     Caller, Error, ErrorKind, File, FileSystem, PARALLEL_LOOKUPS, Result, Selected, display_url, format_size,
 };
-use tensorweir_monitoring::inspect::CacheSnapshot;
+use tensorweir_inspect::CacheSnapshot;
 use tokio::sync::mpsc;
 
 /// A good length for the queue of [`Event`]s.

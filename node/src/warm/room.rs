@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use tensorweir_filesystem::{Disk, FileSystem, Result, SystemDisk, format_size};
-use tensorweir_monitoring::inspect::{SharedTier, TierUse};
+use tensorweir_inspect::{SharedTier, TierUse};
 
 use super::not_kept;
 

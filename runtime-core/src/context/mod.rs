@@ -10,7 +10,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use tensorweir_filesystem::blocking::FileSystem;
-use tensorweir_monitoring::inspect::RuntimeSnapshot;
+use tensorweir_inspect::RuntimeSnapshot;
 use tensorweir_monitoring::{Job, Registry};
 
 pub use builder::ContextBuilder;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tensorweir_monitoring::inspect::{RuntimeSnapshot, StageTime};
+use tensorweir_inspect::{RuntimeSnapshot, StageTime};
 use tensorweir_monitoring::{
     Counter, CounterCell, DEFAULT_SERIES_LIMIT, IntGauge, IntGaugeCell, Registry, Result,
 };

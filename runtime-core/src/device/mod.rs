@@ -34,7 +34,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::{Mutex, RwLock};
-use tensorweir_monitoring::inspect::DeviceInfo;
+use tensorweir_inspect::DeviceInfo;
 
 pub(crate) use cancel::Cancellation;
 pub use cancel::is_cancelled;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 
+use tensorweir_inspect::{ExecutorInfo, RuntimeSnapshot};
 use tensorweir_monitoring::IntGaugeCell;
-use tensorweir_monitoring::inspect::{ExecutorInfo, RuntimeSnapshot};
 
 use crate::metrics::Live;
 

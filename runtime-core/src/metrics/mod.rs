@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
 use parking_lot::Mutex;
-use tensorweir_monitoring::inspect::{ModelInfo, OpTime, Registration, RuntimeSnapshot, Snapshot, Source};
+use tensorweir_inspect::{ModelInfo, OpTime, RuntimeSnapshot, Snapshot, Source};
+use tensorweir_monitoring::inspect::Registration;
 use tensorweir_monitoring::{
     Buckets, CallbackGauge, Component, Counter, CounterCell, IntGauge, IntGaugeCell, Job, Registry, Result,
     Sampler,

@@ -27,7 +27,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tensorweir_filesystem::display_url;
-use tensorweir_monitoring::inspect::ModelInfo;
+use tensorweir_inspect::ModelInfo;
 
 pub use self::predictor::Predictor;
 pub use self::signature::{Port, Signature};

@@ -1,6 +1,6 @@
 //! The named inputs and outputs of a model.
 
-use tensorweir_monitoring::inspect::{PortInfo, SignatureInfo};
+use tensorweir_inspect::{PortInfo, SignatureInfo};
 
 use crate::error::invalid;
 use crate::graph::infer::{InferOptions, infer};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use tensorweir_monitoring::inspect::{NodeTime, RuntimeSnapshot};
+use tensorweir_inspect::{NodeTime, RuntimeSnapshot};
 use tensorweir_monitoring::{Buckets, Counter, CounterCell, Registry, Sampler};
 
 use crate::Result;

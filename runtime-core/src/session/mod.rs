@@ -34,7 +34,7 @@ use std::sync::Arc;
 use std::{fmt, iter};
 
 use parking_lot::{Mutex, RwLock};
-use tensorweir_monitoring::inspect::ModelInfo;
+use tensorweir_inspect::ModelInfo;
 
 pub use self::config::Config;
 pub(crate) use self::metrics::SessionMetrics;

@@ -2,8 +2,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tensorweir_filesystem::{FileSystem, MemoryBackend, blocking};
+use tensorweir_inspect::Snapshot;
 use tensorweir_monitoring::Registry;
-use tensorweir_monitoring::inspect::Snapshot;
 use tensorweir_runtime_core::data::Interleave;
 use tensorweir_runtime_core::tfrecord::{OnDamage, Record, RecordWriter};
 use tensorweir_runtime_core::{Context, DType, Dataset, ErrorKind, Result, Schema, Tensor};

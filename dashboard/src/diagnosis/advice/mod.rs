@@ -6,7 +6,7 @@ mod service;
 mod shared;
 mod stage;
 
-use tensorweir_monitoring::inspect::CacheSnapshot;
+use tensorweir_inspect::CacheSnapshot;
 
 use super::pace::Pace;
 use super::schema::{Cause, Change};
