@@ -71,7 +71,8 @@ pub use store::CachedStore;
 #[cfg(feature = "shared")]
 pub use tensorweir_cache::SharedCache;
 pub use tensorweir_cache::{
-    ByteStream, Caller, Disk, DiskFile, DiskStat, Error, ErrorKind, Eviction, OpenMode, Result, SystemDisk, Urgency,
+    ByteStream, Caller, Disk, DiskFile, DiskStat, Error, ErrorKind, Eviction, OpenMode, Result, SystemDisk,
+    Urgency,
 };
 pub use units::{check_budget, format_size, parse_duration, parse_size};
 pub use write::{Condition, WriteOptions, Writer};

@@ -188,6 +188,23 @@ def test_an_unchanged_file_keeps_its_pages_past_the_ttl(weir, bucket, mnt):
         assert total(running, "weir_mount_operations_total", '"read"') == reads > 0
 
 
+def test_a_cold_small_file_takes_one_request_and_a_stat_downloads_nothing(weir, bucket, mnt):
+    for number in range(40):
+        bucket.put(f"{number:02}", b"data")
+    with weir.start("mount", bucket.url(), mnt, "--stat-ttl=1h") as running:
+
+        def requests():
+            return [total(running, "weir_origin_requests_total", f'"{kind}"') for kind in ["get", "head"]]
+
+        assert all((mnt / f"{number:02}").stat().st_size == 4 for number in range(10))
+        assert requests() == [0, 10]
+        # Only the first lookup comes before the thread is known to read.
+        assert all((mnt / f"{number:02}").read_bytes() == b"data" for number in range(10, 30))
+        assert requests() == [20, 11]
+        assert all((mnt / f"{number:02}").stat().st_size == 4 for number in range(30, 40))
+        assert requests() == [21, 20]
+
+
 def test_a_large_folder_lists_in_pages_with_bounded_inodes(weir, mnt, tmp_path):
     names = [f"{number:05}" for number in range(5000)]
     flags = ["--stat-ttl=1h", "--max-inodes=500"]

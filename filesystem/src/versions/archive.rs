@@ -6,7 +6,10 @@
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
+use futures::{StreamExt, stream};
 use prost::Message;
 use tensorweir_cache::BlockCache;
 use tokio::sync::{Mutex, OnceCell};
@@ -21,28 +24,38 @@ use super::table::Table;
 const INDEX_PART: usize = 512 << 10;
 /// Enough for some hundred million files.
 const MOST_INDEX_PARTS: u32 = 256;
+/// How many records wait for the disk at once, which then writes them together.
+const PARALLEL: usize = 32;
 
 pub(super) struct Archive {
     namespace: String,
     opened: OnceCell<()>,
     /// Held while a page is read, so that readers who need the same one read it once.
     reading: Mutex<()>,
+    /// The starts in the index when it was last read or written. Any others there are another process's.
     /// Held while saving.
-    progress: Mutex<Progress>,
+    indexed: Mutex<Starts>,
+    /// Whether the table has learnt anything since the task that saves it last looked.
+    pub(super) has_news: AtomicBool,
+    /// Held by that task.
+    pub(super) task: Arc<Mutex<()>>,
 }
 
-#[derive(Default)]
-struct Progress {
-    /// The starts in the index when it was last read or written. Any others there are another process's.
-    indexed: HashSet<Box<str>>,
-    /// Where the next partial save begins, so that every page has its turn.
-    resume: String,
+type Starts = HashSet<Box<str>>;
+
+/// Which pages to write.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Save {
+    Changed,
+    /// A cold, shuffled epoch changes every page all the time. Waiting until half of a page is new keeps the
+    /// records that it supersedes, which take room from blocks, in proportion to the table.
+    HalfNew,
 }
 
 impl Archive {
     pub(super) fn new(namespace: &str) -> Self {
-        let (opened, reading, progress) = Default::default();
-        Self { namespace: namespace.to_owned(), opened, reading, progress }
+        let (opened, reading, indexed, has_news, task) = Default::default();
+        Self { namespace: namespace.to_owned(), opened, reading, indexed, has_news, task }
     }
 
     /// Brings into `table` what is stored of `key` and its neighbours, unless that has been done.
@@ -70,29 +83,21 @@ impl Archive {
         });
     }
 
-    /// Writes up to `most` of the pages that have changed, and says whether any are left.
-    pub(super) async fn save(&self, cache: &BlockCache, table: &Table, most: usize) -> bool {
-        self.open(cache, table).await;
-        let mut progress = self.progress.lock().await;
-        if dirty_pages(table).is_empty() {
-            return false;
+    pub(super) async fn save(&self, cache: &BlockCache, table: &Table, which: Save) {
+        if unsaved_pages(table, which).is_empty() {
+            return;
         }
-        self.read_index(cache, table, &mut progress).await;
+        self.open(cache, table).await;
+        let mut indexed = self.indexed.lock().await;
+        self.read_index(cache, table, &mut indexed).await;
         // A record that is about to be overwritten is read first. That may split pages, so they are found anew.
-        let choose = |resume: &str| {
-            let mut starts = dirty_pages(table);
-            let done = starts.partition_point(|start| start.as_str() <= resume);
-            starts.rotate_left(done);
-            starts.truncate(most);
-            starts
-        };
-        for start in choose(&progress.resume) {
+        for start in unsaved_pages(table, which) {
             self.load(cache, table, &start).await;
         }
-        for start in choose(&progress.resume) {
+        let write = |start: String| async move {
             let record = table.with_page(&start, |page| {
                 page.unread.is_none().then(|| {
-                    page.is_dirty = false;
+                    page.unsaved = 0;
                     let rows = (0..page.len()).filter(|&index| page.status(index).is_worth_saving());
                     PageRecord::pack(rows.map(|index| (page.key(index), page.known(index))))
                 })
@@ -100,22 +105,21 @@ impl Archive {
             if let Some(record) = record {
                 cache.save_record(&page_name(&self.namespace, &start), record.encode_to_vec().into()).await;
             }
-            progress.resume = start;
-        }
-        self.write_index(cache, table, &mut progress).await;
-        !dirty_pages(table).is_empty()
+        };
+        stream::iter(unsaved_pages(table, which)).for_each_concurrent(PARALLEL, write).await;
+        self.write_index(cache, table, &mut indexed).await;
     }
 
     async fn open(&self, cache: &BlockCache, table: &Table) {
-        let read = async || self.read_index(cache, table, &mut *self.progress.lock().await).await;
+        let read = async || self.read_index(cache, table, &mut *self.indexed.lock().await).await;
         self.opened.get_or_init(read).await;
     }
 
-    async fn read_index(&self, cache: &BlockCache, table: &Table, progress: &mut Progress) {
+    async fn read_index(&self, cache: &BlockCache, table: &Table, indexed: &mut Starts) {
         for part in 0..MOST_INDEX_PARTS {
             let bytes = cache.load_record(&index_name(&self.namespace, part)).await;
             let record = bytes.and_then(|bytes| IndexRecord::decode(bytes).ok()).unwrap_or_default();
-            for stored in record.pages().filter(|stored| progress.indexed.insert(stored.start.clone())) {
+            for stored in record.pages().filter(|stored| indexed.insert(stored.start.clone())) {
                 table.add_stored(stored);
             }
             if !record.has_more {
@@ -124,7 +128,7 @@ impl Archive {
         }
     }
 
-    async fn write_index(&self, cache: &BlockCache, table: &Table, progress: &mut Progress) {
+    async fn write_index(&self, cache: &BlockCache, table: &Table, indexed: &mut Starts) {
         let mut pages = Vec::new();
         table.each_page("", |start, page| {
             let has_rows = (0..page.len()).any(|index| page.status(index).is_worth_saving());
@@ -133,7 +137,7 @@ impl Archive {
             ControlFlow::Continue(())
         });
         pages.dedup();
-        progress.indexed = pages.iter().map(|stored| stored.start.clone()).collect();
+        *indexed = pages.iter().map(|stored| stored.start.clone()).collect();
 
         let mut pages = pages.into_iter().peekable();
         for part in 0..MOST_INDEX_PARTS {
@@ -151,10 +155,11 @@ impl Archive {
     }
 }
 
-fn dirty_pages(table: &Table) -> Vec<String> {
+fn unsaved_pages(table: &Table, which: Save) -> Vec<String> {
     let mut starts = Vec::new();
     table.each_page("", |start, page| {
-        starts.extend(page.is_dirty.then(|| start.to_owned()));
+        let is_due = page.unsaved > 0 && (which == Save::Changed || page.unsaved * 2 >= page.counts().wanted);
+        starts.extend(is_due.then(|| start.to_owned()));
         ControlFlow::Continue(())
     });
     starts

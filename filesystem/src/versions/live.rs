@@ -167,8 +167,7 @@ impl LiveOrigin {
                 && cache.may_hold(object.namespace(), object.public_key()).await)
             {
                 let length = (first.end != u64::MAX).then(|| first.end.saturating_sub(first.start));
-                // Servers refuse offsets that do not fit a signed number.
-                return Decision::Download(cache.first_fetch(first.start.min(i64::MAX as u64 / 2), length));
+                return Decision::Download(cache.first_fetch(first.start, length));
             }
         }
         let listing_suffices = match file {

@@ -19,7 +19,7 @@ mod tests;
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -27,7 +27,7 @@ use tensorweir_cache::{BlockCache, FileKey};
 use tensorweir_monitoring::container_memory;
 use tokio::time::Instant;
 
-use self::archive::Archive;
+use self::archive::{Archive, Save};
 pub(crate) use self::live::LiveOrigin;
 use self::renewal::Renewal;
 pub(crate) use self::resolver::{Lookup, Purpose, Resolved, Resolver};
@@ -42,9 +42,7 @@ use crate::origin::{Object, Origin};
 const LEAST_ROOM: u64 = 64 << 20;
 /// About what a file takes, with its name.
 const FILE_BYTES: u64 = 128;
-/// Changed pages are saved this often, and this many at a time, which bounds the writes of a cold, shuffled epoch.
 const SAVE_INTERVAL: Duration = Duration::from_secs(5);
-const PAGES_PER_SAVE: usize = 256;
 
 /// The tables of all buckets. It keeps the block cache in step: a version that is known to be gone loses its blocks.
 pub(crate) struct Versions {
@@ -63,7 +61,6 @@ pub(crate) struct Bucket {
     /// `None` where listings never stand in for HEADs.
     renewal: Option<Renewal>,
     archive: Option<Archive>,
-    is_save_due: AtomicBool,
 }
 
 /// How large the tables may grow together.
@@ -172,7 +169,7 @@ impl Versions {
     pub(crate) async fn save(&self) {
         for (_, bucket) in self.buckets() {
             if let Some(archive) = &bucket.archive {
-                archive.save(&self.cache, &bucket.table, usize::MAX).await;
+                archive.save(&self.cache, &bucket.table, Save::Changed).await;
             }
         }
     }
@@ -197,7 +194,6 @@ impl Versions {
                     table: Table::new(Arc::clone(&self.totals)),
                     renewal: (origin.may_list() && !self.ttl.is_zero()).then(Renewal::default),
                     archive: (is_stored && !self.ttl.is_zero()).then(|| Archive::new(origin.namespace())),
-                    is_save_due: AtomicBool::new(false),
                 })
             };
             Arc::clone(buckets.entry(origin.root().to_owned()).or_insert_with(new))
@@ -249,21 +245,21 @@ impl Versions {
         }
     }
 
-    /// Has the table of `origin` saved in a while, so that a process which is killed loses little.
+    /// Has the table of `origin` saved in the background, so that a process which is killed loses little.
     fn save_soon(self: &Arc<Self>, origin: &Origin) {
         let bucket = self.bucket(origin);
-        if bucket.archive.is_none() || bucket.is_save_due.swap(true, Relaxed) {
-            return;
-        }
+        let Some(archive) = &bucket.archive else { return };
+        archive.has_news.store(true, Relaxed);
+        let Ok(turn) = Arc::clone(&archive.task).try_lock_owned() else { return };
         let (versions, bucket) = (Arc::downgrade(self), Arc::clone(bucket));
         tokio::spawn(async move {
+            let _turn = turn;
             loop {
                 tokio::time::sleep(SAVE_INTERVAL).await;
                 let (Some(versions), Some(archive)) = (versions.upgrade(), &bucket.archive) else { return };
-                bucket.is_save_due.store(false, Relaxed);
-                let has_more = archive.save(&versions.cache, &bucket.table, PAGES_PER_SAVE).await;
-                // If one is due already, another task has been started for it.
-                if !has_more || bucket.is_save_due.swap(true, Relaxed) {
+                let which = if archive.has_news.swap(false, Relaxed) { Save::HalfNew } else { Save::Changed };
+                archive.save(&versions.cache, &bucket.table, which).await;
+                if which == Save::Changed && !archive.has_news.load(Relaxed) {
                     return;
                 }
             }

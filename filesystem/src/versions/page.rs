@@ -35,8 +35,8 @@ pub(super) struct Page {
     counts: Counts,
     /// The latest stamp of the rows that were dropped. Older news of a key that has no row may be out of date.
     pub(super) floor: Stamp,
-    /// Whether it has changed in a way that is worth saving.
-    pub(super) is_dirty: bool,
+    /// How many of its rows differ from its record on disk.
+    pub(super) unsaved: usize,
     /// The record on disk that has yet to be read for these keys.
     pub(super) unread: Option<StoredPage>,
 }
@@ -127,7 +127,7 @@ impl Page {
         let old = std::mem::replace(&mut self.rows[index].status, status);
         self.counts.add(old, -1);
         self.counts.add(status, 1);
-        self.is_dirty |= old.is_worth_saving() != status.is_worth_saving();
+        self.unsaved += usize::from(old.is_worth_saving() != status.is_worth_saving());
     }
 
     pub(super) fn known(&self, index: usize) -> Known {
@@ -164,8 +164,9 @@ impl Page {
 
     /// Moves the rows from `index` on to a page of their own.
     pub(super) fn split_off(&mut self, index: usize) -> Self {
-        self.is_dirty |= (index..self.len()).any(|index| self.status(index).is_worth_saving());
-        let upper = self.copy(index..self.len());
+        let mut upper = self.copy(index..self.len());
+        // Its rows belong in another record now. The old one may keep them, since they do no harm there.
+        upper.unsaved = upper.rows.iter().filter(|row| row.status.is_worth_saving()).count();
         *self = self.copy(0..index);
         upper
     }
@@ -178,7 +179,7 @@ impl Page {
         copy.rows.shrink_to_fit();
         copy.tags.shrink_to_fit();
         copy.text.shrink_to_fit();
-        Self { is_dirty: self.is_dirty, ..copy }
+        Self { unsaved: self.unsaved, ..copy }
     }
 
     fn key_of(&self, row: &Row) -> &str {
@@ -244,7 +245,9 @@ impl Page {
         self.rows.insert(index, row);
         self.tags.insert(index, tag(key));
         self.counts.add(status, 1);
-        self.is_dirty |= status.is_worth_saving() && status.at != Stamp::EARLIER_PROCESS;
+        // A wrapped store's description has no stored form.
+        let is_news = status.at != Stamp::EARLIER_PROCESS && version.description.is_none();
+        self.unsaved += usize::from(is_news && status.is_worth_saving());
     }
 
     /// The index of `extras`, which are added if they are new.

@@ -16,7 +16,7 @@ impl Rig {
         let cache = BlockCache::builder().registry(Registry::new()).build().unwrap();
         let versions = Versions::new(Duration::MAX, Limits { rows, bytes: usize::MAX }, cache);
         let table = Table::new(Arc::clone(&versions.totals));
-        let bucket = Arc::new(Bucket { table, renewal: None, archive: None, is_save_due: false.into() });
+        let bucket = Arc::new(Bucket { table, renewal: None, archive: None });
         versions.buckets.lock().insert("t://b/".into(), Arc::clone(&bucket));
         Self { versions, bucket }
     }

@@ -109,6 +109,24 @@ async fn the_first_epoch_after_warming_takes_a_listing_for_a_thousand_files() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn processes_that_share_a_folder_keep_each_others_signatures() {
+    let (data, folder) = (Dataset::new(1200, 2), tempfile::tempdir().unwrap());
+    let processes = [data.on_disk(folder.path()), data.on_disk(folder.path())];
+    for url in &data.urls {
+        processes[usize::from(url.contains("/0000/"))].open_object(url, None).await.unwrap();
+    }
+    for fs in processes {
+        fs.flush_disk().await;
+    }
+    let fs = data.on_disk(folder.path());
+    for url in &data.urls {
+        fs.open_object(url, None).await.unwrap();
+    }
+    // The first page of each has the same name, so one of the two may be lost.
+    assert!(requests(&fs)[1] <= 32 + 256, "{:?}", requests(&fs));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_signature_from_the_disk_is_checked_before_it_is_used() {
     let (data, folder) = (Dataset::new(2, 1), tempfile::tempdir().unwrap());
     let start =

@@ -206,8 +206,8 @@ async fn a_tenth_more_than_the_working_set_holds_it_in_either_tier() {
             let before = fs.snapshot().origin_bytes;
             for file in 0..files {
                 cat(fs, &format!("t://b/{file}")).await.unwrap();
-                fs.flush_disk().await;
             }
+            fs.flush_disk().await;
             fs.snapshot().origin_bytes - before
         };
         let measure = async |memory| {

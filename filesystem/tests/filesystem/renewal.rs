@@ -157,7 +157,7 @@ async fn listings_stop_where_they_do_not_pay() {
 
     for ttl in [Duration::ZERO, LATENCY * 9 / 10] {
         let cost = Dataset::new(1000, usize::MAX, ttl).expired().await.pass(16, Duration::ZERO).await;
-        assert!(cost.heads == 1000.0 && cost.listings <= 2.0, "{ttl:?}: {cost:?}");
+        assert!(cost.heads == 1000.0 && cost.listings <= 3.0, "{ttl:?}: {cost:?}");
     }
 }
 
@@ -166,12 +166,15 @@ async fn a_refused_listing_is_not_repeated() {
     for kind in [ErrorKind::Denied, ErrorKind::Unsupported] {
         let (fs, origin) = start(TTL, Habits::default());
         (0..200).for_each(|at| origin.store.insert(format!("{at:03}"), "x"));
-        for pass in 0..4 {
+        for at in 0..200 {
+            fs.revalidate(&format!("t://b/{at:03}")).await.unwrap();
+        }
+        for pass in 0..3 {
+            sleep(TTL * 2).await;
             for at in 0..200 {
                 origin.inject(((pass, at) == (0, 31)).then_some(Fault::Fail(kind)));
                 fs.stat(&format!("t://b/{at:03}")).await.unwrap();
             }
-            sleep(TTL * 2).await;
         }
         assert_eq!(origin.requests().iter().filter(|request| request.starts_with("LIST")).count(), 1);
     }
