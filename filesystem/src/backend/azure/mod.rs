@@ -105,10 +105,6 @@ impl Container {
 impl Cloud for Container {
     const PREFIX: &str = "x-ms-";
 
-    fn client(&self) -> &Client {
-        &self.client
-    }
-
     async fn send(&self, target: &str, mut request: Request) -> Result<Response, Failure> {
         let mut url = [&self.url, target].concat();
         request.set("x-ms-version", API_VERSION)?;

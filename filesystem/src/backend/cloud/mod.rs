@@ -16,7 +16,7 @@ use reqwest::Response;
 pub(super) use self::read::Reader;
 pub(super) use self::settings::{check_endpoint, check_name, pool};
 use super::Failure;
-use super::client::{self, Client, Refusal, Request, corrupt, reply, xml};
+use super::client::{self, Refusal, Request, corrupt, reply, xml};
 use crate::{Error, ErrorKind, Result};
 
 /// The clouds allow 1,024 bytes or characters.
@@ -34,8 +34,6 @@ const IN_PATH: &AsciiSet = &IN_QUERY.remove(b'/');
 pub(super) trait Cloud: fmt::Debug + Send + Sync + 'static {
     /// What the cloud's own headers start with, such as `x-amz-`.
     const PREFIX: &str;
-
-    fn client(&self) -> &Client;
 
     /// Signs and sends a request for `target`, which follows the bucket's URL. The reply may have any status.
     async fn send(&self, target: &str, request: Request) -> Result<Response, Failure>;

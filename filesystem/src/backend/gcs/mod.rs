@@ -73,10 +73,6 @@ struct GcsBucket {
 impl Cloud for GcsBucket {
     const PREFIX: &str = "x-goog-";
 
-    fn client(&self) -> &Client {
-        &self.client
-    }
-
     async fn send(&self, target: &str, mut request: Request) -> Result<Response, Failure> {
         if let Some(credentials) = &self.credentials {
             request.set(AUTHORIZATION, format!("Bearer {}", credentials.get().await?.bearer))?;
@@ -106,4 +102,8 @@ impl Cloud for GcsBucket {
 
 impl XmlApi for GcsBucket {
     const IS_GCS: bool = true;
+
+    fn client(&self) -> &Client {
+        &self.client
+    }
 }

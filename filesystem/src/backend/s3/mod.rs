@@ -128,10 +128,6 @@ async fn ask_region(client: &Client, url: &str) -> Result<String> {
 impl Cloud for S3Bucket {
     const PREFIX: &str = "x-amz-";
 
-    fn client(&self) -> &Client {
-        &self.client
-    }
-
     async fn send(&self, target: &str, mut request: Request) -> Result<Response, Failure> {
         // Before the region, so that missing credentials fail the same with and without a network.
         let keys = match &self.credentials {
@@ -150,6 +146,10 @@ impl Cloud for S3Bucket {
 
 impl XmlApi for S3Bucket {
     const IS_GCS: bool = false;
+
+    fn client(&self) -> &Client {
+        &self.client
+    }
 }
 
 #[cfg(test)]

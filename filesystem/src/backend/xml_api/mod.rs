@@ -5,6 +5,7 @@ mod write;
 
 use async_trait::async_trait;
 
+use super::client::Client;
 use super::cloud::{Cloud, Reader};
 use super::{Backend, Failure, GetReply, GetRequest, ListPage, ListRequest, WriteBackend};
 use crate::Metadata;
@@ -14,6 +15,8 @@ use crate::route::Routes;
 pub(super) trait XmlApi: Cloud {
     /// GCS has conditions of its own, and departs from S3 in some replies to writes.
     const IS_GCS: bool;
+
+    fn client(&self) -> &Client;
 }
 
 #[derive(Debug)]
