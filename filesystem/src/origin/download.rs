@@ -68,7 +68,7 @@ impl Download {
         }
         let mut retry = Retry::new();
         loop {
-            match self.advance(origin, retry.attempt()).await {
+            match self.advance(origin, &retry).await {
                 Ok(chunk) => return Ok(Some(chunk)),
                 // Nothing would show that a second reply continues the first.
                 Err(failure) if self.begun && self.version.strong_etag().is_none() => {
@@ -83,21 +83,21 @@ impl Download {
     }
 
     /// Sends the request for all that is still wanted.
-    async fn connect(&mut self, origin: &Origin, attempt: u32) -> Result<Body, Failure> {
+    async fn connect(&mut self, origin: &Origin, retry: &Retry) -> Result<Body, Failure> {
         (self.rival, self.pace) = (None, origin.pace());
         let (object, version, range) = (&self.object, &self.version, &self.wanted);
-        let call = Call { attempt, ..Call::get(object.key(), range) };
+        let call = retry.next(Call::get(object.key(), range));
         let (reply, attempt) = origin.raced(call, || request(object, version, range.clone())).await?;
         let body = Body::accept(reply, attempt, version, range.start)?;
         origin.note_range(range, &body.left, version.size);
         Ok(body)
     }
 
-    async fn advance(&mut self, origin: &Origin, attempt: u32) -> Result<Bytes, Failure> {
+    async fn advance(&mut self, origin: &Origin, retry: &Retry) -> Result<Bytes, Failure> {
         let mut body = match self.body.take() {
             Some(body) => body,
             // Boxed, since this future is large and the one around it is made anew for each chunk.
-            None => Box::pin(self.connect(origin, attempt)).await?,
+            None => Box::pin(self.connect(origin, retry)).await?,
         };
         let (wanted, mut asked) = (self.wanted.clone(), Instant::now());
         let chunk = loop {

@@ -35,7 +35,7 @@ const PAGE_PATIENCE: u32 = 30;
 /// How many empty pages in a row one request for a page goes past.
 const EMPTY_PAGES: usize = 100;
 
-/// What a request asks for, as its metrics and its span show it.
+/// One attempt at a request.
 #[derive(Clone, Copy)]
 struct Call<'a> {
     operation: Operation,
@@ -44,11 +44,13 @@ struct Call<'a> {
     range: Option<&'a Range<u64>>,
     /// From 1. A hedge has the number of the attempt that it races.
     attempt: u32,
+    /// The latest time at which a retry may start.
+    deadline: Option<Instant>,
 }
 
 impl<'a> Call<'a> {
     fn new(operation: Operation, key: &'a str) -> Self {
-        Self { operation, key, range: None, attempt: 1 }
+        Self { operation, key, range: None, attempt: 1, deadline: None }
     }
 
     fn get(key: &'a str, range: &'a Range<u64>) -> Self {
@@ -199,7 +201,7 @@ impl Origin {
         let (mut retry, operation) = (Retry::new(), call.operation);
         let _busy = operation.is_read().then(|| self.metrics.busy());
         loop {
-            match self.raced(Call { attempt: retry.attempt(), ..call }, &request).await {
+            match self.raced(retry.next(call), &request).await {
                 Ok(answer) => return Ok(answer),
                 Err(failure) => {
                     let _pause = operation.is_read().then(|| self.metrics.backing_off());
@@ -216,7 +218,7 @@ impl Origin {
     ) -> Result<(T, Attempt), Failure> {
         let operation = call.operation;
         let pause = (operation.is_read() && self.is_throttling()).then(|| self.metrics.backing_off());
-        self.throttle.wait().await;
+        self.throttle.wait(call.deadline).await;
         drop(pause);
         let span = call.span(&self.root);
         let (sent, mut attempt) = (Instant::now(), Attempt::begin(&self.metrics, operation, span.clone()));

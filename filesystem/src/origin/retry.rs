@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Origin;
+use super::{Call, Origin};
 use crate::backend::Failure;
 use crate::{Error, ErrorKind, Result};
 
@@ -41,16 +41,18 @@ pub(super) struct Retry {
     failures: u32,
     since: Instant,
     throttled: bool,
+    /// When the last attempt is due, once one has failed.
+    deadline: Option<Instant>,
 }
 
 impl Retry {
     pub(super) fn new() -> Self {
-        Self { failures: 0, since: Instant::now(), throttled: false }
+        Self { failures: 0, since: Instant::now(), throttled: false, deadline: None }
     }
 
-    /// The number of the attempt that comes next, from 1.
-    pub(super) fn attempt(&self) -> u32 {
-        self.failures.saturating_add(1)
+    /// `call` as the attempt that comes next.
+    pub(super) fn next<'a>(&self, call: Call<'a>) -> Call<'a> {
+        Call { attempt: self.failures.saturating_add(1), deadline: self.deadline, ..call }
     }
 
     /// Waits until the next attempt is due, or returns the error if there is to be none.
@@ -70,6 +72,7 @@ impl Retry {
         if self.failures >= origin.retry.attempts || left.is_zero() || asked_for > left {
             return Err(self.give_up(failure));
         }
+        self.deadline = self.since.checked_add(timeout);
         tracing::debug!("retrying: {}", failure.error);
         // The last attempt is made at the deadline, so that any shorter outage is ridden out.
         tokio::time::sleep(self.backoff().max(asked_for).min(left)).await;

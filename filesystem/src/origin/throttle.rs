@@ -23,10 +23,12 @@ struct Pause {
 
 impl Throttle {
     /// Waits out the pause, and at random up to as long again, so that requests do not return all at once.
-    pub(super) async fn wait(&self) {
+    /// The wait ends at `deadline`, if that comes first.
+    pub(super) async fn wait(&self, deadline: Option<Instant>) {
         let Some(Pause { began, length, .. }) = *self.0.lock() else { return };
         if began.elapsed() < length {
-            sleep_until(began + length.mul_f64(1.0 + fastrand::f64())).await;
+            let end = began + length.mul_f64(1.0 + fastrand::f64());
+            sleep_until(deadline.map_or(end, |deadline| deadline.min(end))).await;
         }
     }
 

@@ -125,12 +125,10 @@ impl Object {
         } else {
             self.idle_timeout().saturating_mul(timeouts)
         };
-        let (mut retry, mut in_doubt) = (None, false);
+        let (mut retry, mut in_doubt) = (None::<Retry>, false);
         loop {
-            let call = Call {
-                attempt: retry.as_ref().map_or(1, Retry::attempt),
-                ..Call::new(operation, self.key())
-            };
+            let first = Call::new(operation, self.key());
+            let call = retry.as_ref().map_or(first, |retry| retry.next(first));
             let failure = match self.origin.attempt(call, within(limit, request(backend))).await {
                 Ok((answer, _)) => return Ok(answer),
                 Err(failure) => failure,
