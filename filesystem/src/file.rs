@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::future::Either;
 use futures::{Stream, TryStreamExt};
-use tensorweir_cache::{CachedFile, Fetcher};
+use tensorweir_cache::{CachedFile, Fetcher, Reader};
 
 use crate::filesystem::named;
 use crate::location::Shown;
@@ -65,9 +65,22 @@ impl File {
 
     /// The bytes of `range` in order, with read-ahead and without copying.
     pub fn stream(&self, range: Range<u64>) -> impl Stream<Item = Result<Bytes>> + Unpin + Send + use<> {
+        self.stream_with(range, |reader| reader)
+    }
+
+    /// As [`stream`](Self::stream), for a program that will not read these bytes again, so memory keeps none.
+    pub fn stream_once(&self, range: Range<u64>) -> impl Stream<Item = Result<Bytes>> + Unpin + Send + use<> {
+        self.stream_with(range, Reader::once)
+    }
+
+    fn stream_with(
+        &self,
+        range: Range<u64>,
+        adjust: fn(Reader) -> Reader,
+    ) -> impl Stream<Item = Result<Bytes>> + Unpin + Send + use<> {
         let range = self.clamp(range);
         let chunks = match &self.cached {
-            Some(cached) => Either::Left(cached.stream(range)),
+            Some(cached) => Either::Left(adjust(cached.stream(range))),
             None => {
                 let cache = self.fs.shared.cache.clone();
                 let body = self.pinned.fetch(range);

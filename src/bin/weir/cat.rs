@@ -33,17 +33,18 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let session = Session::start(&args.options)?;
-    let file = session.fs.block_on(session.fs.inner().open_at(&args.url, args.offset))?;
+    let wanted = args.offset..args.offset.saturating_add(args.length.unwrap_or(u64::MAX));
+    let file = session.fs.block_on(session.fs.inner().open_for(&args.url, Some(wanted.clone())))?;
     // An empty object may be a folder's marker.
     ensure!(file.size() > 0 || !session.fs.is_dir(&args.url)?, "{}: is a directory", display_url(&args.url));
-    let end = args.offset.saturating_add(args.length.unwrap_or(u64::MAX)).min(file.size());
+    let end = wanted.end.min(file.size());
     let start = args.offset.min(end);
 
     let mut out = binary_stdout().context("cannot write to stdout")?;
     // On one terminal, a bar would be drawn into the file's text.
     let progress =
         if out.is_terminal() { ProgressBar::hidden() } else { session::progress(end - start, "cat") };
-    let mut chunks = session.fs.block_on(async { file.stream(start..end) });
+    let mut chunks = session.fs.block_on(async { file.stream_once(start..end) });
     while let Some(chunk) = session.fs.block_on(chunks.try_next())? {
         out.write_all(&chunk).context("cannot write to stdout")?;
         progress.inc(chunk.len() as u64);

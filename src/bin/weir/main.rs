@@ -6,7 +6,6 @@ mod completions;
 mod cp;
 mod demo;
 mod exit;
-mod heap;
 mod inspect;
 mod limits;
 mod ls;

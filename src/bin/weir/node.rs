@@ -11,7 +11,7 @@ use crate::options::ReadOptions;
 use crate::serve::Endpoint;
 use crate::session::Session;
 use crate::urls::canonical;
-use crate::{heap, report, signals};
+use crate::{report, signals};
 
 const DASHBOARD: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 7420));
 
@@ -41,7 +41,6 @@ impl Plan<'_> {
             report::follow(node.dashboard().recording());
             announce(&node.info());
             on_ready(&node)?;
-            heap::keep_trimmed();
 
             let stopped = node.run(stop_requested).await;
             // Left for the kernel to close, so that `weir stop` returns only once the report is written too.

@@ -37,7 +37,7 @@ impl Transfer<'_> {
             options.attributes.mode = Some(std::os::unix::fs::MetadataExt::mode(&path.metadata()?));
         }
         let progress = self.progress.clone();
-        let body = file.stream(0..file.size()).inspect_ok(move |chunk| progress.inc(chunk.len() as u64));
+        let body = file.stream_once(0..file.size()).inspect_ok(move |chunk| progress.inc(chunk.len() as u64));
         self.fs.put_object(to, file.size(), body.boxed(), options).await?;
         Ok(())
     }
