@@ -37,8 +37,9 @@ def flags_of(command: str) -> set[str]:
 def missing_flags() -> Iterator[str]:
     for entry in promised("cli"):
         commands, _, listed = entry.partition(": ")
-        flags = listed.split()
-        variables = ["WEIR_" + flag[2:].upper().replace("-", "_") for flag in flags if flag.startswith("--")]
+        flags = listed.replace("!", "").split()
+        with_variable = [flag for flag in listed.split() if flag.startswith("--") and not flag.endswith("!")]
+        variables = ["WEIR_" + flag[2:].upper().replace("-", "_") for flag in with_variable]
         for command in commands.split(", "):
             yield from (
                 f"weir {command} {name}" for name in flags + variables if name not in flags_of(command)
@@ -47,11 +48,13 @@ def missing_flags() -> Iterator[str]:
 
 @contextmanager
 def dashboard() -> Iterator[str]:
-    """The address of a `weir serve` of an empty folder."""
+    """The address of a `weir serve` of `s3://data`, which no promised request reads."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [str(WEIR), "serve", f"data={folder}", "--listen=127.0.0.1:0", "--s3-listen=127.0.0.1:0"]
+        command = [str(WEIR), "serve", "s3://data", "--listen=127.0.0.1:0", "--s3-listen=127.0.0.1:0"]
+        command.append("--anonymous")
+        env = {"HOME": folder, "AWS_ENDPOINT_URL_S3": "http://127.0.0.1:1"}
         pipe, both = subprocess.PIPE, subprocess.STDOUT
-        with subprocess.Popen(command, env={"HOME": folder}, stdout=pipe, stderr=both, text=True) as node:
+        with subprocess.Popen(command, env=env, stdout=pipe, stderr=both, text=True) as node:
             try:
                 lines = (line for line in node.stdout or [] if "Dashboard: " in line)
                 yield re.findall(r"http://[\d.:]+", next(lines))[0]
