@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
+use tensorweir_inspect::Snapshot;
 use tensorweir_monitoring::Registry;
-use tensorweir_monitoring::inspect::Snapshot;
 
 use crate::diagnosis::{self, Diagnosis};
 use crate::recorder::{Recorder, Timeline};
@@ -59,6 +59,12 @@ impl Recording {
     /// All that the dashboard shows at this moment. Caches that have been dropped are not in it.
     pub fn report(&self) -> Report {
         Report::new(self)
+    }
+
+    /// The reply of `/api/v1/snapshots`.
+    #[doc(hidden)]
+    pub fn snapshots_json(&self) -> serde_json::Value {
+        serde_json::json!(self.snapshots())
     }
 
     pub(crate) fn timeline(&self) -> &Timeline {

@@ -10,10 +10,9 @@ use axum::Router;
 use axum::http::StatusCode;
 use axum::middleware::from_fn_with_state;
 use axum::routing::get;
+use tensorweir_listener::{AllowedHosts, Limits, Listener, Server, TowerToHyperService};
 use tensorweir_monitoring::Registry;
-use tensorweir_monitoring::http::{
-    AllowedHosts, Limits, Listener, Server, TowerToHyperService, metrics_router,
-};
+use tensorweir_monitoring::http::metrics_router;
 
 use crate::guard::{self, Guard, Token};
 use crate::{Recording, api, assets};
@@ -165,6 +164,17 @@ impl DashboardBuilder {
                 guard::enforce,
             ));
         Ok(Dashboard { server: listener.spawn(TowerToHyperService::new(router))?, ready, recording })
+    }
+
+    /// As [`start`](Self::start), but takes a free port if that of `address` is in use.
+    #[doc(hidden)]
+    pub fn start_near(self, address: SocketAddr) -> io::Result<Dashboard> {
+        match self.clone().start(address) {
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
+                self.start(SocketAddr::new(address.ip(), 0))
+            }
+            started => started,
+        }
     }
 
     fn check_access(&self, address: SocketAddr) -> Result<(), String> {

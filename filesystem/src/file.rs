@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::future::Either;
 use futures::{Stream, TryStreamExt};
-use tensorweir_cache::{CachedFile, Fetcher};
+use tensorweir_cache::{CachedFile, Fetcher, Reader};
 
 use crate::filesystem::named;
 use crate::location::Shown;
@@ -23,13 +23,23 @@ pub struct File {
     url: Arc<str>,
     /// `None` without a strong validator.
     cached: Option<CachedFile>,
-    pinned: Pinned,
+    pinned: Arc<Pinned>,
     fs: FileSystem,
 }
 
 impl File {
-    pub(crate) fn new(url: &str, cached: Option<CachedFile>, pinned: Pinned, fs: FileSystem) -> Self {
-        Self { url: url.into(), cached, pinned, fs }
+    pub(crate) fn new(
+        url: Arc<str>,
+        cached: Option<CachedFile>,
+        pinned: Arc<Pinned>,
+        fs: FileSystem,
+    ) -> Self {
+        Self { url, cached, pinned, fs }
+    }
+
+    /// The same file, with its reads made on behalf of the caller of `fs`.
+    pub(crate) fn for_caller_of(self, fs: &FileSystem) -> Self {
+        Self { cached: self.cached.map(|file| file.with_caller(fs.caller.clone())), fs: fs.clone(), ..self }
     }
 
     /// The URL, as it was given.
@@ -55,12 +65,26 @@ impl File {
 
     /// The bytes of `range` in order, with read-ahead and without copying.
     pub fn stream(&self, range: Range<u64>) -> impl Stream<Item = Result<Bytes>> + Unpin + Send + use<> {
+        self.stream_with(range, |reader| reader)
+    }
+
+    /// As [`stream`](Self::stream), for a program that will not read these bytes again, so memory keeps none.
+    pub fn stream_once(&self, range: Range<u64>) -> impl Stream<Item = Result<Bytes>> + Unpin + Send + use<> {
+        self.stream_with(range, Reader::once)
+    }
+
+    fn stream_with(
+        &self,
+        range: Range<u64>,
+        adjust: fn(Reader) -> Reader,
+    ) -> impl Stream<Item = Result<Bytes>> + Unpin + Send + use<> {
         let range = self.clamp(range);
         let chunks = match &self.cached {
-            Some(cached) => Either::Left(cached.stream(range)),
+            Some(cached) => Either::Left(adjust(cached.stream(range))),
             None => {
                 let cache = self.fs.shared.cache.clone();
-                let body = cache.timesheet().awaited(self.pinned.fetch(range));
+                let body = self.pinned.fetch(range);
+                let body = if self.fs.is_awaited() { cache.timesheet().awaited(body) } else { body };
                 let count = move |chunk: &Bytes| cache.count_uncacheable(chunk.len() as u64);
                 Either::Right(body.inspect_ok(count))
             }
@@ -99,6 +123,11 @@ impl File {
         if let Some(cached) = &self.cached {
             cached.prefetch(self.clamp(range));
         }
+    }
+
+    /// How many bytes of this version are in memory.
+    pub fn bytes_in_memory(&self) -> u64 {
+        self.cached.as_ref().map_or(0, |cached| self.fs.shared.cache.cached_bytes(cached.key()))
     }
 
     /// How many bytes of this version are in the disk tier.

@@ -4,7 +4,6 @@ mod blocks;
 mod budget;
 mod disk;
 mod eviction;
-mod expiring;
 mod explain;
 mod read_ahead;
 mod schedules;

@@ -5,9 +5,7 @@ mod scope;
 mod urls;
 mod warming;
 
-use tensorweir_monitoring::inspect::{
-    CacheSnapshot, Command, FailingOrigin, Page, Query, Refusal, Snapshot, Source,
-};
+use tensorweir_inspect::{CacheSnapshot, Command, FailingOrigin, Page, Query, Refusal, Snapshot, Source};
 
 pub(crate) use self::scope::canonical;
 pub(crate) use self::urls::ReadUrls;
@@ -24,7 +22,7 @@ impl Shared {
         snapshot.origin_requests = self.metrics.requests();
         snapshot.stat_ttl_seconds =
             Some(self.versions.ttl().as_secs_f64()).filter(|&seconds| seconds < FOREVER_SECONDS);
-        snapshot.files = self.versions.entries().indexed_len() as u64;
+        snapshot.files = self.versions.shown_files() as u64;
         snapshot.urls = self.read_urls.list().into_iter().map(|url| self.unconfined(url)).collect();
         snapshot.urls.sort_unstable();
         snapshot.warming = self.warmer.progress();
@@ -60,7 +58,7 @@ impl Source for Shared {
     fn command(&self, command: &Command) -> Result<(), Refusal> {
         match command {
             Command::Evict { url } => self.evict(url),
-            Command::Warm { url } => self.warmer.start(self.select(url)?, self.versions.runtime()),
+            Command::Warm { url } => self.warmer.start(self.select(url)?),
             _ => Err(Refusal::Unsupported),
         }
     }

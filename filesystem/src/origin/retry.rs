@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Origin;
+use super::{Call, Origin};
 use crate::backend::Failure;
 use crate::{Error, ErrorKind, Result};
 
@@ -41,11 +41,18 @@ pub(super) struct Retry {
     failures: u32,
     since: Instant,
     throttled: bool,
+    /// When the last attempt is due, once one has failed.
+    deadline: Option<Instant>,
 }
 
 impl Retry {
     pub(super) fn new() -> Self {
-        Self { failures: 0, since: Instant::now(), throttled: false }
+        Self { failures: 0, since: Instant::now(), throttled: false, deadline: None }
+    }
+
+    /// `call` as the attempt that comes next.
+    pub(super) fn next<'a>(&self, call: Call<'a>) -> Call<'a> {
+        Call { attempt: self.failures.saturating_add(1), deadline: self.deadline, ..call }
     }
 
     /// Waits until the next attempt is due, or returns the error if there is to be none.
@@ -65,6 +72,7 @@ impl Retry {
         if self.failures >= origin.retry.attempts || left.is_zero() || asked_for > left {
             return Err(self.give_up(failure));
         }
+        self.deadline = self.since.checked_add(timeout);
         tracing::debug!("retrying: {}", failure.error);
         // The last attempt is made at the deadline, so that any shorter outage is ridden out.
         tokio::time::sleep(self.backoff().max(asked_for).min(left)).await;
@@ -93,8 +101,10 @@ pub(super) async fn within<T>(
     limit: Duration,
     work: impl Future<Output = Result<T, Failure>>,
 ) -> Result<T, Failure> {
-    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| {
-        let silence = humantime::format_duration(limit);
-        Err(Error::new(ErrorKind::Unavailable, format!("the origin sent nothing for {silence}")).into())
-    })
+    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(silence(limit)))
+}
+
+pub(super) fn silence(time: Duration) -> Failure {
+    let time = humantime::format_duration(time);
+    Error::new(ErrorKind::Unavailable, format!("the origin sent nothing for {time}")).into()
 }

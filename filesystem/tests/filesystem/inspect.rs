@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tensorweir_filesystem::{FileSystem, FileSystemBuilder};
-use tensorweir_monitoring::inspect::{Command, Page, Query, Refusal, Warming};
+use tensorweir_inspect::{Command, Page, Query, Refusal, Warming};
 
 use crate::unruly::{Habits, Unruly, start};
 use crate::{BLOCK, builder, cat, metric, noise};
@@ -206,8 +206,8 @@ async fn a_tenth_more_than_the_working_set_holds_it_in_either_tier() {
             let before = fs.snapshot().origin_bytes;
             for file in 0..files {
                 cat(fs, &format!("t://b/{file}")).await.unwrap();
-                fs.flush_disk().await;
             }
+            fs.flush_disk().await;
             fs.snapshot().origin_bytes - before
         };
         let measure = async |memory| {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use hyper::service::service_fn;
 use tensorweir_filesystem::{Error, ErrorKind, FileSystem, Result};
-use tensorweir_monitoring::http::{AllowedHosts, Limits, Listener};
+use tensorweir_listener::{AllowedHosts, Limits, Listener};
 
 use super::Endpoint;
 use super::access::Audience;
@@ -43,6 +43,12 @@ impl S3Endpoint {
     /// The address that it listens on.
     pub fn address(&self) -> SocketAddr {
         self.listener.address()
+    }
+
+    /// Follows the number of open connections.
+    #[doc(hidden)]
+    pub fn connections(&self) -> tokio::sync::watch::Receiver<usize> {
+        self.listener.connections()
     }
 
     /// Answers on the current tokio runtime until `shutdown` ends, and then lets requests under way finish.

@@ -5,7 +5,7 @@ use indicatif::ProgressBar;
 use tensorweir::filesystem::{FileSystem, Result, WriteOptions};
 
 use super::plan::Job;
-use crate::select::{local_path, split};
+use crate::urls::{local_path, split};
 
 pub(super) struct Transfer<'a> {
     pub(super) fs: &'a FileSystem,
@@ -37,7 +37,7 @@ impl Transfer<'_> {
             options.attributes.mode = Some(std::os::unix::fs::MetadataExt::mode(&path.metadata()?));
         }
         let progress = self.progress.clone();
-        let body = file.stream(0..file.size()).inspect_ok(move |chunk| progress.inc(chunk.len() as u64));
+        let body = file.stream_once(0..file.size()).inspect_ok(move |chunk| progress.inc(chunk.len() as u64));
         self.fs.put_object(to, file.size(), body.boxed(), options).await?;
         Ok(())
     }

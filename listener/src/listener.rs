@@ -1,0 +1,306 @@
+use std::collections::HashMap;
+use std::error::Error;
+use std::io;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use hyper::body::{Body, Incoming};
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper::{Request, Response};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use socket2::{Domain, Socket, Type};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{oneshot, watch};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use super::capacity::{Capacity, refuse};
+use super::peer::{Peer, SocketTable};
+use super::stall::StallGuard;
+
+type BoxError = Box<dyn Error + Send + Sync>;
+
+/// The standard library's 128 drops connections when a job's workers all start at once.
+const BACKLOG: i32 = 4096;
+/// hyper panics on a smaller buffer.
+const MIN_HEAD_BYTES: usize = 8192;
+/// hyper adds the head timeout to the present time, which must not overflow.
+const MAX_HEAD_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// What a [`Listener`] grants its clients. Change the fields of `Limits::default()` to raise them.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Size of a request's head; a larger one gets 431. 64 KiB by default, and never under 8 KiB.
+    pub head_bytes: usize,
+    /// Time to send a head, which is also how long an idle connection is kept. 30 s by default.
+    pub head_timeout: Duration,
+    /// Open connections; one more gets 503. 4,096 by default, and at most two fifths of the process's limit
+    /// on open files.
+    pub connections: usize,
+    /// How long a client may take none of a reply, or send none of an upload to the S3 endpoint, before it
+    /// is cut off. 60 s by default.
+    pub stall_timeout: Duration,
+    /// How long requests in progress may go on after shutdown begins. 10 s by default.
+    pub drain_timeout: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            head_bytes: 64 << 10,
+            head_timeout: Duration::from_secs(30),
+            connections: 4096,
+            stall_timeout: Duration::from_secs(60),
+            drain_timeout: Duration::from_secs(10),
+        }
+    }
+}
+
+/// A bound socket that serves a hyper service over HTTP/1 within [`Limits`].
+///
+/// Wrap an axum `Router` in [`TowerToHyperService`](super::TowerToHyperService). Any other service is
+/// called as it is. Each request has the connection's [`Peer`] in its extensions.
+#[derive(Debug)]
+pub struct Listener {
+    socket: std::net::TcpListener,
+    address: SocketAddr,
+    limits: Limits,
+    sockets: Option<SocketTable>,
+    open: watch::Sender<usize>,
+}
+
+impl Listener {
+    /// Binds `address`; port 0 picks a free one. Needs no runtime. Clients may connect from now on.
+    ///
+    /// # Errors
+    /// If the address is taken or not this machine's. The message names it.
+    pub fn bind(address: SocketAddr) -> io::Result<Self> {
+        let socket = listen(address)
+            .map_err(|error| io::Error::new(error.kind(), format!("cannot listen on {address}: {error}")))?;
+        let address = socket.local_addr()?;
+        let (sockets, open) = (SocketTable::open(address), watch::Sender::new(0));
+        Ok(Self { address, socket, limits: Limits::default(), sockets, open })
+    }
+
+    /// Replaces the default limits.
+    #[must_use]
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// The bound address.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Whether this system tells which user a local client is. If not, no [`Peer`] has a `uid`.
+    pub fn knows_users(&self) -> bool {
+        self.sockets.is_some()
+    }
+
+    /// Follows the number of open connections.
+    pub fn connections(&self) -> watch::Receiver<usize> {
+        self.open.subscribe()
+    }
+
+    /// Serves on the current tokio runtime until `shutdown` completes, then closes the socket and idle
+    /// connections and gives the others [`Limits::drain_timeout`]. Dropping the future cuts all off at once.
+    ///
+    /// # Errors
+    /// If the runtime cannot take the socket over. A failure of one connection is never an error.
+    pub async fn serve<S, B>(self, service: S, shutdown: impl Future<Output = ()>) -> io::Result<()>
+    where
+        S: Service<Request<Incoming>, Response = Response<B>, Future: Send, Error: Into<BoxError>>,
+        S: Clone + Send + 'static,
+        B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
+    {
+        let Self { socket, address, limits, sockets, open } = self;
+        run(TcpListener::from_std(socket)?, address, sockets, limits, open, service, shutdown).await;
+        Ok(())
+    }
+
+    /// Serves on a thread of its own until the [`Server`] is dropped. Works with or without a runtime.
+    ///
+    /// # Errors
+    /// If the thread or its runtime cannot be started.
+    pub fn spawn<S, B>(self, service: S) -> io::Result<Server>
+    where
+        S: Service<Request<Incoming>, Response = Response<B>, Future: Send, Error: Into<BoxError>>,
+        S: Clone + Send + 'static,
+        B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
+    {
+        let Self { socket, address, limits, sockets, open } = self;
+        let (stop, stopped) = oneshot::channel::<()>();
+        let (report, started) = std::sync::mpsc::sync_channel(1);
+        // The runtime lives wholly on the new thread: dropping one inside the caller's would panic.
+        let thread = thread::Builder::new().name("weir-http".into()).spawn(move || {
+            let start = || {
+                let mut builder = tokio::runtime::Builder::new_current_thread();
+                let runtime = builder.enable_all().max_blocking_threads(4).build()?;
+                let socket = runtime.block_on(async { TcpListener::from_std(socket) })?;
+                io::Result::Ok((runtime, socket))
+            };
+            match start() {
+                Ok((runtime, socket)) => {
+                    let _ = report.send(Ok(()));
+                    let shutdown = async { _ = stopped.await };
+                    runtime.block_on(run(socket, address, sockets, limits, open, service, shutdown));
+                    runtime.shutdown_background();
+                }
+                Err(error) => _ = report.send(Err(error)),
+            }
+        })?;
+        started.recv().map_err(io::Error::other)??;
+        Ok(Server { address, running: Some((stop, thread)) })
+    }
+}
+
+/// A listener running on its own thread. Dropping it blocks until requests have drained.
+#[derive(Debug)]
+#[must_use = "the server stops when this is dropped"]
+pub struct Server {
+    address: SocketAddr,
+    running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+}
+
+impl Server {
+    /// The bound address.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.running.take() {
+            drop(stop);
+            let _ = thread.join();
+        }
+    }
+}
+
+fn listen(address: SocketAddr) -> io::Result<std::net::TcpListener> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    // Lets a restarted server take its port back at once. On Windows it would let others take it over.
+    #[cfg(unix)]
+    socket.set_reuse_address(true)?;
+    socket.set_nonblocking(true)?;
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG)?;
+    Ok(socket.into())
+}
+
+async fn run<S, B>(
+    socket: TcpListener,
+    address: SocketAddr,
+    mut sockets: Option<SocketTable>,
+    limits: Limits,
+    open: watch::Sender<usize>,
+    service: S,
+    shutdown: impl Future<Output = ()>,
+) where
+    S: Service<Request<Incoming>, Response = Response<B>, Future: Send, Error: Into<BoxError>>,
+    S: Clone + Send + 'static,
+    B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
+{
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new())
+        .header_read_timeout(limits.head_timeout.min(MAX_HEAD_TIMEOUT))
+        // One read can overshoot the buffer's limit, so that alone would let a larger head through.
+        .max_header_size(limits.head_bytes.max(MIN_HEAD_BYTES))
+        .max_buf_size(limits.head_bytes.max(MIN_HEAD_BYTES));
+
+    let mut shutdown = pin!(shutdown);
+    let mut capacity = Capacity::new(limits.connections);
+    let mut connections = JoinSet::new();
+    let mut refusals = JoinSet::new();
+    // A channel each: a connection polls its own at every wake-up, and a shared one would take a lock.
+    let mut drain_signals = HashMap::new();
+    loop {
+        open.send_replace(connections.len());
+        let has_room = connections.len() < capacity.connections;
+        let accepted = tokio::select! {
+            biased;
+            () = &mut shutdown => break,
+            Some(ended) = connections.join_next_with_id() => {
+                drain_signals.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
+                continue;
+            }
+            Some(_) = refusals.join_next() => continue,
+            accepted = socket.accept(), if has_room || refusals.len() < capacity.refusals => accepted,
+        };
+        let (stream, client) = match accepted {
+            Ok(accepted) => accepted,
+            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
+            Err(error) => {
+                capacity.warn_failed(address, &error);
+                // Most likely out of file descriptors. Trying again at once would spin.
+                sleep(Duration::from_millis(50)).await;
+                continue;
+            }
+        };
+        if !has_room {
+            capacity.warn_full(address);
+            refusals.spawn(refuse(stream));
+            continue;
+        }
+        let peer = match identify(&stream, client, sockets.as_mut()) {
+            Ok(peer) => peer,
+            // Our failure, so the client is told to try again and not that it is a stranger.
+            Err(error) => {
+                capacity.warn_failed(address, &error);
+                refusals.spawn(refuse(stream));
+                continue;
+            }
+        };
+
+        // Fails only if the peer has already gone, which the first read will show.
+        let _ = tune(&stream);
+        let io = TokioIo::new(StallGuard::new(stream, limits.stall_timeout));
+        let service = service.clone();
+        let with_peer = service_fn(move |mut request: Request<Incoming>| {
+            request.extensions_mut().insert(peer);
+            service.call(request)
+        });
+        let connection = http.serve_connection(io, with_peer);
+        let (signal, drain) = oneshot::channel::<()>();
+        let task = connections.spawn(async move {
+            let mut connection = pin!(connection);
+            tokio::select! {
+                biased;
+                _ = &mut connection => return,
+                _ = drain => connection.as_mut().graceful_shutdown(),
+            }
+            let _ = connection.await;
+        });
+        drain_signals.insert(task.id(), signal);
+    }
+
+    drop((socket, drain_signals));
+    let _ = timeout(limits.drain_timeout, async { while connections.join_next().await.is_some() {} }).await;
+    connections.shutdown().await;
+}
+
+fn identify(stream: &TcpStream, address: SocketAddr, sockets: Option<&mut SocketTable>) -> io::Result<Peer> {
+    let server = stream.local_addr()?;
+    let is_local = address.ip().to_canonical().is_loopback() || address.ip() == server.ip();
+    let uid = match sockets {
+        Some(sockets) if is_local => sockets.owner(address, server)?,
+        _ => None,
+    };
+    // If the client has reset the connection, its port may be another user's by now. What it had sent can
+    // still be read, and must not run in that user's name.
+    Ok(Peer { address, uid: uid.filter(|_| stream.peer_addr().is_ok()) })
+}
+
+fn tune(stream: &TcpStream) -> io::Result<()> {
+    // Linux would take 4 MiB for each client that has stopped reading. A few hundred of those use up the
+    // machine's memory for TCP, and then every connection crawls.
+    #[cfg(target_os = "linux")]
+    socket2::SockRef::from(stream).set_tcp_notsent_lowat(256 << 10)?;
+    stream.set_nodelay(true)
+}
