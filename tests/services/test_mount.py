@@ -189,8 +189,9 @@ def test_an_unchanged_file_keeps_its_pages_past_the_ttl(weir, bucket, mnt):
 
 
 def test_a_cold_small_file_takes_one_request_and_a_stat_downloads_nothing(weir, bucket, mnt):
-    for number in range(40):
-        bucket.put(f"{number:02}", b"data")
+    # The mount lists the first key when it starts, and so knows that one.
+    for key in ["-first", *(f"{number:02}" for number in range(40))]:
+        bucket.put(key, b"data")
     with weir.start("mount", bucket.url(), mnt, "--stat-ttl=1h") as running:
 
         def requests():
