@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use tensorweir_filesystem::{Attributes, FileSystem, FileSystemBuilder, MemoryBackend, WriteOptions};
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use crate::{builder, cat, contents, metric};
@@ -193,21 +194,18 @@ async fn slow_shuffled_reads(files: usize, interval: Duration) {
     sleep(TTL * 2).await;
     let mut urls = data.urls.iter();
     let mut read_for = async |time: Duration| {
-        let (count, mut waits) = (time.div_duration_f64(interval) as usize, 0);
+        let mut reads = JoinSet::new();
         // The readers keep their pace while one of them waits.
-        let reads = stream::iter(urls.by_ref().take(count)).then(|url| {
+        for url in urls.by_ref().take(time.div_duration_f64(interval) as usize) {
             let (fs, url) = (fs.clone(), url.clone());
-            let read = tokio::spawn(async move {
+            reads.spawn(async move {
                 let began = Instant::now();
                 cat(&fs, &url).await.unwrap();
                 began.elapsed()
             });
-            async move { (sleep(interval).await, read).1 }
-        });
-        for read in reads.collect::<Vec<_>>().await {
-            waits += usize::from(!read.await.unwrap().is_zero());
+            sleep(interval).await;
         }
-        waits
+        reads.join_all().await.iter().filter(|wait| !wait.is_zero()).count()
     };
     read_for(TTL).await;
     let [gets, heads, listings] = cost(&fs, async { assert_eq!(read_for(TTL * 3).await, 0, "waits") }).await;
