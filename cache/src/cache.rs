@@ -8,6 +8,7 @@ use bytes::Bytes;
 use tensorweir_inspect::{self as inspect, CacheSnapshot};
 use tensorweir_monitoring::container_memory;
 
+use crate::block::SharedPlace;
 use crate::caller::Caller;
 use crate::disk::{self, DiskCache};
 use crate::engine::Engine;
@@ -125,6 +126,17 @@ impl BlockCache {
     /// Drops all blocks from memory. Reads and fetches under way are not disturbed.
     pub fn clear(&self) {
         self.engine.memory.clear();
+    }
+
+    /// Where a piece from a [`Reader`](crate::Reader) lies in [shareable memory](crate::BlockCacheBuilder::shareable_memory),
+    /// if it does. The bytes there stay as they are until the piece is dropped.
+    pub fn locate(&self, piece: &[u8]) -> Option<SharedPlace> {
+        self.engine.memory.budget().locate(piece)
+    }
+
+    /// A segment of shareable memory as a read-only file, for another process to map.
+    pub fn open_segment(&self, segment: usize) -> Result<std::fs::File> {
+        Ok(self.engine.memory.budget().open_segment(segment)?)
     }
 
     /// Counts bytes that a reader got past the cache, because their file has no signature.

@@ -66,6 +66,7 @@ mod sync;
 mod tests;
 mod timesheet;
 
+pub use block::SharedPlace;
 pub use builder::BlockCacheBuilder;
 pub use cache::BlockCache;
 pub use caller::{Caller, Urgency};

@@ -3,6 +3,7 @@
 //! The system's allocator keeps a heap for each thread, and blocks drift between the threads that fetch them, so
 //! each heap would grow as large as the budget. Nor could its memory be shown to another process.
 
+use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,8 +16,6 @@ const ALIGNMENT: u64 = 64;
 /// An address is a segment's number above this many bits of offset. No segment is that long, so no two touch.
 const OFFSET_BITS: u32 = 32;
 const SEGMENT_BYTES: Range<u64> = 1 << 20..256 << 20;
-/// A call to make the pages of a shorter block would cost more than their faults.
-const POPULATED: usize = 32 << 10;
 
 #[derive(Debug)]
 pub(super) struct Arena {
@@ -36,6 +35,15 @@ pub(super) struct Allocation {
     addresses: Range<u64>,
     length: usize,
     is_new: bool,
+}
+
+/// Where bytes lie in the memory that a cache can share with other processes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct SharedPlace {
+    /// The number of their segment.
+    pub segment: usize,
+    /// Where they begin in it.
+    pub offset: usize,
 }
 
 impl Arena {
@@ -75,6 +83,17 @@ impl Arena {
         }
     }
 
+    /// Where another process would find `bytes`, if they lie in a shareable segment.
+    pub(super) fn locate(&self, bytes: &[u8]) -> Option<SharedPlace> {
+        let mut shareable = self.segments.iter().enumerate().filter(|(_, segment)| segment.is_shareable());
+        shareable.find_map(|(index, segment)| Some(SharedPlace { segment: index, offset: segment.offset_of(bytes)? }))
+    }
+
+    /// A new handle on a shareable segment, through which it cannot be changed.
+    pub(super) fn open_segment(&self, index: usize) -> io::Result<File> {
+        self.segments.get(index).ok_or(io::ErrorKind::NotFound)?.open_read_only()
+    }
+
     /// Maps another segment, and returns its first `bytes`.
     fn grow(&mut self, bytes: u64) -> io::Result<Range<u64>> {
         // A whole number of such blocks, so that a cache of large ones leaves no ends unused.
@@ -99,7 +118,7 @@ fn offset(address: u64) -> usize {
 impl Allocation {
     /// Prepares new memory for being written. This takes a while, so no lock should be held.
     pub(super) fn populate(&self) {
-        if self.is_new && self.length >= POPULATED {
+        if self.is_new {
             let start = offset(self.addresses.start);
             self.segment.populate(start..start + self.length);
         }

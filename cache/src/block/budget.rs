@@ -1,11 +1,13 @@
 //! The memory budget, and the buffers that hold shares of it.
 
+use std::fs::File;
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tokio::sync::Notify;
 
-use super::arena::{Allocation, Arena};
+use super::arena::{Allocation, Arena, SharedPlace};
 use crate::error::{Error, ErrorKind, Result};
 use crate::key::BlockKey;
 use crate::metrics::{TierGauges, gauge_value};
@@ -67,6 +69,14 @@ impl Budget {
 
         allocation.populate();
         Ok(Some(Buffer { allocation: Some(allocation), charge, budget: Arc::clone(self) }))
+    }
+
+    pub(crate) fn locate(&self, bytes: &[u8]) -> Option<SharedPlace> {
+        self.state.lock().arena.locate(bytes)
+    }
+
+    pub(crate) fn open_segment(&self, index: usize) -> io::Result<File> {
+        self.state.lock().arena.open_segment(index)
     }
 
     /// Gives all idle memory back to the system.

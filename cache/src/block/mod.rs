@@ -7,6 +7,7 @@ mod free_list;
 mod passes;
 mod segment;
 
+pub use self::arena::SharedPlace;
 #[cfg(test)]
 pub(crate) use self::budget::BOOKKEEPING;
 pub(crate) use self::budget::{Budget, Buffer, charge};

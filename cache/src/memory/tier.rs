@@ -70,6 +70,10 @@ impl Memory {
         self.budget.capacity
     }
 
+    pub(crate) fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
     pub(crate) fn usage(&self) -> TierUse {
         let mut usage = TierUse::default();
         (usage.used_bytes, usage.capacity_bytes) = (self.budget.used(), self.capacity());
