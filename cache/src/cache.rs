@@ -17,6 +17,7 @@ use crate::fetcher::Fetcher;
 use crate::file::CachedFile;
 use crate::key::FileKey;
 use crate::open_file::OpenFile;
+use crate::read_plan::ReadPlan;
 use crate::shared::SharedTier;
 use crate::timesheet::Timesheet;
 use crate::{ranges, sizing};
@@ -36,6 +37,11 @@ impl BlockCache {
     /// A handle on one version of a file, whose missing blocks come from `fetcher`. This does no I/O.
     pub fn open(&self, key: FileKey, fetcher: Arc<dyn Fetcher>) -> CachedFile {
         CachedFile(OpenFile { engine: Arc::clone(&self.engine), key, fetcher, caller: Caller::default() })
+    }
+
+    /// An empty plan of what `job` will read.
+    pub fn plan(&self, job: Option<Arc<str>>) -> ReadPlan {
+        ReadPlan::new(Arc::clone(&self.engine), job)
     }
 
     /// What to ask for in the request that learns an unknown file's version, if its reader wants `length` bytes

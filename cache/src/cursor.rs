@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
@@ -17,7 +18,7 @@ use crate::error::Result;
 use crate::explain::Cause;
 use crate::fetch::{Batch, wrong_length};
 use crate::fetcher::ByteStream;
-use crate::memory::{AfterRead, Claim, Pending, Slot};
+use crate::memory::{AfterRead, Pending, Slot};
 use crate::metrics::Source;
 use crate::open_file::OpenFile;
 use crate::prefetch::ReadAhead;
@@ -82,7 +83,7 @@ impl Cursor {
     pub(crate) fn consume(&mut self, file: &OpenFile, block: &Block, part: Range<usize>) {
         let (engine, length, is_sequential) = (&file.engine, part.len() as u64, self.ahead.is_sequential());
         let continues = part.start > 0 && (self.has_moved || is_sequential);
-        self.advance(length);
+        block.was_planned.store(self.advance(file, length), Relaxed);
         let after = match part.end == block.bytes().len() {
             true => AfterRead::Done,
             false if is_sequential || !self.is_done() => AfterRead::Continuing,
@@ -106,7 +107,7 @@ impl Cursor {
         if file.engine.memory.note_read(block, 0..block.bytes().len(), false, AfterRead::Pin).is_first_read {
             file.engine.note_use(&block.key);
         }
-        self.advance(length as u64);
+        self.advance(file, length as u64);
     }
 
     /// Reads the next cell from the disk straight into `out`, if all of it is wanted, memory lacks it and that
@@ -129,7 +130,7 @@ impl Cursor {
             engine.memory.note_bypass(&key, out, engine.causes.arrived(&key));
         }
         engine.metrics.read_bytes(Source::Disk).increment_by(key.length());
-        self.advance(key.length());
+        self.advance(file, key.length());
         out.len()
     }
 
@@ -186,7 +187,7 @@ impl Cursor {
                     true => file.claim_exactly(needed)?,
                     false => file.claim(&self.ahead.with(file, &self.rest, |mut ahead| ahead.want()))?,
                 };
-                if let Some(block) = self.load_now(file, &claim) {
+                if let Some(block) = file.load_from_disk(&claim, self.is_awaited(file)) {
                     return Some(block);
                 }
                 self.wait_for(file, &claim.pending);
@@ -194,21 +195,6 @@ impl Cursor {
             }
         }
         None
-    }
-
-    /// Brings a block up from the disk on this thread, if the kernel has it in memory. A fetch would cost
-    /// three changes of thread.
-    fn load_now(&self, file: &OpenFile, claim: &Claim) -> Option<Arc<Block>> {
-        let (engine, key) = (&file.engine, &claim.key);
-        let disk = file.disk().filter(|_| file.is_on_disk(&key.range))?;
-        let mut buffer = engine.memory.try_reserve(key)?;
-        let _wait = self.is_awaited(file).then(|| engine.timesheet.begin(Activity::DiskWait));
-        if !disk.read_now(&key.file, key.range.start, buffer.as_mut()) {
-            return None;
-        }
-        let block = engine.new_block(key, buffer, Source::Disk);
-        engine.memory.publish(&block, None);
-        Some(block)
     }
 
     fn wait_for(&mut self, file: &OpenFile, pending: &Pending) {
@@ -232,7 +218,7 @@ impl Cursor {
         if !self.is_warming {
             engine.metrics.missed(Cause::Capacity, length);
         }
-        self.advance(length);
+        self.advance(file, length);
     }
 
     fn is_awaited(&self, file: &OpenFile) -> bool {
@@ -243,8 +229,10 @@ impl Cursor {
         self.rest.start..self.rest.start + 1
     }
 
-    fn advance(&mut self, length: u64) {
-        self.rest.start += length;
-        (self.waits, self.has_moved) = (0, true);
+    /// Moves on, and says whether a plan expected these bytes to be read.
+    fn advance(&mut self, file: &OpenFile, length: u64) -> bool {
+        let piece = self.rest.start..self.rest.start + length;
+        (self.rest.start, self.waits, self.has_moved) = (piece.end, 0, true);
+        self.is_awaited(file) && file.engine.plans.note_read(&file.caller, &file.key, &piece)
     }
 }

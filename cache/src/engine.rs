@@ -13,6 +13,7 @@ use crate::explain::{Causes, Footprint, WorkingSet};
 use crate::key::BlockKey;
 use crate::memory::Memory;
 use crate::metrics::{Metrics, Source};
+use crate::plans::Plans;
 use crate::quota::{Allowance, InUse, Origins};
 use crate::readahead::Streams;
 use crate::settings::Settings;
@@ -25,6 +26,7 @@ pub(crate) struct Engine {
     pub(crate) memory: Memory,
     pub(crate) disk: Option<DiskCache>,
     pub(crate) shared: Option<Arc<SharedTier>>,
+    pub(crate) plans: Arc<Plans>,
     pub(crate) origins: Origins,
     pub(crate) allowance: Arc<Allowance>,
     pub(crate) in_use: Arc<InUse>,
@@ -47,10 +49,12 @@ impl Engine {
         let &Settings { memory: budget, block_size, eviction, ref clock, .. } = settings;
         let timesheet = Timesheet::new(Arc::clone(clock));
         settings.registry.component::<Exporter>()?.add(registration.name(), &timesheet);
+        let plans = Arc::new(Plans::new(Arc::clone(clock)));
         Ok(Self {
             block_size,
             eviction,
-            memory: Memory::new(settings, &metrics),
+            memory: Memory::new(settings, &metrics, Arc::clone(&plans)),
+            plans,
             disk,
             shared,
             origins: Origins::new(budget),

@@ -16,7 +16,7 @@ use crate::fetcher::ByteStream;
 use crate::key::FileKey;
 use crate::open_file::OpenFile;
 use crate::reader::Reader;
-use crate::{prefetch, ranges};
+use crate::{load, prefetch, ranges};
 
 /// One version of a file, read through the cache. Clones are cheap.
 ///
@@ -98,6 +98,18 @@ impl CachedFile {
         if self.0.fits() {
             prefetch::prefetch(&self.0, self.clamp(range));
         }
+    }
+
+    /// Brings `range` into memory for a [`ReadPlan`](crate::ReadPlan), and returns how many bytes that took. From an
+    /// origin that cannot seek, whose every request starts at the first byte, only a file's start is taken.
+    pub async fn load(&self, range: Range<u64>) -> Result<u64> {
+        let is_worth_it = self.0.fits() && (range.start == 0 || self.0.fetcher.can_seek());
+        if is_worth_it { load::load(&self.0, &self.clamp(range)).await } else { Ok(0) }
+    }
+
+    /// As [`load`](Self::load), if that takes no waiting and no request.
+    pub fn load_now(&self, range: Range<u64>) -> Option<u64> {
+        load::load_now(&self.0, &self.clamp(range))
     }
 
     /// Brings `range` into the cache whatever the eviction policy would admit, and tells `progress` of each

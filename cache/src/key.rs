@@ -77,7 +77,7 @@ impl FileKey {
 
     /// A fingerprint that all versions of the file share.
     pub(crate) fn place(&self) -> u64 {
-        xxh3_64_with_seed(self.name().as_bytes(), xxh3_64(self.namespace().as_bytes()))
+        place(self.namespace(), self.name())
     }
 
     /// The length of the key's texts.
@@ -101,6 +101,11 @@ impl FileKey {
     pub(crate) fn block(&self, range: Range<u64>) -> BlockKey {
         BlockKey { file: self.clone(), range }
     }
+}
+
+/// See [`FileKey::place`].
+pub(crate) fn place(namespace: &str, name: &str) -> u64 {
+    xxh3_64_with_seed(name.as_bytes(), xxh3_64(namespace.as_bytes()))
 }
 
 impl Parts {

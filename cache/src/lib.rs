@@ -49,12 +49,15 @@ mod file;
 #[doc(hidden)]
 pub mod fuzz;
 mod key;
+mod load;
 mod memory;
 mod metrics;
 mod open_file;
+mod plans;
 mod prefetch;
 mod quota;
 mod ranges;
+mod read_plan;
 mod readahead;
 mod reader;
 mod settings;
@@ -79,6 +82,8 @@ pub use eviction::Eviction;
 pub use fetcher::{ByteStream, Fetcher};
 pub use file::CachedFile;
 pub use key::{FileKey, Signature};
+pub use plans::{PlanProgress, Prefetch};
+pub use read_plan::ReadPlan;
 pub use reader::Reader;
 #[cfg(feature = "shared")]
 pub use shared::valkey::SharedCache;

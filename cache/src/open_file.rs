@@ -3,13 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::block::charge;
+use crate::block::{Block, charge};
 use crate::caller::Caller;
 use crate::disk::DiskCache;
 use crate::engine::Engine;
 use crate::fetcher::Fetcher;
 use crate::key::FileKey;
 use crate::memory::Claim;
+use crate::metrics::Source;
 use crate::ranges;
 use crate::shared::SharedTier;
 use crate::sizing::{self, Want};
@@ -68,6 +69,21 @@ impl OpenFile {
         self.claim_with(range.start, |in_memory| {
             (!in_memory.iter().any(|block| ranges::encloses(block, &range))).then_some(range)
         })
+    }
+
+    /// Brings a block up from the disk on this thread, if the kernel has it in memory. A fetch would cost
+    /// three changes of thread.
+    pub(crate) fn load_from_disk(&self, claim: &Claim, is_awaited: bool) -> Option<Arc<Block>> {
+        let (engine, key) = (&self.engine, &claim.key);
+        let disk = self.disk().filter(|_| self.is_on_disk(&key.range))?;
+        let mut buffer = engine.memory.try_reserve(key)?;
+        let _wait = is_awaited.then(|| engine.timesheet.begin(Activity::DiskWait));
+        if !disk.read_now(&key.file, key.range.start, buffer.as_mut()) {
+            return None;
+        }
+        let block = engine.new_block(key, buffer, Source::Disk);
+        engine.memory.publish(&block, None);
+        Some(block)
     }
 
     fn claim_with(

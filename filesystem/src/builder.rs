@@ -9,13 +9,13 @@ use std::time::Duration;
 use dashmap::DashMap;
 use tensorweir_cache::BlockCache;
 use tensorweir_monitoring::Registry;
-use tokio::sync::Semaphore;
 
 use crate::environment::{TensorFlow, setting};
 use crate::filesystem::{Factory, Shared};
 use crate::inspect::{ReadUrls, Warmer};
 use crate::location::{LOCAL, is_scheme};
 use crate::origin::{Metrics, RetryConfig};
+use crate::plan::Plans;
 use crate::rights::Rights;
 use crate::versions::{Limits, LiveOrigin, Versions};
 use crate::write::WriteBudget;
@@ -25,8 +25,6 @@ use crate::{
 };
 
 const STAT_TTL: Duration = Duration::from_secs(5);
-/// How many announced files are being opened at once.
-const ANNOUNCEMENTS: usize = 32;
 
 /// Builds a [`FileSystem`].
 #[derive(Clone, Default)]
@@ -261,7 +259,7 @@ impl FileSystemBuilder {
         let versions = Versions::new(ttl, Limits::new(&cache, self.stat_entries), cache.clone());
         let resolver = Box::new(LiveOrigin::new(Arc::clone(&versions), self.stale_if_error, &registry)?);
         Ok(FileSystem::publish(Arc::new_cyclic(|shared| Shared {
-            announcements: Arc::new(Semaphore::new(ANNOUNCEMENTS)),
+            plans: Plans::default(),
             write_budget: WriteBudget::new(self.write_memory.unwrap_or(WriteBudget::DEFAULT)),
             origins: DashMap::default(),
             read_urls: ReadUrls::default(),

@@ -10,12 +10,12 @@ use dashmap::DashMap;
 use tensorweir_cache::{BlockCache, Caller, Urgency};
 use tensorweir_inspect::{CacheSnapshot, Source};
 use tensorweir_monitoring::Registry;
-use tokio::sync::Semaphore;
 
 use crate::backend::ListRequest;
 use crate::inspect::{ReadUrls, Warmer};
 use crate::location::{Location, Shown, as_directory, root};
 use crate::origin::{Metrics, Object, Origin, RetryConfig};
+use crate::plan::Plans;
 use crate::rights::Rights;
 use crate::stale::or_stale;
 use crate::versions::{Lookup, Purpose, Resolved, Resolver, Versions};
@@ -45,7 +45,7 @@ pub(crate) struct Shared {
     pub(crate) schemes: BTreeMap<String, Factory>,
     /// By [`Origin::root`].
     pub(crate) origins: DashMap<String, Arc<Origin>, foldhash::fast::RandomState>,
-    pub(crate) announcements: Arc<Semaphore>,
+    pub(crate) plans: Plans,
     pub(crate) read_urls: ReadUrls,
     pub(crate) warmer: Warmer,
 }
@@ -102,6 +102,12 @@ impl FileSystem {
         self.shared.cache.disk_budget()
     }
 
+    /// The cache of blocks below it.
+    #[doc(hidden)]
+    pub fn blocks(&self) -> &BlockCache {
+        &self.shared.cache
+    }
+
     /// The registry that holds the metrics.
     pub fn registry(&self) -> &Registry {
         &self.shared.registry
@@ -144,7 +150,7 @@ impl FileSystem {
     }
 
     pub(crate) async fn revalidate_object(&self, object: &Object) -> Result<Arc<Metadata>> {
-        let lookup = Lookup { fs: self, object, purpose: Purpose::Serve, first_read: None };
+        let lookup = Lookup::new(self, object, Purpose::Serve, None);
         self.shared.resolver.revalidate(&lookup).await
     }
 
@@ -156,7 +162,7 @@ impl FileSystem {
         if object.key().is_empty() {
             return has_keys(object).await.map(|_| (Metadata::directory(), Duration::ZERO));
         }
-        let lookup = Lookup { fs: self, object, purpose: Purpose::Stat, first_read };
+        let lookup = Lookup::new(self, object, Purpose::Stat, first_read);
         if let Some(Resolved { version, age }) = self.shared.resolver.resolve_now(&lookup)
             && (version.is_dir || version.size > 0)
         {

@@ -39,6 +39,7 @@ mod metadata;
 mod open;
 mod origin;
 mod os_path;
+mod plan;
 #[doc(hidden)]
 pub mod readers;
 mod rights;
@@ -67,11 +68,12 @@ pub use location::{display_url, parse_local_path};
 pub use metadata::{Attributes, Entry, Metadata};
 pub use object_store;
 pub use os_path::decode_path;
+pub use plan::Plan;
 pub use store::CachedStore;
 #[cfg(feature = "shared")]
 pub use tensorweir_cache::SharedCache;
 pub use tensorweir_cache::{
-    ByteStream, Caller, Disk, DiskFile, DiskStat, Error, ErrorKind, Eviction, OpenMode, Result, SystemDisk,
+    ByteStream, Caller, Disk, DiskFile, DiskStat, Error, ErrorKind, Eviction, OpenMode, PlanProgress, Result, SystemDisk,
     Urgency,
 };
 pub use units::{check_budget, format_size, parse_duration, parse_size};

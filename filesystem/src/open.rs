@@ -14,9 +14,6 @@ use crate::origin::Object;
 use crate::versions::{Lookup, Purpose, file_key};
 use crate::{ByteStream, Error, ErrorKind, File, FileSystem, Metadata, Result};
 
-/// How much of an announced file is fetched. Its reader's own read-ahead does the rest.
-const ANNOUNCED_BLOCKS: u64 = 4;
-
 impl FileSystem {
     /// Opens the version of `url` that was current at most the stat TTL ago.
     pub async fn open(&self, url: &str) -> Result<File> {
@@ -58,7 +55,7 @@ impl FileSystem {
         first_read: Option<Range<u64>>,
     ) -> Result<Arc<Metadata>> {
         let span = tracing::debug_span!("open", job = self.caller.job.as_deref(), url = %Shown(&object.url));
-        let lookup = Lookup { fs: self, object, purpose, first_read };
+        let lookup = Lookup::new(self, object, purpose, first_read);
         Ok(lookup.resolve().instrument(span).await?.version)
     }
 
@@ -71,20 +68,6 @@ impl FileSystem {
         File::new(url, self.cached(&pinned), pinned, self.clone())
     }
 
-    /// Says that `url` will be read soon. This never waits, and does nothing outside a tokio runtime or
-    /// while many announcements are under way. Errors are left for the open to report.
-    pub fn announce(&self, url: &str) {
-        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
-        let Ok(permit) = Arc::clone(&self.shared.announcements).try_acquire_owned() else { return };
-        let (fs, url) = (self.in_background(), url.to_owned());
-        runtime.spawn(async move {
-            if let Ok(file) = fs.open(&url).await {
-                file.prefetch(0..fs.shared.cache.block_size().saturating_mul(ANNOUNCED_BLOCKS));
-            }
-            drop(permit);
-        });
-    }
-
     /// Learns the current version with a GET of `range`, and gives the cache those bytes.
     pub(crate) async fn download(&self, object: &Object, range: Range<u64>) -> Result<Arc<Metadata>> {
         let (version, bytes) = object.get(range).await?;
@@ -95,11 +78,11 @@ impl FileSystem {
         Ok(version)
     }
 
-    fn pin(&self, object: Object, version: Arc<Metadata>) -> Arc<Pinned> {
+    pub(crate) fn pin(&self, object: Object, version: Arc<Metadata>) -> Arc<Pinned> {
         Arc::new(Pinned { object, version, shared: Arc::downgrade(&self.shared) })
     }
 
-    fn cached(&self, pinned: &Arc<Pinned>) -> Option<CachedFile> {
+    pub(crate) fn cached(&self, pinned: &Arc<Pinned>) -> Option<CachedFile> {
         Some(pinned.cached(&self.shared)?.with_caller(self.caller.clone()))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use bytes::Bytes;
 
@@ -22,6 +23,8 @@ pub(crate) struct Block {
     /// Why it was missing, if that tier is the origin.
     pub(crate) cause: Cause,
     pub(crate) passes: Mutex<Passes>,
+    /// Whether its last read was one that a plan expected.
+    pub(crate) was_planned: AtomicBool,
     buffer: Buffer,
     loans: Mutex<usize>,
 }
@@ -29,7 +32,7 @@ pub(crate) struct Block {
 impl Block {
     pub(crate) fn new(id: u64, key: BlockKey, source: Source, cause: Cause, buffer: Buffer) -> Self {
         let passes = Mutex::new(Passes::new(buffer.as_ref().len()));
-        Self { id, key, source, cause, passes, buffer, loans: Mutex::new(0) }
+        Self { id, key, source, cause, passes, was_planned: AtomicBool::new(false), buffer, loans: Mutex::new(0) }
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {

@@ -13,6 +13,6 @@ mod shadows;
 
 pub(crate) use self::admission::Admission;
 pub use self::choice::Eviction;
-pub(crate) use self::order::Order;
+pub(crate) use self::order::{Order, Victim};
 pub(crate) use self::policy::Policy;
 pub(crate) use self::shadows::Shadows;

@@ -21,6 +21,14 @@ pub(crate) struct Order<T> {
     has_evicted: bool,
 }
 
+/// The block that would leave next.
+pub(crate) struct Victim<'a, T> {
+    pub(crate) value: &'a T,
+    pub(crate) is_admitted: bool,
+    /// How many reads there have been since its last.
+    pub(crate) age: u64,
+}
+
 impl<T> Default for Order<T> {
     fn default() -> Self {
         let list = || LruCache::unbounded_with_hasher(RandomState::default());
@@ -35,6 +43,11 @@ impl<T> Order<T> {
 
     pub(super) fn contains(&self, id: u64) -> bool {
         self.kept.contains(&id) || self.spare.contains(&id)
+    }
+
+    /// How many reads there have been.
+    pub(crate) fn now(&self) -> u64 {
+        self.now
     }
 
     pub(crate) fn tick(&mut self) {
@@ -64,6 +77,11 @@ impl<T> Order<T> {
 
     pub(crate) fn remove(&mut self, id: u64) -> Option<T> {
         self.spare.pop(&id).or_else(|| self.kept.pop(&id)).map(|(value, _)| value)
+    }
+
+    pub(crate) fn next_victim(&self) -> Option<Victim<'_, T>> {
+        let (_, (value, read)) = self.spare.peek_mru().or_else(|| self.kept.peek_lru())?;
+        Some(Victim { value, is_admitted: self.spare.is_empty(), age: self.now - read })
     }
 
     pub(crate) fn evict(&mut self) -> Option<T> {

@@ -4,6 +4,7 @@
 //! under the order's lock, so the two agree.
 
 mod map;
+mod planned;
 mod residency;
 mod tier;
 

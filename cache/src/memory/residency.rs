@@ -1,16 +1,19 @@
-//! Which blocks are held for a reader, and which the eviction policy keeps.
+//! Which blocks are held for a reader, which a plan keeps, and which the eviction policy does.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use foldhash::fast::RandomState;
 use lru::LruCache;
 
+use super::planned::{Planned, PlannedBlock};
 use crate::block::Block;
 use crate::clock::Clock;
-use crate::eviction::{Admission, Eviction, Order};
+use crate::eviction::{Admission, Eviction, Order, Victim};
 use crate::explain::Forecast;
+use crate::plans::Plans;
 use crate::quota::Ticket;
 
 /// A reader that has not moved for this long has stalled, and loses its hold on blocks.
@@ -54,9 +57,10 @@ pub(crate) enum Need {
     Ahead,
 }
 
-/// Every block that is in memory is either held or in the policy's order.
+/// Every block that is in memory is held, planned or in the policy's order.
 pub(super) struct Residency {
     order: Order<Arc<Block>>,
+    planned: Planned,
     /// Blocks that a reader is about to read, or is in the middle of and the policy does not want.
     held: LruCache<u64, Held, RandomState>,
     /// Those that were held on a [`AfterRead::MayReturn`], oldest first.
@@ -75,9 +79,10 @@ struct Held {
 }
 
 impl Residency {
-    pub(super) fn new(eviction: Eviction, capacity: u64, clock: Arc<dyn Clock>) -> Self {
+    pub(super) fn new(eviction: Eviction, capacity: u64, plans: Arc<Plans>, clock: Arc<dyn Clock>) -> Self {
         Self {
             order: Order::default(),
+            planned: Planned::new(plans),
             held: LruCache::unbounded_with_hasher(RandomState::default()),
             tentative: VecDeque::new(),
             admission: Admission::new(eviction, capacity),
@@ -98,6 +103,9 @@ impl Residency {
     pub(super) fn read(&mut self, Read { id, pass, after }: Read) {
         if let Some((fingerprint, bytes)) = pass {
             self.observe(fingerprint, bytes);
+        }
+        if let Some(PlannedBlock { block, is_admitted }) = self.planned.remove(id) {
+            self.order.insert(id, block, is_admitted);
         }
         if self.order.touch(id) {
             return;
@@ -129,8 +137,18 @@ impl Residency {
         self.order.insert(block.id, block, true);
     }
 
+    /// Lets the plan that a block was prefetched for keep it, however long its reader takes to come.
+    pub(super) fn hand_to_plan(&mut self, block: &Block) {
+        if let Some(next_use) = self.planned.next_use(block, self.order.now())
+            && let Some(Held { block, .. }) = self.held.pop(&block.id)
+        {
+            self.planned.insert(next_use, PlannedBlock { block, is_admitted: false });
+        }
+    }
+
     pub(super) fn remove(&mut self, id: u64) -> Option<Arc<Block>> {
-        self.held.pop(&id).map(|held| held.block).or_else(|| self.order.remove(id))
+        let held = self.held.pop(&id).map(|held| held.block);
+        held.or_else(|| self.order.remove(id)).or_else(|| Some(self.planned.remove(id)?.block))
     }
 
     /// Starts the order afresh if it is empty, so that all is admitted until memory is full again.
@@ -143,7 +161,7 @@ impl Residency {
     /// Takes out the block that is missed least. Only demand may take one that a reader still expects.
     pub(super) fn evict(&mut self, need: Need) -> Option<Arc<Block>> {
         self.sweep();
-        let unheld = self.order.evict();
+        let unheld = self.evict_unheld();
         if unheld.is_some() || need == Need::Ahead {
             return unheld;
         }
@@ -167,6 +185,30 @@ impl Residency {
         let stalled: Vec<_> =
             self.held.iter().filter(|(_, held)| has_stalled(held)).map(|(&id, _)| id).collect();
         stalled.into_iter().rev().for_each(|id| self.release(id));
+    }
+
+    /// Goes by next use where a plan tells it, and by the policy's order elsewhere.
+    fn evict_unheld(&mut self) -> Option<Arc<Block>> {
+        while let Some(PlannedBlock { block, is_admitted }) = self.planned.pop_passed() {
+            self.order.insert(block.id, block, is_admitted);
+        }
+        let reads = self.order.now();
+        while let Some(Victim { value: block, is_admitted, age }) = self.order.next_victim() {
+            if let Some(next_use) = self.planned.next_use(block, reads) {
+                let block = self.order.evict()?;
+                self.planned.insert(next_use, PlannedBlock { block, is_admitted });
+                continue;
+            }
+            // A job without a plan will probably need its block again after as many reads as it has lain unread.
+            // A job with one will not before that plan has ended.
+            let is_wanted = is_admitted && !block.was_planned.load(Relaxed);
+            if is_wanted && self.planned.furthest(reads).is_some_and(|(_, distance)| distance > age) {
+                break;
+            }
+            return self.order.evict();
+        }
+        let (id, _) = self.planned.furthest(reads)?;
+        Some(self.planned.remove(id)?.block)
     }
 
     fn observe(&mut self, fingerprint: u64, bytes: u64) {

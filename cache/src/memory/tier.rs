@@ -16,6 +16,7 @@ use crate::error::Result;
 use crate::explain::Cause;
 use crate::key::{BlockKey, FileKey};
 use crate::metrics::{Metrics, Source};
+use crate::plans::Plans;
 use crate::quota::Ticket;
 use crate::settings::Settings;
 use crate::sync::{Mutex, MutexGuard};
@@ -52,11 +53,11 @@ pub(crate) struct Fresh {
 }
 
 impl Memory {
-    pub(crate) fn new(settings: &Settings, metrics: &Metrics) -> Self {
+    pub(crate) fn new(settings: &Settings, metrics: &Metrics, plans: Arc<Plans>) -> Self {
         Self {
             block_size: settings.block_size,
             map: Arc::new(BlockMap::new(settings.block_size)),
-            residency: Mutex::new(Residency::new(settings.eviction, settings.memory, settings.clock.clone())),
+            residency: Mutex::new(Residency::new(settings.eviction, settings.memory, plans, settings.clock.clone())),
             backlog: ArrayQueue::new(BACKLOG),
             budget: Arc::new(Budget::new(settings.memory, settings.is_shareable, metrics.memory.clone())),
             turn: tokio::sync::Mutex::new(()),
@@ -140,6 +141,15 @@ impl Memory {
         let mut residency = self.residency();
         residency.arrive(Arc::clone(block), ticket);
         self.insert(&mut residency, block);
+    }
+
+    /// Has a prefetched block kept for the plan that wants it. Returns false if a reader has come already.
+    pub(crate) fn hand_to_plan(&self, block: &Block) -> bool {
+        let is_unread = block.passes.lock().is_unread();
+        if is_unread {
+            self.residency().hand_to_plan(block);
+        }
+        is_unread
     }
 
     /// Notes that a reader got `part` of a block. It may know that the piece `continues` its pass.

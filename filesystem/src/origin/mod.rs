@@ -1,5 +1,6 @@
 //! A back end made dependable: each request is counted, timed out when idle, raced when late, retried and checked.
 
+mod concurrency;
 mod download;
 mod health;
 mod hedge;
@@ -16,6 +17,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tracing::{Instrument, field};
 
+pub(crate) use self::concurrency::{Concurrency, Permit};
 use self::download::{Body, Download};
 use self::health::Health;
 use self::hedge::Hedging;
@@ -80,6 +82,7 @@ pub(crate) struct Origin {
     retry: RetryConfig,
     metrics: Arc<Metrics>,
     throttle: Throttle,
+    pub(crate) concurrency: Arc<Concurrency>,
     pub(crate) health: Health,
     can_seek: AtomicBool,
     /// `None` where requests are never raced.
@@ -101,6 +104,7 @@ impl Origin {
         let is_remote = !backend.is_local();
         Self {
             throttle: Throttle::default(),
+            concurrency: Arc::default(),
             health: Health::default(),
             can_seek: AtomicBool::new(true),
             hedging: (is_remote && retry.attempts > 1).then(Mutex::default),
@@ -231,6 +235,8 @@ impl Origin {
         drop(pause);
         let span = call.span(&self.root);
         let (sent, mut attempt) = (Instant::now(), Attempt::begin(&self.metrics, operation, span.clone()));
+        // A listing or a write takes as long as its size demands, and says nothing of queues.
+        let in_flight = matches!(operation, Operation::Get | Operation::Head).then(|| self.concurrency.begin_request());
         let outcome = request.instrument(span).await.map_err(|failure| interpret(failure, operation));
         attempt.answered();
         self.health.record(&self.root, operation, sent, outcome.as_ref().err());
@@ -238,8 +244,15 @@ impl Origin {
             self.metrics.lost(sent.elapsed(), failure);
         }
         match &outcome {
-            Err(failure) if failure.throttled => self.throttle.refused(sent),
+            Err(failure) if failure.throttled => {
+                if self.throttle.refused(sent) {
+                    self.concurrency.note_throttled();
+                }
+            }
             _ => self.throttle.served(sent),
+        }
+        if in_flight.is_some() && outcome.is_ok() {
+            self.concurrency.note_reply(sent.elapsed());
         }
         Ok((outcome.inspect_err(|failure| attempt.failed(failure))?, attempt))
     }

@@ -32,15 +32,16 @@ impl Throttle {
         }
     }
 
-    /// Requests that were under way together count as one refusal.
-    pub(super) fn refused(&self, sent: Instant) {
+    /// Requests that were under way together count as one refusal. Returns whether this is a new one.
+    pub(super) fn refused(&self, sent: Instant) -> bool {
         let mut pause = self.0.lock();
         let length = match *pause {
-            Some(last) if sent <= last.began => return,
+            Some(last) if sent <= last.began => return false,
             Some(last) if !last.relieved => (last.length * 2).min(LONGEST_PAUSE),
             _ => FIRST_PAUSE,
         };
         *pause = Some(Pause { began: Instant::now(), length, relieved: false });
+        true
     }
 
     pub(super) fn served(&self, sent: Instant) {

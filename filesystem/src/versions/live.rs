@@ -44,7 +44,7 @@ impl Resolver for LiveOrigin {
         let Lookup { object, purpose, .. } = *lookup;
         let versions = &self.versions;
         let (bucket, now) = (versions.bucket(&object.origin), versions.timeline.now());
-        let oldest = now.oldest_within(versions.ttl);
+        let oldest = now.oldest_within(versions.ttl.saturating_sub(lookup.margin));
         let Hit { known, renewal } =
             bucket.table.trust(object.public_key(), oldest, evidence_for(purpose))?;
         let mut age = now.since(known.status.at);

@@ -34,6 +34,8 @@ pub(crate) struct Lookup<'a> {
     /// What will probably be read first, so that a GET of it could learn the version on the way. It ends at
     /// `u64::MAX` for a reader that goes on from its start.
     pub(crate) first_read: Option<Range<u64>>,
+    /// For how much longer the answer has to stay within the stat TTL.
+    pub(crate) margin: Duration,
 }
 
 /// What a version is wanted for.
@@ -57,7 +59,11 @@ impl From<Arc<Metadata>> for Resolved {
     }
 }
 
-impl Lookup<'_> {
+impl<'a> Lookup<'a> {
+    pub(crate) fn new(fs: &'a FileSystem, object: &'a Object, purpose: Purpose, first_read: Option<Range<u64>>) -> Self {
+        Self { fs, object, purpose, first_read, margin: Duration::ZERO }
+    }
+
     pub(crate) async fn resolve(&self) -> Result<Resolved> {
         let resolver = &self.fs.shared.resolver;
         match resolver.resolve_now(self) {

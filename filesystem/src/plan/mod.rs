@@ -1,0 +1,214 @@
+//! Plans: a job says what it will read, and its files are fetched before it asks.
+//!
+//! The cache follows a plan's reader and says what is due. This opens the files.
+
+mod prefetcher;
+
+use std::collections::{HashMap, VecDeque};
+use std::fmt;
+use std::ops::Range;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use tensorweir_cache::{PlanProgress, ReadPlan};
+use tokio::runtime::Handle;
+use tokio::sync::Notify;
+use tokio::task::JoinHandle;
+
+use self::prefetcher::Prefetcher;
+use crate::origin::Object;
+use crate::{Error, ErrorKind, FileSystem, Result};
+
+/// How many items a plan holds that are still to be read, and how many all plans hold together. Each takes about
+/// 200 bytes beside its URL.
+const MAX_ITEMS: usize = 1 << 18;
+const MAX_ITEMS_OF_ALL: usize = 1 << 21;
+/// What a plan may always hold, so that none is starved by those that came first.
+const LEAST_ITEMS: usize = 4096;
+const MAX_PLANS: usize = 1024;
+/// Readers wait for the cache's lock on plans while this many items are added.
+const ITEMS_AT_ONCE: usize = 512;
+/// Longer than any store's keys.
+const MAX_URL_BYTES: usize = 8192;
+/// How much of an announced file is fetched. Its reader's own read-ahead does the rest.
+const ANNOUNCED_BLOCKS: u64 = 4;
+
+/// The files, or ranges of them, that a job will read, in order. Dropping it stops the prefetching.
+///
+/// It is only a hint: the job reads as ever, through any handle with the same [job](crate::Caller::job), and may
+/// skip items or read them somewhat out of order. An item that cannot be read fails when it is read.
+pub struct Plan {
+    fs: Weak<crate::filesystem::Shared>,
+    state: Arc<PlanState>,
+    prefetcher: JoinHandle<()>,
+}
+
+/// What a plan shares with its prefetcher.
+struct PlanState {
+    plan: ReadPlan,
+    job: Option<Arc<str>>,
+    /// Held while asking for a permit, by all plans of the job. So a job with many plans gets one job's share.
+    turn: Arc<tokio::sync::Mutex<()>>,
+    objects: Mutex<Objects>,
+    /// Rung when the first items have been read.
+    advanced: Notify,
+}
+
+/// The files of a plan's items, from the position `first` on.
+#[derive(Default)]
+struct Objects {
+    first: u64,
+    objects: VecDeque<Object>,
+}
+
+/// The plans of a filesystem.
+#[derive(Default)]
+pub(crate) struct Plans {
+    all: Mutex<Vec<Weak<PlanState>>>,
+    /// The plan that each job's announcements go to.
+    announced: Mutex<HashMap<Option<Arc<str>>, Plan>>,
+}
+
+impl FileSystem {
+    /// Starts an empty plan for this handle's job. It needs a tokio runtime.
+    pub fn plan(&self) -> Result<Plan> {
+        let refuse = |message: String| Error::new(ErrorKind::FailedPrecondition, message);
+        let runtime = Handle::try_current().map_err(|_| refuse("a plan needs a tokio runtime".into()))?;
+        let (job, mut all) = (&self.caller.job, self.shared.plans.all.lock());
+        all.retain(|plan| plan.strong_count() > 0);
+        if all.len() >= MAX_PLANS {
+            return Err(refuse(format!("a cache follows at most {MAX_PLANS} plans")));
+        }
+        let sibling = all.iter().filter_map(Weak::upgrade).find(|other| other.job == *job);
+        let state = Arc::new(PlanState {
+            plan: self.shared.cache.plan(job.clone()),
+            job: job.clone(),
+            turn: sibling.map(|sibling| Arc::clone(&sibling.turn)).unwrap_or_default(),
+            objects: Mutex::default(),
+            advanced: Notify::new(),
+        });
+        all.push(Arc::downgrade(&state));
+        let prefetcher = runtime.spawn(Prefetcher::new(self, Arc::clone(&state)).run());
+        Ok(Plan { fs: Arc::downgrade(&self.shared), state, prefetcher })
+    }
+
+    /// The job and the progress of each plan that has items left.
+    pub fn plans(&self) -> Vec<(Option<Arc<str>>, PlanProgress)> {
+        let all = self.shared.plans.states().into_iter().map(|state| (state.job.clone(), state.plan.progress()));
+        all.filter(|(_, progress)| progress.head < progress.length).collect()
+    }
+
+    /// Says that `url` will be read soon, by adding its start to a plan that is kept for this handle's job. This never
+    /// waits, and does nothing outside a tokio runtime. Errors are left for the open to report.
+    pub fn announce(&self, url: &str) {
+        let mut announced = self.shared.plans.announced.lock();
+        // Nobody ends these plans, so files that were never read must not hold up later ones for ever.
+        announced.retain(|_, plan| !plan.is_spent());
+        if !announced.contains_key(&self.caller.job) {
+            announced.extend(self.plan().ok().map(|plan| (self.caller.job.clone(), plan)));
+        }
+        if let Some(plan) = announced.get(&self.caller.job).filter(|plan| plan.state.len() < LEAST_ITEMS) {
+            plan.push(&[(url, 0..self.block_size().saturating_mul(ANNOUNCED_BLOCKS))]);
+        }
+    }
+}
+
+impl Plan {
+    /// Appends items, each a URL and a range, which may run past the end. While the plan is full, this waits for
+    /// the reader. If it is cancelled, only some may have been added.
+    pub async fn extend(&self, items: &[(impl AsRef<str> + Sync, Range<u64>)]) {
+        for items in items.chunks(ITEMS_AT_ONCE) {
+            self.wait_until(Self::has_room).await;
+            self.push(items);
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// Waits until all its items have been read or skipped.
+    pub async fn finished(&self) {
+        self.wait_until(|plan| plan.state.len() == 0).await;
+    }
+
+    /// How far it has come.
+    pub fn progress(&self) -> PlanProgress {
+        self.state.plan.progress()
+    }
+
+    fn push(&self, items: &[(impl AsRef<str>, Range<u64>)]) {
+        let Some(shared) = self.fs.upgrade() else { return };
+        let resolve = |(url, range): &(&str, Range<u64>)| {
+            let object = shared.resolve_file(url).ok().filter(|_| url.len() <= MAX_URL_BYTES)?;
+            // Knowing the size, the cache can tell how many files fit ahead of the reader.
+            let size = shared.versions.last_known(&object).map_or(u64::MAX, |version| version.size);
+            Some((object, range.start..range.end.min(size)))
+        };
+        let items: Vec<_> = items.iter().filter_map(|(url, range)| resolve(&(url.as_ref(), range.clone()))).collect();
+
+        // Under this lock, so that positions mean the same here and in the cache.
+        let mut objects = self.state.objects.lock();
+        let names = items.iter().map(|(object, range)| (object.namespace(), object.public_key(), range.clone()));
+        self.state.plan.extend(names);
+        objects.objects.extend(items.into_iter().map(|(object, _)| object));
+    }
+
+    async fn wait_until(&self, is_met: impl Fn(&Self) -> bool) {
+        loop {
+            let advanced = self.state.advanced.notified();
+            if is_met(self) {
+                return;
+            }
+            advanced.await;
+        }
+    }
+
+    fn has_room(&self) -> bool {
+        let of_all = || self.fs.upgrade().map_or(0, |fs| fs.plans.states().iter().map(|state| state.len()).sum());
+        let length = self.state.len();
+        length < LEAST_ITEMS || (length < MAX_ITEMS && of_all() < MAX_ITEMS_OF_ALL)
+    }
+
+    /// Whether its runtime has gone, or it waits for a reader that has.
+    fn is_spent(&self) -> bool {
+        let PlanProgress { head, frontier, length, .. } = self.progress();
+        self.prefetcher.is_finished() || ((frontier < length || head == length) && self.state.plan.has_stalled())
+    }
+}
+
+impl Drop for Plan {
+    fn drop(&mut self) {
+        self.prefetcher.abort();
+    }
+}
+
+impl fmt::Debug for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Plan").field(&self.progress()).finish()
+    }
+}
+
+impl Plans {
+    fn states(&self) -> Vec<Arc<PlanState>> {
+        self.all.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+}
+
+impl PlanState {
+    /// How many items it holds.
+    fn len(&self) -> usize {
+        self.objects.lock().objects.len()
+    }
+
+    fn object(&self, position: u64) -> Option<Object> {
+        let Objects { first, objects } = &*self.objects.lock();
+        objects.get(usize::try_from(position.checked_sub(*first)?).ok()?).cloned()
+    }
+
+    fn forget_before(&self, head: u64) {
+        let Objects { first, objects } = &mut *self.objects.lock();
+        if head > *first {
+            objects.drain(..(head - *first) as usize);
+            *first = head;
+            self.advanced.notify_waiters();
+        }
+    }
+}
