@@ -30,4 +30,4 @@ pub mod warm;
 pub use identity::{Identity, digest, real_path};
 pub use mounts::MountSettings;
 pub use node::{Lifetime, Node, Settings, Stopped};
-pub use socket::{Client, Lock, MountInfo, NodeInfo, Sockets, Status, Waiters};
+pub use socket::{Client, Lock, MountInfo, NodeInfo, PlanInfo, Sockets, Status, Waiters};

@@ -20,6 +20,21 @@ pub struct MountSettings {
     pub max_inodes: Option<usize>,
 }
 
+/// A mount with its whole URL, which may hold a secret.
+#[derive(Debug)]
+pub(crate) struct MountedUrl {
+    pub(crate) info: MountInfo,
+    pub(crate) url: String,
+}
+
+impl MountedUrl {
+    /// The URL of the file that the mount shows at `path`, if it does.
+    pub(crate) fn url_of(&self, path: &str) -> Option<String> {
+        let below = path.strip_prefix(&self.info.folder)?.strip_prefix('/')?;
+        Some(format!("{}/{below}", self.url.strip_suffix('/').unwrap_or(&self.url)))
+    }
+}
+
 /// Lasts until the folder is unmounted: by someone else, at shutdown, or because this is dropped.
 pub(crate) type Serving = BoxFuture<'static, Result<()>>;
 

@@ -13,7 +13,7 @@ use tensorweir_gateway::S3Endpoint;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::mounts::{self, MountSettings, Serving};
+use crate::mounts::{self, MountSettings, MountedUrl, Serving};
 use crate::socket::{Claim, Server, Shared, Waiters};
 use crate::usage::Usage;
 use crate::{Identity, NodeInfo, Sockets};
@@ -87,6 +87,7 @@ impl Node {
         let stop = watch::Sender::new(false);
         let mut info = NodeInfo {
             pid: std::process::id(),
+            instance: fastrand::u64(..),
             identity,
             offers: settings.dashboard_digests,
             ..NodeInfo::default()
@@ -96,9 +97,10 @@ impl Node {
             info.offers.push(digest);
             endpoint
         });
-        let mut mounts = Vec::new();
+        let (mut mounts, mut mounted_urls) = (Vec::new(), Vec::new());
         for (mount, digest) in settings.mounts {
             let (mounted, serving) = mounts::mount(&fs, &mount, stop_requested(&stop)).await?;
+            mounted_urls.push(MountedUrl { info: mounted.clone(), url: mount.url });
             info.mounts.push(mounted);
             info.offers.push(digest.clone());
             mounts.push((serving, digest));
@@ -123,6 +125,7 @@ impl Node {
         let shared = Arc::new(Shared {
             fs,
             cache_dir: settings.cache_dir,
+            mounted: mounted_urls,
             recording: dashboard.recording().clone(),
             info: watch::Sender::new(info),
             usage: Usage::new(idle_timeout),

@@ -1,12 +1,33 @@
-"""Tells a running `weir` how long each step of a job waits for data, so that it can say why.
+"""Reads object storage through one cache for the whole machine, and says why a job waits for data.
 
-    for batch in tensorweir.watch(loader):
-        loss = train(batch)
-        tensorweir.report(loss=loss.item())
+    data = tensorweir.Dataset("s3://data/train/", transform=decode)
+    for batch in tensorweir.torch.DataLoader(data, batch_size=256, shuffle=True, num_workers=8):
+        ...
 
-Nothing here raises into the job or waits for the network, whatever becomes of `weir`.
+The first read starts a node in the background, or joins the one that is running.
 """
 
+from ._dataset import Dataset, Sample
+from ._files import open
+from ._node import configure
+from ._plan import Plan, plan
+from ._read import Item, read, read_many
+from ._status import Status, status
 from ._watch import Watched, report, watch
 
-__all__ = ["Watched", "report", "watch"]
+__all__ = [
+    "Dataset",
+    "Item",
+    "Plan",
+    "Sample",
+    "Status",
+    "Watched",
+    "configure",
+    "open",
+    "plan",
+    "read",
+    "read_many",
+    "report",
+    "status",
+    "watch",
+]

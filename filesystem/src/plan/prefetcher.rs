@@ -18,9 +18,9 @@ use crate::origin::{Object, Permit};
 use crate::versions::{Lookup, Purpose};
 use crate::FileSystem;
 
-/// A signature is renewed when its item will be read within a quarter of the TTL, if it has under half of it left.
-const RENEWAL_LEAD: u32 = 4;
-const RENEWAL_MARGIN: u32 = 2;
+/// A signature is renewed when its item will be read within an 8th of the TTL, if it has under a quarter left.
+const RENEWAL_LEAD: u32 = 8;
+const RENEWAL_MARGIN: u32 = 4;
 /// How many items ahead that is at least, as before the reader's pace is known.
 const LEAST_RENEWAL_LEAD: u64 = 256;
 

@@ -44,7 +44,7 @@ impl Resolver for LiveOrigin {
         let Lookup { object, purpose, .. } = *lookup;
         let versions = &self.versions;
         let (bucket, now) = (versions.bucket(&object.origin), versions.timeline.now());
-        let oldest = now.oldest_within(versions.ttl.saturating_sub(lookup.margin));
+        let oldest = now.oldest_within(lookup.max_age());
         let Hit { known, renewal } =
             bucket.table.trust(object.public_key(), oldest, evidence_for(purpose))?;
         let mut age = now.since(known.status.at);
@@ -92,7 +92,7 @@ impl Resolver for LiveOrigin {
         let check = async {
             if decision == Decision::ListOrHead {
                 // Nothing tells whether a listing will reach an unknown key, so its lookup does not wait for one.
-                renewal::request(versions, object, is_known).await;
+                renewal::request(versions, lookup, is_known).await;
                 if let Some(resolved) = self.resolve_from_table(lookup).await {
                     return Ok(resolved);
                 }
@@ -207,7 +207,7 @@ impl LiveOrigin {
             && matches!(decision, Decision::Download(_))
         {
             // What was taken for a file is probably a folder, and a listing would tell of its siblings too.
-            renewal::request(versions, object, false).await;
+            renewal::request(versions, lookup, false).await;
         }
         outcome.map(Resolved::from)
     }

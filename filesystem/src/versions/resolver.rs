@@ -64,6 +64,11 @@ impl<'a> Lookup<'a> {
         Self { fs, object, purpose, first_read, margin: Duration::ZERO }
     }
 
+    /// How long ago the origin may have confirmed the answer.
+    pub(crate) fn max_age(&self) -> Duration {
+        self.fs.stat_ttl().saturating_sub(self.margin)
+    }
+
     pub(crate) async fn resolve(&self) -> Result<Resolved> {
         let resolver = &self.fs.shared.resolver;
         match resolver.resolve_now(self) {

@@ -64,7 +64,7 @@ impl Client {
     /// Keeps the node from leaving while this client lives, and for at least `idle_timeout` after. `None` keeps
     /// it until it is stopped. Returns false if it is too late for that.
     pub async fn join(&mut self, idle_timeout: Option<Duration>) -> Result<bool> {
-        let request = Request::Join { idle_seconds: idle_timeout.map(|time| time.as_secs_f64()) };
+        let request = Request::Join { idle_seconds: idle_timeout.map(|time| time.as_secs_f64()), job: None };
         Ok(matches!(self.ask(&request, TIMEOUT).await?, Some(Reply::Done {})))
     }
 

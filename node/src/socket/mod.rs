@@ -1,16 +1,20 @@
-//! The Unix socket through which a node is found and commanded.
+//! The Unix socket through which a node is found, commanded and read from.
 
 mod client;
 mod file;
+mod files;
 mod folder;
 mod lock;
 mod protocol;
+mod read;
 mod server;
+mod session;
 
 pub use self::client::Client;
 pub(crate) use self::file::Claim;
 pub use self::folder::Sockets;
 pub use self::lock::Lock;
-pub use self::protocol::{MountInfo, NodeInfo, Status};
+pub use self::protocol::{MountInfo, NodeInfo, PlanInfo, Status};
 pub use self::server::Waiters;
-pub(crate) use self::server::{Server, Shared};
+pub(crate) use self::server::Server;
+pub(crate) use self::session::Shared;

@@ -76,15 +76,15 @@ async fn of_nodes(sockets: &Sockets, json: bool) -> anyhow::Result<()> {
 async fn of_dashboard(address: &str, json: bool) -> anyhow::Result<()> {
     // Not parsed by clap, whose error would repeat a password in it.
     let client = Client::new(client::parse_address(address.trim()).map_err(Usage)?)?;
-    let status =
-        Status { snapshots: client.get("snapshots").await?, diagnosis: client.get("diagnosis").await? };
+    let (snapshots, diagnosis) = (client.get("snapshots").await?, client.get("diagnosis").await?);
+    let status = Status { snapshots, diagnosis, plans: Vec::new() };
     text::Process::deserialize(&status.snapshots).map_err(|_| client.is_foreign())?;
     Ok(writeln!(io::stdout(), "{}", render(client.address(), &status, json)?)?)
 }
 
-fn render(address: &str, Status { diagnosis, snapshots }: &Status, json: bool) -> anyhow::Result<String> {
+fn render(address: &str, Status { diagnosis, snapshots, plans }: &Status, json: bool) -> anyhow::Result<String> {
     if json {
-        return Ok(harmless(&json!({"address": address, "diagnosis": diagnosis, "snapshots": snapshots})));
+        return Ok(harmless(&json!({"address": address, "diagnosis": diagnosis, "snapshots": snapshots, "plans": plans})));
     }
     let verdict = Diagnosis::deserialize(diagnosis)
         .context("this weir cannot read that one's diagnosis; try --json")?;

@@ -15,7 +15,7 @@ use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep, timeout};
 
 use self::plan::{Job, RenewalPlan};
-use super::{Evidence, Interest, Stamp, State, Status, Table, Versions};
+use super::{Evidence, Interest, Lookup, Stamp, State, Status, Table, Versions};
 use crate::Metadata;
 use crate::backend::{ListPage, ListRequest};
 use crate::origin::{Object, Origin};
@@ -43,12 +43,12 @@ impl Renewal {
     }
 }
 
-/// Starts the listing that would check `object`, if that pays, and `waits` for it.
-pub(super) async fn request(versions: &Arc<Versions>, object: &Object, waits: bool) {
-    let (origin, ttl) = (&object.origin, versions.ttl);
+/// Starts the listing that would answer `lookup`, if that pays, and `waits` for it.
+pub(super) async fn request(versions: &Arc<Versions>, lookup: &Lookup<'_>, waits: bool) {
+    let (object, origin, ttl) = (lookup.object, &lookup.object.origin, versions.ttl);
     let bucket = versions.bucket(origin);
     let Some(renewal) = bucket.renewal.as_ref().filter(|_| !origin.is_throttling()) else { return };
-    let (job, done) = renewal.plan.lock().for_key(object.key(), &bucket.table, ttl);
+    let (job, done) = renewal.plan.lock().for_key(object.key(), &bucket.table, ttl, lookup.max_age());
     if let Some(job) = job {
         start(job, versions, origin);
     }

@@ -80,12 +80,14 @@ pub(super) struct Job {
 }
 
 impl RenewalPlan {
-    /// The listing to begin for a key that needs a check, and the end of the one that should hold it.
+    /// The listing to begin for a key that needs a check, and the end of the one that should hold it. One that
+    /// began over `max_age` ago is of no use.
     pub(super) fn for_key(
         &mut self,
         key: &str,
         table: &Table,
         ttl: Duration,
+        max_age: Duration,
     ) -> (Option<Job>, Option<watch::Receiver<()>>) {
         self.demand.note(key);
         let Some((folder, _)) = self.worth_listing(table, ttl).filter(|(folder, _)| key.starts_with(folder))
@@ -102,7 +104,7 @@ impl RenewalPlan {
                 _ if listing.is_running() => return (None, Some(listing.done.clone())),
                 Some(next) => after = next.to_owned(),
                 // It has been listed, and must have changed or gone.
-                None if listing.reaches(key) && listing.began.elapsed() <= ttl => return (None, None),
+                None if listing.reaches(key) && listing.began.elapsed() <= max_age => return (None, None),
                 None => break,
             }
         }

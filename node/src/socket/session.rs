@@ -1,0 +1,200 @@
+//! Answering one client of the socket.
+
+use std::io;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::process::geteuid;
+use tensorweir_dashboard::Recording;
+use tensorweir_filesystem::{Caller, Error, ErrorKind, FileSystem, Plan, Result, Writer};
+use tokio::net::UnixStream;
+use tokio::sync::{mpsc, watch};
+
+use super::protocol::{Connection, Item, NodeInfo, PlanInfo, Reply, Request, Status};
+use super::{files, read};
+use crate::mounts::MountedUrl;
+use crate::node::stop_requested;
+use crate::usage::{InUse, Usage};
+use crate::warm;
+
+const STOPPING: &str = "the node is stopping";
+const MAX_JOB_NAME: usize = 128;
+
+/// What the node and its connections share.
+#[derive(Debug)]
+pub(crate) struct Shared {
+    pub(crate) fs: FileSystem,
+    pub(crate) cache_dir: Option<PathBuf>,
+    pub(crate) mounted: Vec<MountedUrl>,
+    pub(crate) recording: Recording,
+    pub(crate) info: watch::Sender<NodeInfo>,
+    pub(crate) usage: Usage,
+    /// Becomes true when the node begins to end.
+    pub(crate) stop: watch::Sender<bool>,
+}
+
+/// What a client holds. All of it ends with the connection, however the client ends.
+struct Session {
+    connection: Connection,
+    shared: Arc<Shared>,
+    /// On behalf of the client's job.
+    fs: FileSystem,
+    plan: Option<Plan>,
+    writer: Option<Writer>,
+    _in_use: Option<InUse>,
+}
+
+/// Answers one client. Returns its connection if it has asked the node to stop.
+pub(super) async fn converse(stream: UnixStream, shared: Arc<Shared>) -> io::Result<Option<Connection>> {
+    // The file's mode says the same, but a named socket may lie where modes are not kept or enforced.
+    let user = stream.peer_cred()?.uid();
+    if user != 0 && user != geteuid().as_raw() {
+        return Ok(None);
+    }
+    let mut connection = Connection::new(stream);
+    let greeting = NodeInfo { is_stopping: *shared.stop.borrow(), ..shared.info.borrow().clone() };
+    connection.send(&greeting).await?;
+
+    let mut session = Session { connection, fs: shared.fs.clone(), shared, plan: None, writer: None, _in_use: None };
+    loop {
+        match session.connection.receive().await {
+            Ok(None) => return Ok(None),
+            Err(error) => return session.connection.send(&Reply::Error(error.to_string())).await.and(Err(error)),
+            Ok(Some(Request::Stop)) => {
+                session.shared.stop.send_replace(true);
+                return Ok(Some(session.connection));
+            }
+            Ok(Some(request)) => session.answer(request).await?,
+        }
+    }
+}
+
+impl Session {
+    async fn answer(&mut self, request: Request) -> io::Result<()> {
+        let reply = match request {
+            Request::Read { items, version } => {
+                let items = self.unmounted(items);
+                return read::send(&mut self.connection, &self.fs, items, version).await;
+            }
+            Request::Status => Reply::Status(status(&self.shared).await?),
+            Request::Warm { urls, jobs } => warm(&mut self.connection, &self.shared, urls, jobs).await?,
+            Request::Join { idle_seconds, job } => self.join(idle_seconds, job),
+            Request::Plan { items } => self.plan(items).await?.into(),
+            Request::FinishPlan => {
+                if let Some(plan) = self.plan.take() {
+                    self.connection.unless_interrupted(plan.finished()).await?;
+                }
+                Reply::Done {}
+            }
+            Request::Files(request) => files::answer(&mut self.connection, &self.fs, request).await?,
+            Request::Create { url, mode } => {
+                match self.connection.unless_interrupted(files::create(&self.fs, &url, mode)).await? {
+                    Ok(writer) => Reply::Position(self.writer.insert(writer).position()),
+                    Err(error) => Reply::Failure(error.into()),
+                }
+            }
+            Request::Write { length } => {
+                let bytes = self.connection.receive_bytes(length).await?;
+                self.write(bytes).await.into()
+            }
+            Request::Commit => async { self.take_writer()?.finish().await.map(drop) }.await.into(),
+            Request::Stop | Request::Release | Request::Segment { .. } => Reply::Error("no read is under way".into()),
+        };
+        self.connection.send(&reply).await
+    }
+
+    fn join(&mut self, idle_seconds: Option<f64>, job: Option<String>) -> Reply {
+        let job = job.map(|name| Arc::from(&name[..name.floor_char_boundary(MAX_JOB_NAME)]));
+        self.fs = self.fs.with_caller(Caller { job, ..Caller::default() });
+        self._in_use = Some(self.shared.usage.begin());
+        let time = idle_seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds.max(0.0)).ok());
+        self.shared.usage.extend(time.unwrap_or(Duration::MAX));
+        if *self.shared.stop.borrow() { Reply::Error(STOPPING.into()) } else { Reply::Done {} }
+    }
+
+    async fn plan(&mut self, items: Vec<Item>) -> io::Result<Result<()>> {
+        // Where a range lies that counts from the end cannot be told yet, so it is not prefetched.
+        let placed = |(url, start, end): Item| Some((url, read::known_range(start, end)?));
+        let items: Vec<_> = self.unmounted(items).into_iter().filter_map(placed).collect();
+        let plan = match self.plan.take().map_or_else(|| self.fs.plan(), Ok) {
+            Ok(plan) => self.plan.insert(plan),
+            Err(error) => return Ok(Err(error)),
+        };
+        self.connection.unless_interrupted(plan.extend(&items)).await.map(Ok)
+    }
+
+    /// After an error there is no file any more, so what is left of it cannot be committed.
+    async fn write(&mut self, bytes: Vec<u8>) -> Result<()> {
+        let mut writer = self.take_writer()?;
+        writer.write(bytes).await?;
+        self.writer = Some(writer);
+        Ok(())
+    }
+
+    fn take_writer(&mut self) -> Result<Writer> {
+        self.writer.take().ok_or_else(|| Error::new(ErrorKind::FailedPrecondition, "no file is being written"))
+    }
+
+    /// Replaces paths in the node's own mounts with the URLs that they show.
+    fn unmounted(&self, mut items: Vec<Item>) -> Vec<Item> {
+        let info = self.shared.info.borrow();
+        for mount in self.shared.mounted.iter().filter(|mount| info.mounts.contains(&mount.info)) {
+            for (url, ..) in &mut items {
+                if let Some(shown) = mount.url_of(url) {
+                    *url = shown;
+                }
+            }
+        }
+        items
+    }
+}
+
+async fn status(shared: &Shared) -> io::Result<Status> {
+    let plans = shared.fs.plans().into_iter().map(|(job, progress)| PlanInfo {
+        job: job.as_deref().map(str::to_owned),
+        items: progress.length,
+        done: progress.done,
+        prefetched_to: progress.frontier,
+    });
+    let (plans, recording) = (plans.collect(), shared.recording.clone());
+    // A diagnosis takes locks and goes through the whole history, which must not hold up readers.
+    let collect = move || Status {
+        diagnosis: serde_json::json!(recording.diagnosis()),
+        snapshots: recording.snapshots_json(),
+        plans,
+    };
+    Ok(tokio::task::spawn_blocking(collect).await?)
+}
+
+/// Sends the events of the work, and returns its reply.
+async fn warm(
+    connection: &mut Connection,
+    shared: &Shared,
+    urls: Vec<String>,
+    jobs: NonZeroUsize,
+) -> io::Result<Reply> {
+    let _in_use = shared.usage.begin();
+    let (events, mut queue) = mpsc::channel(warm::EVENT_QUEUE);
+    let work = warm::run(&shared.fs, shared.cache_dir.as_deref(), &urls, jobs, events);
+    let forward = async {
+        loop {
+            tokio::select! {
+                event = queue.recv() => match event {
+                    Some(event) => connection.send(&Reply::Event(event)).await?,
+                    None => return Ok(()),
+                },
+                error = connection.interrupted() => return Err(error),
+            }
+        }
+    };
+    let work = async {
+        tokio::select! {
+            outcome = work => Ok(outcome.map_or_else(|error| Reply::Error(error.to_string()), Reply::Warmed)),
+            () = stop_requested(&shared.stop) => Ok(Reply::Error(STOPPING.into())),
+        }
+    };
+    // An error drops the work, which is how a client's Ctrl-C stops it.
+    Ok(tokio::try_join!(work, forward)?.0)
+}
