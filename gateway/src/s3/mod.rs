@@ -21,9 +21,9 @@ mod write;
 
 use std::time::{Instant, SystemTime};
 
-use http::header::VIA;
+use http::header::{CONNECTION, VIA};
 use http::{HeaderName, HeaderValue, Method, Request, StatusCode};
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use tensorweir_filesystem::readers::Readers;
 use tensorweir_filesystem::{Error, FileSystem};
 use tensorweir_listener::AllowedHosts;
@@ -61,7 +61,12 @@ impl Endpoint {
 
     async fn respond(&self, request: Request<Incoming>) -> Reply {
         let (operation, began) = (Operation::of(&request), Instant::now());
+        let has_body = !request.body().is_end_stream();
         let mut reply = self.route(request).await.unwrap_or_else(Fault::into_reply);
+        if has_body && !reply.status().is_success() {
+            // A body that was left unread ends the connection, and a client that is not told would use it again.
+            reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
         if self.audience != Audience::Signed {
             // Over plain HTTP to any name but a loopback one, a browser does not say that a page is asking
             // for an image or a script. This has it withhold the reply.

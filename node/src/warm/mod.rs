@@ -128,7 +128,7 @@ async fn check(fs: &FileSystem, files: Vec<File>, jobs: usize) -> Result<Warmed>
         format_size(all.bytes),
         all.files - incomplete.len(),
         all.files,
-        cause(&fs.snapshot(), &incomplete, lacking)
+        cause(&fs.snapshot(), &incomplete, all.bytes, lacking)
     )))
 }
 
@@ -136,8 +136,8 @@ fn not_kept(reason: String) -> Error {
     Error::new(ErrorKind::FailedPrecondition, reason)
 }
 
-/// Why `lacking` bytes of the `incomplete` files were not kept.
-fn cause(cache: &CacheSnapshot, incomplete: &[File], lacking: u64) -> String {
+/// Why `lacking` of the `total` bytes, those of the `incomplete` files, were not kept.
+fn cause(cache: &CacheSnapshot, incomplete: &[File], total: u64, lacking: u64) -> String {
     let find = |test: fn(&File) -> bool| {
         incomplete.iter().find(|file| test(file)).map(|file| display_url(file.url()))
     };
@@ -158,11 +158,13 @@ fn cause(cache: &CacheSnapshot, incomplete: &[File], lacking: u64) -> String {
             );
         }
         (None, Some(shared)) => {
+            // The server's own figure may be from before the files were stored.
+            let used = shared.used_bytes.max(total.saturating_sub(lacking));
             if let Some(url) = find(|file| is_local(file.url())) {
                 return format!("{url} is a local file, and those are not shared");
             } else if let Some(error) = &shared.error {
                 return format!("cannot use the shared cache: {error}");
-            } else if shared.capacity_bytes > 0 && is_full(shared.used_bytes, shared.capacity_bytes) {
+            } else if shared.capacity_bytes > 0 && is_full(used, shared.capacity_bytes) {
                 let capacity = format_size(shared.capacity_bytes);
                 return format!(
                     "the data does not fit in the shared cache of {capacity}; raise its maxmemory"
