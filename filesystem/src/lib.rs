@@ -68,13 +68,13 @@ pub use location::{display_url, parse_local_path};
 pub use metadata::{Attributes, Entry, Metadata};
 pub use object_store;
 pub use os_path::decode_path;
-pub use plan::Plan;
+pub use plan::{Plan, PlanSummary};
 pub use store::CachedStore;
 #[cfg(feature = "shared")]
 pub use tensorweir_cache::SharedCache;
 pub use tensorweir_cache::{
-    ByteStream, Caller, Disk, DiskFile, DiskStat, Error, ErrorKind, Eviction, OpenMode, PlanProgress, Result, SystemDisk,
-    Urgency,
+    ByteStream, Caller, Disk, DiskFile, DiskStat, Error, ErrorKind, Eviction, OpenMode, PlanProgress, Result,
+    SystemDisk, Urgency,
 };
 pub use units::{check_budget, format_size, parse_duration, parse_size};
 pub use write::{Condition, WriteOptions, Writer};

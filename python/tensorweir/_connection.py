@@ -13,7 +13,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 Message = dict[str, Any]
 
@@ -57,6 +57,9 @@ _connections: weakref.WeakSet[Connection] = weakref.WeakSet()
 class Connection:
     """For one thread at a time. Closing it ends all that the node holds for it."""
 
+    # Where the node that this process last connected to has its dashboard, which may have had to take a free port.
+    latest_dashboard: ClassVar[str | None] = None
+
     def __init__(self, path: str) -> None:
         self.path = path
         # Whether no exchange is under way. After Ctrl-C one may be, and the connection is then of no more use.
@@ -75,6 +78,7 @@ class Connection:
             self.close()
             raise
         self.is_idle = True
+        Connection.latest_dashboard = self.node["dashboard"]
 
     def __del__(self) -> None:
         with suppress(AttributeError):

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 # What a small read takes beyond its own bytes. The node fetches no less.
 READ_BUFFER_BYTES = 64 << 10
 WRITE_BUFFER_BYTES = 1 << 20
-_CREATE_MODES = {"w": "replace", "x": "new", "a": "append"}
+CREATE_MODES = {"w": "replace", "x": "new", "a": "append"}
 
 
 @overload
@@ -47,7 +47,7 @@ def open(
     closed, and not at all if its `with` block raises.
     """
     action = mode.replace("b" if "b" in mode else "t", "", 1)
-    if action != "r" and action not in _CREATE_MODES:
+    if action != "r" and action not in CREATE_MODES:
         raise ValueError(f"invalid mode {mode!r}: expected r, w, x or a, and perhaps b or t")
     if "b" in mode and (encoding, errors, newline) != (None, None, None):
         raise ValueError("binary mode takes no encoding, errors or newline")
@@ -55,7 +55,7 @@ def open(
     io.TextIOWrapper(io.BytesIO(), encoding or "utf-8", errors, newline)
 
     url = to_url(url)
-    file = cast(IO[bytes], open_reader(url) if action == "r" else Writer(url, _CREATE_MODES[action]))
+    file = cast(IO[bytes], open_reader(url) if action == "r" else Writer(url, action))
     return file if "b" in mode else _Text(file, encoding or "utf-8", errors, newline)
 
 
@@ -132,13 +132,14 @@ class Writer(io.BufferedIOBase):
 
     mode = "wb"
 
-    def __init__(self, url: str, create_mode: str) -> None:
+    def __init__(self, url: str, action: str) -> None:
+        """`action` is `w`, `x` or `a`."""
         self.name = url
         self._buffer = bytearray()
         self._process = os.getpid()
         self._connection: Connection | None = None
         connection = connect()
-        self._position: int = connection.ask({"request": "create", "url": url, "mode": create_mode})["position"]
+        self._position: int = connection.ask({"request": "create", "url": url, "mode": CREATE_MODES[action]})["position"]
         self._connection = connection
 
     def writable(self) -> bool:

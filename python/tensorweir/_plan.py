@@ -7,9 +7,9 @@ import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from queue import SimpleQueue
 
 from ._client import connect
+from ._connection import NodeLost
 from ._read import MAX_REQUEST_ITEMS, Item, refuse_single, to_range
 from ._sender import LOG
 
@@ -19,16 +19,15 @@ MAX_OPEN_PLANS = 64
 _open_plans: deque[Plan] = deque()
 
 
-def plan(items: Iterable[Item]) -> Plan:
+def plan(items: Iterable[Item], *, name: str | None = None) -> Plan:
     """Says which URLs or `(url, start, end)` ranges this job and its workers will read, in order.
 
     The node fetches them ahead of the reads, and keeps what is needed soonest. The plan ends when all has been read,
     when it is closed, or with the process. Beyond its first 1,024 items, `items` is read on a thread of its own, as
-    fast as the node has room, so it may be endless.
+    fast as the node has room, so it may be endless. `name` is what `status()` calls the plan.
     """
     refuse_single(items)
-    new = Plan(items)
-    new._coming.put(None)
+    new = Plan(items, name)
     _open_plans.append(new)
     if len(_open_plans) > MAX_OPEN_PLANS:
         _open_plans.popleft().close()
@@ -38,18 +37,17 @@ def plan(items: Iterable[Item]) -> Plan:
 class Plan:
     """What `plan` returns. Use it in a `with` block if the reader may stop early."""
 
-    def __init__(self, items: Iterable[Item]) -> None:
-        self._connection = connect()
+    def __init__(self, items: Iterable[Item], name: str | None = None) -> None:
+        self._name = name
         self._process = os.getpid()
-        # `None` says that nothing follows.
-        self._coming: SimpleQueue[Iterable[Item] | None] = SimpleQueue()
         self._is_closed = False
+        self.is_lost = False
+        """Whether its node has gone. Reads then go on without it."""
+        self._connection = connect()
         rest = iter(items)
         # On the caller's thread, so that the node knows the first items before anyone reads them.
         self._send_some(rest)
-        self._coming.put(rest)
-        self._thread = threading.Thread(target=self._feed, name="tensorweir-plan", daemon=True)
-        self._thread.start()
+        threading.Thread(target=self._feed, args=[rest], name="tensorweir-plan", daemon=True).start()
 
     def __enter__(self) -> Plan:
         return self
@@ -60,19 +58,16 @@ class Plan:
     def close(self) -> None:
         """Stops the prefetching."""
         self._is_closed = True
-        self._coming.put(None)
         if self._process == os.getpid():
             self._connection.interrupt()
 
-    def _feed(self) -> None:
+    def _feed(self, items: Iterator[Item]) -> None:
         try:
-            while (items := self._coming.get()) is not None:
-                rest = iter(items)
-                while not self._is_closed and self._send_some(rest):
-                    pass
+            while not self._is_closed and self._send_some(items):
+                pass
             self._connection.ask({"request": "finish_plan"})
-        except ConnectionError:
-            LOG.debug("a plan was closed, or its node has gone")
+        except NodeLost:
+            self.is_lost = not self._is_closed
         except Exception:  # `items` may raise anything, and the reads go on without a plan.
             LOG.warning("tensorweir has given up a plan", exc_info=True)
         finally:
@@ -81,5 +76,5 @@ class Plan:
     def _send_some(self, items: Iterator[Item]) -> bool:
         ranges = [to_range(item) for item in islice(items, MAX_REQUEST_ITEMS)]
         if ranges:
-            self._connection.ask({"request": "plan", "items": ranges})
+            self._connection.ask({"request": "plan", "items": ranges, "name": self._name})
         return bool(ranges)

@@ -14,6 +14,8 @@ from dataclasses import dataclass, field
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
+from ._connection import Connection
+
 LOG = logging.getLogger("tensorweir")
 
 DEFAULT_ADDRESS = "127.0.0.1:7420"
@@ -40,7 +42,7 @@ class Target:
 
     @staticmethod
     def resolve(address: str | None, token: str | None) -> Target:
-        address = address or os.environ.get("WEIR_LISTEN") or DEFAULT_ADDRESS
+        address = address or os.environ.get("WEIR_LISTEN") or Connection.latest_dashboard or DEFAULT_ADDRESS
         token = str(token or os.environ.get("WEIR_TOKEN", ""))
         # A token often comes from a file, with that file's byte-order mark and line end.
         return Target(str(address).strip(), token.lstrip("\ufeff").strip())

@@ -86,7 +86,9 @@ impl Arena {
     /// Where another process would find `bytes`, if they lie in a shareable segment.
     pub(super) fn locate(&self, bytes: &[u8]) -> Option<SharedPlace> {
         let mut shareable = self.segments.iter().enumerate().filter(|(_, segment)| segment.is_shareable());
-        shareable.find_map(|(index, segment)| Some(SharedPlace { segment: index, offset: segment.offset_of(bytes)? }))
+        shareable.find_map(|(index, segment)| {
+            Some(SharedPlace { segment: index, offset: segment.offset_of(bytes)? })
+        })
     }
 
     /// A new handle on a shareable segment, through which it cannot be changed.

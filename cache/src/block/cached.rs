@@ -32,7 +32,16 @@ pub(crate) struct Block {
 impl Block {
     pub(crate) fn new(id: u64, key: BlockKey, source: Source, cause: Cause, buffer: Buffer) -> Self {
         let passes = Mutex::new(Passes::new(buffer.as_ref().len()));
-        Self { id, key, source, cause, passes, was_planned: AtomicBool::new(false), buffer, loans: Mutex::new(0) }
+        Self {
+            id,
+            key,
+            source,
+            cause,
+            passes,
+            was_planned: AtomicBool::new(false),
+            buffer,
+            loans: Mutex::new(0),
+        }
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {

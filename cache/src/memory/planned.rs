@@ -46,7 +46,8 @@ impl Planned {
 
     /// Takes out a block whose item was skipped, or whose plan has gone.
     pub(super) fn pop_passed(&mut self) -> Option<PlannedBlock> {
-        let first_after = |plan| self.blocks.range((NextUse { plan, position: 0 }, 0)..).next().map(|(key, _)| *key);
+        let first_after =
+            |plan| self.blocks.range((NextUse { plan, position: 0 }, 0)..).next().map(|(key, _)| *key);
         let mut firsts = std::iter::successors(first_after(0), |(item, _)| first_after(item.plan + 1));
         let (_, id) = firsts.find(|&(item, _)| !self.plans.is_pending(item))?;
         self.remove(id)
@@ -55,10 +56,12 @@ impl Planned {
     /// The id of the block that is needed last, and how many reads will come before that.
     pub(super) fn furthest(&mut self, reads: u64) -> Option<(u64, u64)> {
         loop {
-            let last_before =
-                |plan| self.blocks.range(..(NextUse { plan, position: 0 }, 0)).next_back().map(|(key, _)| *key);
+            let last_before = |plan| {
+                self.blocks.range(..(NextUse { plan, position: 0 }, 0)).next_back().map(|(key, _)| *key)
+            };
             let lasts = std::iter::successors(last_before(u64::MAX), |(item, _)| last_before(item.plan));
-            let (distance, item, id) = lasts.map(|(item, id)| (self.plans.distance(item, reads), item, id)).max()?;
+            let (distance, item, id) =
+                lasts.map(|(item, id)| (self.plans.distance(item, reads), item, id)).max()?;
 
             // A plan that came after the block was filed may need it sooner.
             match self.next_use(&self.blocks.get(&(item, id))?.block, reads) {

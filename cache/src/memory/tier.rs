@@ -57,7 +57,12 @@ impl Memory {
         Self {
             block_size: settings.block_size,
             map: Arc::new(BlockMap::new(settings.block_size)),
-            residency: Mutex::new(Residency::new(settings.eviction, settings.memory, plans, settings.clock.clone())),
+            residency: Mutex::new(Residency::new(
+                settings.eviction,
+                settings.memory,
+                plans,
+                settings.clock.clone(),
+            )),
             backlog: ArrayQueue::new(BACKLOG),
             budget: Arc::new(Budget::new(settings.memory, settings.is_shareable, metrics.memory.clone())),
             turn: tokio::sync::Mutex::new(()),

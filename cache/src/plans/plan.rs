@@ -122,7 +122,10 @@ impl Plan {
     /// The first item that is still to read any of `range`.
     pub(super) fn next_use(&self, place: u64, range: &Range<u64>) -> Option<u64> {
         let overlaps = |item: &Item| item.unread.start < range.end && range.start < item.unread.end;
-        self.index.candidates(place, range).filter(|&position| self.item(position).is_some_and(overlaps)).min()
+        self.index
+            .candidates(place, range)
+            .filter(|&position| self.item(position).is_some_and(overlaps))
+            .min()
     }
 
     /// The item that a read of `range` would be of, and how many others come before it.

@@ -90,7 +90,10 @@ impl Plans {
     }
 
     pub(crate) fn has_stalled(&self, id: u64) -> bool {
-        self.plans.lock().get(&id).is_none_or(|entry| self.clock.now() >= entry.plan.last_read + STALL_TIMEOUT)
+        self.plans
+            .lock()
+            .get(&id)
+            .is_none_or(|entry| self.clock.now() >= entry.plan.last_read + STALL_TIMEOUT)
     }
 
     /// Notes that `caller` has read `piece`, and says whether a plan expected that.

@@ -236,7 +236,8 @@ impl Origin {
         let span = call.span(&self.root);
         let (sent, mut attempt) = (Instant::now(), Attempt::begin(&self.metrics, operation, span.clone()));
         // A listing or a write takes as long as its size demands, and says nothing of queues.
-        let in_flight = matches!(operation, Operation::Get | Operation::Head).then(|| self.concurrency.begin_request());
+        let in_flight =
+            matches!(operation, Operation::Get | Operation::Head).then(|| self.concurrency.begin_request());
         let outcome = request.instrument(span).await.map_err(|failure| interpret(failure, operation));
         attempt.answered();
         self.health.record(&self.root, operation, sent, outcome.as_ref().err());

@@ -43,10 +43,23 @@ pub struct Plan {
     prefetcher: JoinHandle<()>,
 }
 
+/// A plan, as [`FileSystem::plans`] shows it.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct PlanSummary {
+    /// Whose it is, if that is known.
+    pub job: Option<Arc<str>>,
+    /// What it was called.
+    pub name: Arc<str>,
+    /// How far it has come.
+    pub progress: PlanProgress,
+}
+
 /// What a plan shares with its prefetcher.
 struct PlanState {
     plan: ReadPlan,
     job: Option<Arc<str>>,
+    name: Arc<str>,
     /// Held while asking for a permit, by all plans of the job. So a job with many plans gets one job's share.
     turn: Arc<tokio::sync::Mutex<()>>,
     objects: Mutex<Objects>,
@@ -70,8 +83,9 @@ pub(crate) struct Plans {
 }
 
 impl FileSystem {
-    /// Starts an empty plan for this handle's job. It needs a tokio runtime.
-    pub fn plan(&self) -> Result<Plan> {
+    /// Starts an empty plan for this handle's job. The name is only for people to tell plans apart. It needs a tokio
+    /// runtime.
+    pub fn plan(&self, name: &str) -> Result<Plan> {
         let refuse = |message: String| Error::new(ErrorKind::FailedPrecondition, message);
         let runtime = Handle::try_current().map_err(|_| refuse("a plan needs a tokio runtime".into()))?;
         let (job, mut all) = (&self.caller.job, self.shared.plans.all.lock());
@@ -83,6 +97,7 @@ impl FileSystem {
         let state = Arc::new(PlanState {
             plan: self.shared.cache.plan(job.clone()),
             job: job.clone(),
+            name: name.into(),
             turn: sibling.map(|sibling| Arc::clone(&sibling.turn)).unwrap_or_default(),
             objects: Mutex::default(),
             advanced: Notify::new(),
@@ -92,10 +107,15 @@ impl FileSystem {
         Ok(Plan { fs: Arc::downgrade(&self.shared), state, prefetcher })
     }
 
-    /// The job and the progress of each plan that has items left.
-    pub fn plans(&self) -> Vec<(Option<Arc<str>>, PlanProgress)> {
-        let all = self.shared.plans.states().into_iter().map(|state| (state.job.clone(), state.plan.progress()));
-        all.filter(|(_, progress)| progress.head < progress.length).collect()
+    /// The plans that have items left.
+    pub fn plans(&self) -> Vec<PlanSummary> {
+        let summarize = |state: Arc<PlanState>| PlanSummary {
+            job: state.job.clone(),
+            name: Arc::clone(&state.name),
+            progress: state.plan.progress(),
+        };
+        let all = self.shared.plans.states().into_iter().map(summarize);
+        all.filter(|plan| plan.progress.head < plan.progress.length).collect()
     }
 
     /// Says that `url` will be read soon, by adding its start to a plan that is kept for this handle's job. This never
@@ -105,7 +125,7 @@ impl FileSystem {
         // Nobody ends these plans, so files that were never read must not hold up later ones for ever.
         announced.retain(|_, plan| !plan.is_spent());
         if !announced.contains_key(&self.caller.job) {
-            announced.extend(self.plan().ok().map(|plan| (self.caller.job.clone(), plan)));
+            announced.extend(self.plan("announcements").ok().map(|plan| (self.caller.job.clone(), plan)));
         }
         if let Some(plan) = announced.get(&self.caller.job).filter(|plan| plan.state.len() < LEAST_ITEMS) {
             plan.push(&[(url, 0..self.block_size().saturating_mul(ANNOUNCED_BLOCKS))]);
@@ -142,11 +162,13 @@ impl Plan {
             let size = shared.versions.last_known(&object).map_or(u64::MAX, |version| version.size);
             Some((object, range.start..range.end.min(size)))
         };
-        let items: Vec<_> = items.iter().filter_map(|(url, range)| resolve(&(url.as_ref(), range.clone()))).collect();
+        let items: Vec<_> =
+            items.iter().filter_map(|(url, range)| resolve(&(url.as_ref(), range.clone()))).collect();
 
         // Under this lock, so that positions mean the same here and in the cache.
         let mut objects = self.state.objects.lock();
-        let names = items.iter().map(|(object, range)| (object.namespace(), object.public_key(), range.clone()));
+        let names =
+            items.iter().map(|(object, range)| (object.namespace(), object.public_key(), range.clone()));
         self.state.plan.extend(names);
         objects.objects.extend(items.into_iter().map(|(object, _)| object));
     }
@@ -162,7 +184,8 @@ impl Plan {
     }
 
     fn has_room(&self) -> bool {
-        let of_all = || self.fs.upgrade().map_or(0, |fs| fs.plans.states().iter().map(|state| state.len()).sum());
+        let of_all =
+            || self.fs.upgrade().map_or(0, |fs| fs.plans.states().iter().map(|state| state.len()).sum());
         let length = self.state.len();
         length < LEAST_ITEMS || (length < MAX_ITEMS && of_all() < MAX_ITEMS_OF_ALL)
     }
@@ -170,7 +193,8 @@ impl Plan {
     /// Whether its runtime has gone, or it waits for a reader that has.
     fn is_spent(&self) -> bool {
         let PlanProgress { head, frontier, length, .. } = self.progress();
-        self.prefetcher.is_finished() || ((frontier < length || head == length) && self.state.plan.has_stalled())
+        self.prefetcher.is_finished()
+            || ((frontier < length || head == length) && self.state.plan.has_stalled())
     }
 }
 

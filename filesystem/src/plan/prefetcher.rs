@@ -13,10 +13,10 @@ use tensorweir_cache::{Caller, PlanProgress, Prefetch};
 use tokio::time::Instant;
 
 use super::PlanState;
+use crate::FileSystem;
 use crate::filesystem::Shared;
 use crate::origin::{Object, Permit};
 use crate::versions::{Lookup, Purpose};
-use crate::FileSystem;
 
 /// A signature is renewed when its item will be read within an 8th of the TTL, if it has under a quarter left.
 const RENEWAL_LEAD: u32 = 8;
@@ -118,7 +118,8 @@ impl Prefetcher {
             return None;
         }
         if self.pace.began.elapsed() >= ttl / RENEWAL_LEAD {
-            self.pace = Pace { began: Instant::now(), done_before: done, last_period: done - self.pace.done_before };
+            self.pace =
+                Pace { began: Instant::now(), done_before: done, last_period: done - self.pace.done_before };
         }
         let lead = self.pace.last_period.max(done - self.pace.done_before).max(LEAST_RENEWAL_LEAD);
 
@@ -128,7 +129,9 @@ impl Prefetcher {
             let position = self.renewed_to;
             self.renewed_to += 1;
             let Some(object) = self.state.object(position) else { continue };
-            if !self.fetching.contains_key(&position) && fs.shared.resolver.resolve_now(&renewal(fs, &object)).is_none() {
+            if !self.fetching.contains_key(&position)
+                && fs.shared.resolver.resolve_now(&renewal(fs, &object)).is_none()
+            {
                 return Some(Task { position, object, prefetch: None });
             }
         }

@@ -60,7 +60,12 @@ impl From<Arc<Metadata>> for Resolved {
 }
 
 impl<'a> Lookup<'a> {
-    pub(crate) fn new(fs: &'a FileSystem, object: &'a Object, purpose: Purpose, first_read: Option<Range<u64>>) -> Self {
+    pub(crate) fn new(
+        fs: &'a FileSystem,
+        object: &'a Object,
+        purpose: Purpose,
+        first_read: Option<Range<u64>>,
+    ) -> Self {
         Self { fs, object, purpose, first_read, margin: Duration::ZERO }
     }
 

@@ -6,7 +6,8 @@ use std::time::UNIX_EPOCH;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use tensorweir_filesystem::{
-    Condition, Entry, Error, ErrorKind, FileSystem, Metadata, Result, WriteOptions, Writer, display_url, may_be_glob,
+    Condition, Entry, Error, ErrorKind, FileSystem, Metadata, Result, WriteOptions, Writer, display_url,
+    may_be_glob,
 };
 
 use super::protocol::{Connection, CreateMode, EntryInfo, FileRequest, Reply};
@@ -15,8 +16,13 @@ use super::protocol::{Connection, CreateMode, EntryInfo, FileRequest, Reply};
 const PAGE: usize = 1000;
 
 /// Sends the pages that a request has, and returns its reply.
-pub(super) async fn answer(connection: &mut Connection, fs: &FileSystem, request: FileRequest) -> io::Result<Reply> {
-    let entries = |page: Vec<Entry>| Reply::Entries(page.into_iter().map(|it| describe(it.url, it.metadata)).collect());
+pub(super) async fn answer(
+    connection: &mut Connection,
+    fs: &FileSystem,
+    request: FileRequest,
+) -> io::Result<Reply> {
+    let entries =
+        |page: Vec<Entry>| Reply::Entries(page.into_iter().map(|it| describe(it.url, it.metadata)).collect());
     // A change goes on if its client leaves, so that a rename is not cut off between its copy and its deletion.
     let outcome = match request {
         FileRequest::Stat { url } => match connection.unless_interrupted(fs.stat(&url)).await? {
@@ -24,7 +30,9 @@ pub(super) async fn answer(connection: &mut Connection, fs: &FileSystem, request
             Err(error) => Err(error),
         },
         FileRequest::List { url, recursive: true } => send_pages(connection, fs.walk(&url), entries).await?,
-        FileRequest::List { url, recursive: false } => send_pages(connection, all(fs.list(&url)), entries).await?,
+        FileRequest::List { url, recursive: false } => {
+            send_pages(connection, all(fs.list(&url)), entries).await?
+        }
         FileRequest::Expand { url } => {
             let urls = |page: Vec<Entry>| Reply::Urls(page.into_iter().map(|entry| entry.url).collect());
             send_pages(connection, expand(fs, &url), urls).await?
@@ -56,7 +64,8 @@ pub(super) fn version_of(metadata: &Metadata) -> String {
 }
 
 fn describe(url: String, metadata: Metadata) -> EntryInfo {
-    let modified = metadata.modified.and_then(|time| Some(time.duration_since(UNIX_EPOCH).ok()?.as_secs_f64()));
+    let modified =
+        metadata.modified.and_then(|time| Some(time.duration_since(UNIX_EPOCH).ok()?.as_secs_f64()));
     let (version, Metadata { size, is_dir, etag, .. }) = (version_of(&metadata), metadata);
     EntryInfo { url, size, is_dir, etag, modified, version }
 }
@@ -70,7 +79,9 @@ fn expand<'a>(fs: &'a FileSystem, url: &'a str) -> BoxStream<'a, Result<Entry>> 
         }
         match fs.walk(url).into_future().await {
             (Some(Err(error)), _) if may_be_glob(url, &error) => Ok(all(fs.expand(url))),
-            (None, _) => Err(Error::new(ErrorKind::NotFound, "the directory holds no files").context(display_url(url))),
+            (None, _) => {
+                Err(Error::new(ErrorKind::NotFound, "the directory holds no files").context(display_url(url)))
+            }
             (first, rest) => Ok(stream::iter(first).chain(rest).boxed()),
         }
     };

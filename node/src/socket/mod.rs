@@ -15,6 +15,6 @@ pub(crate) use self::file::Claim;
 pub use self::folder::Sockets;
 pub use self::lock::Lock;
 pub use self::protocol::{MountInfo, NodeInfo, PlanInfo, Status};
-pub use self::server::Waiters;
 pub(crate) use self::server::Server;
+pub use self::server::Waiters;
 pub(crate) use self::session::Shared;

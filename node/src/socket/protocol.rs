@@ -72,6 +72,8 @@ pub struct Status {
 pub struct PlanInfo {
     /// The job's name, if it has told one.
     pub job: Option<String>,
+    /// The plan's, which may be empty.
+    pub name: String,
     /// How many items it has told.
     pub items: u64,
     /// How many have been read or skipped.
@@ -112,6 +114,7 @@ pub(super) enum Request {
     /// Appends to this connection's plan, which ends when it closes. The reply waits while the plan is full.
     Plan {
         items: Vec<Item>,
+        name: Option<String>,
     },
     /// The reply comes when all of the plan has been read.
     FinishPlan,
@@ -133,16 +136,36 @@ pub(super) type Item = (String, i64, Option<i64>);
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "operation", rename_all = "snake_case")]
 pub(super) enum FileRequest {
-    Stat { url: String },
+    Stat {
+        url: String,
+    },
     /// Pages of entries come before the reply.
-    List { url: String, recursive: bool },
+    List {
+        url: String,
+        recursive: bool,
+    },
     /// Pages of the URLs of the files that a file, a folder or a glob stands for come before the reply.
-    Expand { url: String },
-    Copy { from: String, to: String },
-    Rename { from: String, to: String },
-    Delete { url: String, recursive: bool },
-    CreateDir { url: String },
-    DeleteDir { url: String },
+    Expand {
+        url: String,
+    },
+    Copy {
+        from: String,
+        to: String,
+    },
+    Rename {
+        from: String,
+        to: String,
+    },
+    Delete {
+        url: String,
+        recursive: bool,
+    },
+    CreateDir {
+        url: String,
+    },
+    DeleteDir {
+        url: String,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -99,7 +99,12 @@ impl Outgoing {
 }
 
 /// Sends a frame, and waits until the client has done with it.
-async fn exchange(connection: &mut Connection, fs: &FileSystem, frame: Frame, bytes: &[u8]) -> io::Result<()> {
+async fn exchange(
+    connection: &mut Connection,
+    fs: &FileSystem,
+    frame: Frame,
+    bytes: &[u8],
+) -> io::Result<()> {
     let needs_release = frame.needs_release;
     connection.send_with(&Reply::Frame(frame), bytes).await?;
     if !needs_release {
@@ -130,7 +135,11 @@ fn read(fs: &FileSystem, index: usize, item: Item, version: Option<Arc<str>>) ->
     pieces.try_flatten_stream().map(move |piece| (index, piece)).boxed()
 }
 
-async fn open(fs: FileSystem, (url, start, end): Item, version: Option<Arc<str>>) -> Result<(File, Range<u64>)> {
+async fn open(
+    fs: FileSystem,
+    (url, start, end): Item,
+    version: Option<Arc<str>>,
+) -> Result<(File, Range<u64>)> {
     let mut opening = async move { fs.open_for(&url, known_range(start, end)).await }.boxed();
     let file = match futures::poll!(&mut opening) {
         Poll::Ready(file) => file?,
@@ -146,7 +155,8 @@ async fn open(fs: FileSystem, (url, start, end): Item, version: Option<Arc<str>>
         return Err(error.context(display_url(file.url())));
     }
     let size = file.size();
-    let offset = |index: i64| u64::try_from(index).map_or(size.saturating_add_signed(index), |at| at.min(size));
+    let offset =
+        |index: i64| u64::try_from(index).map_or(size.saturating_add_signed(index), |at| at.min(size));
     let range = offset(start)..end.map_or(size, offset).max(offset(start));
     Ok((file, range))
 }

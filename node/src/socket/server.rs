@@ -64,4 +64,3 @@ async fn accept(claim: Claim, shared: Arc<Shared>, mut finished: oneshot::Receiv
         }
     }
 }
-

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use rustix::process::geteuid;
 use tensorweir_dashboard::Recording;
-use tensorweir_filesystem::{Caller, Error, ErrorKind, FileSystem, Plan, Result, Writer};
+use tensorweir_filesystem::{Caller, Error, ErrorKind, FileSystem, Plan, PlanSummary, Result, Writer};
 use tokio::net::UnixStream;
 use tokio::sync::{mpsc, watch};
 
@@ -20,7 +20,7 @@ use crate::usage::{InUse, Usage};
 use crate::warm;
 
 const STOPPING: &str = "the node is stopping";
-const MAX_JOB_NAME: usize = 128;
+const MAX_NAME_BYTES: usize = 128;
 
 /// What the node and its connections share.
 #[derive(Debug)]
@@ -57,11 +57,14 @@ pub(super) async fn converse(stream: UnixStream, shared: Arc<Shared>) -> io::Res
     let greeting = NodeInfo { is_stopping: *shared.stop.borrow(), ..shared.info.borrow().clone() };
     connection.send(&greeting).await?;
 
-    let mut session = Session { connection, fs: shared.fs.clone(), shared, plan: None, writer: None, _in_use: None };
+    let mut session =
+        Session { connection, fs: shared.fs.clone(), shared, plan: None, writer: None, _in_use: None };
     loop {
         match session.connection.receive().await {
             Ok(None) => return Ok(None),
-            Err(error) => return session.connection.send(&Reply::Error(error.to_string())).await.and(Err(error)),
+            Err(error) => {
+                return session.connection.send(&Reply::Error(error.to_string())).await.and(Err(error));
+            }
             Ok(Some(Request::Stop)) => {
                 session.shared.stop.send_replace(true);
                 return Ok(Some(session.connection));
@@ -81,7 +84,7 @@ impl Session {
             Request::Status => Reply::Status(status(&self.shared).await?),
             Request::Warm { urls, jobs } => warm(&mut self.connection, &self.shared, urls, jobs).await?,
             Request::Join { idle_seconds, job } => self.join(idle_seconds, job),
-            Request::Plan { items } => self.plan(items).await?.into(),
+            Request::Plan { items, name } => self.plan(items, &name.unwrap_or_default()).await?.into(),
             Request::FinishPlan => {
                 if let Some(plan) = self.plan.take() {
                     self.connection.unless_interrupted(plan.finished()).await?;
@@ -100,13 +103,15 @@ impl Session {
                 self.write(bytes).await.into()
             }
             Request::Commit => async { self.take_writer()?.finish().await.map(drop) }.await.into(),
-            Request::Stop | Request::Release | Request::Segment { .. } => Reply::Error("no read is under way".into()),
+            Request::Stop | Request::Release | Request::Segment { .. } => {
+                Reply::Error("no read is under way".into())
+            }
         };
         self.connection.send(&reply).await
     }
 
     fn join(&mut self, idle_seconds: Option<f64>, job: Option<String>) -> Reply {
-        let job = job.map(|name| Arc::from(&name[..name.floor_char_boundary(MAX_JOB_NAME)]));
+        let job = job.map(|name| Arc::from(shortened(&name)));
         self.fs = self.fs.with_caller(Caller { job, ..Caller::default() });
         self._in_use = Some(self.shared.usage.begin());
         let time = idle_seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds.max(0.0)).ok());
@@ -114,11 +119,11 @@ impl Session {
         if *self.shared.stop.borrow() { Reply::Error(STOPPING.into()) } else { Reply::Done {} }
     }
 
-    async fn plan(&mut self, items: Vec<Item>) -> io::Result<Result<()>> {
+    async fn plan(&mut self, items: Vec<Item>, name: &str) -> io::Result<Result<()>> {
         // Where a range lies that counts from the end cannot be told yet, so it is not prefetched.
         let placed = |(url, start, end): Item| Some((url, read::known_range(start, end)?));
         let items: Vec<_> = self.unmounted(items).into_iter().filter_map(placed).collect();
-        let plan = match self.plan.take().map_or_else(|| self.fs.plan(), Ok) {
+        let plan = match self.plan.take().map_or_else(|| self.fs.plan(shortened(name)), Ok) {
             Ok(plan) => self.plan.insert(plan),
             Err(error) => return Ok(Err(error)),
         };
@@ -134,7 +139,9 @@ impl Session {
     }
 
     fn take_writer(&mut self) -> Result<Writer> {
-        self.writer.take().ok_or_else(|| Error::new(ErrorKind::FailedPrecondition, "no file is being written"))
+        self.writer
+            .take()
+            .ok_or_else(|| Error::new(ErrorKind::FailedPrecondition, "no file is being written"))
     }
 
     /// Replaces paths in the node's own mounts with the URLs that they show.
@@ -151,9 +158,14 @@ impl Session {
     }
 }
 
+fn shortened(name: &str) -> &str {
+    &name[..name.floor_char_boundary(MAX_NAME_BYTES)]
+}
+
 async fn status(shared: &Shared) -> io::Result<Status> {
-    let plans = shared.fs.plans().into_iter().map(|(job, progress)| PlanInfo {
+    let plans = shared.fs.plans().into_iter().map(|PlanSummary { job, name, progress, .. }| PlanInfo {
         job: job.as_deref().map(str::to_owned),
+        name: name.to_string(),
         items: progress.length,
         done: progress.done,
         prefetched_to: progress.frontier,

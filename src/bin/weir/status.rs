@@ -82,9 +82,15 @@ async fn of_dashboard(address: &str, json: bool) -> anyhow::Result<()> {
     Ok(writeln!(io::stdout(), "{}", render(client.address(), &status, json)?)?)
 }
 
-fn render(address: &str, Status { diagnosis, snapshots, plans }: &Status, json: bool) -> anyhow::Result<String> {
+fn render(
+    address: &str,
+    Status { diagnosis, snapshots, plans }: &Status,
+    json: bool,
+) -> anyhow::Result<String> {
     if json {
-        return Ok(harmless(&json!({"address": address, "diagnosis": diagnosis, "snapshots": snapshots, "plans": plans})));
+        return Ok(harmless(
+            &json!({"address": address, "diagnosis": diagnosis, "snapshots": snapshots, "plans": plans}),
+        ));
     }
     let verdict = Diagnosis::deserialize(diagnosis)
         .context("this weir cannot read that one's diagnosis; try --json")?;
