@@ -6,6 +6,7 @@
 mod cache;
 mod epochs;
 mod fleet;
+mod loader;
 mod measure;
 mod minio;
 mod mount;
@@ -33,6 +34,7 @@ struct Suite {
 }
 
 const SUITES: &[Suite] = &[
+    Suite { name: loader::NAME, run: loader::run, work: None },
     Suite { name: cache::NAME, run: cache::run, work: Some(cache::work) },
     Suite { name: serve::NAME, run: serve::run, work: None },
     Suite { name: epochs::NAME, run: epochs::run, work: None },

@@ -12,6 +12,7 @@ use crate::block::SharedPlace;
 use crate::caller::Caller;
 use crate::disk::{self, DiskCache};
 use crate::engine::Engine;
+use crate::error::Result;
 use crate::explain::Cause;
 use crate::fetcher::Fetcher;
 use crate::file::CachedFile;

@@ -9,14 +9,8 @@ from playwright.sync_api import Browser
 
 from browser import run_chromium
 from product import Weir
-from servers import ACCESS_KEY, REGION, SECRET_KEY, Bucket, Container, run_azurite, run_minio
+from servers import Bucket, Container, run_azurite
 from tensorflow_servers import Namespace, run_namespace
-
-
-@pytest.fixture(scope="session")
-def minio(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
-    with run_minio(tmp_path_factory.mktemp("minio")) as endpoint:
-        yield endpoint
 
 
 @pytest.fixture(scope="session")
@@ -45,29 +39,8 @@ def tensorflow(namespace: Namespace) -> Iterator[Namespace]:
 
 
 @pytest.fixture
-def bucket(minio: str) -> Bucket:
-    return Bucket(minio, uuid.uuid4().hex)
-
-
-@pytest.fixture
 def container(azurite: str) -> Container:
     return Container(azurite, uuid.uuid4().hex)
-
-
-@pytest.fixture
-def weir(minio: str, tmp_path: Path) -> Weir:
-    """With static keys and an endpoint, so that nothing asks a metadata service."""
-    env = {
-        "HOME": str(tmp_path),
-        "AWS_ENDPOINT_URL": minio,
-        "AWS_ACCESS_KEY_ID": ACCESS_KEY,
-        "AWS_SECRET_ACCESS_KEY": SECRET_KEY,
-        "AWS_REGION": REGION,
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "NO_GCE_CHECK": "true",
-        "AZURE_TOKEN_CREDENTIALS": "dev",
-    }
-    return Weir(tmp_path, env)
 
 
 @pytest.fixture

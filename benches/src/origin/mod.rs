@@ -117,6 +117,12 @@ fn converse(mut connection: &TcpStream, state: &State) -> Result<()> {
         let target = rest.trim_end_matches(" HTTP/1.1");
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         let key = path.trim_start_matches(BUCKET).trim_start_matches('/');
+        if path == "traffic" {
+            // For suites in Python, which cannot call `take_traffic`.
+            let bytes = state.bytes.swap(0, Relaxed).to_string();
+            connection.write_all(text_reply("200 OK", &bytes).as_bytes())?;
+            continue;
+        }
         state.requests.fetch_add(1, Relaxed);
         let is_slow = state.is_slow.load(Relaxed);
         if is_slow {

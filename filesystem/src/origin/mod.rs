@@ -17,7 +17,8 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tracing::{Instrument, field};
 
-pub(crate) use self::concurrency::{Concurrency, Permit};
+use self::concurrency::Concurrency;
+pub(crate) use self::concurrency::Permit;
 use self::download::{Body, Download};
 use self::health::Health;
 use self::hedge::Hedging;
@@ -253,7 +254,7 @@ impl Origin {
             _ => self.throttle.served(sent),
         }
         if in_flight.is_some() && outcome.is_ok() {
-            self.concurrency.note_reply(sent.elapsed());
+            self.concurrency.note_reply(sent);
         }
         Ok((outcome.inspect_err(|failure| attempt.failed(failure))?, attempt))
     }

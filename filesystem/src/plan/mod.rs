@@ -60,8 +60,6 @@ struct PlanState {
     plan: ReadPlan,
     job: Option<Arc<str>>,
     name: Arc<str>,
-    /// Held while asking for a permit, by all plans of the job. So a job with many plans gets one job's share.
-    turn: Arc<tokio::sync::Mutex<()>>,
     objects: Mutex<Objects>,
     /// Rung when the first items have been read.
     advanced: Notify,
@@ -93,12 +91,10 @@ impl FileSystem {
         if all.len() >= MAX_PLANS {
             return Err(refuse(format!("a cache follows at most {MAX_PLANS} plans")));
         }
-        let sibling = all.iter().filter_map(Weak::upgrade).find(|other| other.job == *job);
         let state = Arc::new(PlanState {
             plan: self.shared.cache.plan(job.clone()),
             job: job.clone(),
             name: name.into(),
-            turn: sibling.map(|sibling| Arc::clone(&sibling.turn)).unwrap_or_default(),
             objects: Mutex::default(),
             advanced: Notify::new(),
         });

@@ -139,12 +139,8 @@ impl Prefetcher {
     }
 
     fn wait_for_permit(&self, task: Task) -> impl Future<Output = (Task, Permit)> + use<> {
-        let turn = Arc::clone(&self.state.turn);
-        async move {
-            let _turn = turn.lock().await;
-            let permit = Arc::clone(&task.object.origin.concurrency).acquire().await;
-            (task, permit)
-        }
+        let (origin, plan) = (Arc::clone(&task.object.origin.concurrency), Arc::as_ptr(&self.state).addr());
+        origin.acquire(self.caller.job.clone(), plan).map(|permit| (task, permit))
     }
 
     fn note_ended(&mut self, fetched: Option<u64>) {

@@ -14,6 +14,7 @@ mod local;
 #[cfg(any(feature = "http", all(feature = "azure", feature = "gcp")))]
 mod mock;
 mod model;
+mod plans;
 mod promises;
 mod renewal;
 #[cfg(feature = "aws")]

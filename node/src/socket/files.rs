@@ -50,6 +50,10 @@ pub(super) async fn answer(
 pub(super) async fn create(fs: &FileSystem, url: &str, mode: CreateMode) -> Result<Writer> {
     match mode {
         CreateMode::Replace => fs.create(url).await,
+        // Programs expect this error from the open. The condition then covers the time until the close.
+        CreateMode::New if fs.revalidate(url).await.is_ok() => {
+            Err(Error::new(ErrorKind::AlreadyExists, "the file exists").context(display_url(url)))
+        }
         CreateMode::New => fs.create_with(url, WriteOptions::default().condition(Condition::IfAbsent)).await,
         CreateMode::Append => fs.append(url).await,
     }

@@ -1,0 +1,92 @@
+"""Whole jobs, on one rank and on two."""
+
+import gzip
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import datasets
+import fsspec
+import numpy as np
+import pytest
+from PIL import Image
+
+import tensorweir
+from processes import free_address
+
+pytestmark = pytest.mark.usefixtures("node")
+
+FASHION_MNIST = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
+
+
+def run_ranks(ranks, script, *args):
+    """What each rank prints last. The variables are those that `torchrun` sets."""
+    host, port = free_address().split(":")
+
+    def run(rank):
+        env = {"MASTER_ADDR": host, "MASTER_PORT": port, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+        env |= {"RANK": str(rank), "LOCAL_RANK": str(rank), "WORLD_SIZE": str(ranks), "LOCAL_WORLD_SIZE": str(ranks)}
+        command = [sys.executable, Path(__file__).with_name(script), *args]
+        done = subprocess.run(command, env=os.environ | (env if ranks > 1 else {}), capture_output=True, timeout=900)
+        assert done.returncode == 0, done.stderr.decode()
+        assert b"tensorweir" not in done.stderr, done.stderr.decode()
+        return json.loads(done.stdout.splitlines()[-1])
+
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(run, range(ranks)))
+
+
+def test_fashion_mnist_gives_the_same_losses_as_from_local_files(bucket, node, tmp_path):
+    def load(name, header):
+        return np.frombuffer(gzip.decompress((FASHION_MNIST / name).read_bytes()), np.uint8, offset=header)
+
+    images, labels = load("t10k-images-idx3-ubyte.gz", 16).reshape(-1, 28, 28), load("t10k-labels-idx1-ubyte.gz", 8)
+
+    def store(number):
+        path = tmp_path / f"fashion/{labels[number]}/{number:05}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(images[number]).save(path)
+        bucket.put(str(path.relative_to(tmp_path)), path.read_bytes())
+        return path.stat().st_size
+
+    with ThreadPoolExecutor(8) as pool:
+        size = sum(pool.map(store, range(len(labels))))
+    for ranks in (1, 2):
+        losses = run_ranks(ranks, "fashion_job.py", bucket.url("fashion"))
+        assert losses == run_ranks(ranks, "fashion_job.py", tmp_path / "fashion")
+        assert losses[0][-1] < losses[0][0] / 2
+    assert node.downloaded() == size
+
+
+@pytest.mark.parametrize(
+    ("framework", "loader", "plans"),
+    [
+        ("lightning", "ours", [["train", 30]]),
+        ("lightning", "watched", []),
+        ("accelerate", "ours", []),
+        ("accelerate", "watched", []),
+        ("accelerate", "adopted", [["train", 30]]),
+    ],
+)
+def test_a_framework_gives_each_rank_its_own_half(framework, loader, plans, bucket):
+    keys = [f"{number:02}" for number in range(60)]
+    for key in keys:
+        bucket.put(f"set/{key}", b"x")
+    first, second = run_ranks(2, "sharding_job.py", framework, loader, bucket.url("set"))
+    assert (len(first["keys"]), sorted(first["keys"] + second["keys"])) == (30, keys)
+    assert first["plans"] == second["plans"] == plans
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_datasets_loads_parquet_files(streaming, bucket, tmp_path, monkeypatch):
+    if "site-packages" not in tensorweir.__file__:
+        fsspec.register_implementation("weir", "tensorweir.fsspec:WeirFileSystem", clobber=True)
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    for part in range(3):
+        datasets.Dataset.from_dict({"x": [part] * 10}).to_parquet(f"weir::{bucket.url(f'set/{part}.parquet')}")
+    files = f"weir::{bucket.url('set/*.parquet')}"
+    rows = datasets.load_dataset("parquet", data_files=files, split="train", streaming=streaming, cache_dir=tmp_path)
+    assert [row["x"] for row in rows] == [0] * 10 + [1] * 10 + [2] * 10
