@@ -39,7 +39,11 @@ class WeirFileSystem(ChainedFileSystem):  # type: ignore[misc]
         **options: object,
     ) -> None:
         options.pop("asynchronous", None)
-        if given := sorted({*options, *(target_options or {})}):
+        inner = dict(target_options or {})
+        # `datasets` names each match of a glob as `weir::MATCH::GLOB`, which makes a second link to the same store.
+        if inner.get("target_protocol") == target_protocol:
+            inner = cast("dict[str, object]", inner.get("target_options", inner))
+        if given := sorted({*options, *inner}):
             # Ignoring a key or an endpoint would read another bucket, or with another's rights.
             raise ValueError(
                 f"weir:: takes no storage options, but was given {', '.join(given)}. "

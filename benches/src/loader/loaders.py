@@ -91,10 +91,11 @@ def s3torchconnector() -> Callable[[], Loader]:
 
 
 def litdata() -> Callable[[], Loader]:
-    # It asks PyPI for its latest version when it is imported, and has no option for plain HTTP.
-    os.environ |= {"LITDATA_DISABLE_VERSION_CHECK": "1", "AWS_ALLOW_HTTP": "true"}
     from litdata import StreamingRawDataset
+    from litdata.streaming import downloader
 
+    # It has no option for an endpoint on plain HTTP.
+    downloader._OBSTORE_CLIENT_OPTIONS["allow_http"] = True
     return lambda: DataLoader(StreamingRawDataset(SOURCE, transform=last_byte), **SETTINGS)  # type: ignore[no-any-return]
 
 
