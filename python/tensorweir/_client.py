@@ -32,7 +32,9 @@ def to_url(name: str | os.PathLike[str]) -> str:
     if text.startswith("/") or _URL.match(text):
         return text
     if not text or _MISTYPED_URL.match(text):
-        raise ValueError(f"{text.partition('?')[0]!r} is neither a URL nor a path. `pathlib` drops a URL's second slash")
+        raise ValueError(
+            f"{text.partition('?')[0]!r} is neither a URL nor a path. `pathlib` drops a URL's second slash"
+        )
     return f"{os.getcwd()}/{text.removeprefix('./')}"  # noqa: PTH109
 
 
@@ -81,7 +83,9 @@ def stat(url: str) -> Message:
 def entries(url: str, *, recursive: bool) -> list[Message]:
     """What is in a folder, each with its `url` and what `stat` tells. A recursive listing has files only."""
     request = {"request": "files", "operation": "list", "url": url, "recursive": recursive}
-    return retried(lambda connection: [entry for page in connection.pages(request) for entry in page["entries"]])
+    return retried(
+        lambda connection: [entry for page in connection.pages(request) for entry in page["entries"]]
+    )
 
 
 def change(operation: str, arguments: Message) -> None:

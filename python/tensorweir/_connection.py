@@ -57,12 +57,14 @@ _connections: weakref.WeakSet[Connection] = weakref.WeakSet()
 class Connection:
     """For one thread at a time. Closing it ends all that the node holds for it."""
 
-    # Where the node that this process last connected to has its dashboard, which may have had to take a free port.
+    # Where the node that this process last connected to has its dashboard, which may have had to take a free
+    # port.
     latest_dashboard: ClassVar[str | None] = None
 
     def __init__(self, path: str) -> None:
         self.path = path
-        # Whether no exchange is under way. After Ctrl-C one may be, and the connection is then of no more use.
+        # Whether no exchange is under way. After Ctrl-C one may be, and the connection is then of no more
+        # use.
         self.is_idle = False
         self._received = bytearray()
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
@@ -141,7 +143,8 @@ class Connection:
         return data
 
     def segment(self, index: int) -> memoryview:
-        """Only the parts that the current frame names may be looked at. The node reuses the others as it likes."""
+        """Only the parts that the current frame names may be looked at. The node reuses the others as it
+        likes."""
         segment = self._segments.get(index)
         if segment is None:
             self.send({"request": "segment", "index": index})
@@ -150,7 +153,9 @@ class Connection:
             except ConnectionError:
                 raise self._lost() from None
             if not files:
-                raise OSError(errno.EMFILE, "too many open files to map the cache") if answer else self._lost()
+                raise (
+                    OSError(errno.EMFILE, "too many open files to map the cache") if answer else self._lost()
+                )
             try:
                 segment = self._segments[index] = memoryview(mmap.mmap(files[0], 0, access=mmap.ACCESS_READ))
             finally:
@@ -165,7 +170,9 @@ class Connection:
             raise NotSent(f"no node listens at {self.path}") from error
         # A named socket may lie where another user could have put theirs.
         if sys.platform == "linux":
-            _, owner, _ = struct.unpack("iII", self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+            _, owner, _ = struct.unpack(
+                "iII", self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+            )
         else:
             owner = Path(self.path).stat().st_uid
         if os.geteuid() not in (0, owner):
@@ -208,7 +215,8 @@ def _job_name() -> str:
 
 
 def _close_in_child() -> None:
-    """A child's copies would keep its parent's leases, plans and unfinished files alive after the parent's end."""
+    """A child's copies would keep its parent's leases, plans and unfinished files alive after the parent's
+    end."""
     for connection in list(_connections):
         connection.close()
 

@@ -45,7 +45,9 @@ class Dataset(Generic[T]):
             self._base, self._keys = retried(lambda connection: _list(connection, to_url(source)))
         else:
             urls = sorted(map(to_url, source))
-            self._base, self._keys = _folder_of(os.path.commonprefix(urls[:1] + urls[-1:])), _PackedTexts()
+            # Not `commonpath`, which would drop a URL's second slash.
+            self._base = _folder_of(os.path.commonprefix(urls[:1] + urls[-1:]))  # noqa: RUF071
+            self._keys = _PackedTexts()
             self._keys.extend(url[len(self._base) :] for url in urls)
 
     @property
@@ -65,7 +67,8 @@ class Dataset(Generic[T]):
         return item
 
     def __getitems__(self, indices: Sequence[SupportsIndex]) -> list[T]:
-        """A batch in one round trip. PyTorch calls this in place of `__getitem__`, which a subclass may have changed."""
+        """A batch in one round trip. PyTorch calls this in place of `__getitem__`, which a subclass may have
+        changed."""
         if type(self).__getitem__ is not Dataset.__getitem__:
             return [self[index] for index in indices]
         return self._read(indices)
@@ -89,7 +92,8 @@ class Dataset(Generic[T]):
 
 
 class _PackedTexts(Sequence[str]):
-    """Texts in two objects. A forked worker would copy a list of them page by page, by counting its references."""
+    """Texts in two objects. A forked worker would copy a list of them page by page, by counting its
+    references."""
 
     def __init__(self) -> None:
         self._bytes = bytearray()

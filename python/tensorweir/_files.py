@@ -43,8 +43,8 @@ def open(
 ) -> IO[Any]:
     """Opens a file like the built-in `open`, but binary by default, and as UTF-8 in text mode.
 
-    A file that is read stays on one version, or fails with `ESTALE`. One that is written appears whole when it is
-    closed, and not at all if its `with` block raises.
+    A file that is read stays on one version, or fails with `ESTALE`. One that is written appears whole when
+    it is closed, and not at all if its `with` block raises.
     """
     action = mode.replace("b" if "b" in mode else "t", "", 1)
     if action != "r" and action not in CREATE_MODES:
@@ -67,7 +67,8 @@ def open_reader(url: str) -> Reader:
 
 
 class Reader(io.BufferedReader):
-    """One version of a file. The node holds nothing for it, so it outlives a fork, pickling and the node itself."""
+    """One version of a file. The node holds nothing for it, so it outlives a fork, pickling and the node
+    itself."""
 
     def __init__(self, url: str, size: int, version: str, position: int = 0) -> None:
         super().__init__(_RawReader(url, size, version, position), READ_BUFFER_BYTES)
@@ -94,7 +95,9 @@ class _RawReader(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        position = offset + {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}.get(whence, -1)
+        position = offset + {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}.get(
+            whence, -1
+        )
         if position < 0 or whence not in (io.SEEK_SET, io.SEEK_CUR, io.SEEK_END):
             raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
         self._position = position
@@ -128,7 +131,8 @@ class _RawReader(io.RawIOBase):
 
 
 class Writer(io.BufferedIOBase):
-    """A file that is uploaded as it is written. It lives in its connection, so a killed job leaves the old one."""
+    """A file that is uploaded as it is written. It lives in its connection, so a killed job leaves the old
+    one."""
 
     mode = "wb"
 
@@ -139,7 +143,9 @@ class Writer(io.BufferedIOBase):
         self._process = os.getpid()
         self._connection: Connection | None = None
         connection = connect()
-        self._position: int = connection.ask({"request": "create", "url": url, "mode": CREATE_MODES[action]})["position"]
+        self._position: int = connection.ask({"request": "create", "url": url, "mode": CREATE_MODES[action]})[
+            "position"
+        ]
         self._connection = connection
 
     def writable(self) -> bool:
@@ -188,7 +194,9 @@ class Writer(io.BufferedIOBase):
         if self.closed or self._connection is None:
             raise ValueError("I/O operation on closed file")
         if not self._connection.is_idle:
-            raise OSError(errno.EIO, "the file was begun by another process, or a write to it was cut off", self.name)
+            raise OSError(
+                errno.EIO, "the file was begun by another process, or a write to it was cut off", self.name
+            )
         return self._connection
 
 

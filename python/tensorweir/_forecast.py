@@ -1,6 +1,7 @@
 """Telling what a PyTorch sampler will yield, without changing that, or any random generator.
 
-A loader's order always comes from the sampler itself, at the moments when PyTorch asks. A forecast only feeds a plan.
+A loader's order always comes from the sampler itself, at the moments when PyTorch asks. A forecast only feeds
+a plan.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from itertools import chain, islice
 from multiprocessing.connection import Connection, Pipe
-from typing import NoReturn
+from typing import Any, NoReturn, cast
 
 import torch
 from torch.utils import data
@@ -34,7 +35,8 @@ _STEPS_PER_MESSAGE = 64
 
 
 def forecast(sampler: Iterable[object], steps: Iterator[object]) -> Iterator[object]:
-    """What `steps`, a new iterator of `sampler`, will probably yield. The result may be read on another thread."""
+    """What `steps`, a new iterator of `sampler`, will probably yield. The result may be read on another
+    thread."""
     twin = _twin(sampler)
     if twin is not None:
         with torch.random.fork_rng(devices=[]):
@@ -44,25 +46,24 @@ def forecast(sampler: Iterable[object], steps: Iterator[object]) -> Iterator[obj
     return _from_child(steps)
 
 
-def _twin(sampler: object) -> Iterable[object] | None:
-    """A copy with a generator of its own, if the sampler is of a kind that is known to hold no other state."""
-    if type(sampler) in (list, tuple, range):
-        return copy.copy(sampler)  # type: ignore[return-value]
-    if type(sampler) is data.BatchSampler:
-        inner = _twin(sampler.sampler)
-        return None if inner is None else data.BatchSampler(inner, sampler.batch_size, sampler.drop_last)  # type: ignore[no-any-return]
-    if type(sampler) not in _STOCK_SAMPLERS:
+def _twin(sampler: Any) -> Iterable[object] | None:  # noqa: ANN401
+    """A copy with a generator of its own, if the sampler is of a kind that holds no other state."""
+    kind: object = type(sampler)
+    if kind not in (data.BatchSampler, *_STOCK_SAMPLERS, list, tuple, range):
         return None
     twin = copy.copy(sampler)
-    generator = getattr(sampler, "generator", None)
-    if generator is not None:
-        twin.generator = torch.Generator(generator.device).set_state(generator.get_state())  # type: ignore[attr-defined]
-    return twin  # type: ignore[return-value]
+    if kind is data.BatchSampler:
+        twin.sampler = _twin(sampler.sampler)
+        if twin.sampler is None:
+            return None
+    if getattr(sampler, "generator", None) is not None:
+        twin.generator = torch.Generator(sampler.generator.device).set_state(sampler.generator.get_state())
+    return cast("Iterable[object]", twin)
 
 
 def _from_child(steps: Iterator[object]) -> Iterator[object]:
-    """Any other sampler may change anything as it runs, such as a module's generator or its count for resuming.
-    Only a forked process has a copy of all that."""
+    """Any other sampler may change anything as it runs, such as a module's generator or its count for
+    resuming. Only a forked process has a copy of all that."""
     receiver, sender = Pipe(duplex=False)
     python_state = random.getstate()
     with warnings.catch_warnings():
@@ -100,7 +101,9 @@ def _receive(receiver: Connection, child: int) -> Iterator[list[object]]:
         with closing(receiver), suppress(EOFError):
             while receiver.poll(CHILD_TIMEOUT_SECONDS):
                 yield [pickle.loads(step) for step in receiver.recv()]
-            raise TimeoutError(f"the sampler yields nothing within {CHILD_TIMEOUT_SECONDS:.0f} s in a forked process")
+            raise TimeoutError(
+                f"the sampler yields nothing within {CHILD_TIMEOUT_SECONDS:.0f} s in a forked process"
+            )
     finally:
         if os.getpid() == parent:
             with suppress(ProcessLookupError, ChildProcessError):

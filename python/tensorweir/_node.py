@@ -34,8 +34,8 @@ def configure(
 ) -> None:
     """Chooses the node's settings, by the names of `weir start`'s flags, and starts or joins such a node.
 
-    Numbers are bytes or seconds. The settings become `WEIR_` variables, so workers and commands that this process
-    starts find the same node. If one is refused, this raises `ValueError` and changes none.
+    Numbers are bytes or seconds. The settings become `WEIR_` variables, so workers and commands that this
+    process starts find the same node. If one is refused, this raises `ValueError` and changes none.
     """
     plain = {
         "CACHE_MEMORY": cache_memory,
@@ -97,7 +97,9 @@ def _start(environment: dict[str, str]) -> str:
     # These are meant for a node that the user starts.
     for name in ("WEIR_FOREGROUND", "WEIR_MOUNT", "WEIR_REPORT"):
         environment.pop(name, None)
-    done = subprocess.run([_binary(), "start"], env=environment, stdin=subprocess.DEVNULL, capture_output=True)
+    done = subprocess.run(
+        [_binary(), "start"], env=environment, stdin=subprocess.DEVNULL, capture_output=True
+    )
     if done.returncode == 0 and done.stdout:
         return os.fsdecode(done.stdout.removesuffix(b"\n"))
     reason = done.stderr.decode(errors="replace").strip().partition("\n\n")[0]
@@ -120,7 +122,8 @@ def _binary() -> str:
 
 
 def _path(path: str | os.PathLike[str]) -> str:
-    """Absolute, so that it keeps its meaning if the job changes folder. A URL is left for `weir` to refuse."""
+    """Absolute, so that it keeps its meaning if the job changes folder. A URL is left for `weir` to
+    refuse."""
     text = os.path.expanduser(path)  # noqa: PTH111
     return text if "://" in text else os.path.abspath(text)  # noqa: PTH100
 

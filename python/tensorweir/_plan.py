@@ -22,9 +22,10 @@ _open_plans: deque[Plan] = deque()
 def plan(items: Iterable[Item], *, name: str | None = None) -> Plan:
     """Says which URLs or `(url, start, end)` ranges this job and its workers will read, in order.
 
-    The node fetches them ahead of the reads, and keeps what is needed soonest. The plan ends when all has been read,
-    when it is closed, or with the process. Beyond its first 1,024 items, `items` is read on a thread of its own, as
-    fast as the node has room, so it may be endless. `name` is what `status()` calls the plan.
+    The node fetches them ahead of the reads, and keeps what is needed soonest. The plan ends when all has
+    been read, when it is closed, or with the process. Beyond its first 1,024 items, `items` is read on a
+    thread of its own, as fast as the node has room, so it may be endless. `name` is what `status()` calls the
+    plan.
     """
     refuse_single(items)
     new = Plan(items, name)

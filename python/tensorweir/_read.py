@@ -29,7 +29,8 @@ def read(url: Name, start: int | None = None, end: int | None = None) -> bytes:
 
 
 def read_many(items: Iterable[Item]) -> list[bytes]:
-    """The bytes of each URL or `(url, start, end)`, fetched side by side. The first that fails raises its error."""
+    """The bytes of each URL or `(url, start, end)`, fetched side by side. The first that fails raises its
+    error."""
     refuse_single(items)
     return [raised(outcome) for outcome in read_each([to_range(item) for item in items])]
 
@@ -55,8 +56,8 @@ def raised(outcome: bytes | OSError) -> bytes:
 def read_each(ranges: Sequence[Range], version: str | None = None) -> Iterator[bytes | OSError]:
     """The bytes or the error of each range, in order.
 
-    Each is copied only when it is asked for. So a caller that drops one before it takes the next keeps using the same
-    memory, which is several times faster than filling a batch's worth of new pages.
+    Each is copied only when it is asked for. So a caller that drops one before it takes the next keeps using
+    the same memory, which is several times faster than filling a batch's worth of new pages.
     """
     done, losses, changes = 0, 0, 0
     while done < len(ranges):
@@ -77,7 +78,8 @@ def read_each(ranges: Sequence[Range], version: str | None = None) -> Iterator[b
 def pieces(
     connection: Connection, ranges: Sequence[Range], version: str | None
 ) -> Iterator[tuple[int, memoryview | OSError, bool]]:
-    """The index of a range, its next bytes, and whether it ends with them. The bytes last until the next are taken."""
+    """The index of a range, its next bytes, and whether it ends with them. The bytes last until the next are
+    taken."""
     connection.send({"request": "read", "items": ranges, "version": version})
     unfinished = len(ranges)
     while unfinished:
@@ -97,7 +99,9 @@ def pieces(
             yield index, to_error(failure), True
 
 
-def _in_order(connection: Connection, ranges: Sequence[Range], version: str | None) -> Iterator[bytes | OSError]:
+def _in_order(
+    connection: Connection, ranges: Sequence[Range], version: str | None
+) -> Iterator[bytes | OSError]:
     turn = 0
     begun: dict[int, io.BytesIO] = {}
     early: dict[int, bytes | OSError] = {}

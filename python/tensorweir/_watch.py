@@ -21,9 +21,10 @@ def watch(
 ) -> Watched[T]:
     """Wraps `loader`, so that each pass over it reports its steps.
 
-    `address` is the dashboard's `HOST:PORT`, by default `WEIR_LISTEN`, or that of the node that this process reads
-    from, or else `127.0.0.1:7420`. `token` is by default `WEIR_TOKEN`. `workers` is how many readers work ahead of
-    the loop, 0 if it reads for itself; by default it is the loader's `num_workers`, if it has that.
+    `address` is the dashboard's `HOST:PORT`, by default `WEIR_LISTEN`, or that of the node that this process
+    reads from, or else `127.0.0.1:7420`. `token` is by default `WEIR_TOKEN`. `workers` is how many readers
+    work ahead of the loop, 0 if it reads for itself; by default it is the loader's `num_workers`, if it has
+    that.
     """
     global _latest_target
     _latest_target = target = Target.resolve(address, token)
@@ -73,8 +74,8 @@ class Watched(Generic[T]):
 
 
 def _watched_view(base: type, state: dict[str, object], target: Target, workers: int | None) -> object:
-    """Lightning and Accelerate shard only what really is a `DataLoader`, and would give every rank all of a wrapper.
-    So this is one, and it shares the loader's state, such as its persistent workers."""
+    """Lightning and Accelerate shard only what really is a `DataLoader`, and would give every rank all of a
+    wrapper. So this is one, and it shares the loader's state, such as its persistent workers."""
     view: object = object.__new__(_watched_class(getattr(base, "_unwatched", base), target, workers))
     object.__setattr__(view, "__dict__", state)
     return view

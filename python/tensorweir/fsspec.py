@@ -26,7 +26,8 @@ _SCHEMES = {"s3a": "s3", "gcs": "gs", "abfs": "az", "abfss": "az", "local": "fil
 class WeirFileSystem(ChainedFileSystem):  # type: ignore[misc]
     """Reads through the node's cache, and writes past it.
 
-    With a `target_protocol`, as `weir::s3://...` gives it, paths are `bucket/key`. Without one they are whole URLs.
+    With a `target_protocol`, as `weir::s3://...` gives it, paths are `bucket/key`. Without one they are whole
+    URLs.
     """
 
     protocol = "weir"
@@ -40,7 +41,8 @@ class WeirFileSystem(ChainedFileSystem):  # type: ignore[misc]
     ) -> None:
         options.pop("asynchronous", None)
         inner = dict(target_options or {})
-        # `datasets` names each match of a glob as `weir::MATCH::GLOB`, which makes a second link to the same store.
+        # `datasets` names each match of a glob as `weir::MATCH::GLOB`, which makes a second link to the same
+        # store.
         if inner.get("target_protocol") == target_protocol:
             inner = cast("dict[str, object]", inner.get("target_options", inner))
         if given := sorted({*options, *inner}):
@@ -99,12 +101,18 @@ class WeirFileSystem(ChainedFileSystem):  # type: ignore[misc]
         return found if detail else [info["name"] for info in found]
 
     def walk(self, path: str, *args: object, **options: object) -> Iterator[tuple[str, Any, Any]]:
-        """fsspec's default leaves out a folder that cannot be listed, which would shrink a dataset silently."""
+        """fsspec's default leaves out a folder that cannot be listed, which would shrink a dataset
+        silently."""
         options.setdefault("on_error", _raise_unless_missing)
         yield from super().walk(path, *args, **options)
 
     def find(
-        self, path: str, maxdepth: int | None = None, withdirs: bool = False, detail: bool = False, **options: object
+        self,
+        path: str,
+        maxdepth: int | None = None,
+        withdirs: bool = False,
+        detail: bool = False,
+        **options: object,
     ) -> dict[str, Info] | list[str]:
         """Without a depth, a store is asked for a thousand files at once, and not for each folder."""
         if maxdepth is not None or self._is_local(path):
@@ -150,7 +158,9 @@ class WeirFileSystem(ChainedFileSystem):  # type: ignore[misc]
             return self.cat_file(paths[0], start, end)
         if recursive:
             paths = [each for each in paths if not self.isdir(each)]
-        outcomes = zip(paths, self.cat_ranges(paths, start, end, on_error="raise" if on_error == "raise" else "return"))
+        outcomes = zip(
+            paths, self.cat_ranges(paths, start, end, on_error="raise" if on_error == "raise" else "return")
+        )
         return {name: data for name, data in outcomes if on_error == "return" or isinstance(data, bytes)}
 
     def _open(self, path: str, mode: str = "rb", autocommit: bool = True, **_: object) -> IO[bytes]:
@@ -199,7 +209,9 @@ class WeirFileSystem(ChainedFileSystem):  # type: ignore[misc]
 
     def _url(self, path: str) -> str:
         name: str = self._strip_protocol(path)
-        is_whole = self._scheme in (None, "file") or name.startswith((f"{self._scheme}://", "http://", "https://"))
+        is_whole = self._scheme in (None, "file") or name.startswith(
+            (f"{self._scheme}://", "http://", "https://")
+        )
         return _client.to_url(name if is_whole else f"{self._scheme}://{name}")
 
     def _is_local(self, path: str) -> bool:
@@ -233,7 +245,13 @@ class _DeferredWriter(Writer):
 
 def _info(name: str, entry: Message) -> Info:
     kind = "directory" if entry["is_dir"] else "file"
-    return {"name": name, "size": entry["size"], "type": kind, "mtime": entry["modified"], "ETag": entry["etag"]}
+    return {
+        "name": name,
+        "size": entry["size"],
+        "type": kind,
+        "mtime": entry["modified"],
+        "ETag": entry["etag"],
+    }
 
 
 def _raise_unless_missing(error: OSError) -> None:

@@ -22,15 +22,16 @@ __all__ = ["DataLoader", "Urls", "adopt"]
 
 Loader = TypeVar("Loader")
 Urls = Callable[[Any], Union[Item, Iterable[Item], None]]
-"""What the item at an index will read: a URL or a path, a `(url, start, end)`, a list of those, or nothing."""
+"""What the item at an index will read: a URL or a path, a `(url, start, end)`, a list of those, or
+nothing."""
 
 
 class DataLoader(data.DataLoader):  # type: ignore[misc]
     """Takes PyTorch's arguments, and gives the same batches with the same use of the random generators.
 
-    Each pass hands its order to the node, which fetches the files ahead of the workers, and marks its steps as
-    `tensorweir.watch` does. `urls` is needed unless the dataset is a `tensorweir.Dataset`, or a `Subset` or a
-    `ConcatDataset` of such. `name` is what the plan is called in `tensorweir.status()`.
+    Each pass hands its order to the node, which fetches the files ahead of the workers, and marks its steps
+    as `tensorweir.watch` does. `urls` is needed unless the dataset is a `tensorweir.Dataset`, or a `Subset`
+    or a `ConcatDataset` of such. `name` is what the plan is called in `tensorweir.status()`.
     """
 
     urls: Urls | None = None
@@ -67,7 +68,11 @@ class DataLoader(data.DataLoader):  # type: ignore[misc]
         """PyTorch's iterators take their indices from this."""
         sampler: Iterable[object] = super()._index_sampler
         urls = self.urls or _urls_of(self.dataset)
-        return sampler if urls is None else _PlannedSampler(sampler, urls, self.batch_sampler is not None, self.name)
+        return (
+            sampler
+            if urls is None
+            else _PlannedSampler(sampler, urls, self.batch_sampler is not None, self.name)
+        )
 
 
 def adopt(loader: Loader, *, urls: Urls | None = None, name: str | None = None) -> Loader:
@@ -97,7 +102,8 @@ class _PlannedSampler:
         return len(cast(Sized, self._sampler))
 
     def __iter__(self) -> Iterator[object]:
-        # Not within the generator: a sampler may draw numbers here, before the loader draws its workers' seed.
+        # Not within the generator: a sampler may draw numbers here, before the loader draws its workers'
+        # seed.
         return self._follow(iter(self._sampler))
 
     def __del__(self) -> None:
@@ -108,7 +114,9 @@ class _PlannedSampler:
         try:
             ahead = _Forecast(forecast(self._sampler, steps))
             self._start_plan(ahead)
-        except Exception:  # A sampler or `urls` may raise anything. If it matters, the loader will meet it too.
+        except (
+            Exception
+        ):  # A sampler or `urls` may raise anything. If it matters, the loader will meet it too.
             LOG.warning("tensorweir cannot plan this pass, so nothing is fetched ahead", exc_info=True)
         for step in steps:
             if self._plan is not None and not ahead.take(step):
@@ -167,7 +175,9 @@ def _items(steps: Iterator[Any], urls: Urls, is_batched: bool) -> Iterator[Item]
 
 
 def _is_range(found: object) -> bool:
-    return isinstance(found, tuple) and len(found) == 3 and not isinstance(found[1], (str, os.PathLike, tuple))
+    return (
+        isinstance(found, tuple) and len(found) == 3 and not isinstance(found[1], (str, os.PathLike, tuple))
+    )
 
 
 def _is_same(planned: object, step: object) -> bool:
@@ -182,7 +192,9 @@ def _urls_of(dataset: object) -> Urls | None:
         return dataset.url
     if isinstance(dataset, data.Subset) and (whole := _urls_of(dataset.dataset)):
         return lambda index: whole(dataset.indices[index])
-    if isinstance(dataset, data.ConcatDataset) and any(parts := [_urls_of(part) for part in dataset.datasets]):
+    if isinstance(dataset, data.ConcatDataset) and any(
+        parts := [_urls_of(part) for part in dataset.datasets]
+    ):
         starts = [0, *dataset.cumulative_sizes]
 
         def in_part(index: int) -> Item | Iterable[Item] | None:

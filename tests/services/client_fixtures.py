@@ -14,7 +14,8 @@ import tensorweir
 from processes import eventually
 from product import BINARY, Weir
 from servers import ACCESS_KEY, REGION, SECRET_KEY, Bucket, run_minio
-from tensorweir import _client
+from tensorweir._client import connect
+from tensorweir._connection import Connection
 
 
 @pytest.fixture(scope="session")
@@ -55,7 +56,7 @@ class Node:
         return int(self.cache()["origin_bytes"])
 
     def pid(self) -> int:
-        return int(_client.connect().node["pid"])
+        return int(connect().node["pid"])
 
     def kill(self) -> None:
         status = Path(f"/proc/{(pid := self.pid())}/status")
@@ -78,7 +79,6 @@ def node(weir: Weir) -> Iterator[Node]:
     is_installed = "site-packages" in tensorweir.__file__
     weir.env["PATH"] = "/usr/bin:/bin" if is_installed else f"{BINARY.parent}:/usr/bin:/bin"
     weir.env["PYTHONPATH"] = str(Path(tensorweir.__file__).parents[1])
-    with patch.dict(os.environ, weir.env, clear=True), patch.object(_client.Connection, "latest_dashboard"):
-        _client.Connection.latest_dashboard = None
+    with patch.dict(os.environ, weir.env, clear=True), patch.object(Connection, "latest_dashboard", None):
         yield Node()
     weir.output("stop")

@@ -17,7 +17,9 @@ from product import ROOT
 pytestmark = pytest.mark.usefixtures("node")
 
 # As installing the package does.
-for name, target in tomllib.loads((ROOT / "python/pyproject.toml").read_text())["project"]["entry-points"]["fsspec.specs"].items():
+for name, target in tomllib.loads((ROOT / "python/pyproject.toml").read_text())["project"]["entry-points"][
+    "fsspec.specs"
+].items():
     fsspec.register_implementation(name, target, clobber=True)
 
 
@@ -98,7 +100,9 @@ def test_a_refusal_is_not_taken_for_absence_and_options_are_not_ignored(bucket):
 
 def test_pandas_and_pyarrow_fetch_only_the_column_that_they_read(bucket, node):
     rng = np.random.default_rng(1)
-    table = pd.DataFrame({"label": rng.integers(0, 10, 20_000)} | {f"x{n}": rng.random(20_000) for n in range(50)})
+    table = pd.DataFrame(
+        {"label": rng.integers(0, 10, 20_000)} | {f"x{n}": rng.random(20_000) for n in range(50)}
+    )
     for part in range(2):
         table.to_parquet(f"weir::{bucket.url(f'set/{part}.parquet')}")
     assert pd.read_parquet(f"weir::{bucket.url('set/0.parquet')}", columns=["label"]).equals(table[["label"]])

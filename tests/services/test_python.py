@@ -102,7 +102,9 @@ def test_other_keys_get_another_node_and_none_of_the_first_ones_bytes(bucket):
 
 def test_settings_reach_the_node_and_the_commands_of_this_process(bucket, node, weir, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    tensorweir.configure(cache_memory=64 * MIB, cache_dir="cache", stat_ttl=timedelta(hours=1), anonymous=False)
+    tensorweir.configure(
+        cache_memory=64 * MIB, cache_dir="cache", stat_ttl=timedelta(hours=1), anonymous=False
+    )
     Path("local").write_bytes(b"here")
     assert tensorweir.read("local") == b"here"
     url = bucket.put("a", content(10))
@@ -150,7 +152,13 @@ def test_a_dataset_and_an_open_file_go_to_a_spawned_worker(files, bucket):
 def test_a_dataset_is_a_folder_a_glob_or_a_list_in_sorted_order(files, bucket):
     bucket.put("set-beside", b"")
     keys = sorted(url.removeprefix(bucket.url("set/")) for url in files)
-    for source in [bucket.url("set"), bucket.url("set/"), bucket.url("set/*/[01]*"), files[::-1], iter(files)]:
+    for source in [
+        bucket.url("set"),
+        bucket.url("set/"),
+        bucket.url("set/*/[01]*"),
+        files[::-1],
+        iter(files),
+    ]:
         data = pickle.loads(pickle.dumps(tensorweir.Dataset(source)))
         assert (len(data), list(data.keys)) == (100, keys)
         assert data[1] == (bucket.url("set/0/003"), "0/003", content(3))
@@ -176,7 +184,9 @@ def test_a_plan_fetches_before_any_read_and_ends_once_it_is_read(files, node):
     total = sum(len(content(n)) for n in range(100))
     tensorweir.plan([*files[:-1], (files[-1], 0, None)], name="epoch")
     eventually(lambda: node.downloaded() == total, "the prefetch")
-    assert [(plan["name"], plan["items"], plan["done"]) for plan in tensorweir.status()["plans"]] == [("epoch", 100, 1)]
+    assert [(plan["name"], plan["items"], plan["done"]) for plan in tensorweir.status()["plans"]] == [
+        ("epoch", 100, 1)
+    ]
     assert tensorweir.read_many(files) == [content(n) for n in range(100)]
     assert (node.downloaded(), tensorweir.status()["plans"]) == (total, [])
 
@@ -244,7 +254,9 @@ def test_lent_bytes_stay_as_they_are_until_their_client_ends(bucket, node, weir)
         assert "weir-blocks" in Path(f"/proc/{job.pid}/maps").read_text()
         assert tensorweir.read_many(others) == [LARGE[::-1]] * 2
         weir.output("stop")
-        assert job.communicate("\n", PATIENCE_SECONDS)[0].strip() == hashlib.sha256(LARGE[: 4 * MIB]).hexdigest()
+        assert (
+            job.communicate("\n", PATIENCE_SECONDS)[0].strip() == hashlib.sha256(LARGE[: 4 * MIB]).hexdigest()
+        )
 
 
 def test_a_killed_client_gives_back_what_it_had_borrowed(bucket, node):
@@ -290,9 +302,15 @@ def test_an_open_file_stays_on_its_version_and_a_whole_read_takes_the_new_one(bu
 def test_a_file_appears_whole_when_it_is_closed(bucket):
     url = bucket.put("a", b"old")
     with tensorweir.open(url, "wb") as file:
-        assert (file.write(LARGE[:7]), file.write(memoryview(LARGE)[7:]), file.tell()) == (7, 20 * MIB - 2, len(LARGE))
+        assert (file.write(LARGE[:7]), file.write(memoryview(LARGE)[7:]), file.tell()) == (
+            7,
+            20 * MIB - 2,
+            len(LARGE),
+        )
         assert tensorweir.read(url) == b"old"
-    assert bucket.client.get_object(Bucket=bucket.name, Key="a")["Body"].read() == tensorweir.read(url) == LARGE
+    assert (
+        bucket.client.get_object(Bucket=bucket.name, Key="a")["Body"].read() == tensorweir.read(url) == LARGE
+    )
 
     for mode, line in [("x", "é\n"), ("a", "b\n")]:
         with tensorweir.open(bucket.url("text"), mode) as text:
@@ -310,10 +328,14 @@ def test_a_write_that_is_cut_off_leaves_the_old_file(bucket, node):
     with pytest.raises(LookupError):
         tensorweir.open(url, "w", encoding="unknown")
 
-    source = "file = tensorweir.open(sys.argv[1], 'wb')\nfile.write(bytes(30 << 20))\nprint(flush=True)\ninput()"
+    source = (
+        "file = tensorweir.open(sys.argv[1], 'wb')\nfile.write(bytes(30 << 20))\nprint(flush=True)\ninput()"
+    )
     with python(source, url) as job:
         job.stdout.readline()
-    eventually(lambda: "Uploads" not in bucket.client.list_multipart_uploads(Bucket=bucket.name), "the clean-up")
+    eventually(
+        lambda: "Uploads" not in bucket.client.list_multipart_uploads(Bucket=bucket.name), "the clean-up"
+    )
 
     file = tensorweir.open(url, "wb")
     file.write(b"new")

@@ -1,4 +1,4 @@
-"""Trains a torchvision model on PNGs in class folders, and prints each rank's losses: fashion_job.py SOURCE"""
+"""`fashion_job.py SOURCE` trains a torchvision model on PNGs in class folders, and prints the losses."""
 
 import io
 import json
@@ -33,7 +33,10 @@ def main(source: str) -> None:
     sampler = None
     if "WORLD_SIZE" in os.environ:
         dist.init_process_group("gloo")
-        model, sampler = torch.nn.parallel.DistributedDataParallel(model), torch.utils.data.DistributedSampler(data)
+        model, sampler = (
+            torch.nn.parallel.DistributedDataParallel(model),
+            torch.utils.data.DistributedSampler(data),
+        )
     loader = loader_class(data, batch_size=128, shuffle=sampler is None, sampler=sampler, num_workers=2)
 
     optimizer, losses = torch.optim.Adam(model.parameters(), 3e-3), []

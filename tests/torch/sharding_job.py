@@ -1,4 +1,4 @@
-"""Prints the keys that a rank gets from a framework, and the plans that it saw: sharding_job.py FRAMEWORK LOADER SOURCE"""
+"""`sharding_job.py FRAMEWORK LOADER SOURCE` prints the keys that its rank gets, and the plans it saw."""
 
 import json
 import operator
@@ -48,6 +48,8 @@ else:
             return torch.optim.SGD(self.parameters(), 0.1)
 
     quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
-    lightning.Trainer(accelerator="cpu", devices=2, strategy="ddp", max_epochs=1, **quiet).fit(Model(), loader)
+    lightning.Trainer(accelerator="cpu", devices=2, strategy="ddp", max_epochs=1, **quiet).fit(
+        Model(), loader
+    )
 
 print(json.dumps({"keys": keys, "plans": sorted(plans)}))

@@ -75,7 +75,11 @@ ARGUMENTS = {
     "endless": lambda _: {"batch_size": 5, "sampler": Endless()},
     "eager batches": lambda _: {"batch_sampler": Eager()},
 }
-WORKERS = {"none": {}, "two": {"num_workers": 2}, "persistent": {"num_workers": 2, "persistent_workers": True}}
+WORKERS = {
+    "none": {},
+    "two": {"num_workers": 2},
+    "persistent": {"num_workers": 2, "persistent_workers": True},
+}
 
 
 def seed():
@@ -88,7 +92,12 @@ def history(loader):
     for epoch, steps in enumerate([50, 2, 50]):
         getattr(loader.sampler, "set_epoch", int)(epoch)
         for batch in itertools.islice(loader, steps):
-            drawn = torch.rand(()).item(), random.random(), np.random.rand(), getattr(loader.sampler, "given", 0)
+            drawn = (
+                torch.rand(()).item(),
+                random.random(),
+                np.random.rand(),
+                getattr(loader.sampler, "given", 0),
+            )
             seen.append(([torch.as_tensor(part).tolist() for part in batch], drawn))
     return seen, MODULE_RNG.random(), loader.generator and loader.generator.get_state().tolist()
 
@@ -138,7 +147,9 @@ def test_a_break_ends_the_plan_and_the_process_that_ran_ahead(urls):
 
 
 def test_a_pass_is_planned_again_on_a_new_node(urls, node):
-    batches = iter(tensorweir.torch.DataLoader(tensorweir.Dataset(urls, lambda sample: sample.data[0]), batch_size=4))
+    batches = iter(
+        tensorweir.torch.DataLoader(tensorweir.Dataset(urls, lambda sample: sample.data[0]), batch_size=4)
+    )
     first = next(batches).tolist()
     node.kill()
     some = [index for batch in itertools.islice(batches, 3) for index in batch.tolist()]
@@ -170,8 +181,12 @@ def test_urls_plans_for_a_folder_on_a_mount_and_for_ranges(urls, bucket, node, w
 
     (mount := tmp_path / "mount").mkdir()
     weir.output("start", f"--mount={mount}={bucket.url()}")
-    folder = torchvision.datasets.DatasetFolder(mount, lambda path: Path(path).read_bytes()[0], is_valid_file=bool)
-    loader = tensorweir.torch.DataLoader(folder, 4, True, num_workers=1, urls=lambda index: folder.samples[index][0])
+    folder = torchvision.datasets.DatasetFolder(
+        mount, lambda path: Path(path).read_bytes()[0], is_valid_file=bool
+    )
+    loader = tensorweir.torch.DataLoader(
+        folder, 4, True, num_workers=1, urls=lambda index: folder.samples[index][0]
+    )
     batches = iter(loader)
     eventually(lambda: node.downloaded() == FILES * SIZE, "the prefetch")
     assert sorted(index for batch, _ in batches for index in batch.tolist()) == list(range(FILES))
@@ -199,7 +214,11 @@ def test_steps_are_marked_once_also_under_watch_which_keeps_persistent_workers(u
     dataset = tensorweir.Dataset(urls, lambda _: os.getpid())
     loader = tensorweir.torch.DataLoader(dataset, batch_size=8, num_workers=1, persistent_workers=True)
     metrics = f"{tensorweir.status()['address']}metrics"
-    workers = {int(batch[0]) for each in (tensorweir.watch(loader), loader, tensorweir.watch(loader)) for batch in each}
+    workers = {
+        int(batch[0])
+        for each in (tensorweir.watch(loader), loader, tensorweir.watch(loader))
+        for batch in each
+    }
     assert len(workers) == 1
     eventually(lambda: b"weir_step_duration_seconds_count 18\n" in fetch(metrics), "the steps")
 

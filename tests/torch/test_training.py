@@ -28,9 +28,16 @@ def run_ranks(ranks, script, *args):
 
     def run(rank):
         env = {"MASTER_ADDR": host, "MASTER_PORT": port, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-        env |= {"RANK": str(rank), "LOCAL_RANK": str(rank), "WORLD_SIZE": str(ranks), "LOCAL_WORLD_SIZE": str(ranks)}
+        env |= {
+            "RANK": str(rank),
+            "LOCAL_RANK": str(rank),
+            "WORLD_SIZE": str(ranks),
+            "LOCAL_WORLD_SIZE": str(ranks),
+        }
         command = [sys.executable, Path(__file__).with_name(script), *args]
-        done = subprocess.run(command, env=os.environ | (env if ranks > 1 else {}), capture_output=True, timeout=900)
+        done = subprocess.run(
+            command, env=os.environ | (env if ranks > 1 else {}), capture_output=True, timeout=900
+        )
         assert done.returncode == 0, done.stderr.decode()
         assert b"tensorweir" not in done.stderr, done.stderr.decode()
         return json.loads(done.stdout.splitlines()[-1])
@@ -43,7 +50,10 @@ def test_fashion_mnist_gives_the_same_losses_as_from_local_files(bucket, node, t
     def load(name, header):
         return np.frombuffer(gzip.decompress((FASHION_MNIST / name).read_bytes()), np.uint8, offset=header)
 
-    images, labels = load("t10k-images-idx3-ubyte.gz", 16).reshape(-1, 28, 28), load("t10k-labels-idx1-ubyte.gz", 8)
+    images, labels = (
+        load("t10k-images-idx3-ubyte.gz", 16).reshape(-1, 28, 28),
+        load("t10k-labels-idx1-ubyte.gz", 8),
+    )
 
     def store(number):
         path = tmp_path / f"fashion/{labels[number]}/{number:05}.png"
@@ -86,7 +96,11 @@ def test_datasets_loads_parquet_files(streaming, bucket, tmp_path, monkeypatch):
         fsspec.register_implementation("weir", "tensorweir.fsspec:WeirFileSystem", clobber=True)
     monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
     for part in range(3):
-        datasets.Dataset.from_dict({"x": [part] * 10}).to_parquet(f"weir::{bucket.url(f'set/{part}.parquet')}")
+        datasets.Dataset.from_dict({"x": [part] * 10}).to_parquet(
+            f"weir::{bucket.url(f'set/{part}.parquet')}"
+        )
     files = f"weir::{bucket.url('set/*.parquet')}"
-    rows = datasets.load_dataset("parquet", data_files=files, split="train", streaming=streaming, cache_dir=tmp_path)
+    rows = datasets.load_dataset(
+        "parquet", data_files=files, split="train", streaming=streaming, cache_dir=tmp_path
+    )
     assert [row["x"] for row in rows] == [0] * 10 + [1] * 10 + [2] * 10

@@ -1,9 +1,11 @@
-"""The loaders that are compared. Each item is the last byte of a file, so that all of them do the same work."""
+"""The loaders that are compared. Each item is the last byte of a file, so that all of them do the same
+work."""
 
 import asyncio
 import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import obstore
 import torch
@@ -15,7 +17,7 @@ import tensorweir.torch
 BUCKET, FOLDER = "bucket", "photos/"
 SOURCE = f"s3://{BUCKET}/{FOLDER}"
 LOCAL = Path.home() / "photos"
-SETTINGS = {"batch_size": 64, "shuffle": True, "num_workers": 2}
+SETTINGS: dict[str, Any] = {"batch_size": 64, "shuffle": True, "num_workers": 2}
 
 Loader = Iterable[torch.Tensor]
 
@@ -25,7 +27,9 @@ def last_byte(data: bytes) -> int:
 
 
 def ours(source: str = SOURCE) -> Loader:
-    return tensorweir.torch.DataLoader(tensorweir.Dataset(source, lambda sample: last_byte(sample.data)), **SETTINGS)
+    return tensorweir.torch.DataLoader(
+        tensorweir.Dataset(source, lambda sample: last_byte(sample.data)), **SETTINGS
+    )
 
 
 class LocalFiles:
@@ -78,7 +82,7 @@ class Obstore:
 def s3torchconnector() -> Callable[[], Loader]:
     from s3torchconnector import S3ClientConfig, S3MapDataset
 
-    return lambda: DataLoader(  # type: ignore[no-any-return]
+    return lambda: DataLoader(
         S3MapDataset.from_prefix(
             SOURCE,
             region=os.environ["AWS_REGION"],
@@ -96,7 +100,7 @@ def litdata() -> Callable[[], Loader]:
 
     # It has no option for an endpoint on plain HTTP.
     downloader._OBSTORE_CLIENT_OPTIONS["allow_http"] = True
-    return lambda: DataLoader(StreamingRawDataset(SOURCE, transform=last_byte), **SETTINGS)  # type: ignore[no-any-return]
+    return lambda: DataLoader(StreamingRawDataset(SOURCE, transform=last_byte), **SETTINGS)
 
 
 # Each of these imports what it needs, and returns what makes the loader. Only that is timed.

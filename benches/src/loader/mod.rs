@@ -1,4 +1,4 @@
-//! A shuffled PyTorch loader over small files, beside its rivals. This serves the files, and `bench.py` does the rest.
+//! A shuffled PyTorch loader over small files, beside its rivals. This serves the files, and `loader_bench.py` does the rest.
 
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -30,7 +30,7 @@ pub(crate) fn run() -> Result<String> {
     python.env_clear().envs(weir.get_envs().filter_map(|(name, value)| Some((name, value?))));
     python.env("PATH", programs).env("PYTHONPATH", root.join("../python"));
     python.env("HOME", home.path()).env("XDG_RUNTIME_DIR", home.path()).env("AWS_EC2_METADATA_DISABLED", "true");
-    let output = python.arg(root.join("src/loader/bench.py")).stderr(Stdio::inherit()).output()?;
-    ensure!(output.status.success(), "bench.py failed");
+    let output = python.arg(root.join("src/loader/loader_bench.py")).stderr(Stdio::inherit()).output()?;
+    ensure!(output.status.success(), "loader_bench.py failed");
     Ok(String::from_utf8(output.stdout)?)
 }

@@ -42,6 +42,13 @@ async fn a_scheme_is_added() -> Outcome {
 }
 
 #[tokio::test]
+async fn a_plan_is_made() -> Outcome {
+    let (fs, _) = filesystem();
+    example!("eviction-1");
+    Ok(())
+}
+
+#[tokio::test]
 async fn files_are_written() -> Outcome {
     let ((fs, _), config, chunk) = (filesystem(), "{}", vec![7; 100]);
     example!("writing-1");

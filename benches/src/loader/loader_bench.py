@@ -17,10 +17,10 @@ from statistics import median
 from typing import ParamSpec, TypeVar
 from urllib.request import urlopen
 
-import loaders
 import torch
 from torch.utils.data import DataLoader
 
+import loaders
 import tensorweir
 import tensorweir.torch
 
@@ -170,7 +170,9 @@ def main() -> None:
     run("litdata's `StreamingRawDataset`", "litdata", 2)
     run("s3torchconnector", "s3torchconnector", 2)
     run("Ours, with room for a tenth", "ours", 3, cache_memory=DATASET_BYTES // 10)
-    whole = [epoch for rounds in runs.values() for epochs in rounds for epoch in epochs if epoch.samples == FILES]
+    whole = [
+        epoch for rounds in runs.values() for epochs in rounds for epoch in epochs if epoch.samples == FILES
+    ]
     assert len({epoch.checksum for epoch in whole}) == 1, "the loaders read different bytes"
     with node(cache_memory=DATASET_BYTES // 2):
         hits = shared_hits()
@@ -180,7 +182,10 @@ def main() -> None:
     stepping = median(epochs[0].seconds for epochs in runs["steps"]) / (FILES / 64 * STEP_SECONDS)
     del runs["steps"]
     first = {label: median(epochs[0].speed for epochs in rounds) for label, rounds in runs.items()}
-    later = {label: median(each.speed for epochs in rounds for each in epochs[1:]) for label, rounds in runs.items()}
+    later = {
+        label: median(each.speed for epochs in rounds for each in epochs[1:])
+        for label, rounds in runs.items()
+    }
     print("| Samples a second | First epoch | Later epochs |\n| --- | --- | --- |")
     for label in sorted(runs, key=lambda label: not label.startswith("Ours")):
         print(f"| {label} | {first[label]:,.0f} | {later[label]:,.0f} |")
@@ -192,13 +197,29 @@ def main() -> None:
     print("\n| Work | Ours | Target |\n| --- | --- | --- |")
     for row in [
         ("First epoch, the node's start included", f"{cold:.2f}x obstore", verdict("1.5x", cold >= 1.5)),
-        ("First epoch with steps of 50 ms", f"{stepping:.2f}x its compute time", verdict("1.1x", stepping <= 1.1)),
+        (
+            "First epoch with steps of 50 ms",
+            f"{stepping:.2f}x its compute time",
+            verdict("1.1x", stepping <= 1.1),
+        ),
         ("Later epochs, from memory", f"{warm:.2f}x local files", verdict("1.5x", warm >= 1.5)),
         ("Later epochs, from the disk tier", f"{disk:.2f}x local files", verdict("0.8x", disk >= 0.8)),
-        ("Most origin bytes in any epoch above", f"{traffic:.3f}x the dataset", verdict("1.05x", traffic <= 1.05)),
+        (
+            "Most origin bytes in any epoch above",
+            f"{traffic:.3f}x the dataset",
+            verdict("1.05x", traffic <= 1.05),
+        ),
         ("Four jobs on the same data, with room for half", f"{hits:.1%} hits", verdict("70%", hits >= 0.7)),
-        ("A million files: from the listing's end to a batch", f"{first_batch:.2f} s", verdict("2 s", first_batch <= 2)),
-        ("A million files: more memory for each worker", f"{memory / MIB:.0f} MiB", verdict("50 MiB", memory < 50 * MIB)),
+        (
+            "A million files: from the listing's end to a batch",
+            f"{first_batch:.2f} s",
+            verdict("2 s", first_batch <= 2),
+        ),
+        (
+            "A million files: more memory for each worker",
+            f"{memory / MIB:.0f} MiB",
+            verdict("50 MiB", memory < 50 * MIB),
+        ),
     ]:
         print(f"| {' | '.join(row)} |")
 
