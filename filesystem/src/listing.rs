@@ -1,5 +1,7 @@
 //! Directories and globs. What a listing finds need not be asked for again when it is opened.
 
+mod guess;
+mod pages;
 mod select;
 mod walk;
 

@@ -134,14 +134,23 @@ impl Segment {
     fn make_huge_pages(&self, range: Range<usize>) {
         /// Since Linux 6.1.
         const MADV_COLLAPSE: libc::c_int = 25;
+        /// About twice what its small pages would take.
+        const SLOW_HUGE_PAGE: std::time::Duration = std::time::Duration::from_micros(1500);
 
         if self.file.is_none() {
+            let began = std::time::Instant::now();
             self.advise(memmap2::Advice::HugePage, &range);
             self.make_pages(range.clone());
+            // A hypervisor that takes free memory back takes it in huge pages, and is slow to return them. Small
+            // ones are then the cheaper kind, so the next stretch gets those.
+            if began.elapsed() > SLOW_HUGE_PAGE * (range.len() / HUGE_PAGE) as u32 {
+                self.untouched.fetch_max(range.end + 32 * HUGE_PAGE, Relaxed);
+            }
             // Or the kernel would fill in, behind our back, the pages that are released later.
             return self.advise(memmap2::Advice::NoHugePage, &range);
         }
-        // By default, shared memory gets huge pages only by collapsing a range that has a small one.
+        // Shared memory gets them at any price, since each new worker would fault all its small pages in again.
+        // By default it gets them only by collapsing a range that has a small one.
         for start in range.clone().step_by(HUGE_PAGE) {
             self.make_pages(start..start + 1);
         }

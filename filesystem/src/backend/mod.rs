@@ -55,6 +55,11 @@ pub trait Backend: fmt::Debug + Send + Sync + 'static {
         false
     }
 
+    /// Whether a page with a `start_after` costs no more than any other, so that pages can be fetched side by side.
+    fn can_list_from_any_key(&self) -> bool {
+        true
+    }
+
     /// The routes of an endpoint that lead here, if its requests name them in `Via`.
     #[doc(hidden)]
     fn routes(&self) -> Option<&Routes> {

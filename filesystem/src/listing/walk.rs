@@ -5,12 +5,14 @@
 //! ended, or until the store has said that it has no such neighbour.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use futures::future::try_join_all;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
 use super::Listing;
+use super::pages::Pages;
 use crate::backend::{ListPage, ListRequest};
 use crate::filesystem::named;
 use crate::location::as_directory;
@@ -38,8 +40,7 @@ impl FileSystem {
 
 struct Walk<'a> {
     listing: Listing<'a>,
-    /// The request for the next page. `None` after the last.
-    request: Option<ListRequest>,
+    pages: Pages,
     /// Files that have been listed, but that a later page might still precede.
     held: BTreeMap<String, Metadata>,
     /// The size of `held` at which the store is next asked about neighbours.
@@ -51,10 +52,10 @@ struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     fn new(listing: Listing<'a>) -> Self {
-        let request = Some(ListRequest::new(as_directory(&listing.location.key)));
+        let pages = Pages::new(Arc::clone(&listing.origin), as_directory(&listing.location.key));
         Self {
             listing,
-            request,
+            pages,
             held: BTreeMap::new(),
             ask_at: HELD_KEYS,
             has_found_keys: false,
@@ -64,8 +65,7 @@ impl<'a> Walk<'a> {
 
     /// Lists one more page, and returns the files whose turn has come. There may be none yet.
     async fn next_batch(&mut self) -> Result<Option<Vec<Entry>>> {
-        let Some(request) = self.request.take() else { return Ok(None) };
-        let page = self.listing.origin.list(&request).await?;
+        let Some(page) = self.pages.next().await? else { return Ok(None) };
         let markers = markers::in_page(&self.listing.origin, &page, &|_| true).await?;
         self.has_found_keys |= page.len() > 0;
         self.is_ordered &= is_ordered(&page);
@@ -89,13 +89,12 @@ impl<'a> Walk<'a> {
             return Ok(Some(self.listing.entries(due)));
         }
         if let Some(last) = last.filter(|_| self.is_ordered) {
-            let settled = self.settled_up_to(&last, request.prefix.len()).await?;
+            let settled = self.settled_up_to(&last, as_directory(&self.listing.location.key).len()).await?;
             while let Some(first) = self.held.first_entry().filter(|first| first.key().as_str() <= settled) {
                 due.push(first.remove_entry());
             }
             self.ask_at = self.ask_at.min(self.held.len() + HELD_KEYS);
         }
-        self.request = Some(ListRequest { token: page.next, ..request });
         Ok(Some(self.listing.entries(due)))
     }
 
@@ -135,7 +134,6 @@ fn is_ordered(page: &ListPage) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
     use std::sync::atomic::{AtomicUsize, Ordering};
 
     use tensorweir_monitoring::Registry;
@@ -163,7 +161,8 @@ mod tests {
         }
 
         async fn list(&self, request: &ListRequest) -> Result<ListPage, Failure> {
-            self.requests.fetch_add(1, Ordering::Relaxed);
+            // It ignores where it is asked to start, so guesses gain nothing. They are not counted.
+            self.requests.fetch_add(request.start_after.is_none().into(), Ordering::Relaxed);
             let start = request.token.as_ref().map_or(0, |token| token.parse().unwrap());
             let mut page = ListPage::default();
             for (at, key) in self.keys.iter().enumerate().skip(start) {

@@ -135,6 +135,10 @@ impl Origin {
         !self.backend.is_local() && !self.is_http
     }
 
+    pub(crate) fn can_list_from_any_key(&self) -> bool {
+        self.may_list() && self.backend.can_list_from_any_key()
+    }
+
     pub(crate) fn namespace(&self) -> &str {
         &self.namespace
     }

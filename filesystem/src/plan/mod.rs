@@ -152,14 +152,10 @@ impl Plan {
 
     fn push(&self, items: &[(impl AsRef<str>, Range<u64>)]) {
         let Some(shared) = self.fs.upgrade() else { return };
-        let resolve = |(url, range): &(&str, Range<u64>)| {
-            let object = shared.resolve_file(url).ok().filter(|_| url.len() <= MAX_URL_BYTES)?;
-            // Knowing the size, the cache can tell how many files fit ahead of the reader.
-            let size = shared.versions.last_known(&object).map_or(u64::MAX, |version| version.size);
-            Some((object, range.start..range.end.min(size)))
-        };
-        let items: Vec<_> =
-            items.iter().filter_map(|(url, range)| resolve(&(url.as_ref(), range.clone()))).collect();
+        let usable = items.iter().filter(|(url, _)| url.as_ref().len() <= MAX_URL_BYTES);
+        let items: Vec<_> = usable
+            .filter_map(|(url, range)| Some((shared.resolve_file(url.as_ref()).ok()?, range.clone())))
+            .collect();
 
         // Under this lock, so that positions mean the same here and in the cache.
         let mut objects = self.state.objects.lock();

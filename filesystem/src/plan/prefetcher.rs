@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use futures::future::{BoxFuture, OptionFuture};
 use futures::stream::FuturesUnordered;
@@ -31,6 +32,8 @@ pub(super) struct Prefetcher {
     state: Arc<PlanState>,
     /// The first item whose signature has not been looked at.
     renewed_to: u64,
+    /// The first whose read is too far off for that.
+    renew_until: u64,
     pace: Pace,
     /// How many fetches are under way for each item, whose signature they will learn.
     fetching: HashMap<u64, usize>,
@@ -58,6 +61,7 @@ impl Prefetcher {
             caller: fs.in_background().caller,
             state,
             renewed_to: 0,
+            renew_until: 0,
             pace: Pace { began: Instant::now(), done_before: 0, last_period: 0 },
             fetching: HashMap::new(),
         }
@@ -98,7 +102,11 @@ impl Prefetcher {
             let prefetch = self.state.plan.next_prefetch()?;
             let Some(object) = self.state.object(prefetch.position) else { continue };
             // However old the signature is. If the file has changed, its renewal will tell.
-            let known = fs.shared.versions.last_known(&object);
+            let (known, age) = fs.shared.versions.last_confirmed(&object).unzip();
+            if self.renewed_to == prefetch.position && age.is_some_and(|age| self.outlasts_wait(&fs, age)) {
+                // This spares a fast reader's items a second look at the table.
+                self.renewed_to += 1;
+            }
             let file = known.and_then(|version| fs.shared.cached(object.clone(), version));
             match file.and_then(|file| Some((file.size(), file.load_now(prefetch.range.clone())?))) {
                 Some((size, brought)) => self.state.plan.note_prefetched(&prefetch, size, brought),
@@ -108,6 +116,11 @@ impl Prefetcher {
                 }
             }
         }
+    }
+
+    /// Whether a signature of this `age` needs no renewal, if its item is as near as `next_renewal` looks.
+    fn outlasts_wait(&self, fs: &FileSystem, age: Duration) -> bool {
+        self.renewed_to < self.renew_until && age < fs.stat_ttl() - fs.stat_ttl() / RENEWAL_MARGIN
     }
 
     /// The next item that its reader would find with an expired signature.
@@ -123,9 +136,10 @@ impl Prefetcher {
         }
         let lead = self.pace.last_period.max(done - self.pace.done_before).max(LEAST_RENEWAL_LEAD);
 
-        // From `done`, since an item that was skipped holds the head back for a while.
         self.renewed_to = self.renewed_to.max(head);
-        while self.renewed_to < frontier.min(done + lead) {
+        // From `done`, since an item that was skipped holds the head back for a while.
+        self.renew_until = done + lead;
+        while self.renewed_to < frontier.min(self.renew_until) {
             let position = self.renewed_to;
             self.renewed_to += 1;
             let Some(object) = self.state.object(position) else { continue };

@@ -125,6 +125,13 @@ impl Versions {
         self.table(object).file(object.public_key()).map(|known| known.version)
     }
 
+    /// The last known version, and how long it has been since it was good for a read. If it never was, for ever.
+    pub(crate) fn last_confirmed(&self, object: &Object) -> Option<(Arc<Metadata>, Duration)> {
+        let known = self.table(object).file(object.public_key())?;
+        let checked = known.checked().filter(|_| known.status.evidence >= Evidence::CachedBytes);
+        Some((known.version, checked.map_or(Duration::MAX, |at| self.timeline.now().since(at))))
+    }
+
     /// Whether the origin has shown `version` to be current in a request that began after `time`.
     pub(crate) fn was_checked_since(&self, object: &Object, version: &Metadata, time: Instant) -> bool {
         self.table(object).has_checked(object.public_key(), version, self.timeline.at(time))

@@ -36,6 +36,10 @@ use std::process::ExitCode;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 use tracing::level_filters::LevelFilter;
 
+/// A warm read is mostly small allocations, on which glibc's allocator spends a fifth of the time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Read ML data from object storage through a cache, and see what that gains.
 #[derive(Debug, Parser)]
 #[command(name = "weir", version, max_term_width = 110, after_help = AFTER_HELP)]
