@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::Notify;
 
@@ -12,6 +13,8 @@ use crate::plans::{NextUse, PlanProgress, Prefetch};
 
 /// More than this ahead of the readers makes no link faster.
 const MAX_BYTES_AHEAD: u64 = 256 << 20;
+/// Less than this hides little of a cloud's latency.
+const LEAST_BYTES_AHEAD: u64 = 16 << 20;
 
 /// The ranges of files that a job will read, in order. Dropping it withdraws them.
 ///
@@ -45,9 +48,9 @@ impl ReadPlan {
         self.engine.plans.is_pending(NextUse { plan: self.id, position })
     }
 
-    /// Whether none of it has been read for some seconds.
-    pub fn has_stalled(&self) -> bool {
-        self.engine.plans.has_stalled(self.id)
+    /// How long it has been since any of it was read.
+    pub fn idle_time(&self) -> Duration {
+        self.engine.plans.idle_time(self.id)
     }
 
     /// What to bring into memory next, unless this plan has its share of the budget ahead of its reader.
@@ -55,7 +58,8 @@ impl ReadPlan {
         let Engine { memory, disk, plans, block_size, .. } = &*self.engine;
         // With a disk, a block that a prefetch pushes out costs only a read from there.
         let costs_hits = memory.precious_room().is_some() && disk.is_none();
-        let limit = memory.capacity() / if costs_hits { 8 } else { 4 };
+        let quarter = memory.capacity() / 4;
+        let limit = if costs_hits { (quarter / 4).max(LEAST_BYTES_AHEAD.min(quarter / 2)) } else { quarter };
         plans.next_prefetch(self.id, limit.min(MAX_BYTES_AHEAD), *block_size)
     }
 

@@ -89,7 +89,7 @@ def entries(url: str, *, recursive: bool) -> list[Message]:
 
 
 def change(operation: str, arguments: Message) -> None:
-    """One of `copy`, `rename`, `delete`, `create_dir` and `delete_dir`."""
+    """One of `copy`, `delete`, `create_dir` and `delete_dir`."""
     request = {"request": "files", "operation": operation, **arguments}
     retried(lambda connection: connection.ask(request), is_repeatable=False)
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import errno
 import io
 import os
+import sys
+import threading
 from collections.abc import Callable
 from types import TracebackType
 from typing import IO, TYPE_CHECKING, Any, Literal, cast, overload
@@ -56,7 +58,8 @@ def open(
 
     url = to_url(url)
     file = cast(IO[bytes], open_reader(url) if action == "r" else Writer(url, action))
-    return file if "b" in mode else _Text(file, encoding or "utf-8", errors, newline)
+    # No text waits in the wrapper, since the garbage collector may close the file below it first.
+    return file if "b" in mode else _Text(file, encoding or "utf-8", errors, newline, write_through=True)
 
 
 def open_reader(url: str) -> Reader:
@@ -141,6 +144,7 @@ class Writer(io.BufferedIOBase):
         self.name = url
         self._buffer = bytearray()
         self._process = os.getpid()
+        self._lock = threading.RLock()
         self._connection: Connection | None = None
         connection = connect()
         self._position: int = connection.ask({"request": "create", "url": url, "mode": CREATE_MODES[action]})[
@@ -155,23 +159,29 @@ class Writer(io.BufferedIOBase):
         return self._position
 
     def write(self, data: ReadableBuffer) -> int:
-        self._usable_connection()
         view = memoryview(data)
         view = view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
-        for start in range(0, len(view), WRITE_BUFFER_BYTES):
-            self._buffer += view[start : start + WRITE_BUFFER_BYTES]
-            if len(self._buffer) >= WRITE_BUFFER_BYTES:
-                self._send()
-        self._position += len(view)
+        with self._lock:
+            self._usable_connection()
+            for start in range(0, len(view), WRITE_BUFFER_BYTES):
+                self._buffer += view[start : start + WRITE_BUFFER_BYTES]
+                if len(self._buffer) >= WRITE_BUFFER_BYTES:
+                    self._send()
+            self._position += len(view)
         return len(view)
 
     def close(self) -> None:
         """Returns once the origin has the file."""
+        # A forked child has only a copy of the file, which is its parent's to finish. And one that is closed
+        # only
+        # because its program has died of an error is half written.
+        has_crashed = sys.is_finalizing() and hasattr(sys, "last_value") and not hasattr(sys, "ps1")
         try:
-            # A forked child has only a copy of the file, which is its parent's to finish.
-            if not self.closed and self._connection is not None and self._process == os.getpid():
-                self._send()
-                self._usable_connection().ask({"request": "commit"})
+            if self._connection is not None and self._process == os.getpid() and not has_crashed:
+                with self._lock:
+                    if not self.closed:
+                        self._send()
+                        self._usable_connection().ask({"request": "commit"})
         finally:
             self.discard()
 

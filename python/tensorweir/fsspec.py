@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime, timezone
@@ -64,7 +65,8 @@ class WeirFileSystem(ChainedFileSystem):  # type: ignore[misc]
             text = text.removeprefix("weir::")
             scheme, _, rest = text.partition("://")
             text = rest if rest and not scheme.startswith("http") else text
-        return text.removeprefix("weir://").rstrip("/")
+        text = text.removeprefix("weir://")
+        return text.rstrip("/") or text[:1]
 
     def unstrip_protocol(self, name: str) -> str:
         if name.startswith(("weir::", "weir://")):
@@ -176,6 +178,9 @@ class WeirFileSystem(ChainedFileSystem):  # type: ignore[misc]
             file.write(value)
 
     def cp_file(self, path1: str, path2: str, **_: object) -> None:
+        # A move is a copy and then a deletion, which would leave nothing.
+        if self._identity(path1) == self._identity(path2):
+            raise shutil.SameFileError(f"{path1} and {path2} are the same file")
         if self.isdir(path1):
             self.makedirs(path2, exist_ok=True)
             return
@@ -216,6 +221,10 @@ class WeirFileSystem(ChainedFileSystem):  # type: ignore[misc]
 
     def _is_local(self, path: str) -> bool:
         return self._url(path).startswith(("/", "file://"))
+
+    def _identity(self, path: str) -> str:
+        url = self._url(path)
+        return os.path.realpath(url.removeprefix("file://")) if self._is_local(path) else url
 
     def _make_parent(self, path: str) -> None:
         if self._is_local(path):

@@ -2,28 +2,23 @@
 
 from __future__ import annotations
 
+import math
 import os
+import weakref
 from bisect import bisect_right
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sized
-from contextlib import suppress
-from typing import Any, TypeVar, Union, cast
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar, TypeVar, cast
 
 from torch.utils import data
 
 from ._dataset import Dataset
-from ._forecast import forecast
-from ._plan import Plan
+from ._passes import Outlook, PlannedPass, PlannedSampler, Urls
 from ._read import Item
-from ._sender import LOG
 from ._watch import StepTimer
 
 __all__ = ["DataLoader", "Urls", "adopt"]
 
 Loader = TypeVar("Loader")
-Urls = Callable[[Any], Union[Item, Iterable[Item], None]]
-"""What the item at an index will read: a URL or a path, a `(url, start, end)`, a list of those, or
-nothing."""
 
 
 class DataLoader(data.DataLoader):  # type: ignore[misc]
@@ -37,6 +32,8 @@ class DataLoader(data.DataLoader):  # type: ignore[misc]
     urls: Urls | None = None
     name: str | None = None
     _timer: StepTimer | None = None
+    _outlook: Outlook | None = None
+    _timed: ClassVar[weakref.ref[DataLoader] | None] = None
 
     # Lightning builds a loader again from the attributes that have the names of its arguments.
     def __init__(
@@ -54,25 +51,31 @@ class DataLoader(data.DataLoader):  # type: ignore[misc]
         self.name = name
 
     def __iter__(self) -> Iterator[Any]:
-        # A node keeps one series of steps, to which all ranks would add theirs.
-        if os.environ.get("LOCAL_RANK", "0") != "0":
+        if not self._is_timed():
             return self._untimed_pass()
         self._timer = self._timer or StepTimer(None, None)
         return self._timer.begin(self, self._untimed_pass)
 
+    def _is_timed(self) -> bool:
+        """A node keeps one series of steps. That is for the first rank's longest loader, which trains."""
+        other = None if DataLoader._timed is None else DataLoader._timed()
+        if os.environ.get("LOCAL_RANK", "0") != "0" or (other is not None and _length(other) > _length(self)):
+            return False
+        DataLoader._timed = weakref.ref(self)
+        return True
+
     def _untimed_pass(self) -> Iterator[Any]:
-        return cast("Iterator[Any]", super().__iter__())
+        return _Batches(super().__iter__())
 
     @property
     def _index_sampler(self) -> Iterable[object]:
         """PyTorch's iterators take their indices from this."""
         sampler: Iterable[object] = super()._index_sampler
         urls = self.urls or _urls_of(self.dataset)
-        return (
-            sampler
-            if urls is None
-            else _PlannedSampler(sampler, urls, self.batch_sampler is not None, self.name)
-        )
+        if urls is None:
+            return sampler
+        self._outlook = self._outlook or Outlook()
+        return PlannedSampler(sampler, urls, self.batch_sampler is not None, self.name, self._outlook)
 
 
 def adopt(loader: Loader, *, urls: Urls | None = None, name: str | None = None) -> Loader:
@@ -84,107 +87,34 @@ def adopt(loader: Loader, *, urls: Urls | None = None, name: str | None = None) 
     if type(inner) not in (data.DataLoader, DataLoader):
         raise TypeError(f"expected a plain torch.utils.data.DataLoader, not a {type(inner).__name__}")
     inner.__class__ = DataLoader
-    cast(DataLoader, inner).urls, cast(DataLoader, inner).name = urls, name
+    ours = cast(DataLoader, inner)
+    ours.urls, ours.name = urls or ours.urls, name or ours.name
     return loader
 
 
-class _PlannedSampler:
-    """Yields what its sampler does, and plans each pass. It lives as long as the loader's iterator."""
+class _Batches(Iterator[Any]):
+    """One pass. Dropping it ends the plan, though with persistent workers PyTorch's own iterator lives on."""
 
-    def __init__(self, sampler: Iterable[object], urls: Urls, is_batched: bool, name: str | None) -> None:
-        self._sampler = sampler
-        self._urls = urls
-        self._is_batched = is_batched
-        self._name = name
-        self._plan: Plan | None = None
+    def __init__(self, batches: Any) -> None:  # noqa: ANN401
+        self._batches = batches
+        self._steps = batches._sampler_iter
+
+    def __next__(self) -> object:
+        return next(self._batches)
 
     def __len__(self) -> int:
-        return len(cast(Sized, self._sampler))
-
-    def __iter__(self) -> Iterator[object]:
-        # Not within the generator: a sampler may draw numbers here, before the loader draws its workers'
-        # seed.
-        return self._follow(iter(self._sampler))
+        return len(self._batches)
 
     def __del__(self) -> None:
-        self._end_plan()
-
-    def _follow(self, steps: Iterator[object]) -> Iterator[object]:
-        self._end_plan()
-        try:
-            ahead = _Forecast(forecast(self._sampler, steps))
-            self._start_plan(ahead)
-        except (
-            Exception
-        ):  # A sampler or `urls` may raise anything. If it matters, the loader will meet it too.
-            LOG.warning("tensorweir cannot plan this pass, so nothing is fetched ahead", exc_info=True)
-        for step in steps:
-            if self._plan is not None and not ahead.take(step):
-                # Its order depends on what happens between the steps. Fetching another would waste the link.
-                LOG.info("the sampler's order cannot be told ahead, so this pass is not planned")
-                self._end_plan()
-            yield step
-            if self._plan is not None and self._plan.is_lost:
-                self._end_plan()
-                with suppress(OSError):
-                    self._start_plan(ahead)
-
-    def _start_plan(self, ahead: _Forecast) -> None:
-        self._plan = Plan(_items(ahead.untaken(), self._urls, self._is_batched), self._name)
-
-    def _end_plan(self) -> None:
-        if self._plan is not None:
-            self._plan.close()
-            self._plan = None
+        if isinstance(self._steps, PlannedPass):
+            self._steps.end_plans()
 
 
-class _Forecast:
-    """The coming steps, which a plan's thread reads while the loader's compares them with the real ones."""
-
-    def __init__(self, steps: Iterator[object]) -> None:
-        self._rest = enumerate(steps)
-        self._planned: deque[tuple[int, object]] = deque()
-        self._taken = 0
-
-    def untaken(self) -> Iterator[object]:
-        """The steps that the loader has not taken yet. Only one of these may be in use at a time."""
-        yield from [step for _, step in self._planned]
-        for number, step in self._rest:
-            if number >= self._taken:
-                self._planned.append((number, step))
-                yield step
-
-    def take(self, step: object) -> bool:
-        """Notes the loader's next step, and says whether it is as forecast, or has outrun the forecast."""
-        self._taken += 1
-        while self._planned and self._planned[0][0] < self._taken:
-            number, planned = self._planned.popleft()
-            if number + 1 == self._taken:
-                return _is_same(planned, step)
-        return True
-
-
-def _items(steps: Iterator[Any], urls: Urls, is_batched: bool) -> Iterator[Item]:
-    for step in steps:
-        for index in step if is_batched else [step]:
-            found = urls(index)
-            if isinstance(found, (str, os.PathLike)) or _is_range(found):
-                yield cast(Item, found)
-            elif found is not None:
-                yield from cast("Iterable[Item]", found)
-
-
-def _is_range(found: object) -> bool:
-    return (
-        isinstance(found, tuple) and len(found) == 3 and not isinstance(found[1], (str, os.PathLike, tuple))
-    )
-
-
-def _is_same(planned: object, step: object) -> bool:
+def _length(loader: DataLoader) -> float:
     try:
-        return bool(planned == step)
-    except (ValueError, RuntimeError):  # Arrays and tensors compare element by element.
-        return repr(planned) == repr(step)
+        return len(loader)
+    except TypeError:
+        return math.inf
 
 
 def _urls_of(dataset: object) -> Urls | None:

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import shutil
 import tomllib
 
 import fsspec
@@ -73,6 +74,8 @@ def test_each_spelling_of_a_url_lists_reads_and_writes(form, bucket, tmp_path):
     assert fsspec.open(fs.unstrip_protocol(f"{path}/b/c/3")).open().read() == b"b/c/3"
     last, missing = fs.cat_ranges([f"{path}/b/c/3", f"{path}/none"], -1, None)
     assert (last, type(missing)) == (b"3", FileNotFoundError)
+    with pytest.raises(shutil.SameFileError):
+        fs.mv(f"{path}/b/c/3", f"{path}/b/c/")
     fs.rm(f"{path}/a", recursive=True)
     assert (fs.exists(f"{path}/a"), fs.isdir(f"{path}/b")) == (False, True)
 

@@ -1,6 +1,7 @@
 """The Python client, against MinIO and the nodes that it starts."""
 
 import errno
+import gc
 import hashlib
 import itertools
 import json
@@ -320,6 +321,19 @@ def test_a_file_appears_whole_when_it_is_closed(bucket):
         tensorweir.open(url, "xb")
 
 
+def test_threads_share_a_file_and_one_that_is_dropped_is_published_whole(bucket):
+    with tensorweir.open(bucket.url("a"), "wb") as file, ThreadPoolExecutor(4) as pool:
+        assert sum(pool.map(file.write, [bytes(100_000)] * 100)) == 10**7
+    assert tensorweir.read(bucket.url("a")) == bytes(10**7)
+
+    cycle = [tensorweir.open(bucket.url("b"), "w")]
+    cycle.append(cycle)
+    cycle[0].write("text")
+    del cycle
+    gc.collect()
+    assert tensorweir.read(bucket.url("b")) == b"text"
+
+
 def test_a_write_that_is_cut_off_leaves_the_old_file(bucket, node):
     url = bucket.put("a", b"old")
     for mode, data in [("wb", LARGE), ("w", "new")]:
@@ -336,6 +350,9 @@ def test_a_write_that_is_cut_off_leaves_the_old_file(bucket, node):
     eventually(
         lambda: "Uploads" not in bucket.client.list_multipart_uploads(Bucket=bucket.name), "the clean-up"
     )
+
+    with python("file = tensorweir.open(sys.argv[1], 'w')\nfile.write('half')\n1 / 0", url) as job:
+        assert job.wait() == 1
 
     file = tensorweir.open(url, "wb")
     file.write(b"new")

@@ -2,9 +2,11 @@
 
 import copy
 import itertools
+import multiprocessing
 import os
 import pickle
 import random
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -58,6 +60,50 @@ class Eager(data.Sampler):
         return iter(torch.randperm(FILES).split(7))
 
 
+class FromFile(data.Sampler):
+    """Shares its file's position with any forked process."""
+
+    def __init__(self):
+        self.file = tempfile.NamedTemporaryFile("w")  # noqa: SIM115
+        self.file.writelines(f"{index * 5 % FILES:<2000}\n" for index in range(FILES))
+        self.file.flush()
+        self.lines = Path(self.file.name).open()  # noqa: SIM115
+
+    def __iter__(self):
+        self.lines.seek(0)
+        return map(int, self.lines)
+
+
+class FromQueue(data.Sampler):
+    def __init__(self):
+        self.queue = multiprocessing.SimpleQueue()
+
+    def __iter__(self):
+        for index in range(FILES):
+            self.queue.put(index)
+        return (self.queue.get() for _ in range(FILES))
+
+
+class CountsOutside(data.Sampler):
+    """Keeps its place in shared memory or in a file."""
+
+    def __init__(self, in_file):
+        self.in_file, self.count, self.folder = (
+            in_file,
+            multiprocessing.RawValue("i"),
+            tempfile.TemporaryDirectory(),
+        )
+
+    def __iter__(self):
+        for _ in range(FILES):
+            if self.in_file:
+                with Path(self.folder.name, "count").open("ab") as file:
+                    index = file.write(b"x") and file.tell()
+            else:
+                index = self.count.value = self.count.value + 1
+            yield index % FILES
+
+
 def own_generator():
     return torch.Generator().manual_seed(5)
 
@@ -73,8 +119,13 @@ ARGUMENTS = {
     "distributed": lambda d: {"batch_size": 5, "sampler": data.DistributedSampler(d, 2, 1)},
     "resumed": lambda _: {"batch_size": 5, "sampler": Resumable(13)},
     "endless": lambda _: {"batch_size": 5, "sampler": Endless()},
+    "from a file": lambda _: {"batch_size": 5, "sampler": FromFile()},
+    "from a queue": lambda _: {"batch_size": 5, "sampler": FromQueue()},
+    "counts in memory": lambda _: {"batch_size": 5, "sampler": CountsOutside(False)},
+    "counts in a file": lambda _: {"batch_size": 5, "sampler": CountsOutside(True)},
     "eager batches": lambda _: {"batch_sampler": Eager()},
 }
+UNFORESEEABLE = {"endless", "from a queue", "counts in memory", "counts in a file"}
 WORKERS = {
     "none": {},
     "two": {"num_workers": 2},
@@ -113,7 +164,7 @@ def test_batches_and_random_numbers_are_pytorchs(arguments, workers, urls, caplo
     assert not caplog.records
 
 
-@pytest.mark.parametrize("arguments", sorted(set(ARGUMENTS) - {"endless"}))
+@pytest.mark.parametrize("arguments", sorted(set(ARGUMENTS) - UNFORESEEABLE))
 def test_after_one_step_just_what_the_pass_will_read_is_fetched(arguments, urls, node):
     dataset = tensorweir.Dataset(urls, lambda sample: sample.data[0])
     seed()
@@ -127,12 +178,38 @@ def test_after_one_step_just_what_the_pass_will_read_is_fetched(arguments, urls,
     assert (node.downloaded(), tensorweir.status()["plans"]) == (expected, [])
 
 
-def test_a_break_ends_the_plan_and_the_process_that_ran_ahead(urls):
+def test_without_a_forecast_a_batch_is_planned_before_its_first_item_is_read(urls, node):
+    def wait_for_the_others(sample):
+        eventually(lambda: node.downloaded() == 5 * SIZE, "the prefetch")
+        return sample.data[0]
+
+    joined = data.ConcatDataset([tensorweir.Dataset(urls, wait_for_the_others)])
+    assert next(iter(tensorweir.torch.DataLoader(joined, 5, sampler=CountsOutside(False)))).tolist() == [
+        1,
+        2,
+        3,
+        4,
+        5,
+    ]
+
+
+def test_an_endless_sampler_whose_items_read_nothing_gets_going():
+    assert (
+        next(iter(tensorweir.torch.DataLoader(range(5), sampler=itertools.repeat(3), urls=lambda _: None)))
+        == 3
+    )
+
+
+@pytest.mark.parametrize("workers", WORKERS)
+def test_a_break_ends_the_plan_and_the_process_that_ran_ahead(workers, urls):
     class Cycle(data.Sampler):
         def __iter__(self):
             return itertools.cycle(range(FILES))
 
-    for _ in tensorweir.torch.DataLoader(tensorweir.Dataset(urls), sampler=Cycle(), name="cycle"):
+    loader = tensorweir.torch.DataLoader(
+        tensorweir.Dataset(urls), sampler=Cycle(), name="cycle", **WORKERS[workers]
+    )
+    for _ in loader:
         assert [plan["name"] for plan in tensorweir.status()["plans"]] == ["cycle"]
         break
     eventually(lambda: not tensorweir.status()["plans"], "the plan's end")
@@ -143,7 +220,7 @@ def test_a_break_ends_the_plan_and_the_process_that_ran_ahead(urls):
         pids = " ".join(path.read_text() for path in children if path.exists()).split()
         return [pid for pid in pids if Path(f"/proc/{pid}/cmdline").read_bytes() in (ours, b"")]
 
-    eventually(lambda: not forks(), "the child's end")
+    eventually(lambda: len(forks()) == (2 if workers == "persistent" else 0), "the child's end")
 
 
 def test_a_pass_is_planned_again_on_a_new_node(urls, node):
@@ -220,6 +297,7 @@ def test_steps_are_marked_once_also_under_watch_which_keeps_persistent_workers(u
         for batch in each
     }
     assert len(workers) == 1
+    assert len(list(tensorweir.torch.DataLoader(dataset, batch_size=24))) == 2, "as for validation"
     eventually(lambda: b"weir_step_duration_seconds_count 18\n" in fetch(metrics), "the steps")
 
     plain = tensorweir.watch(data.DataLoader(range(6), batch_size=2))

@@ -41,6 +41,7 @@ class Epoch:
     seconds: float
     origin_bytes: int
     checksum: int
+    compute_seconds: float
 
     @property
     def speed(self) -> float:
@@ -76,12 +77,14 @@ def job(name: str, epochs: int, step_seconds: float = 0, steps: int | None = Non
     take_traffic()
     began, loader = time.perf_counter(), None
     for _ in range(epochs):
-        loader, samples, checksum = loader or make_loader(), 0, 0
+        loader, samples, checksum, computed = loader or make_loader(), 0, 0, 0.0
         for batch in itertools.islice(loader, steps):
             samples, checksum = samples + len(batch), checksum + int(batch.sum())
             if step_seconds:
+                computed -= time.perf_counter()
                 time.sleep(step_seconds)
-        found.append(Epoch(samples, time.perf_counter() - began, take_traffic(), checksum))
+                computed += time.perf_counter()
+        found.append(Epoch(samples, time.perf_counter() - began, take_traffic(), checksum, computed))
         began = time.perf_counter()
     return found
 
@@ -179,7 +182,7 @@ def main() -> None:
     with node():
         first_batch, memory = in_child(million_files)
 
-    stepping = median(epochs[0].seconds for epochs in runs["steps"]) / (FILES / 64 * STEP_SECONDS)
+    stepping = median(first.seconds / first.compute_seconds for first, *_ in runs["steps"])
     del runs["steps"]
     first = {label: median(epochs[0].speed for epochs in rounds) for label, rounds in runs.items()}
     later = {

@@ -103,7 +103,7 @@ impl Segment {
         }
     }
 
-    /// Gives the whole pages `range` back to the system. They read as zeros afterwards.
+    /// Gives the whole pages `range` back to the system. What they hold afterwards is up to it.
     ///
     /// # Safety
     /// No reference to any byte of `range` may exist.
@@ -115,6 +115,9 @@ impl Segment {
             let advice = match self.file {
                 #[cfg(target_os = "linux")]
                 Some(_) => UncheckedAdvice::Remove,
+                #[cfg(target_os = "macos")]
+                _ => UncheckedAdvice::Free,
+                #[cfg(not(target_os = "macos"))]
                 _ => UncheckedAdvice::DontNeed,
             };
             // SAFETY: this changes the bytes of `range` alone, which the caller says nobody looks at.

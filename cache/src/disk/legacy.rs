@@ -30,18 +30,20 @@ const SAMPLE: usize = 128;
 const MAX_LOOKUPS: usize = 1 << 20;
 
 #[derive(Debug)]
-pub(super) struct Legacy {
+pub(crate) struct Legacy {
     disk: Arc<dyn Disk>,
     root: PathBuf,
     /// Whether the folder exists.
     is_present: AtomicBool,
     addresses: RwLock<BTreeSet<Address>>,
     block_sizes: RwLock<BTreeSet<u64>>,
+    /// The block that a migration could not read last, and how often in a row.
+    unreadable: RwLock<Option<(Address, u8)>>,
 }
 
 /// An intact block.
 #[derive(Debug)]
-pub(super) struct LegacyBlock {
+pub(crate) struct LegacyBlock {
     pub(super) file: FileKey,
     pub(super) offset: u64,
     pub(super) data: Bytes,
@@ -75,13 +77,14 @@ fn block_size_and_index(fixed: &[u8]) -> (u64, u64) {
 }
 
 impl Legacy {
-    pub(super) fn new(disk: Arc<dyn Disk>, dir: &Path) -> Self {
+    pub(crate) fn new(disk: Arc<dyn Disk>, dir: &Path) -> Self {
         Self {
             disk,
             root: dir.join(SUBFOLDER),
             is_present: AtomicBool::new(false),
             addresses: RwLock::default(),
             block_sizes: RwLock::default(),
+            unreadable: RwLock::default(),
         }
     }
 
@@ -182,6 +185,18 @@ impl Legacy {
             }
             outcome => outcome,
         }
+    }
+
+    /// As [`read`](Self::read), but a block that keeps failing counts as damaged. A migration always begins with the
+    /// same block, and its failures pause all writes, so one bad sector would stop them for good.
+    pub(crate) fn read_or_give_up(&self, address: Address) -> io::Result<Option<LegacyBlock>> {
+        const ATTEMPTS: u8 = 3;
+        self.read(address).or_else(|error| {
+            let mut unreadable = self.unreadable.write();
+            let before = unreadable.filter(|&(last, _)| last == address).map_or(0, |(_, count)| count);
+            *unreadable = Some((address, before.saturating_add(1)));
+            if before < ATTEMPTS - 1 { Err(error) } else { Ok(None) }
+        })
     }
 
     /// Deletes a block's file, and returns the space that it took. It is listed until it is

@@ -24,7 +24,7 @@ impl Batch {
         for address in legacy.first(BATCH_BLOCKS) {
             // Format 1 kept the time of the last read as the file's modification time.
             let last_read = legacy.stat(address)?.map_or(0, |stat| row::micros(stat.modified));
-            let extent = legacy.read(address)?.and_then(|block| {
+            let extent = legacy.read_or_give_up(address)?.and_then(|block| {
                 bytes += block.data.len();
                 Extent::new(&Key::of_file(&block.file), block.offset, block.data, last_read)
             });

@@ -14,7 +14,7 @@ mod fuzz;
 mod health;
 mod index;
 pub(crate) mod ledger;
-mod legacy;
+pub(crate) mod legacy;
 mod migration;
 mod queue;
 mod row;

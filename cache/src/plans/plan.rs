@@ -138,7 +138,11 @@ impl Plan {
     pub(super) fn note_read(&mut self, position: u64, piece: &Range<u64>, size: u64, now: Instant) {
         self.last_read = now;
         self.refund(position, piece.end - piece.start);
-        self.narrow(position, piece.end..size);
+        // Parquet, zip and others are read from their end first, which leaves the rest to come.
+        let is_footer =
+            |item: &Item| piece.start > item.unread.start && piece.end >= item.unread.end.min(size);
+        let rest = if self.item(position).is_some_and(is_footer) { 0..piece.start } else { piece.end..size };
+        self.narrow(position, rest);
 
         // By the lowest position, since workers run ahead of each other and a stray read may be of any item.
         self.period.reads += 1;
@@ -181,15 +185,16 @@ impl Plan {
         let position = prefetch.position;
         self.refund(position, prefetch.charged);
         let Some(item) = self.item_mut(position).filter(|item| !item.unread.is_empty()) else { return };
-        let (was_sized, has_more) = (item.unread.end != u64::MAX, item.prefetched_to < size);
+        let (was_sized, has_more) =
+            (item.unread.end != u64::MAX, item.prefetched_to < item.unread.end.min(size));
         item.charged += brought;
         self.bytes_ahead += brought;
         if !was_sized {
             // No window is larger, and sums of it cannot overflow.
             let size = size.min(1 << 32);
             self.usual_size = Some(self.usual_size.map_or(size, |usual| (7 * usual + size) / 8));
-            self.unfinished.extend(has_more.then_some(position));
         }
+        self.unfinished.extend(has_more.then_some(position));
         self.narrow(position, 0..size);
     }
 

@@ -14,8 +14,8 @@ use crate::caller::Caller;
 use crate::clock::Clock;
 use crate::key::{BlockKey, FileKey};
 
-/// A plan that has had no read for this long leaves its share to the others.
-const STALL_TIMEOUT: Duration = Duration::from_secs(5);
+/// A plan that has had no read for this long gets no more, and leaves its share to the others. Few steps are as long.
+const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 /// The most that one request of a prefetch asks for.
 const MAX_REQUEST: u64 = 8 << 20;
 
@@ -89,11 +89,10 @@ impl Plans {
         self.plans.lock().get(&item.plan).is_some_and(|entry| entry.plan.is_pending(item.position))
     }
 
-    pub(crate) fn has_stalled(&self, id: u64) -> bool {
-        self.plans
-            .lock()
-            .get(&id)
-            .is_none_or(|entry| self.clock.now() >= entry.plan.last_read + STALL_TIMEOUT)
+    /// How long it has been since any of a plan was read.
+    pub(crate) fn idle_time(&self, id: u64) -> Duration {
+        let last_read = self.plans.lock().get(&id).map(|entry| entry.plan.last_read);
+        last_read.map_or(Duration::MAX, |time| self.clock.now().saturating_duration_since(time))
     }
 
     /// Notes that `caller` has read `piece`, and says whether a plan expected that.
@@ -139,7 +138,7 @@ impl Plans {
     /// What a plan should prefetch next, if all plans together may be `limit` bytes ahead of their readers.
     pub(crate) fn next_prefetch(&self, id: u64, limit: u64, block_size: u64) -> Option<Prefetch> {
         let (now, mut plans) = (self.clock.now(), self.plans.lock());
-        let job = &plans.get(&id)?.job;
+        let job = &plans.get(&id).filter(|entry| now < entry.plan.last_read + STALL_TIMEOUT)?.job;
         // Jobs get equal shares, and the plans of a job equal parts of its share.
         let (mut other_jobs, mut own_plans) = (BTreeSet::new(), 1);
         for (_, other) in plans.iter().filter(|&(&other, _)| other != id) {

@@ -96,6 +96,10 @@ impl std::fmt::Debug for MemoryBackend {
 
 #[async_trait]
 impl Backend for MemoryBackend {
+    fn can_list_from_any_key(&self) -> bool {
+        true
+    }
+
     async fn head(&self, key: &str) -> Result<Metadata, Failure> {
         Ok(self.find(key).await?.0)
     }

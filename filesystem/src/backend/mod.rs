@@ -55,9 +55,10 @@ pub trait Backend: fmt::Debug + Send + Sync + 'static {
         false
     }
 
-    /// Whether a page with a `start_after` costs no more than any other, so that pages can be fetched side by side.
+    /// Whether a page with a `start_after` costs no more than any other, and is a stretch of the whole listing with
+    /// no key left out. Pages can then be fetched side by side.
     fn can_list_from_any_key(&self) -> bool {
-        true
+        false
     }
 
     /// The routes of an endpoint that lead here, if its requests name them in `Via`.

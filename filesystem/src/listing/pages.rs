@@ -2,12 +2,16 @@
 //!
 //! A store's token leads only to the next page, so a million keys take a thousand round trips in a row. This guesses
 //! where later pages begin, and asks for those too. A guess is used only from a key on that the listing has already
-//! reached, so a wrong one, or a store that sorts in its own way, costs requests and never a key.
+//! reached, so a wrong one costs requests and never a key.
 
 use std::collections::VecDeque;
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
-use futures::future::{join, join_all};
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use tokio::time::{Instant, timeout_at};
 
 use super::guess::later_keys;
 use crate::Result;
@@ -20,6 +24,8 @@ const MAX_ROUND: usize = 32;
 const MAX_PAGES_AHEAD: usize = 96;
 /// Guessing stops for as long as there have been more requests than this for each page's worth of keys.
 const MAX_REQUESTS_PER_PAGE: usize = 3;
+/// Guesses get this many times as long again as the needed page took.
+const GRACE: u32 = 4;
 /// The keys' spacing is averaged over this many pages.
 const RECENT_PAGES: usize = 16;
 /// A store that sends fewer keys to a page has its reasons.
@@ -103,15 +109,29 @@ impl Pages {
             let is_usable = page.objects.iter().all(|(key, _)| key.starts_with(&request.prefix));
             is_usable.then_some(Ahead { follows, page, is_continued: false })
         });
-        let (page, others) = join(origin.list(needed), join_all(others)).await;
-        for other in others.into_iter().flatten() {
+        let (mut others, mut arrived, began) =
+            (FuturesUnordered::from_iter(others), Vec::new(), Instant::now());
+        let mut page = pin!(origin.list(needed));
+        let page = loop {
+            tokio::select! {
+                page = &mut page => break page?,
+                Some(other) = others.next() => arrived.extend(other),
+            }
+        };
+        // A guess that stalls must not hold up the listing, and none is needed after the last page.
+        let deadline =
+            Instant::now() + if page.next.is_some() { GRACE * began.elapsed() } else { Duration::ZERO };
+        while let Ok(Some(other)) = timeout_at(deadline, others.next()).await {
+            arrived.extend(other);
+        }
+        for other in arrived {
             // Guesses that fall between the same two keys bring the same page.
             if self.ahead.iter().all(|known| known.last_key() != other.last_key() || other.follows.is_some())
             {
                 self.ahead.push(other);
             }
         }
-        page
+        Ok(page)
     }
 
     /// Those that close the gaps between the pages ahead, and then guesses beyond them.
@@ -152,7 +172,7 @@ impl Pages {
                 )
             });
             let starts = later_keys(&self.sample, first..&self.cursor, from, step)
-                .filter(|key| key.starts_with(prefix));
+                .take_while(|key| key.starts_with(prefix));
             let guesses =
                 starts.map(|key| (None, ListRequest { start_after: Some(key), ..ListRequest::new(prefix) }));
             requests.extend(next.into_iter().chain(guesses).take(count - requests.len()));
@@ -204,13 +224,16 @@ mod tests {
         ];
         for (name, gain) in layouts {
             let store = Arc::new(MemoryBackend::new().with_delay(LATENCY, 0));
-            let mut keys: Vec<_> = (0..KEYS).map(|at| format!("set/{}", name(at))).collect();
-            keys.iter().map(String::as_str).chain(["sea", "seu"]).for_each(|key| store.insert(key, "x"));
+            let mut keys: Vec<_> = (0..KEYS).map(|at| format!("photos/{}", name(at))).collect();
+            keys.iter()
+                .map(String::as_str)
+                .chain(["photo", "photos0"])
+                .for_each(|key| store.insert(key, "x"));
             keys.sort();
             let fs = FileSystem::builder().registry(Registry::new()).scheme("t", move |_| Ok(store.clone()));
             let (fs, began) = (fs.build().unwrap(), Instant::now());
 
-            let found = fs.walk("t://b/set").map_ok(|entry| entry.url["t://b/".len()..].to_owned());
+            let found = fs.walk("t://b/photos").map_ok(|entry| entry.url["t://b/".len()..].to_owned());
             assert!(found.try_collect::<Vec<_>>().await.unwrap() == keys, "{}", keys[0]);
             let (rounds, requests) =
                 (began.elapsed().div_duration_f64(LATENCY), fs.snapshot().origin_requests);

@@ -161,8 +161,7 @@ mod tests {
         }
 
         async fn list(&self, request: &ListRequest) -> Result<ListPage, Failure> {
-            // It ignores where it is asked to start, so guesses gain nothing. They are not counted.
-            self.requests.fetch_add(request.start_after.is_none().into(), Ordering::Relaxed);
+            self.requests.fetch_add(1, Ordering::Relaxed);
             let start = request.token.as_ref().map_or(0, |token| token.parse().unwrap());
             let mut page = ListPage::default();
             for (at, key) in self.keys.iter().enumerate().skip(start) {

@@ -136,7 +136,7 @@ impl Origin {
     }
 
     pub(crate) fn can_list_from_any_key(&self) -> bool {
-        self.may_list() && self.backend.can_list_from_any_key()
+        self.backend.can_list_from_any_key()
     }
 
     pub(crate) fn namespace(&self) -> &str {

@@ -8,6 +8,7 @@ use std::collections::{HashMap, VecDeque};
 use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tensorweir_cache::{PlanProgress, ReadPlan};
@@ -32,6 +33,8 @@ const ITEMS_AT_ONCE: usize = 512;
 const MAX_URL_BYTES: usize = 8192;
 /// How much of an announced file is fetched. Its reader's own read-ahead does the rest.
 const ANNOUNCED_BLOCKS: u64 = 4;
+/// How long announced files that nobody reads may hold up later ones.
+const ANNOUNCEMENT_LIFE: Duration = Duration::from_secs(5);
 
 /// The files, or ranges of them, that a job will read, in order. Dropping it stops the prefetching.
 ///
@@ -140,7 +143,7 @@ impl Plan {
         }
     }
 
-    /// Waits until all its items have been read or skipped.
+    /// Waits until all its items have been read or given up. An item is given up only while later ones are being read.
     pub async fn finished(&self) {
         self.wait_until(|plan| plan.state.len() == 0).await;
     }
@@ -186,7 +189,7 @@ impl Plan {
     fn is_spent(&self) -> bool {
         let PlanProgress { head, frontier, length, .. } = self.progress();
         self.prefetcher.is_finished()
-            || ((frontier < length || head == length) && self.state.plan.has_stalled())
+            || ((frontier < length || head == length) && self.state.plan.idle_time() >= ANNOUNCEMENT_LIFE)
     }
 }
 

@@ -184,7 +184,8 @@ impl Table {
                 |index, status| if has_spare { !status.is_wanted() } else { index % share == victim },
             );
         });
-        if page.len() == 0 && at > 0 {
+        // One whose record is still to be read looks empty, but stands for its files in the stored index.
+        if page.len() == 0 && page.unread.is_none() && at > 0 {
             let empty = slots.remove(at).page.into_inner();
             self.count(&empty, -1);
             let before = slots[at - 1].page.get_mut();

@@ -278,6 +278,20 @@ async fn a_reader_does_not_queue_behind_prefetches_and_jobs_share_the_origin_eve
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_large_file_is_prefetched_whole_though_its_first_or_last_bytes_are_read_at_once() {
+    for first_read in [0..100, (6 << 20) - 100..6 << 20] {
+        let origin = Origin::new(0);
+        origin.store.insert("a", noise(6 << 20, 1));
+        let fs = origin.connect(builder());
+        let plan = fs.plan("test").unwrap();
+        plan.extend(&[("t://b/a", WHOLE)]).await;
+        fs.open_for("t://b/a", Some(first_read.clone())).await.unwrap().read(first_read).await.unwrap();
+        sleep(10 * LATENCY).await;
+        assert_eq!(fs.open("t://b/a").await.unwrap().bytes_in_memory(), 6 << 20);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn ranges_and_large_files_are_fetched_ahead_and_nothing_else() {
     let (origin, data) = (Origin::new(0), noise(16 << 20, 1));
     ["sparse", "a", "b"].into_iter().for_each(|key| origin.store.insert(key, data.clone()));

@@ -23,7 +23,7 @@ pub(super) async fn answer(
 ) -> io::Result<Reply> {
     let entries =
         |page: Vec<Entry>| Reply::Entries(page.into_iter().map(|it| describe(it.url, it.metadata)).collect());
-    // A change goes on if its client leaves, so that a rename is not cut off between its copy and its deletion.
+    // A change goes on if its client leaves, as it would at the store.
     let outcome = match request {
         FileRequest::Stat { url } => match connection.unless_interrupted(fs.stat(&url)).await? {
             Ok(metadata) => return Ok(Reply::Entries(vec![describe(url, metadata)])),
@@ -38,7 +38,6 @@ pub(super) async fn answer(
             send_pages(connection, expand(fs, &url), urls).await?
         }
         FileRequest::Copy { from, to } => fs.copy(&from, &to).await.map(drop),
-        FileRequest::Rename { from, to } => fs.rename(&from, &to).await,
         FileRequest::Delete { url, recursive: true } => fs.delete_recursively(&url).await,
         FileRequest::Delete { url, recursive: false } => fs.delete(&url).await,
         FileRequest::CreateDir { url } => fs.create_dir_all(&url).await,

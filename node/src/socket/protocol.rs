@@ -152,10 +152,6 @@ pub(super) enum FileRequest {
         from: String,
         to: String,
     },
-    Rename {
-        from: String,
-        to: String,
-    },
     Delete {
         url: String,
         recursive: bool,

@@ -1,16 +1,16 @@
 //! Reads over the socket. A client names many ranges, and copies their bytes straight out of the cache's memory.
 
-use std::io;
+use std::iter::Enumerate;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::os::fd::AsFd;
 use std::sync::Arc;
-use std::task::Poll;
 use std::time::Duration;
+use std::{io, vec};
 
 use bytes::Bytes;
-use futures::stream::{self, BoxStream};
-use futures::{FutureExt, StreamExt, TryFutureExt};
+use futures::stream::{self, BoxStream, SelectAll};
+use futures::{FutureExt, Stream, StreamExt, TryFutureExt, TryStreamExt};
 use tensorweir_filesystem::{Error, ErrorKind, File, FileSystem, Result, display_url};
 use tokio::time::{Instant, timeout_at};
 
@@ -35,13 +35,17 @@ pub(super) async fn send(
     items: Vec<Item>,
     version: Option<String>,
 ) -> io::Result<()> {
-    let (mut unfinished, version) = (items.len(), version.map(Arc::<str>::from));
-    let readers = items.into_iter().enumerate().map(|(index, item)| read(fs, index, item, version.clone()));
-    let mut pieces = stream::iter(readers).flatten_unordered(PARALLEL).boxed();
-    while unfinished > 0 {
-        let Outgoing { mut frame, bytes, loans, .. } =
-            connection.unless_interrupted(gather(fs, &mut pieces, &mut unfinished)).await?;
-        (frame.length, frame.needs_release) = (bytes.len(), unfinished > 0 || !loans.is_empty());
+    let mut reads = Reads {
+        fs,
+        version: version.map(Arc::from),
+        items: items.into_iter().enumerate(),
+        running: SelectAll::new(),
+        unfinished: 0,
+    };
+    reads.unfinished = reads.items.len();
+    while reads.unfinished > 0 {
+        let Outgoing { mut frame, bytes, loans, .. } = connection.unless_interrupted(reads.gather()).await?;
+        (frame.length, frame.needs_release) = (bytes.len(), reads.unfinished > 0 || !loans.is_empty());
 
         // If this task is dropped because the node is ending, the client may still be copying. So only its word or
         // its end lets the memory be used again.
@@ -63,22 +67,71 @@ struct Outgoing {
     size: usize,
 }
 
-async fn gather(fs: &FileSystem, pieces: &mut BoxStream<'_, Piece>, unfinished: &mut usize) -> Outgoing {
-    let (mut outgoing, mut deadline) = (Outgoing::default(), None);
-    while *unfinished > 0 && !outgoing.is_full() {
-        let next = match deadline {
-            None => pieces.next().await,
-            Some(deadline) => timeout_at(deadline, pieces.next()).await.ok().flatten(),
-        };
-        let Some((item, piece)) = next else { break };
-        deadline.get_or_insert_with(|| Instant::now() + FRAME_DELAY);
-        *unfinished -= usize::from(piece.as_ref().map_or(true, |&(_, is_last)| is_last));
-        match piece {
-            Ok((piece, is_last)) => outgoing.add(fs, item, piece, is_last),
-            Err(error) => outgoing.frame.failures.push((item, error.into())),
+/// The items of one request.
+struct Reads<'a> {
+    fs: &'a FileSystem,
+    version: Option<Arc<str>>,
+    /// Those that have not been begun.
+    items: Enumerate<vec::IntoIter<Item>>,
+    running: SelectAll<BoxStream<'static, Piece>>,
+    unfinished: usize,
+}
+
+impl Reads<'_> {
+    async fn gather(&mut self) -> Outgoing {
+        let (mut outgoing, mut deadline) = (Outgoing::default(), None);
+        while self.unfinished > 0 && !outgoing.is_full() {
+            let next = match self.begin_more() {
+                Some(piece) => Some(piece),
+                None if outgoing.is_empty() => self.running.next().await,
+                None => {
+                    let deadline = *deadline.get_or_insert_with(|| Instant::now() + FRAME_DELAY);
+                    timeout_at(deadline, self.running.next()).await.ok().flatten()
+                }
+            };
+            let Some((item, piece)) = next else { break };
+            self.unfinished -= usize::from(is_last(&piece));
+            match piece {
+                Ok((piece, is_last)) => outgoing.add(self.fs, item, piece, is_last),
+                Err(error) => outgoing.frame.failures.push((item, error.into())),
+            }
         }
+        outgoing
     }
-    outgoing
+
+    /// Begins items while there is room, until one has a piece at once. A hit then costs no future of its own.
+    fn begin_more(&mut self) -> Option<Piece> {
+        while self.running.len() < PARALLEL {
+            let (index, (url, start, end)) = self.items.next()?;
+            let (first_read, version) = (known_range(start, end), self.version.clone());
+            let Some(file) = self.fs.open_now(&url, first_read.clone()) else {
+                // A task, since nothing here is polled while the client works on a frame, and other readers may
+                // come to share its request.
+                let fs = self.fs.clone();
+                let (task, opened) = async move { fs.open_for(&url, first_read).await }.remote_handle();
+                tokio::spawn(task);
+                let pieces = opened.map(move |file| pieces(&file?, start, end, version.as_deref()));
+                self.running.push(pieces.try_flatten_stream().map(move |piece| (index, piece)).boxed());
+                continue;
+            };
+            let mut pieces = match pieces(&file, start, end, version.as_deref()) {
+                Ok(pieces) => pieces,
+                Err(error) => return Some((index, Err(error))),
+            };
+            let first = pieces.next().now_or_never().flatten();
+            if !first.as_ref().is_some_and(is_last) {
+                self.running.push(pieces.map(move |piece| (index, piece)).boxed());
+            }
+            if let Some(first) = first {
+                return Some((index, first));
+            }
+        }
+        None
+    }
+}
+
+fn is_last(piece: &Result<(Bytes, bool)>) -> bool {
+    piece.as_ref().map_or(true, |&(_, is_last)| is_last)
 }
 
 impl Outgoing {
@@ -91,6 +144,10 @@ impl Outgoing {
             self.frame.parts.push((item, None, self.bytes.len(), piece.len(), is_last));
             self.bytes.extend_from_slice(&piece);
         }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.frame.parts.is_empty() && self.frame.failures.is_empty()
     }
 
     fn is_full(&self) -> bool {
@@ -121,36 +178,14 @@ async fn exchange(
     }
 }
 
-/// The pieces of one item. The last is marked, or is an error.
-fn read(fs: &FileSystem, index: usize, item: Item, version: Option<Arc<str>>) -> BoxStream<'static, Piece> {
-    let pieces = open(fs.clone(), item, version).map_ok(|(file, range)| {
-        let mut left = range.end - range.start;
-        let nothing = stream::iter((left == 0).then(|| Ok(Bytes::new())));
-        nothing.chain(file.stream(range)).map(move |piece| {
-            let piece = piece?;
-            left = left.saturating_sub(piece.len() as u64);
-            Ok((piece, left == 0))
-        })
-    });
-    pieces.try_flatten_stream().map(move |piece| (index, piece)).boxed()
-}
-
-async fn open(
-    fs: FileSystem,
-    (url, start, end): Item,
-    version: Option<Arc<str>>,
-) -> Result<(File, Range<u64>)> {
-    let mut opening = async move { fs.open_for(&url, known_range(start, end)).await }.boxed();
-    let file = match futures::poll!(&mut opening) {
-        Poll::Ready(file) => file?,
-        Poll::Pending => {
-            // Pieces are not polled while the client works on a frame, and other readers may share this request.
-            let (task, outcome) = opening.remote_handle();
-            tokio::spawn(task);
-            outcome.await?
-        }
-    };
-    if version.is_some_and(|version| *version != version_of(file.metadata())) {
+/// The pieces of a slice of `file`. The last is marked, or is an error.
+fn pieces(
+    file: &File,
+    start: i64,
+    end: Option<i64>,
+    version: Option<&str>,
+) -> Result<impl Stream<Item = Result<(Bytes, bool)>> + Unpin + use<>> {
+    if version.is_some_and(|version| version != version_of(file.metadata())) {
         let error = Error::new(ErrorKind::Changed, "the file has changed since it was opened");
         return Err(error.context(display_url(file.url())));
     }
@@ -158,7 +193,13 @@ async fn open(
     let offset =
         |index: i64| u64::try_from(index).map_or(size.saturating_add_signed(index), |at| at.min(size));
     let range = offset(start)..end.map_or(size, offset).max(offset(start));
-    Ok((file, range))
+
+    let mut left = range.end - range.start;
+    let nothing = stream::iter((left == 0).then(|| Ok(Bytes::new())));
+    Ok(nothing.chain(file.stream(range)).map_ok(move |piece| {
+        left = left.saturating_sub(piece.len() as u64);
+        (piece, left == 0)
+    }))
 }
 
 /// The range, as far as it can be told without the file's size.

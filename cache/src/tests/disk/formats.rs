@@ -168,3 +168,15 @@ fn a_folder_of_format_1_is_verified_and_cleared() {
     assert_eq!(folder.clear().unwrap(), 3);
     assert!(!dir.path().join("weir-blocks-v1").exists());
 }
+
+#[test]
+fn a_block_that_is_never_readable_does_not_stop_a_migration() {
+    let (dir, machine) = (folder_of_format_1(&Sample::many("", 1, 100), BLOCK), Machine::new());
+    let legacy = crate::disk::legacy::Legacy::new(Arc::new(machine.clone()), dir.path());
+    let name = files_ending(&dir, "block")[0].file_stem().unwrap().to_str().unwrap().to_owned();
+    let address = crate::entry::Address(u128::from_str_radix(&name, 16).unwrap());
+    assert!(legacy.read_or_give_up(address).unwrap().is_some());
+    *machine.fault.lock() = Some(("read", std::io::ErrorKind::Other));
+    let outcomes = [(); 3].map(|()| legacy.read_or_give_up(address).map(|block| block.is_some()).ok());
+    assert_eq!(outcomes, [None, None, Some(false)]);
+}

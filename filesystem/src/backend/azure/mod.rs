@@ -127,11 +127,6 @@ impl Backend for Container {
         Some(self.url.clone())
     }
 
-    /// A server that ignores `startFrom` has to be read from its first key.
-    fn can_list_from_any_key(&self) -> bool {
-        false
-    }
-
     fn routes(&self) -> Option<&Routes> {
         Some(&self.client.routes)
     }

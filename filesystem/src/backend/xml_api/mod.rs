@@ -45,6 +45,10 @@ impl<C: XmlApi> Backend for Bucket<C> {
         Some(self.namespace.clone())
     }
 
+    fn can_list_from_any_key(&self) -> bool {
+        true
+    }
+
     fn routes(&self) -> Option<&Routes> {
         Some(&self.cloud.client().routes)
     }
