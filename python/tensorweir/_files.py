@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import atexit
 import errno
 import io
 import os
 import sys
 import threading
+import weakref
 from collections.abc import Callable
 from types import TracebackType
 from typing import IO, TYPE_CHECKING, Any, Literal, cast, overload
@@ -151,6 +153,7 @@ class Writer(io.BufferedIOBase):
             "position"
         ]
         self._connection = connection
+        _writers.add(self)
 
     def writable(self) -> bool:
         return True
@@ -172,12 +175,9 @@ class Writer(io.BufferedIOBase):
 
     def close(self) -> None:
         """Returns once the origin has the file."""
-        # A forked child has only a copy of the file, which is its parent's to finish. And one that is closed
-        # only
-        # because its program has died of an error is half written.
-        has_crashed = sys.is_finalizing() and hasattr(sys, "last_value") and not hasattr(sys, "ps1")
         try:
-            if self._connection is not None and self._process == os.getpid() and not has_crashed:
+            # A forked child has only a copy of the file, which is its parent's to finish.
+            if self._connection is not None and self._process == os.getpid():
                 with self._lock:
                     if not self.closed:
                         self._send()
@@ -208,6 +208,18 @@ class Writer(io.BufferedIOBase):
                 errno.EIO, "the file was begun by another process, or a write to it was cut off", self.name
             )
         return self._connection
+
+
+_writers: weakref.WeakSet[Writer] = weakref.WeakSet()
+
+
+@atexit.register
+def _discard_after_crash() -> None:
+    """Files that are open when a program dies of an error are half written, and Python is about to close
+    them."""
+    if hasattr(sys, "last_value") and not hasattr(sys, "ps1"):
+        for writer in list(_writers):
+            writer.discard()
 
 
 class _Text(io.TextIOWrapper):

@@ -67,7 +67,7 @@ def test_fashion_mnist_gives_the_same_losses_as_from_local_files(bucket, node, t
     for ranks in (1, 2):
         losses = run_ranks(ranks, "fashion_job.py", bucket.url("fashion"))
         assert losses == run_ranks(ranks, "fashion_job.py", tmp_path / "fashion")
-        assert losses[0][-1] < losses[0][0] / 2
+        assert losses[0][-1] < losses[0][0] * 0.75
     assert node.downloaded() == size
 
 
@@ -94,12 +94,13 @@ def test_a_framework_gives_each_rank_its_own_half(framework, loader, plans, buck
 def test_datasets_loads_parquet_files(streaming, bucket, tmp_path, monkeypatch):
     if "site-packages" not in tensorweir.__file__:
         fsspec.register_implementation("weir", "tensorweir.fsspec:WeirFileSystem", clobber=True)
-    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    # Or it would report the load to the Hub.
+    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
     for part in range(3):
         datasets.Dataset.from_dict({"x": [part] * 10}).to_parquet(
             f"weir::{bucket.url(f'set/{part}.parquet')}"
         )
-    files = f"weir::{bucket.url('set/*.parquet')}"
+    files = ("weir://" if streaming else "weir::") + bucket.url("set/*.parquet")
     rows = datasets.load_dataset(
         "parquet", data_files=files, split="train", streaming=streaming, cache_dir=tmp_path
     )

@@ -89,8 +89,11 @@ impl<'a> Run<'a> {
             }
             _ => None,
         };
-        let from = epoch.map_or(recently, |(total, amount)| reach(total, amount));
-        let from = from.min(reach(&self.active, least_seconds));
+        let least = reach(&self.active, least_seconds);
+        // Whole epochs, or the stretch before this one would mix two, and hide a cause that only one of them had.
+        let from = epoch.map_or(recently.min(least), |(total, amount)| {
+            reach(total, amount * ((total[to] - total[least]) / amount).ceil().max(1.0)).min(least)
+        });
         // A step is counted at its end, so the reads of one that spans samples come before its count.
         let from = match epoch {
             Some((total, _)) => (0..from)
