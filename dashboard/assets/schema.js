@@ -27,6 +27,7 @@
  * @property {TierUse | null} disk
  * @property {SharedTier | null} shared
  * @property {number | null} stat_ttl_seconds
+ * @property {{digest: string, folder: string, files: number}[]} locks
  * @property {Record<string, number>} read_bytes
  * @property {Record<string, number>} missed_bytes
  * @property {number} origin_bytes

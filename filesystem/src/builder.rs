@@ -14,13 +14,15 @@ use crate::environment::{TensorFlow, setting};
 use crate::filesystem::{Factory, Shared};
 use crate::inspect::{ReadUrls, Warmer};
 use crate::location::{LOCAL, is_scheme};
+use crate::lock::LockFirst;
+use crate::old_versions::OldVersions;
 use crate::origin::{Metrics, RetryConfig};
 use crate::plan::Plans;
 use crate::rights::Rights;
 use crate::versions::{Limits, LiveOrigin, Versions};
 use crate::write::WriteBudget;
 use crate::{
-    Backend, Disk, Error, ErrorKind, Eviction, FileSystem, LocalBackend, Result, check_budget,
+    Backend, Disk, Error, ErrorKind, Eviction, FileSystem, LocalBackend, Lock, Result, check_budget,
     parse_duration, parse_local_path, parse_size,
 };
 
@@ -46,6 +48,7 @@ pub struct FileSystemBuilder {
     stat_entries: Option<u64>,
     retry: RetryConfig,
     anonymous: bool,
+    lock: Option<Lock>,
     #[cfg(feature = "aws")]
     s3: crate::S3Config,
     #[cfg(feature = "gcp")]
@@ -118,6 +121,19 @@ impl FileSystemBuilder {
         Self { cache_disk: Some(bytes), ..self }
     }
 
+    /// Keeps no blocks anywhere, whatever has been set.
+    #[doc(hidden)]
+    pub fn without_tiers(self) -> Self {
+        Self {
+            cache_memory: Some(0),
+            cache_dir: None,
+            cache_disk: None,
+            #[cfg(feature = "shared")]
+            shared_cache: None,
+            ..self
+        }
+    }
+
     /// What does the file operations in the [`cache_dir`](Self::cache_dir).
     pub fn disk(self, disk: Arc<dyn Disk>) -> Self {
         Self { disk: Some(disk), ..self }
@@ -177,6 +193,11 @@ impl FileSystemBuilder {
     /// Sends requests unsigned and looks for no credentials, as public buckets need.
     pub fn anonymous(self, anonymous: bool) -> Self {
         Self { anonymous, ..self }
+    }
+
+    /// Reads by `lock`, as [`FileSystem::with_lock`] does.
+    pub fn lock(self, lock: Lock) -> Self {
+        Self { lock: Some(lock), ..self }
     }
 
     /// Settings for `s3://`.
@@ -257,8 +278,9 @@ impl FileSystemBuilder {
         let metrics = Arc::new(Metrics::new(&registry, &cache)?);
         let ttl = self.stat_ttl.unwrap_or(STAT_TTL);
         let versions = Versions::new(ttl, Limits::new(&cache, self.stat_entries), cache.clone());
-        let resolver = Box::new(LiveOrigin::new(Arc::clone(&versions), self.stale_if_error, &registry)?);
-        Ok(FileSystem::publish(Arc::new_cyclic(|shared| Shared {
+        let resolver =
+            Box::new(LockFirst(LiveOrigin::new(Arc::clone(&versions), self.stale_if_error, &registry)?));
+        let fs = FileSystem::publish(Arc::new_cyclic(|shared| Shared {
             plans: Plans::default(),
             write_budget: WriteBudget::new(self.write_memory.unwrap_or(WriteBudget::DEFAULT)),
             origins: DashMap::default(),
@@ -269,10 +291,12 @@ impl FileSystemBuilder {
             versions,
             resolver,
             rights: Rights::new(ttl),
+            old_versions: OldVersions::default(),
             registry,
             cache,
             schemes,
-        })))
+        }));
+        Ok(self.lock.map_or_else(|| fs.clone(), |lock| fs.with_lock(&lock)))
     }
 
     fn built_in_schemes(&self) -> BTreeMap<String, Factory> {

@@ -14,6 +14,8 @@ use tensorweir_monitoring::Registry;
 use crate::backend::ListRequest;
 use crate::inspect::{ReadUrls, Warmer};
 use crate::location::{Location, Shown, as_directory, root};
+use crate::lock::View;
+use crate::old_versions::OldVersions;
 use crate::origin::{Metrics, Object, Origin, RetryConfig};
 use crate::plan::Plans;
 use crate::rights::Rights;
@@ -31,6 +33,7 @@ pub(crate) type Factory = Arc<dyn Fn(&str) -> Result<Arc<dyn Backend>> + Send + 
 pub struct FileSystem {
     pub(crate) shared: Arc<Shared>,
     pub(crate) caller: Caller,
+    pub(crate) view: Option<Arc<View>>,
 }
 
 pub(crate) struct Shared {
@@ -39,6 +42,7 @@ pub(crate) struct Shared {
     pub(crate) versions: Arc<Versions>,
     pub(crate) resolver: Box<dyn Resolver>,
     pub(crate) rights: Rights,
+    pub(crate) old_versions: OldVersions,
     pub(crate) write_budget: WriteBudget,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) retry: RetryConfig,
@@ -58,13 +62,13 @@ impl FileSystem {
 
     pub(crate) fn publish(shared: Arc<Shared>) -> Self {
         shared.cache.publish(Arc::downgrade(&(Arc::clone(&shared) as Arc<dyn Source>)));
-        Self { shared, caller: Caller::default() }
+        Self { shared, caller: Caller::default(), view: None }
     }
 
     /// A handle on the same cache, whose opens and reads are made on behalf of `caller`.
     #[must_use]
     pub fn with_caller(&self, caller: Caller) -> Self {
-        Self { shared: Arc::clone(&self.shared), caller }
+        Self { shared: Arc::clone(&self.shared), caller, view: self.view.clone() }
     }
 
     /// On whose behalf this handle reads.
@@ -80,6 +84,24 @@ impl FileSystem {
     /// Whether its waits count as a reader's, and its files as read.
     pub(crate) fn is_awaited(&self) -> bool {
         self.caller.urgency == Urgency::Demand
+    }
+
+    /// The bucket of `location`, as this handle sees it.
+    pub(crate) fn origin(&self, location: &Location<'_>) -> Result<Arc<Origin>> {
+        let origin = self.shared.origin(location)?;
+        Ok(match &self.view {
+            Some(view) => view.apply(origin),
+            None => origin,
+        })
+    }
+
+    pub(crate) fn resolve(&self, url: &str) -> Result<Object> {
+        let location = Location::parse(url)?;
+        Ok(self.origin(&location)?.object(&location.key))
+    }
+
+    pub(crate) fn resolve_file(&self, url: &str) -> Result<Object> {
+        Some(self.resolve(url)?).filter(|object| !object.key().is_empty()).ok_or_else(is_a_directory)
     }
 
     /// How long a file's version is trusted without asking.
@@ -127,12 +149,12 @@ impl FileSystem {
     /// likely to follow, a request that has to be made fetches that too.
     #[doc(hidden)]
     pub async fn look_up(&self, url: &str, first_read: Option<Range<u64>>) -> Result<(Metadata, Duration)> {
-        named(url, async { self.stat_object(&self.shared.resolve(url)?, first_read).await }).await
+        named(url, async { self.stat_object(&self.resolve(url)?, first_read).await }).await
     }
 
     /// Asks the origin for the current version of a file, with its attributes, whatever the stat TTL.
     pub async fn revalidate(&self, url: &str) -> Result<Metadata> {
-        named(url, async { self.revalidate_object(&self.shared.resolve_file(url)?).await })
+        named(url, async { self.revalidate_object(&self.resolve_file(url)?).await })
             .await
             .map(Arc::unwrap_or_clone)
     }
@@ -142,7 +164,7 @@ impl FileSystem {
     #[doc(hidden)]
     pub async fn try_revalidate(&self, url: &str) -> Result<()> {
         named(url, async {
-            let object = self.shared.resolve_file(url)?;
+            let object = self.resolve_file(url)?;
             or_stale(&object.origin, Some(()), async { self.revalidate_object(&object).await.map(drop) })
                 .await
         })
@@ -164,7 +186,7 @@ impl FileSystem {
         }
         let lookup = Lookup::new(self, object, Purpose::Stat, first_read);
         if let Some(Resolved { version, age }) = self.shared.resolver.resolve_now(&lookup)
-            && (version.is_dir || version.size > 0)
+            && (version.is_dir || version.size > 0 || object.is_locked())
         {
             return Ok((Arc::unwrap_or_clone(version), age));
         }
@@ -212,10 +234,6 @@ impl Shared {
     pub(crate) fn known_object(&self, url: &Arc<str>) -> Option<Object> {
         let (scheme, rest) = url.split_once("://")?;
         Some(self.origins.get(&root(scheme, rest.split_once('/')?.0))?.known_object(url))
-    }
-
-    pub(crate) fn resolve_file(&self, url: &str) -> Result<Object> {
-        Some(self.resolve(url)?).filter(|object| !object.key().is_empty()).ok_or_else(is_a_directory)
     }
 
     pub(crate) fn origin(&self, location: &Location<'_>) -> Result<Arc<Origin>> {

@@ -1,10 +1,12 @@
-//! What must hold for any text that people type. `scripts/fuzz` and seeded tests supply the inputs.
+//! What must hold for any text that people type or save. `scripts/fuzz` and seeded tests supply the inputs.
 
 use std::time::Duration;
 
+use sha2::{Digest, Sha256};
+
 use crate::glob::{self, Step};
 use crate::location::{Location, normalize_path};
-use crate::{display_url, format_size, parse_duration, parse_size};
+use crate::{Lock, display_url, format_size, parse_duration, parse_size};
 
 /// Takes a pattern or URL, and a path on the next line.
 pub fn globs(input: &[u8]) {
@@ -39,6 +41,20 @@ fn url(text: &str) {
     let parts = |location: Location<'_>| (location.root().into_owned(), location.key.into_owned());
     let again = Location::parse(&location.url_of(&location.key)).ok().map(parts);
     assert_eq!(again, Some(parts(location)));
+}
+
+/// Takes a lock file. It is tried with the right digest after it too, which no fuzzer would find.
+pub fn locks(input: &[u8]) {
+    let sealed = [input, format!("sha256 {:x}\n", Sha256::digest(input)).as_bytes()].concat();
+    for lock in [input, &sealed].into_iter().flat_map(Lock::parse) {
+        let again = Lock::parse(lock.lines().collect::<String>().as_bytes());
+        assert!(again.is_ok_and(|again| again.digest() == lock.digest() && again.files().eq(lock.files())));
+        let folder = lock.folder();
+        for file in lock.files() {
+            let name = file.url.strip_prefix(&folder);
+            assert!(name.is_some_and(|name| folder.is_empty() || !name.split('/').any(|part| part == "..")));
+        }
+    }
 }
 
 /// Takes a size or a duration.
@@ -82,6 +98,13 @@ mod tests {
     #[test]
     fn any_pattern_lists_its_matches_and_any_url_keeps_its_key() {
         try_words(globs, "a|é|/|\n|*|**|?|[|]|!|-|{|}|,|1..3|\\|.|s3://|http://|file://|@|:|#");
+    }
+
+    #[test]
+    fn any_lock_is_refused_or_written_back_as_it_was() {
+        let with_start =
+            |rest: &[u8]| locks(&[b"weir-lock 1\nfolder s3://b/a/\nunder s3://b/a/\n", rest].concat());
+        try_words(with_start, "a|é|/|..|%09|%|\t|\t1\te\n|\t0\te\tv\n|\r|\n| |under s3://c/\n|sha256 ");
     }
 
     #[test]

@@ -37,10 +37,15 @@ impl FileSystem {
     /// `*`, `?` and `[a-z]` match within one name, `**` matches any number of directories, `{a,b}` and
     /// `{00..15}` are alternatives, and `\` makes the next character literal. A listing that fails is an error.
     pub async fn glob(&self, pattern: &str) -> Result<Vec<Entry>> {
+        self.glob_with(pattern, false).await
+    }
+
+    pub(crate) async fn glob_with(&self, pattern: &str, with_version_ids: bool) -> Result<Vec<Entry>> {
         if pattern.is_empty() {
             return Ok(Vec::new());
         }
-        named(pattern, async { Listing::new(self, pattern)?.matches().await }).await
+        named(pattern, async { Listing { with_version_ids, ..Listing::new(self, pattern)? }.matches().await })
+            .await
     }
 
     /// The files that a command-line argument stands for: the file of that name, else all files under the
@@ -91,12 +96,13 @@ struct Listing<'a> {
     fs: &'a FileSystem,
     location: Location<'a>,
     origin: Arc<Origin>,
+    with_version_ids: bool,
 }
 
 impl<'a> Listing<'a> {
     fn new(fs: &'a FileSystem, url: &'a str) -> Result<Self> {
         let location = Location::parse(url)?;
-        Ok(Self { fs, origin: fs.shared.origin(&location)?, location })
+        Ok(Self { fs, origin: fs.origin(&location)?, location, with_version_ids: false })
     }
 
     async fn children(&self, depth: Depth) -> Result<Vec<Entry>> {
@@ -180,12 +186,17 @@ impl<'a> Listing<'a> {
     }
 
     async fn stat(&self, key: &str) -> Result<(String, Metadata)> {
-        let metadata = self.fs.stat_object(&self.origin.object(key), None).await?.0;
+        let object = self.origin.object(key);
+        let mut metadata = self.fs.stat_object(&object, None).await?.0;
+        // Only a reply of its own has attributes. Any other answer came from a listing without ids.
+        if self.with_version_ids && !metadata.is_dir && metadata.attributes.is_none() {
+            metadata = object.head().await?;
+        }
         Ok((if metadata.is_dir { as_directory(key) } else { key.to_owned() }, metadata))
     }
 
     async fn scan(&self, prefix: String, depth: Depth, wanted: Filter<'_>) -> Result<Found> {
-        let request = ListRequest::new(prefix);
+        let request = self.request(prefix);
         let mut request = if depth == Depth::Shallow { request.shallow() } else { request };
         let mut found = Vec::new();
         loop {
@@ -225,7 +236,15 @@ impl<'a> Listing<'a> {
         Ok(page)
     }
 
+    fn request(&self, prefix: String) -> ListRequest {
+        ListRequest { with_version_ids: self.with_version_ids, ..ListRequest::new(prefix) }
+    }
+
     fn remember(&self, page: &ListPage, asked: Instant) {
+        // A lock's versions need not be the current ones.
+        if self.origin.lock.is_some() {
+            return;
+        }
         for (key, metadata) in page.objects.iter().filter(|(_, metadata)| metadata.strong_etag().is_some()) {
             self.fs.shared.versions.observe(&self.origin.object(key), metadata.clone(), asked);
         }

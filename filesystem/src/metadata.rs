@@ -18,6 +18,8 @@ pub struct Metadata {
     pub modified: Option<SystemTime>,
     /// A strong ETag without its quotes, or a weak one as it was sent (`W/"..."`).
     pub etag: Option<String>,
+    /// The id by which a store that keeps versions finds this one again: on GCS, its generation.
+    pub version_id: Option<String>,
     /// Whether this is a directory or a key prefix.
     pub is_dir: bool,
     /// `None` if they are not known, as in a listing; [`revalidate`](crate::FileSystem::revalidate) gets them.

@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::mounts::{self, MountSettings, MountedUrl, Serving};
-use crate::socket::{Claim, Server, Shared, Waiters};
+use crate::socket::{Claim, Locks, Server, Shared, Waiters};
 use crate::usage::Usage;
 use crate::{Identity, NodeInfo, Sockets};
 
@@ -126,6 +126,7 @@ impl Node {
             fs,
             cache_dir: settings.cache_dir,
             mounted: mounted_urls,
+            locks: Locks::default(),
             recording: dashboard.recording().clone(),
             info: watch::Sender::new(info),
             usage: Usage::new(idle_timeout),

@@ -73,9 +73,9 @@ def retried(exchange: Callable[[Connection], T], *, is_repeatable: bool = True) 
         return exchange(connection)
 
 
-def stat(url: str) -> Message:
-    """The `size`, `is_dir`, `etag`, `modified` and `version` of a file or folder."""
-    request = {"request": "files", "operation": "stat", "url": url}
+def stat(url: str, *, to_read: bool = False) -> Message:
+    """The `is_dir`, `size`, `etag`, `version_id` and `modified`, in microseconds, of a file or folder."""
+    request = {"request": "files", "operation": "open" if to_read else "stat", "url": url}
     entry: Message = retried(lambda connection: connection.ask(request))["entries"][0]
     return entry
 

@@ -11,12 +11,13 @@ from itertools import accumulate, islice
 from typing import Any, Generic, NamedTuple, SupportsIndex, TypeVar, cast, overload
 
 from ._client import retried, to_url
-from ._connection import Connection
-from ._plan import plan
+from ._connection import Connection, Message
+from ._plan import LockedUrl, plan
 from ._read import Name, raised, read_each
 
 T = TypeVar("T")
 
+_LOCK_NAME = re.compile(r"\.lock(\.gz|\.zst)?($|\?.*=)", re.IGNORECASE)
 _GLOB_SYNTAX = re.compile(r"[*?\[{\\]")
 
 
@@ -30,7 +31,7 @@ class Sample(NamedTuple):
 
 
 class Dataset(Generic[T]):
-    """The files of a folder, a glob or a list of URLs, in sorted order.
+    """The files of a folder, a glob, a list of URLs or a lock file, in sorted order.
 
     An item is a `Sample`, or what `transform` makes of it. The files are listed once, here.
     """
@@ -41,7 +42,10 @@ class Dataset(Generic[T]):
     def __init__(self, source: Name | Iterable[Name], transform: Callable[[Sample], T]) -> None: ...
     def __init__(self, source: Name | Iterable[Name], transform: Callable[[Sample], T] | None = None) -> None:
         self.transform = transform
-        if isinstance(source, (str, os.PathLike)):
+        self._lock: Message | None = None
+        if isinstance(source, (str, os.PathLike)) and _LOCK_NAME.search(url := to_url(source)):
+            self._lock, self._base, self._keys = retried(lambda connection: _open_lock(connection, url))
+        elif isinstance(source, (str, os.PathLike)):
             self._base, self._keys = retried(lambda connection: _list(connection, to_url(source)))
         else:
             urls = sorted(map(to_url, source))
@@ -57,7 +61,17 @@ class Dataset(Generic[T]):
 
     def url(self, index: SupportsIndex) -> str:
         """The URL that an item is read from."""
-        return self._base + self._keys[operator.index(index)]
+        url = self._base + self._keys[operator.index(index)]
+        if self._lock is None:
+            return url
+        locked = LockedUrl(url)
+        locked.lock = self._lock
+        return locked
+
+    @property
+    def lock_digest(self) -> str | None:
+        """The SHA-256 of its lock, if it was made from one, to be logged with a run."""
+        return None if self._lock is None else str(self._lock["digest"])
 
     def __len__(self) -> int:
         return len(self._keys)
@@ -85,7 +99,7 @@ class Dataset(Generic[T]):
         keys = [self._keys[operator.index(index)] for index in indices]
         ranges = [(self._base + key, 0, None) for key in keys]
         items: list[Any] = []
-        for position, outcome in enumerate(read_each(ranges)):
+        for position, outcome in enumerate(read_each(ranges, self._lock and {"lock": self._lock})):
             sample = Sample(ranges[position][0], keys[position], raised(outcome))
             items.append(sample if self.transform is None else self.transform(sample))
         return cast("list[T]", items)
@@ -129,6 +143,15 @@ def _list(connection: Connection, source: str) -> tuple[str, _PackedTexts]:
         base = base or _base_of(source, urls[0])
         keys.extend(url[len(base) :] for url in urls)
     return base, keys
+
+
+def _open_lock(connection: Connection, url: str) -> tuple[Message, str, _PackedTexts]:
+    """What names the lock to any node, its folder, and its keys below that."""
+    pages = connection.pages({"request": "lock", "url": url})
+    lock, keys = next(pages)["lock"], _PackedTexts()
+    for page in pages:
+        keys.extend(each[len(lock["folder"]) :] for each in page["urls"])
+    return {"url": url, "digest": lock["digest"]}, lock["folder"], keys
 
 
 def _base_of(source: str, first_url: str) -> str:

@@ -14,7 +14,7 @@ from types import TracebackType
 from typing import IO, TYPE_CHECKING, Any, Literal, cast, overload
 
 from ._client import connect, retried, stat, to_url
-from ._connection import Connection
+from ._connection import Connection, Message
 from ._read import Name, pieces, raised, read_each
 
 if TYPE_CHECKING:
@@ -65,31 +65,31 @@ def open(
 
 
 def open_reader(url: str) -> Reader:
-    entry = stat(url)
+    entry = stat(url, to_read=True)
     if entry["is_dir"]:
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), url)
-    return Reader(url, entry["size"], entry["version"])
+    return Reader(url, entry)
 
 
 class Reader(io.BufferedReader):
     """One version of a file. The node holds nothing for it, so it outlives a fork, pickling and the node
     itself."""
 
-    def __init__(self, url: str, size: int, version: str, position: int = 0) -> None:
-        super().__init__(_RawReader(url, size, version, position), READ_BUFFER_BYTES)
-        self.size = size
+    def __init__(self, url: str, version: Message, position: int = 0) -> None:
+        super().__init__(_RawReader(url, version, position), READ_BUFFER_BYTES)
+        self.size: int = version["size"]
         self._version = version
 
-    def __reduce_ex__(self, _: object) -> tuple[Callable[..., Reader], tuple[str, int, str, int]]:
-        return Reader, (self.name, self.size, self._version, self.tell())
+    def __reduce_ex__(self, _: object) -> tuple[Callable[..., Reader], tuple[str, Message, int]]:
+        return Reader, (self.name, self._version, self.tell())
 
 
 class _RawReader(io.RawIOBase):
     mode = "rb"
 
-    def __init__(self, url: str, size: int, version: str, position: int) -> None:
+    def __init__(self, url: str, version: Message, position: int) -> None:
         self.name = url
-        self._size = size
+        self._size: int = version["size"]
         self._version = version
         self._position = position
 
@@ -111,7 +111,7 @@ class _RawReader(io.RawIOBase):
     def readall(self) -> bytes:
         if self._position >= self._size:
             return b""
-        (outcome,) = read_each([(self.name, self._position, None)], self._version)
+        (outcome,) = read_each([(self.name, self._position, None)], {"version": self._version})
         data = raised(outcome)
         self._position += len(data)
         return data
@@ -124,7 +124,7 @@ class _RawReader(io.RawIOBase):
 
         def fill(connection: Connection) -> None:
             filled = 0
-            for _, piece, _ in pieces(connection, [(self.name, start, end)], self._version):
+            for _, piece, _ in pieces(connection, [(self.name, start, end)], {"version": self._version}):
                 if isinstance(piece, OSError):
                     raise piece
                 target[filled : filled + len(piece)] = piece

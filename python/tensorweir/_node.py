@@ -29,6 +29,7 @@ def configure(
     origin_timeout: float | str | timedelta | None = None,
     eviction: str | None = None,
     anonymous: bool | None = None,
+    lock: str | os.PathLike[str] | None = None,
     listen: str | None = None,
     idle_timeout: float | str | timedelta | None = None,
 ) -> None:
@@ -46,7 +47,7 @@ def configure(
         "ANONYMOUS": anonymous,
         "LISTEN": listen,
     }
-    paths = {"CACHE_DIR": cache_dir, "SHARED_CACHE_CA": shared_cache_ca}
+    paths = {"CACHE_DIR": cache_dir, "SHARED_CACHE_CA": shared_cache_ca, "LOCK": lock}
     times = {
         "STAT_TTL": stat_ttl,
         "STALE_IF_ERROR": stale_if_error,
@@ -122,8 +123,7 @@ def _binary() -> str:
 
 
 def _path(path: str | os.PathLike[str]) -> str:
-    """Absolute, so that it keeps its meaning if the job changes folder. A URL is left for `weir` to
-    refuse."""
+    """Absolute, so that it keeps its meaning if the job changes folder."""
     text = os.path.expanduser(path)  # noqa: PTH111
     return text if "://" in text else os.path.abspath(text)  # noqa: PTH100
 

@@ -6,10 +6,10 @@ import os
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import groupby, islice
 
 from ._client import connect
-from ._connection import NodeLost
+from ._connection import Message, NodeLost
 from ._read import MAX_REQUEST_ITEMS, Item, refuse_single, to_range
 from ._sender import LOG
 
@@ -33,6 +33,12 @@ def plan(items: Iterable[Item], *, name: str | None = None) -> Plan:
     if len(_open_plans) > MAX_OPEN_PLANS:
         _open_plans.popleft().close()
     return new
+
+
+class LockedUrl(str):
+    """A URL whose version a lock tells, so that a plan fetches that one."""
+
+    lock: Message
 
 
 class Plan:
@@ -75,7 +81,8 @@ class Plan:
             self._connection.close()
 
     def _send_some(self, items: Iterator[Item]) -> bool:
-        ranges = [to_range(item) for item in islice(items, MAX_REQUEST_ITEMS)]
-        if ranges:
-            self._connection.ask({"request": "plan", "items": ranges, "name": self._name})
-        return bool(ranges)
+        some = list(islice(items, MAX_REQUEST_ITEMS))
+        for lock, run in groupby(some, lambda item: item.lock if isinstance(item, LockedUrl) else None):
+            ranges = [to_range(item) for item in run]
+            self._connection.ask({"request": "plan", "items": ranges, "name": self._name, "lock": lock})
+        return bool(some)

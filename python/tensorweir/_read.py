@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Optional, Union
 
 from ._client import ATTEMPTS, borrowed, to_url
-from ._connection import Connection, NodeLost, NotSent, to_error
+from ._connection import Connection, Message, NodeLost, NotSent, to_error
 
 Name = Union[str, "os.PathLike[str]"]
 Item = Union[Name, tuple[Name, Optional[int], Optional[int]]]
@@ -53,8 +53,8 @@ def raised(outcome: bytes | OSError) -> bytes:
     return outcome
 
 
-def read_each(ranges: Sequence[Range], version: str | None = None) -> Iterator[bytes | OSError]:
-    """The bytes or the error of each range, in order.
+def read_each(ranges: Sequence[Range], pins: Message | None = None) -> Iterator[bytes | OSError]:
+    """The bytes or the error of each range, in order. `pins` has a `version` or a `lock` to read by.
 
     Each is copied only when it is asked for. So a caller that drops one before it takes the next keeps using
     the same memory, which is several times faster than filling a batch's worth of new pages.
@@ -63,10 +63,10 @@ def read_each(ranges: Sequence[Range], version: str | None = None) -> Iterator[b
     while done < len(ranges):
         try:
             with borrowed() as connection:
-                for outcome in _in_order(connection, ranges[done : done + MAX_REQUEST_ITEMS], version):
+                for outcome in _in_order(connection, ranges[done : done + MAX_REQUEST_ITEMS], pins or {}):
                     # Nobody has seen a part of the version that has gone, so the new one will do.
                     is_stale = isinstance(outcome, OSError) and outcome.errno == errno.ESTALE
-                    if is_stale and version is None and (changes := changes + 1) < ATTEMPTS:
+                    if is_stale and not pins and (changes := changes + 1) < ATTEMPTS:
                         break
                     done, losses, changes = done + 1, 0, 0
                     yield outcome
@@ -76,11 +76,11 @@ def read_each(ranges: Sequence[Range], version: str | None = None) -> Iterator[b
 
 
 def pieces(
-    connection: Connection, ranges: Sequence[Range], version: str | None
+    connection: Connection, ranges: Sequence[Range], pins: Message
 ) -> Iterator[tuple[int, memoryview | OSError, bool]]:
     """The index of a range, its next bytes, and whether it ends with them. The bytes last until the next are
     taken."""
-    connection.send({"request": "read", "items": ranges, "version": version})
+    connection.send({"request": "read", "items": ranges, **pins})
     unfinished = len(ranges)
     while unfinished:
         frame = connection.receive()["frame"]
@@ -99,13 +99,11 @@ def pieces(
             yield index, to_error(failure), True
 
 
-def _in_order(
-    connection: Connection, ranges: Sequence[Range], version: str | None
-) -> Iterator[bytes | OSError]:
+def _in_order(connection: Connection, ranges: Sequence[Range], pins: Message) -> Iterator[bytes | OSError]:
     turn = 0
     begun: dict[int, io.BytesIO] = {}
     early: dict[int, bytes | OSError] = {}
-    for index, piece, is_last in pieces(connection, ranges, version):
+    for index, piece, is_last in pieces(connection, ranges, pins):
         if isinstance(piece, OSError):
             early[index] = piece
         elif is_last and index not in begun:

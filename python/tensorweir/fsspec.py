@@ -258,7 +258,7 @@ def _info(name: str, entry: Message) -> Info:
         "name": name,
         "size": entry["size"],
         "type": kind,
-        "mtime": entry["modified"],
+        "mtime": entry["modified"] and entry["modified"] / 1e6,
         "ETag": entry["etag"],
     }
 

@@ -42,6 +42,12 @@ class Bucket:
         self.client.put_object(Bucket=self.name, Key=key, Body=data)
         return self.url(key)
 
+    def keep_versions(self) -> None:
+        self.client.put_bucket_versioning(Bucket=self.name, VersioningConfiguration={"Status": "Enabled"})
+
+    def delete(self, key: str) -> None:
+        self.client.delete_object(Bucket=self.name, Key=key)
+
     def publish(self) -> None:
         """Lets anyone list and read."""
         rule = {

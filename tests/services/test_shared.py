@@ -170,6 +170,16 @@ def test_four_nodes_that_start_together_download_once(start, servers, put, origi
     assert size_of(files) < origin.replied_bytes <= 1.2 * size_of(files)
 
 
+def test_a_lock_is_no_proof_of_the_right_to_read(start, valkey, put, weir, bucket, tmp_path):
+    files, lock = put(1, MIB), tmp_path / "data.lock"
+    weir.output("lock", bucket.url(), "-o", lock)
+    first, second = (start(valkey.url, "--lock", lock) for _ in range(2))
+    assert_shared(first, second, [valkey], files)
+    stranger = start(valkey.url, "--lock", lock, AWS_SECRET_ACCESS_KEY="wrong").wait_until_up()
+    with pytest.raises(HTTPError, match="403"):
+        stranger.check(files)
+
+
 def test_a_password_is_used_and_never_shown(start, put, tmp_path):
     with run_valkey(tmp_path, password=PASSWORD) as server:
         in_url = start(f"redis://:{PASSWORD}@{server.address}")

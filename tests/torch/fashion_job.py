@@ -25,7 +25,7 @@ def main(source: str) -> None:
     torch.manual_seed(1)
     torch.set_num_threads(1)
     model = torchvision.models.shufflenet_v2_x0_5(num_classes=10)
-    if source.startswith("s3://"):
+    if source.startswith("s3://") or source.endswith(".lock"):
         data, loader_class = tensorweir.Dataset(source, decode), tensorweir.torch.DataLoader
     else:
         data, loader_class = torchvision.datasets.ImageFolder(source, AUGMENT), torch.utils.data.DataLoader

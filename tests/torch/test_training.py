@@ -16,6 +16,7 @@ from PIL import Image
 
 import tensorweir
 from processes import free_address
+from servers import Bucket, run_minio
 
 pytestmark = pytest.mark.usefixtures("node")
 
@@ -46,7 +47,9 @@ def run_ranks(ranks, script, *args):
         return list(pool.map(run, range(ranks)))
 
 
-def test_fashion_mnist_gives_the_same_losses_as_from_local_files(bucket, node, tmp_path):
+def store_fashion_mnist(bucket, folder, count):
+    """Puts test images into the bucket and the folder, as PNGs under `fashion/`. Returns their paths."""
+
     def load(name, header):
         return np.frombuffer(gzip.decompress((FASHION_MNIST / name).read_bytes()), np.uint8, offset=header)
 
@@ -56,19 +59,46 @@ def test_fashion_mnist_gives_the_same_losses_as_from_local_files(bucket, node, t
     )
 
     def store(number):
-        path = tmp_path / f"fashion/{labels[number]}/{number:05}.png"
+        path = folder / f"fashion/{labels[number]}/{number:05}.png"
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(images[number]).save(path)
-        bucket.put(str(path.relative_to(tmp_path)), path.read_bytes())
-        return path.stat().st_size
+        bucket.put(str(path.relative_to(folder)), path.read_bytes())
+        return path
 
     with ThreadPoolExecutor(8) as pool:
-        size = sum(pool.map(store, range(len(labels))))
+        return list(pool.map(store, range(count)))
+
+
+def test_fashion_mnist_gives_the_same_losses_as_from_local_files(bucket, node, tmp_path):
+    size = sum(path.stat().st_size for path in store_fashion_mnist(bucket, tmp_path, 10_000))
     for ranks in (1, 2):
         losses = run_ranks(ranks, "fashion_job.py", bucket.url("fashion"))
         assert losses == run_ranks(ranks, "fashion_job.py", tmp_path / "fashion")
         assert losses[0][-1] < losses[0][0] * 0.75
     assert node.downloaded() == size
+
+
+def test_a_locked_run_is_repeated_after_its_files_have_changed_and_with_no_origin(node, weir, tmp_path):
+    lock, cache = str(tmp_path / "data.lock"), tmp_path / "cache"
+    with run_minio(tmp_path) as endpoint:
+        os.environ["AWS_ENDPOINT_URL"] = weir.env["AWS_ENDPOINT_URL"] = endpoint
+        tensorweir.configure(cache_dir=cache, stat_ttl=0)
+        bucket = Bucket(endpoint, "data")
+        bucket.keep_versions()
+        keys = [str(path.relative_to(tmp_path)) for path in store_fashion_mnist(bucket, tmp_path, 2048)]
+        weir.output("lock", bucket.url("fashion"), "-o", lock)
+        losses = run_ranks(1, "fashion_job.py", lock)
+        assert losses == run_ranks(1, "fashion_job.py", tmp_path / "fashion")
+
+        for overwritten, deleted in zip(keys[::4], keys[1::4], strict=True):
+            bucket.put(overwritten, (tmp_path / deleted).read_bytes())
+            bucket.delete(deleted)
+        weir.output("stop")
+        weir.output("cache", "clear", "--cache-dir", cache)
+        assert run_ranks(1, "fashion_job.py", lock) == losses
+        assert node.downloaded() == sum((tmp_path / key).stat().st_size for key in [*keys, lock])
+        weir.output("stop")
+    assert run_ranks(1, "fashion_job.py", lock) == losses
 
 
 @pytest.mark.parametrize(

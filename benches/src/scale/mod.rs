@@ -30,6 +30,8 @@ const WORKS: &[(&str, Size, Work)] = &[
     ("`weir ls`", FILES, works::list),
     ("`weir ls -r`", FILES, works::list_tree),
     ("`weir ls` of a glob", FILES, works::glob),
+    ("`weir lock`", FILES, works::lock),
+    ("Opening that lock", FILES, works::open_lock),
     ("Listing a mount", FILES, works::list_mount),
     ("`weir ls` of a local folder", FILES, works::list_folder),
     ("Listing that folder through `weir serve`", FILES, works::page_through_folder),

@@ -29,6 +29,23 @@ pub(super) fn glob(rig: &mut Rig, files: u64) -> Result<Cost> {
     rig.run(&["ls", &pattern], |output| check_names(output.lines(), (7..files).step_by(10)))
 }
 
+pub(super) fn lock(rig: &mut Rig, files: u64) -> Result<Cost> {
+    let folder = url(&rig.provide(files, SMALL_SIZE)?);
+    rig.run(&["lock", &folder, "--output", &lock_file(rig, files)], |_| Ok(()))
+}
+
+/// Opens what [`lock`] made, to find its last file.
+pub(super) fn open_lock(rig: &mut Rig, files: u64) -> Result<Cost> {
+    let last = url(&(rig.provide(files, SMALL_SIZE)? + &file(files - 1, SMALL_SIZE).0));
+    rig.run(&["ls", &last, "--lock", &lock_file(rig, files)], |output| {
+        check_names(output.lines(), files - 1..files)
+    })
+}
+
+fn lock_file(rig: &Rig, files: u64) -> String {
+    rig.path(&format!("{files}.lock")).display().to_string()
+}
+
 pub(super) fn list_mount(rig: &mut Rig, files: u64) -> Result<Cost> {
     let prefix = rig.provide(files, SMALL_SIZE)?;
     let mount = Program::Weir(&[]).mount(&rig.endpoint)?;

@@ -175,6 +175,9 @@ function describe(snapshot) {
     ["Block size", bytes(snapshot.block_size)],
     ["Eviction", snapshot.eviction],
     ["A file's version is trusted", ttl === null ? "forever" : `for ${duration(ttl)}`],
+    ...snapshot.locks.map(
+      (lock) => /** @type {[string, string]} */ (["Lock", `sha256 ${lock.digest} of ${lock.folder || "several buckets"}`]),
+    ),
   ]);
 }
 

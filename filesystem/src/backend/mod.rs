@@ -29,6 +29,7 @@ use async_trait::async_trait;
 
 pub use local::LocalBackend;
 pub use memory::MemoryBackend;
+pub(crate) use pager::Pager;
 pub use write::{Part, Payload, S3Copy, WriteBackend};
 
 use crate::route::Routes;
@@ -73,6 +74,11 @@ pub trait Backend: fmt::Debug + Send + Sync + 'static {
     /// Starts a download. A range that starts at or past the end may be
     /// [`OutOfRange`](crate::ErrorKind::OutOfRange), and a failed condition is [`Changed`](crate::ErrorKind::Changed).
     async fn get(&self, key: &str, request: &GetRequest) -> Result<GetReply, Failure>;
+
+    /// The id of a version that has been replaced, for a store whose listings tell no ids.
+    async fn find_version(&self, _key: &str, _etag: &str) -> Result<Option<String>, Failure> {
+        Ok(None)
+    }
 
     /// One page of keys, in the order of their bytes; without a delimiter, `/` may sort first instead. A prefix
     /// that nothing has gives an empty page.
@@ -139,6 +145,14 @@ pub struct GetRequest {
     pub range: Range<u64>,
     /// The strong ETag, unquoted, that the object should have.
     pub if_match: Option<String>,
+    /// The [version](Metadata::version_id) to read, in place of the current one.
+    pub version_id: Option<String>,
+}
+
+impl GetRequest {
+    pub(crate) fn new(range: Range<u64>) -> Self {
+        Self { range, ..Self::default() }
+    }
 }
 
 /// A download under way.
@@ -179,6 +193,8 @@ pub struct ListRequest {
     pub token: Option<String>,
     /// The most objects and prefixes to return. The store may return fewer, and chooses if this is `None`.
     pub limit: Option<usize>,
+    /// Whether the objects should have their [version ids](Metadata::version_id), even if that costs more.
+    pub with_version_ids: bool,
 }
 
 impl ListRequest {

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use super::{ListPage, ListRequest};
 use crate::Metadata;
 
-pub(super) struct Pager<'a> {
+pub(crate) struct Pager<'a> {
     request: &'a ListRequest,
     limit: usize,
     /// The greatest name that was returned, on this page or before.
@@ -14,7 +14,7 @@ pub(super) struct Pager<'a> {
 }
 
 impl<'a> Pager<'a> {
-    pub(super) fn new(request: &'a ListRequest, default_limit: usize) -> Self {
+    pub(crate) fn new(request: &'a ListRequest, default_limit: usize) -> Self {
         let last = request.token.as_ref().or(request.start_after.as_ref()).cloned().unwrap_or_default();
         Self {
             request,
@@ -25,19 +25,19 @@ impl<'a> Pager<'a> {
     }
 
     /// Keys up to this one need not be offered.
-    pub(super) fn position(&self) -> &str {
+    pub(crate) fn position(&self) -> &str {
         &self.last
     }
 
     /// The prefix that stands for `key`, if it is rolled up.
-    pub(super) fn rolled_up<'k>(&self, key: &'k str) -> Option<&'k str> {
+    pub(crate) fn rolled_up<'k>(&self, key: &'k str) -> Option<&'k str> {
         let delimiter = self.request.delimiter.as_deref().filter(|delimiter| !delimiter.is_empty())?;
         let at = key.strip_prefix(&self.request.prefix)?.find(delimiter)?;
         key.get(..self.request.prefix.len() + at + delimiter.len())
     }
 
     /// Takes the next key that has the prefix, or breaks if the page is full. Only an object needs `metadata`.
-    pub(super) fn offer(&mut self, key: &str, metadata: impl FnOnce() -> Metadata) -> ControlFlow<()> {
+    pub(crate) fn offer(&mut self, key: &str, metadata: impl FnOnce() -> Metadata) -> ControlFlow<()> {
         let prefix = self.rolled_up(key);
         let name = prefix.unwrap_or(key);
         if name <= self.position() {
@@ -55,7 +55,7 @@ impl<'a> Pager<'a> {
         ControlFlow::Continue(())
     }
 
-    pub(super) fn finish(self) -> ListPage {
+    pub(crate) fn finish(self) -> ListPage {
         self.page
     }
 }

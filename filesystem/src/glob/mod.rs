@@ -10,7 +10,12 @@ const MAX_LENGTH: usize = 4096;
 
 /// Whether `text` could mean anything but itself.
 pub(crate) fn has_syntax(text: &str) -> bool {
-    text.contains(['*', '?', '[', '{', '\\'])
+    literal_start(text) != text
+}
+
+/// What every match of a pattern begins with.
+pub(crate) fn literal_start(text: &str) -> &str {
+    text.split(['*', '?', '[', '{', '\\']).next().unwrap_or(text)
 }
 
 /// One glob for each alternative of the braces.

@@ -5,11 +5,14 @@ mod scope;
 mod urls;
 mod warming;
 
-use tensorweir_inspect::{CacheSnapshot, Command, FailingOrigin, Page, Query, Refusal, Snapshot, Source};
+use tensorweir_inspect::{
+    CacheSnapshot, Command, FailingOrigin, LockInUse, Page, Query, Refusal, Snapshot, Source,
+};
 
 pub(crate) use self::scope::canonical;
 pub(crate) use self::urls::ReadUrls;
 pub(crate) use self::warming::Warmer;
+use crate::Lock;
 use crate::filesystem::Shared;
 
 /// A stat TTL from here on, a century, stands for `forever`.
@@ -25,6 +28,7 @@ impl Shared {
         snapshot.files = self.versions.shown_files() as u64;
         snapshot.urls = self.read_urls.list().into_iter().map(|url| self.unconfined(url)).collect();
         snapshot.urls.sort_unstable();
+        snapshot.locks = self.versions.views.locks().iter().map(describe_lock).collect();
         snapshot.warming = self.warmer.progress();
         snapshot.failing = self.failing_origins();
         snapshot
@@ -44,6 +48,13 @@ impl Shared {
         };
         failures.into_iter().map(describe).collect()
     }
+}
+
+fn describe_lock(lock: &Lock) -> LockInUse {
+    let mut shown = LockInUse::default();
+    (shown.digest, shown.folder, shown.files) =
+        (lock.digest().to_owned(), lock.folder(), lock.file_count() as u64);
+    shown
 }
 
 impl Source for Shared {

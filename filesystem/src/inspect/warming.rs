@@ -51,6 +51,7 @@ impl Warmer {
         let fs = FileSystem {
             shared: self.fs.upgrade().ok_or(Refusal::Unsupported)?,
             caller: Caller::background(),
+            view: None,
         };
         {
             let mut progress = self.progress.lock();

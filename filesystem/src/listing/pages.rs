@@ -55,18 +55,9 @@ struct Ahead {
 }
 
 impl Pages {
-    pub(super) fn new(origin: Arc<Origin>, prefix: String) -> Self {
+    pub(super) fn new(origin: Arc<Origin>, first: ListRequest) -> Self {
         let (cursor, ahead, recent, sample) = Default::default();
-        Self {
-            origin,
-            request: Some(ListRequest::new(prefix)),
-            cursor,
-            ahead,
-            recent,
-            sample,
-            keys: 0,
-            guesses: 0,
-        }
+        Self { origin, request: Some(first), cursor, ahead, recent, sample, keys: 0, guesses: 0 }
     }
 
     /// The next keys in the store's order. The last page has no token.
@@ -102,7 +93,8 @@ impl Pages {
 
     /// Fetches the page that is needed, and others beside it.
     async fn round(&mut self, needed: &ListRequest) -> Result<ListPage> {
-        let (others, origin) = (self.other_requests(&needed.prefix), &*self.origin);
+        let (others, origin) =
+            (self.other_requests(&ListRequest { token: None, ..needed.clone() }), &*self.origin);
         self.guesses += others.len();
         let others = others.into_iter().map(|(follows, request)| async move {
             let page = origin.list_once(&request).await.ok()?;
@@ -135,7 +127,7 @@ impl Pages {
     }
 
     /// Those that close the gaps between the pages ahead, and then guesses beyond them.
-    fn other_requests(&mut self, prefix: &str) -> Vec<(Option<String>, ListRequest)> {
+    fn other_requests(&mut self, first_request: &ListRequest) -> Vec<(Option<String>, ListRequest)> {
         let page_size = self.sample.len();
         if page_size < LEAST_PAGE || !self.origin.can_list_from_any_key() || self.origin.is_throttling() {
             return Vec::new();
@@ -153,7 +145,7 @@ impl Pages {
             let has_gap = self.ahead[index + 1..].iter().all(|later| later.after(&last).is_none());
             if has_gap && next.is_some() && requests.len() < count && !self.ahead[index].is_continued {
                 self.ahead[index].is_continued = true;
-                requests.push((Some(last), ListRequest { token: next, ..ListRequest::new(prefix) }));
+                requests.push((Some(last), ListRequest { token: next, ..first_request.clone() }));
             }
         }
 
@@ -166,15 +158,12 @@ impl Pages {
             let from = furthest.map_or(self.cursor.as_str(), Ahead::last_key);
             // The page at the cursor is being fetched anyway, and that after the furthest is not.
             let next = furthest.map(|it| {
-                (
-                    Some(from.to_owned()),
-                    ListRequest { token: it.page.next.clone(), ..ListRequest::new(prefix) },
-                )
+                (Some(from.to_owned()), ListRequest { token: it.page.next.clone(), ..first_request.clone() })
             });
             let starts = later_keys(&self.sample, first..&self.cursor, from, step)
-                .take_while(|key| key.starts_with(prefix));
+                .take_while(|key| key.starts_with(&first_request.prefix));
             let guesses =
-                starts.map(|key| (None, ListRequest { start_after: Some(key), ..ListRequest::new(prefix) }));
+                starts.map(|key| (None, ListRequest { start_after: Some(key), ..first_request.clone() }));
             requests.extend(next.into_iter().chain(guesses).take(count - requests.len()));
         }
         requests

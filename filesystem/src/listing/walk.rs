@@ -25,11 +25,19 @@ impl FileSystem {
     /// What [`list_recursive`](Self::list_recursive) returns, as it arrives. The files' versions are not
     /// remembered, so a long listing does not push out those that readers need.
     pub fn walk<'a>(&'a self, url: &'a str) -> BoxStream<'a, Result<Entry>> {
+        self.walk_with(url, false)
+    }
+
+    pub(crate) fn walk_with<'a>(
+        &'a self,
+        url: &'a str,
+        with_version_ids: bool,
+    ) -> BoxStream<'a, Result<Entry>> {
         let batches = stream::try_unfold(None, move |walk: Option<Walk<'a>>| {
             named(url, async move {
                 let mut walk = match walk {
                     Some(walk) => walk,
-                    None => Walk::new(Listing::new(self, url)?),
+                    None => Walk::new(Listing { with_version_ids, ..Listing::new(self, url)? }),
                 };
                 Ok(walk.next_batch().await?.map(|batch| (batch, Some(walk))))
             })
@@ -52,7 +60,8 @@ struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     fn new(listing: Listing<'a>) -> Self {
-        let pages = Pages::new(Arc::clone(&listing.origin), as_directory(&listing.location.key));
+        let pages =
+            Pages::new(Arc::clone(&listing.origin), listing.request(as_directory(&listing.location.key)));
         Self {
             listing,
             pages,

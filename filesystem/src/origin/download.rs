@@ -150,15 +150,55 @@ impl Download {
     }
 }
 
+/// Asks for `version` as the current one, and by its id if one is known or can be found.
+///
+/// A lock is made for versions that may have been replaced, so it tries the id first. Anyone else does so only once
+/// the file has changed, since reading by id takes a further right.
 async fn request(object: &Object, version: &Metadata, range: Range<u64>) -> Result<GetReply, Failure> {
-    let origin = &object.origin;
-    let request = GetRequest { range, if_match: version.strong_etag().map(str::to_owned) };
-    let reply = within(origin.retry.idle_timeout, origin.backend.get(object.key(), &request)).await;
-    reply.map_err(|failure| match failure.error.kind() {
-        ErrorKind::Changed | ErrorKind::OutOfRange => changed("changed"),
-        ErrorKind::NotFound => changed("was deleted"),
-        _ => failure,
-    })
+    let (origin, is_locked) = (&object.origin, object.is_locked());
+    let get = async |version_id: Option<&str>| {
+        let (if_match, version_id) =
+            (version.strong_etag().map(str::to_owned), version_id.map(str::to_owned));
+        let request = GetRequest { range: range.clone(), if_match, version_id };
+        match within(origin.retry.idle_timeout, origin.backend.get(object.key(), &request)).await {
+            Ok(reply) if version.contradicts(&reply.metadata) => Err(changed("changed")),
+            Err(failure) if matches!(failure.error.kind(), ErrorKind::Changed | ErrorKind::OutOfRange) => {
+                Err(changed("changed"))
+            }
+            Err(failure) if failure.error.kind() == ErrorKind::NotFound => Err(changed("was deleted")),
+            outcome => outcome,
+        }
+    };
+    let is_settled = |outcome: &Result<_, Failure>| {
+        outcome.as_ref().err().is_none_or(|it| it.error.kind() == ErrorKind::Unavailable)
+    };
+
+    let id = version.version_id.as_deref().filter(|_| version.strong_etag().is_some());
+    if is_locked && id.is_some() {
+        let by_id = get(id).await;
+        if is_settled(&by_id) {
+            return by_id;
+        }
+    }
+    let failure = match get(None).await {
+        Err(failure) if failure.error.kind() == ErrorKind::Changed => failure,
+        outcome => return outcome,
+    };
+    let untried = match (id, version.strong_etag()) {
+        (None, Some(etag)) => {
+            let found = within(origin.retry.idle_timeout, origin.backend.find_version(object.key(), etag));
+            found.await.ok().flatten()
+        }
+        _ => id.filter(|_| !is_locked).map(str::to_owned),
+    };
+    if untried.is_some() {
+        let by_id = get(untried.as_deref()).await;
+        if is_settled(&by_id) {
+            return by_id;
+        }
+    }
+    let gone = || Error::new(ErrorKind::Changed, "the version in the lock is gone from the origin").into();
+    Err(if is_locked { gone() } else { failure })
 }
 
 async fn rival(object: Object, version: Arc<Metadata>, range: Range<u64>) -> Option<Body> {

@@ -29,6 +29,7 @@ use self::retry::{Retry, within};
 use self::throttle::Throttle;
 use crate::backend::{Backend, Failure, GetRequest, ListPage, ListRequest};
 use crate::location::{LOCAL, Shown, conceal_query, is_http, normalize_path, root};
+use crate::lock::{Answer, LockedBucket};
 use crate::route::Routes;
 use crate::versions::Bucket;
 use crate::{ByteStream, Error, ErrorKind, Metadata, Result};
@@ -82,14 +83,16 @@ pub(crate) struct Origin {
     is_http: bool,
     retry: RetryConfig,
     metrics: Arc<Metrics>,
-    throttle: Throttle,
+    throttle: Arc<Throttle>,
     pub(crate) concurrency: Arc<Concurrency>,
-    pub(crate) health: Health,
+    pub(crate) health: Arc<Health>,
     can_seek: AtomicBool,
     /// `None` where requests are never raced.
     hedging: Option<Mutex<Hedging>>,
     /// The versions of its files, once one has been looked up.
     pub(crate) known: OnceLock<Arc<Bucket>>,
+    /// What answers the HEADs and listings of the keys that it covers.
+    pub(crate) lock: Option<Arc<LockedBucket>>,
 }
 
 impl Origin {
@@ -104,12 +107,13 @@ impl Origin {
         let namespace = backend.namespace().unwrap_or_else(|| root.clone());
         let is_remote = !backend.is_local();
         Self {
-            throttle: Throttle::default(),
+            throttle: Arc::default(),
             concurrency: Arc::default(),
-            health: Health::default(),
+            health: Arc::default(),
             can_seek: AtomicBool::new(true),
             hedging: (is_remote && retry.attempts > 1).then(Mutex::default),
             known: OnceLock::new(),
+            lock: None,
             backend,
             root,
             namespace,
@@ -117,6 +121,24 @@ impl Origin {
             is_http: is_http(scheme),
             retry,
             metrics,
+        }
+    }
+
+    /// The same bucket, as it is seen through a lock.
+    pub(crate) fn with_lock(&self, lock: Arc<LockedBucket>) -> Self {
+        Self {
+            backend: Arc::clone(&self.backend),
+            root: self.root.clone(),
+            namespace: self.namespace.clone(),
+            metrics: Arc::clone(&self.metrics),
+            throttle: Arc::clone(&self.throttle),
+            concurrency: Arc::clone(&self.concurrency),
+            health: Arc::clone(&self.health),
+            can_seek: AtomicBool::new(self.can_seek()),
+            hedging: self.hedging.as_ref().map(|_| Mutex::default()),
+            known: self.known.clone(),
+            lock: Some(lock),
+            ..*self
         }
     }
 
@@ -136,7 +158,7 @@ impl Origin {
     }
 
     pub(crate) fn can_list_from_any_key(&self) -> bool {
-        self.backend.can_list_from_any_key()
+        self.lock.is_none() && self.backend.can_list_from_any_key()
     }
 
     pub(crate) fn namespace(&self) -> &str {
@@ -181,6 +203,11 @@ impl Origin {
 
     /// Goes past pages that hold only a token, as clouds send where keys were deleted or a partition ends.
     pub(crate) async fn list(&self, request: &ListRequest) -> Result<ListPage> {
+        if let Some(lock) = self.lock.as_ref().filter(|lock| lock.touches(&request.prefix)) {
+            // A long listing must not keep its thread, as none from a server does.
+            tokio::task::coop::consume_budget().await;
+            return Ok(lock.list(request));
+        }
         let mut page = self.page(request).await?;
         for _ in 0..EMPTY_PAGES {
             if page.len() > 0 || page.next.is_none() {
@@ -297,7 +324,27 @@ impl Object {
         &self.origin.namespace
     }
 
+    pub(crate) fn is_locked(&self) -> bool {
+        self.origin.lock.as_ref().is_some_and(|lock| lock.covers(self.key()))
+    }
+
+    pub(crate) fn ask_lock(&self) -> Option<Answer> {
+        self.origin.lock.as_ref()?.find(self.key())
+    }
+
+    /// A write there would not be seen by the handle that made it.
+    pub(crate) fn refuse_if_locked(&self) -> Result<()> {
+        if self.is_locked() {
+            Err(Error::new(ErrorKind::Denied, "is read by a lock, and cannot be changed"))
+        } else {
+            Ok(())
+        }
+    }
+
     pub(crate) async fn head(&self) -> Result<Metadata> {
+        if let Some(locked) = self.ask_lock().and_then(|answer| answer.into_file(self.is_locked())) {
+            return locked;
+        }
         let Origin { backend, retry, .. } = &*self.origin;
         let request = || within(retry.idle_timeout, backend.head(self.key()));
         Ok(self.origin.retrying(Call::new(Operation::Head, self.key()), request).await?.0)
@@ -309,7 +356,7 @@ impl Object {
         range: Range<u64>,
     ) -> Result<(Arc<Metadata>, Option<(Range<u64>, ByteStream)>)> {
         let Origin { backend, retry, .. } = &*self.origin;
-        let request = GetRequest { range: range.clone(), if_match: None };
+        let request = GetRequest::new(range.clone());
         let request = || within(retry.idle_timeout, backend.get(self.key(), &request));
         let (reply, attempt) = match self.origin.retrying(Call::get(self.key(), &range), request).await {
             Err(error) if error.kind() == ErrorKind::OutOfRange => {
@@ -325,6 +372,22 @@ impl Object {
         let body = Body::accept(reply, attempt, &version, range.start).map_err(|failure| failure.error)?;
         let download = Download::new(self.clone(), Arc::clone(&version), range.clone(), Some(body));
         Ok((version, Some((range, download.into_stream()))))
+    }
+
+    /// The version with this id. It is asked for by a GET of one byte, since a back end's HEAD takes no id.
+    pub(crate) async fn version_by_id(&self, id: &str) -> Result<Metadata> {
+        let Origin { backend, retry, .. } = &*self.origin;
+        let request = GetRequest { version_id: Some(id.to_owned()), ..GetRequest::new(0..1) };
+        let get = || within(retry.idle_timeout, backend.get(self.key(), &request));
+        match self.origin.retrying(Call::get(self.key(), &request.range), get).await {
+            Ok((reply, _)) if reply.metadata.version_id == request.version_id => Ok(reply.metadata),
+            // A store that keeps no versions has sent the current one.
+            Ok(_) => Err(Error::new(ErrorKind::NotFound, "no such version")),
+            Err(error) if error.kind() == ErrorKind::OutOfRange => {
+                Ok(Metadata { version_id: request.version_id, ..Metadata::file(0, None) })
+            }
+            Err(error) => Err(error),
+        }
     }
 
     /// Exactly `range` of `version`, or an error.

@@ -41,7 +41,6 @@ const ANNOUNCEMENT_LIFE: Duration = Duration::from_secs(5);
 /// It is only a hint: the job reads as ever, through any handle with the same [job](crate::Caller::job), and may
 /// skip items or read them somewhat out of order. An item that cannot be read fails when it is read.
 pub struct Plan {
-    fs: Weak<crate::filesystem::Shared>,
     state: Arc<PlanState>,
     prefetcher: JoinHandle<()>,
 }
@@ -103,7 +102,7 @@ impl FileSystem {
         });
         all.push(Arc::downgrade(&state));
         let prefetcher = runtime.spawn(Prefetcher::new(self, Arc::clone(&state)).run());
-        Ok(Plan { fs: Arc::downgrade(&self.shared), state, prefetcher })
+        Ok(Plan { state, prefetcher })
     }
 
     /// The plans that have items left.
@@ -127,18 +126,19 @@ impl FileSystem {
             announced.extend(self.plan("announcements").ok().map(|plan| (self.caller.job.clone(), plan)));
         }
         if let Some(plan) = announced.get(&self.caller.job).filter(|plan| plan.state.len() < LEAST_ITEMS) {
-            plan.push(&[(url, 0..self.block_size().saturating_mul(ANNOUNCED_BLOCKS))]);
+            plan.push(self, &[(url, 0..self.block_size().saturating_mul(ANNOUNCED_BLOCKS))]);
         }
     }
 }
 
 impl Plan {
-    /// Appends items, each a URL and a range, which may run past the end. While the plan is full, this waits for
-    /// the reader. If it is cancelled, only some may have been added.
-    pub async fn extend(&self, items: &[(impl AsRef<str> + Sync, Range<u64>)]) {
+    /// Appends items, each a URL and a range, which may run past the end. They are prefetched in the versions that
+    /// `fs` reads, which is a handle on the same cache. While the plan is full, this waits for the reader. If it is
+    /// cancelled, only some may have been added.
+    pub async fn extend(&self, fs: &FileSystem, items: &[(impl AsRef<str> + Sync, Range<u64>)]) {
         for items in items.chunks(ITEMS_AT_ONCE) {
-            self.wait_until(Self::has_room).await;
-            self.push(items);
+            self.wait_until(|plan| plan.has_room(fs)).await;
+            self.push(fs, items);
             tokio::task::yield_now().await;
         }
     }
@@ -153,11 +153,10 @@ impl Plan {
         self.state.plan.progress()
     }
 
-    fn push(&self, items: &[(impl AsRef<str>, Range<u64>)]) {
-        let Some(shared) = self.fs.upgrade() else { return };
+    fn push(&self, fs: &FileSystem, items: &[(impl AsRef<str>, Range<u64>)]) {
         let usable = items.iter().filter(|(url, _)| url.as_ref().len() <= MAX_URL_BYTES);
         let items: Vec<_> = usable
-            .filter_map(|(url, range)| Some((shared.resolve_file(url.as_ref()).ok()?, range.clone())))
+            .filter_map(|(url, range)| Some((fs.resolve_file(url.as_ref()).ok()?, range.clone())))
             .collect();
 
         // Under this lock, so that positions mean the same here and in the cache.
@@ -178,9 +177,8 @@ impl Plan {
         }
     }
 
-    fn has_room(&self) -> bool {
-        let of_all =
-            || self.fs.upgrade().map_or(0, |fs| fs.plans.states().iter().map(|state| state.len()).sum());
+    fn has_room(&self, fs: &FileSystem) -> bool {
+        let of_all = || fs.shared.plans.states().iter().map(|state| state.len()).sum::<usize>();
         let length = self.state.len();
         length < LEAST_ITEMS || (length < MAX_ITEMS && of_all() < MAX_ITEMS_OF_ALL)
     }

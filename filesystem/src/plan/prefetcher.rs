@@ -166,7 +166,7 @@ impl Prefetcher {
     }
 
     fn fs(&self) -> Option<FileSystem> {
-        Some(FileSystem { shared: self.shared.upgrade()?, caller: self.caller.clone() })
+        Some(FileSystem { shared: self.shared.upgrade()?, caller: self.caller.clone(), view: None })
     }
 }
 

@@ -73,6 +73,8 @@ struct FileEntry {
     /// An index into the record's attributes, if they are known.
     #[prost(uint32, optional, tag = "5")]
     attributes: Option<u32>,
+    #[prost(string, optional, tag = "6")]
+    version_id: Option<String>,
 }
 
 #[derive(Message, PartialEq)]
@@ -110,7 +112,8 @@ impl PageRecord {
             });
             index as u32
         });
-        self.files.push(FileEntry { key: key.to_owned(), etag, size: version.size, modified, attributes });
+        let (size, version_id) = (version.size, version.version_id.clone());
+        self.files.push(FileEntry { key: key.to_owned(), etag, size, modified, attributes, version_id });
         Some(())
     }
 
@@ -135,6 +138,7 @@ impl PageRecord {
             let version = Metadata {
                 size: file.size,
                 etag: Some(file.etag),
+                version_id: file.version_id,
                 modified,
                 attributes,
                 ..Metadata::default()

@@ -36,6 +36,7 @@ use self::stamp::{Stamp, Timeline};
 use self::table::{Table, Totals};
 use crate::Metadata;
 use crate::location::as_directory;
+use crate::lock::{Answer, Views};
 use crate::origin::{Object, Origin};
 
 /// The tables may always take this much, which holds about half a million files.
@@ -44,7 +45,8 @@ const LEAST_ROOM: u64 = 64 << 20;
 const FILE_BYTES: u64 = 128;
 const SAVE_INTERVAL: Duration = Duration::from_secs(5);
 
-/// The tables of all buckets. It keeps the block cache in step: a version that is known to be gone loses its blocks.
+/// The tables of all buckets. It keeps the block cache in step: a version that is known to be gone loses its
+/// blocks, unless a lock names it.
 pub(crate) struct Versions {
     /// By [`Origin::root`].
     buckets: Mutex<BTreeMap<String, Arc<Bucket>>>,
@@ -53,6 +55,7 @@ pub(crate) struct Versions {
     timeline: Timeline,
     ttl: Duration,
     cache: BlockCache,
+    pub(crate) views: Views,
 }
 
 /// What is known of one bucket.
@@ -82,8 +85,8 @@ impl Limits {
 
 impl Versions {
     pub(crate) fn new(ttl: Duration, limits: Limits, cache: BlockCache) -> Arc<Self> {
-        let (buckets, totals) = Default::default();
-        Arc::new(Self { buckets, totals, limits, timeline: Timeline::new(), ttl, cache })
+        let (buckets, totals, views) = Default::default();
+        Arc::new(Self { buckets, totals, limits, timeline: Timeline::new(), ttl, cache, views })
     }
 
     /// How long a version is trusted.
@@ -127,6 +130,11 @@ impl Versions {
 
     /// The last known version, and how long it has been since it was good for a read. If it never was, for ever.
     pub(crate) fn last_confirmed(&self, object: &Object) -> Option<(Arc<Metadata>, Duration)> {
+        match object.ask_lock() {
+            Some(Answer::File(version)) => return Some((version.into(), Duration::ZERO)),
+            Some(_) => return None,
+            None => {}
+        }
         let known = self.table(object).file(object.public_key())?;
         let checked = known.checked().filter(|_| known.status.evidence >= Evidence::CachedBytes);
         Some((known.version, checked.map_or(Duration::MAX, |at| self.timeline.now().since(at))))
@@ -274,7 +282,7 @@ impl Versions {
     }
 
     fn drop_blocks(&self, object: &Object, version: &Metadata) {
-        if let Some(key) = file_key(object, version) {
+        if let Some(key) = file_key(object, version).filter(|_| !self.views.name(object, version)) {
             self.cache.remove(&key);
         }
     }

@@ -26,7 +26,7 @@ pub(super) struct Page {
     rows: Vec<Row>,
     /// A byte of each key's hash. Searching these touches less memory than bisecting the keys.
     tags: Vec<u8>,
-    /// The key and then the ETag of each row.
+    /// The key, the ETag and the version id of each row.
     text: String,
     /// Shared by the rows, since the files of a dataset mostly have the same.
     extras: Vec<Extras>,
@@ -57,6 +57,7 @@ struct Row {
     text_start: u32,
     key_length: u16,
     etag_length: u16,
+    id_length: u16,
     extras: u16,
 }
 
@@ -188,14 +189,16 @@ impl Page {
 
     fn version(&self, index: usize) -> Metadata {
         let row = &self.rows[index];
-        let etag =
-            &self.text[row.text_start as usize + usize::from(row.key_length)..][..row.etag_length.into()];
+        let after_key = &self.text[row.text_start as usize + usize::from(row.key_length)..];
+        let (etag, after_etag) = after_key.split_at(row.etag_length.into());
+        let id = &after_etag[..row.id_length.into()];
         let Extras { attributes, description, modified } = self.extras[usize::from(row.extras)].clone();
         let packed_time = (row.modified != NO_TIME).then(|| UNIX_EPOCH + Duration::from_nanos(row.modified));
         Metadata {
             size: row.size,
             modified: packed_time.or(modified),
             etag: (!etag.is_empty()).then(|| etag.to_owned()),
+            version_id: (!id.is_empty()).then(|| id.to_owned()),
             is_dir: row.status.state == State::Folder,
             attributes,
             description,
@@ -214,8 +217,9 @@ impl Page {
 
     fn insert(&mut self, key: &str, version: &Metadata, status: Status) {
         let etag = version.etag.as_deref().unwrap_or_default();
-        let (Ok(key_length), Ok(etag_length), Ok(text_start)) =
-            (key.len().try_into(), etag.len().try_into(), self.text.len().try_into())
+        let id = version.version_id.as_deref().unwrap_or_default();
+        let (Ok(key_length), Ok(etag_length), Ok(id_length), Ok(text_start)) =
+            (key.len().try_into(), etag.len().try_into(), id.len().try_into(), self.text.len().try_into())
         else {
             // No store has such names. The file is asked about each time.
             self.floor = self.floor.max(status.at);
@@ -225,11 +229,11 @@ impl Page {
             self.rows.reserve_exact(GROWTH);
             self.tags.reserve_exact(GROWTH);
         }
-        let length = key.len() + etag.len();
+        let length = key.len() + etag.len() + id.len();
         if self.text.capacity() - self.text.len() < length {
             self.text.reserve_exact(length * GROWTH.min(self.len() + 1));
         }
-        self.text.extend([key, etag]);
+        self.text.extend([key, etag, id]);
 
         let since_1970 = version.modified.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
         let modified = since_1970.and_then(|time| time.as_nanos().try_into().ok()).unwrap_or(NO_TIME);
@@ -241,7 +245,16 @@ impl Page {
         // Listings and copies come in order.
         let is_last = self.rows.last().is_none_or(|last| self.key_of(last) < key);
         let index = if is_last { self.len() } else { self.seek(key) };
-        let row = Row { size: version.size, modified, status, text_start, key_length, etag_length, extras };
+        let row = Row {
+            size: version.size,
+            modified,
+            status,
+            text_start,
+            key_length,
+            etag_length,
+            id_length,
+            extras,
+        };
         self.rows.insert(index, row);
         self.tags.insert(index, tag(key));
         self.counts.add(status, 1);

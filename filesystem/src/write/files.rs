@@ -1,6 +1,7 @@
 //! Writing, copying, moving and deleting files.
 
 use bytes::Bytes;
+use futures::TryStreamExt;
 
 use super::writer::Draft;
 use super::{Target, cut_short};
@@ -49,6 +50,15 @@ impl FileSystem {
 
     /// Copies a file between any two schemes; within a bucket, on the server if it can.
     pub async fn copy(&self, from: &str, to: &str) -> Result<Metadata> {
+        if self.is_locked(from) {
+            // Through the cache, which may have the last copy of that version.
+            let (file, mut writer) = (self.open(from).await?, self.create(to).await?);
+            let mut pieces = file.stream_once(0..file.size());
+            while let Some(piece) = pieces.try_next().await? {
+                writer.write(piece).await?;
+            }
+            return writer.finish().await;
+        }
         let (source, version) = self.source_file(from).await?;
         self.place_for_file(to).await?.copy_from(to, from, &source, version, None).await
     }
@@ -58,6 +68,7 @@ impl FileSystem {
     /// followed: a move within one disk replaces it, and any other is refused.
     pub async fn rename(&self, from: &str, to: &str) -> Result<()> {
         let (source, version) = self.source_file(from).await?;
+        source.object.refuse_if_locked().map_err(|error| error.context(crate::display_url(from)))?;
         let target = self.place_for_file(to).await?;
         if source.object.is(&target.object) {
             return Ok(());
@@ -112,6 +123,7 @@ impl FileSystem {
     async fn place_for_file(&self, url: &str) -> Result<Target> {
         named(url, async {
             let target = self.keyed_target(url)?;
+            target.object.refuse_if_locked()?;
             let is_dir = if target.object.has_directories().await? {
                 target.require_parent().await?;
                 target.look().await?.is_some_and(|metadata| metadata.is_dir)

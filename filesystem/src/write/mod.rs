@@ -32,12 +32,12 @@ struct Target {
 
 impl FileSystem {
     fn target(&self, url: &str) -> Result<Target> {
-        Ok(Target { object: self.shared.resolve(url)?, shared: Arc::clone(&self.shared) })
+        Ok(Target { object: self.resolve(url)?, shared: Arc::clone(&self.shared) })
     }
 
     /// Anything but the root of a bucket.
     fn keyed_target(&self, url: &str) -> Result<Target> {
-        Ok(Target { object: self.shared.resolve_file(url)?, shared: Arc::clone(&self.shared) })
+        Ok(Target { object: self.resolve_file(url)?, shared: Arc::clone(&self.shared) })
     }
 }
 
@@ -58,6 +58,7 @@ impl Target {
         T: Send + 'static,
         F: Future<Output = Result<T>> + Send + 'static,
     {
+        self.object.refuse_if_locked()?;
         let (work, Self { shared, object }) = (change(self.object.clone()), self.clone());
         let guard = shared.write_budget.unfinished.begin();
         let task = tokio::spawn(async move {

@@ -59,7 +59,9 @@ impl FileSystem {
             if options.condition != Condition::Always {
                 return Err(invalid("an upload takes its condition when it is completed"));
             }
-            self.shared.resolve_file(url)?.begin_upload(&options).await
+            let object = self.resolve_file(url)?;
+            object.refuse_if_locked()?;
+            object.begin_upload(&options).await
         })
         .await
     }
@@ -78,7 +80,7 @@ impl FileSystem {
             if !(1..=MAX_PARTS).contains(&number) || length > MAX_PART_SIZE {
                 return Err(invalid("parts are numbered from 1 to 10,000 and hold at most 5 GiB"));
             }
-            let object = self.shared.resolve_file(url)?;
+            let object = self.resolve_file(url)?;
             let (mut spool, mut body) = (self.shared.write_budget.spool(), exactly(length, body));
             while let Some(chunk) = body.try_next().await? {
                 spool.push(&chunk).await?;
@@ -113,7 +115,7 @@ impl FileSystem {
 
     /// Discards an upload and its parts.
     pub async fn abort_upload(&self, url: &str, id: &str) -> Result<()> {
-        named(url, async { self.shared.resolve_file(url)?.abort_upload(id).await }).await
+        named(url, async { self.resolve_file(url)?.abort_upload(id).await }).await
     }
 }
 
@@ -130,7 +132,8 @@ impl Target {
         if replace.is_none() && self.object.is(&source.object) {
             return Ok(version);
         }
-        if replace.is_none() && self.object.shares_bucket(&source.object) {
+        // The store would copy the current version, which need not be the locked one.
+        if replace.is_none() && self.object.shares_bucket(&source.object) && !source.object.is_locked() {
             let (from, size) = (source.object.clone(), version.size);
             match named(url, self.change(|to| async move { from.copy_to(&to, size).await })).await {
                 Ok(()) => return named(url, self.object.head()).await,

@@ -8,11 +8,11 @@ use crate::origin::Object;
 use crate::{FileSystem, Metadata, Result};
 
 impl FileSystem {
-    /// Whether both URLs are on one S3 server.
+    /// Whether both URLs are on one S3 server, whose current version of `a` is the one that this handle reads.
     #[doc(hidden)]
     pub fn share_s3_server(&self, a: &str, b: &str) -> bool {
-        let (Ok(a), Ok(b)) = (self.shared.resolve(a), self.shared.resolve(b)) else { return false };
-        s3_server(&a).is_some() && s3_server(&a) == s3_server(&b)
+        let (Ok(a), Ok(b)) = (self.resolve(a), self.resolve(b)) else { return false };
+        !a.is_locked() && s3_server(&a).is_some() && s3_server(&a) == s3_server(&b)
     }
 
     /// Has the S3 server of `to` make this copy there.

@@ -11,6 +11,7 @@ mod hedging;
 mod http;
 mod inspect;
 mod local;
+mod locks;
 #[cfg(any(feature = "http", all(feature = "azure", feature = "gcp")))]
 mod mock;
 mod model;

@@ -101,7 +101,7 @@ fn job(fs: &FileSystem, name: &str) -> FileSystem {
 
 async fn plan(fs: &FileSystem, order: &[usize]) -> Plan {
     let plan = fs.plan("test").unwrap();
-    plan.extend(&order.iter().map(|&file| (url(file), WHOLE)).collect::<Vec<_>>()).await;
+    plan.extend(fs, &order.iter().map(|&file| (url(file), WHOLE)).collect::<Vec<_>>()).await;
     plan
 }
 
@@ -284,7 +284,7 @@ async fn a_large_file_is_prefetched_whole_though_its_first_or_last_bytes_are_rea
         origin.store.insert("a", noise(6 << 20, 1));
         let fs = origin.connect(builder());
         let plan = fs.plan("test").unwrap();
-        plan.extend(&[("t://b/a", WHOLE)]).await;
+        plan.extend(&fs, &[("t://b/a", WHOLE)]).await;
         fs.open_for("t://b/a", Some(first_read.clone())).await.unwrap().read(first_read).await.unwrap();
         sleep(10 * LATENCY).await;
         assert_eq!(fs.open("t://b/a").await.unwrap().bytes_in_memory(), 6 << 20);
@@ -301,7 +301,7 @@ async fn ranges_and_large_files_are_fetched_ahead_and_nothing_else() {
     let mut items: Vec<_> = ranges.map(|range| ("t://b/sparse", range)).collect();
     items.extend([("t://b/a", WHOLE), ("t://b/b", WHOLE)]);
     let plan = fs.plan("test").unwrap();
-    plan.extend(&items).await;
+    plan.extend(&fs, &items).await;
     sleep(5 * LATENCY).await;
 
     let mut waited = Duration::ZERO;

@@ -36,6 +36,16 @@ pub(super) async fn handle(endpoint: &Endpoint, call: &Call) -> Result<Reply, Fa
     let span = tracing::debug_span!("endpoint", method = %call.head.method, url = %display_url(&url), ?range);
     for _ in 0..ATTEMPTS {
         let mut reply = match read.attempt(endpoint, &url).instrument(span.clone()).await {
+            // No other version would do.
+            Err(error) if error.kind() == ErrorKind::Changed && endpoint.fs.is_locked(&url) => {
+                return Err(precondition_failed(&error.to_string()));
+            }
+            Err(error)
+                if matches!(error.kind(), ErrorKind::Changed | ErrorKind::NotFound)
+                    && version_id(call).is_some() =>
+            {
+                return Err(Fault::new(StatusCode::NOT_FOUND, "NoSuchVersion", error.to_string()));
+            }
             Err(error) if error.kind() == ErrorKind::Changed => continue,
             // A directory is no object, though with a slash it stands for its own marker.
             Err(error) if error.kind() == ErrorKind::FailedPrecondition => {
@@ -64,6 +74,9 @@ struct Read<'a> {
 impl Read<'_> {
     /// The outer error is the filesystem's, which may call for another attempt.
     async fn attempt(&self, endpoint: &Endpoint, url: &str) -> Result<Result<Reply, Fault>, Error> {
+        if let Some(id) = version_id(self.call) {
+            return self.answer(&Box::pin(endpoint.fs.open_by_id(url, id)).await?).await;
+        }
         let wants_body = self.call.head.method == Method::GET;
         let first_read = self.range.map_or(Some(0..u64::MAX), ByteRange::unbounded).filter(|_| wants_body);
         let asked = Instant::now();
@@ -141,6 +154,11 @@ pub(super) fn reader<'a>(endpoint: &'a Endpoint, call: &Call, url: &str) -> Opti
     Some(endpoint.readers.reader(url, (peer.address.ip(), peer.uid, program), peer.address.port()))
 }
 
+/// Clients say `null` for the current version of a bucket that keeps none.
+fn version_id(call: &Call) -> Option<&str> {
+    call.query.get("versionId").filter(|&id| id != "null")
+}
+
 /// No S3 client retries this.
 fn precondition_failed(message: &str) -> Fault {
     Fault::new(StatusCode::PRECONDITION_FAILED, "PreconditionFailed", message)
@@ -160,9 +178,6 @@ async fn body(file: &File, range: Range<u64>) -> Result<Body, Error> {
 /// Each object is served as if it had been uploaded in one part.
 fn requested_range(call: &Call) -> Result<Option<ByteRange>, Fault> {
     call.query.refuse_subresources(&[])?;
-    if call.query.get("versionId").is_some_and(|version| version != "null") {
-        return Err(Fault::not_implemented("reading a version by its id"));
-    }
     if call.query.get("partNumber").is_some_and(|number| number != "1") {
         return Err(Fault::new(
             StatusCode::RANGE_NOT_SATISFIABLE,
@@ -190,6 +205,7 @@ fn identify(object: &Metadata, status: StatusCode) -> Reply {
     if let Some(etag) = &object.etag {
         headers.insert(ETAG, quoted(etag));
     }
+    set_some(headers, HeaderName::from_static("x-amz-version-id"), object.version_id.as_deref());
     // Some clients fail without a time, so an unknown one is 1970.
     let modified = SystemTime::UNIX_EPOCH + Duration::from_secs(object.modified.map_or(0, unix_seconds));
     set(headers, LAST_MODIFIED, httpdate::fmt_http_date(modified));

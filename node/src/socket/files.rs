@@ -1,16 +1,15 @@
 //! Stats, listings and changes over the socket.
 
 use std::io;
-use std::time::UNIX_EPOCH;
 
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use tensorweir_filesystem::{
-    Condition, Entry, Error, ErrorKind, FileSystem, Metadata, Result, WriteOptions, Writer, display_url,
-    may_be_glob,
+    Condition, Entry, Error, ErrorKind, FileSystem, Lock, Metadata, Result, WriteOptions, Writer,
+    display_url, may_be_glob,
 };
 
-use super::protocol::{Connection, CreateMode, EntryInfo, FileRequest, Reply};
+use super::protocol::{Connection, CreateMode, EntryInfo, FileRequest, Reply, Version};
 
 /// A thousand of the longest keys are well within a message.
 const PAGE: usize = 1000;
@@ -29,14 +28,15 @@ pub(super) async fn answer(
             Ok(metadata) => return Ok(Reply::Entries(vec![describe(url, metadata)])),
             Err(error) => Err(error),
         },
+        FileRequest::Open { url } => match connection.unless_interrupted(describe_opened(fs, &url)).await? {
+            Ok(metadata) => return Ok(Reply::Entries(vec![describe(url, metadata)])),
+            Err(error) => Err(error),
+        },
         FileRequest::List { url, recursive: true } => send_pages(connection, fs.walk(&url), entries).await?,
         FileRequest::List { url, recursive: false } => {
             send_pages(connection, all(fs.list(&url)), entries).await?
         }
-        FileRequest::Expand { url } => {
-            let urls = |page: Vec<Entry>| Reply::Urls(page.into_iter().map(|entry| entry.url).collect());
-            send_pages(connection, expand(fs, &url), urls).await?
-        }
+        FileRequest::Expand { url } => send_pages(connection, expand(fs, &url), urls).await?,
         FileRequest::Copy { from, to } => fs.copy(&from, &to).await.map(drop),
         FileRequest::Delete { url, recursive: true } => fs.delete_recursively(&url).await,
         FileRequest::Delete { url, recursive: false } => fs.delete(&url).await,
@@ -58,19 +58,28 @@ pub(super) async fn create(fs: &FileSystem, url: &str, mode: CreateMode) -> Resu
     }
 }
 
-/// A text that differs between the versions of a file. Without a strong ETag, the time is all there is.
-pub(super) fn version_of(metadata: &Metadata) -> String {
-    match metadata.strong_etag() {
-        Some(etag) => format!("{} {etag}", metadata.size),
-        None => format!("{} {:?} {:?}", metadata.size, metadata.etag, metadata.modified),
+/// Sends a lock's digest and folder, and its files.
+pub(super) async fn send_lock(connection: &mut Connection, lock: &Lock) -> io::Result<Result<()>> {
+    connection.send(&Reply::Lock { digest: lock.digest().to_owned(), folder: lock.folder() }).await?;
+    send_pages(connection, stream::iter(lock.files().map(Ok)).boxed(), urls).await
+}
+
+async fn describe_opened(fs: &FileSystem, url: &str) -> Result<Metadata> {
+    match fs.open_for(url, None).await {
+        Ok(file) => Ok(file.metadata().clone()),
+        Err(error) if error.kind() == ErrorKind::NotFound && fs.is_dir(url).await.unwrap_or(false) => {
+            Ok(Metadata::directory())
+        }
+        Err(error) => Err(error),
     }
 }
 
 fn describe(url: String, metadata: Metadata) -> EntryInfo {
-    let modified =
-        metadata.modified.and_then(|time| Some(time.duration_since(UNIX_EPOCH).ok()?.as_secs_f64()));
-    let (version, Metadata { size, is_dir, etag, .. }) = (version_of(&metadata), metadata);
-    EntryInfo { url, size, is_dir, etag, modified, version }
+    EntryInfo { url, is_dir: metadata.is_dir, version: Version::of(&metadata) }
+}
+
+fn urls(page: Vec<Entry>) -> Reply {
+    Reply::Urls(page.into_iter().map(|entry| entry.url).collect())
 }
 
 /// As [`FileSystem::expand`], but a folder of millions of files is streamed.

@@ -8,12 +8,13 @@ use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
 use std::num::NonZeroUsize;
 use std::os::fd::BorrowedFd;
+use std::time::UNIX_EPOCH;
 
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tensorweir_filesystem::Error;
+use tensorweir_filesystem::{Error, Metadata};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Interest};
 use tokio::net::UnixStream;
 
@@ -100,10 +101,11 @@ pub(super) enum Request {
     },
     /// The reply comes when the node has flushed and unmounted, and the connection closes when it has gone.
     Stop,
-    /// The replies are [`Frame`]s. With a `version` from a stat, any other is an error.
+    /// The replies are [`Frame`]s. With a `version` from an open, that one is read.
     Read {
         items: Vec<Item>,
-        version: Option<String>,
+        version: Option<Version>,
+        lock: Option<LockName>,
     },
     /// Answers a frame that lends memory or has more to follow: the client has copied what it wants. It has no reply.
     Release,
@@ -115,9 +117,14 @@ pub(super) enum Request {
     Plan {
         items: Vec<Item>,
         name: Option<String>,
+        lock: Option<LockName>,
     },
     /// The reply comes when all of the plan has been read.
     FinishPlan,
+    /// Reads a lock file. Its digest and folder come first, and then pages of its URLs.
+    Lock {
+        url: String,
+    },
     Files(FileRequest),
     /// Begins a file, which `write` fills and `commit` publishes. Closing the connection discards it.
     Create {
@@ -137,6 +144,10 @@ pub(super) type Item = (String, i64, Option<i64>);
 #[serde(tag = "operation", rename_all = "snake_case")]
 pub(super) enum FileRequest {
     Stat {
+        url: String,
+    },
+    /// As a stat, but a file's entry has the version that reads would get.
+    Open {
         url: String,
     },
     /// Pages of entries come before the reply.
@@ -188,12 +199,47 @@ pub(super) struct Frame {
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct EntryInfo {
     pub(super) url: String,
-    pub(super) size: u64,
     pub(super) is_dir: bool,
-    pub(super) etag: Option<String>,
-    /// In seconds since 1970.
-    pub(super) modified: Option<f64>,
-    pub(super) version: String,
+    #[serde(flatten)]
+    pub(super) version: Version,
+}
+
+/// One version of a file.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Version {
+    size: u64,
+    etag: Option<String>,
+    version_id: Option<String>,
+    /// In microseconds since 1970.
+    modified: Option<u64>,
+}
+
+impl Version {
+    pub(super) fn of(metadata: &Metadata) -> Self {
+        let modified = metadata
+            .modified
+            .and_then(|time| time.duration_since(UNIX_EPOCH).ok()?.as_micros().try_into().ok());
+        Self {
+            size: metadata.size,
+            etag: metadata.etag.clone(),
+            version_id: metadata.version_id.clone(),
+            modified,
+        }
+    }
+
+    /// What finds this version again. Without a strong ETag, nothing does.
+    pub(super) fn to_metadata(&self) -> Option<Metadata> {
+        let mut metadata = Metadata::file(self.size, self.etag.as_deref());
+        metadata.version_id.clone_from(&self.version_id);
+        metadata.strong_etag().is_some().then_some(metadata)
+    }
+}
+
+/// A lock that a client has had the node read. Another node can read it again from its URL.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct LockName {
+    pub(super) url: String,
+    pub(super) digest: String,
 }
 
 /// An error of the filesystem, with the name of its kind.
@@ -221,6 +267,10 @@ pub(super) enum Reply {
     Frame(Frame),
     Entries(Vec<EntryInfo>),
     Urls(Vec<String>),
+    Lock {
+        digest: String,
+        folder: String,
+    },
     /// Where writing to a new file begins.
     Position(u64),
 }

@@ -14,8 +14,7 @@ use futures::{FutureExt, Stream, StreamExt, TryFutureExt, TryStreamExt};
 use tensorweir_filesystem::{Error, ErrorKind, File, FileSystem, Result, display_url};
 use tokio::time::{Instant, timeout_at};
 
-use super::files::version_of;
-use super::protocol::{Connection, Frame, Item, Reply, Request};
+use super::protocol::{Connection, Frame, Item, Reply, Request, Version};
 
 /// How many of a request's items are read at once.
 const PARALLEL: usize = 128;
@@ -33,7 +32,7 @@ pub(super) async fn send(
     connection: &mut Connection,
     fs: &FileSystem,
     items: Vec<Item>,
-    version: Option<String>,
+    version: Option<Version>,
 ) -> io::Result<()> {
     let mut reads = Reads {
         fs,
@@ -70,7 +69,7 @@ struct Outgoing {
 /// The items of one request.
 struct Reads<'a> {
     fs: &'a FileSystem,
-    version: Option<Arc<str>>,
+    version: Option<Arc<Version>>,
     /// Those that have not been begun.
     items: Enumerate<vec::IntoIter<Item>>,
     running: SelectAll<BoxStream<'static, Piece>>,
@@ -104,7 +103,11 @@ impl Reads<'_> {
         while self.running.len() < PARALLEL {
             let (index, (url, start, end)) = self.items.next()?;
             let (first_read, version) = (known_range(start, end), self.version.clone());
-            let Some(file) = self.fs.open_now(&url, first_read.clone()) else {
+            let opened = match version.as_ref().and_then(|version| version.to_metadata()) {
+                Some(exact) => self.fs.reopen(&url, exact).ok(),
+                None => self.fs.open_now(&url, first_read.clone()),
+            };
+            let Some(file) = opened else {
                 // A task, since nothing here is polled while the client works on a frame, and other readers may
                 // come to share its request.
                 let fs = self.fs.clone();
@@ -183,9 +186,12 @@ fn pieces(
     file: &File,
     start: i64,
     end: Option<i64>,
-    version: Option<&str>,
+    version: Option<&Version>,
 ) -> Result<impl Stream<Item = Result<(Bytes, bool)>> + Unpin + use<>> {
-    if version.is_some_and(|version| version != version_of(file.metadata())) {
+    // Without a strong ETag, the file has been opened anew, and its time is all that tells.
+    if version
+        .is_some_and(|version| version.to_metadata().is_none() && *version != Version::of(file.metadata()))
+    {
         let error = Error::new(ErrorKind::Changed, "the file has changed since it was opened");
         return Err(error.context(display_url(file.url())));
     }

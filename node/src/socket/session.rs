@@ -12,8 +12,8 @@ use tensorweir_filesystem::{Caller, Error, ErrorKind, FileSystem, Plan, PlanSumm
 use tokio::net::UnixStream;
 use tokio::sync::{mpsc, watch};
 
-use super::protocol::{Connection, Item, NodeInfo, PlanInfo, Reply, Request, Status};
-use super::{files, read};
+use super::protocol::{Connection, Item, LockName, NodeInfo, PlanInfo, Reply, Request, Status};
+use super::{Locks, files, read};
 use crate::mounts::MountedUrl;
 use crate::node::stop_requested;
 use crate::usage::{InUse, Usage};
@@ -28,6 +28,7 @@ pub(crate) struct Shared {
     pub(crate) fs: FileSystem,
     pub(crate) cache_dir: Option<PathBuf>,
     pub(crate) mounted: Vec<MountedUrl>,
+    pub(crate) locks: Locks,
     pub(crate) recording: Recording,
     pub(crate) info: watch::Sender<NodeInfo>,
     pub(crate) usage: Usage,
@@ -41,6 +42,8 @@ struct Session {
     shared: Arc<Shared>,
     /// On behalf of the client's job.
     fs: FileSystem,
+    /// The same, by the lock that it named last.
+    locked: Option<FileSystem>,
     plan: Option<Plan>,
     writer: Option<Writer>,
     _in_use: Option<InUse>,
@@ -57,8 +60,15 @@ pub(super) async fn converse(stream: UnixStream, shared: Arc<Shared>) -> io::Res
     let greeting = NodeInfo { is_stopping: *shared.stop.borrow(), ..shared.info.borrow().clone() };
     connection.send(&greeting).await?;
 
-    let mut session =
-        Session { connection, fs: shared.fs.clone(), shared, plan: None, writer: None, _in_use: None };
+    let mut session = Session {
+        connection,
+        fs: shared.fs.clone(),
+        shared,
+        locked: None,
+        plan: None,
+        writer: None,
+        _in_use: None,
+    };
     loop {
         match session.connection.receive().await {
             Ok(None) => return Ok(None),
@@ -77,14 +87,27 @@ pub(super) async fn converse(stream: UnixStream, shared: Arc<Shared>) -> io::Res
 impl Session {
     async fn answer(&mut self, request: Request) -> io::Result<()> {
         let reply = match request {
-            Request::Read { items, version } => {
-                let items = self.unmounted(items);
-                return read::send(&mut self.connection, &self.fs, items, version).await;
-            }
+            Request::Read { items, version, lock } => match self.handle_for(lock).await {
+                Ok(fs) => {
+                    let items = self.unmounted(items);
+                    return read::send(&mut self.connection, &fs, items, version).await;
+                }
+                Err(error) => Reply::Failure(error.into()),
+            },
+            Request::Lock { url } => match self.shared.locks.open(&self.shared.fs, &url).await {
+                Ok(fs) => match fs.lock() {
+                    Some(lock) => files::send_lock(&mut self.connection, lock).await?.into(),
+                    None => Reply::Done {},
+                },
+                Err(error) => Reply::Failure(error.into()),
+            },
             Request::Status => Reply::Status(status(&self.shared).await?),
             Request::Warm { urls, jobs } => warm(&mut self.connection, &self.shared, urls, jobs).await?,
             Request::Join { idle_seconds, job } => self.join(idle_seconds, job),
-            Request::Plan { items, name } => self.plan(items, &name.unwrap_or_default()).await?.into(),
+            Request::Plan { items, name, lock } => match self.handle_for(lock).await {
+                Ok(fs) => self.plan(&fs, items, &name.unwrap_or_default()).await?.into(),
+                Err(error) => Reply::Failure(error.into()),
+            },
             Request::FinishPlan => {
                 if let Some(plan) = self.plan.take() {
                     self.connection.unless_interrupted(plan.finished()).await?;
@@ -119,7 +142,18 @@ impl Session {
         if *self.shared.stop.borrow() { Reply::Error(STOPPING.into()) } else { Reply::Done {} }
     }
 
-    async fn plan(&mut self, items: Vec<Item>, name: &str) -> io::Result<Result<()>> {
+    async fn handle_for(&mut self, lock: Option<LockName>) -> Result<FileSystem> {
+        let Some(name) = lock else { return Ok(self.fs.clone()) };
+        let locked = match self.locked.take().filter(|fs| name.is_of(fs)) {
+            Some(same) => same,
+            None => {
+                self.shared.locks.find(&self.shared.fs, &name).await?.with_caller(self.fs.caller().clone())
+            }
+        };
+        Ok(self.locked.insert(locked).clone())
+    }
+
+    async fn plan(&mut self, fs: &FileSystem, items: Vec<Item>, name: &str) -> io::Result<Result<()>> {
         // Where a range lies that counts from the end cannot be told yet, so it is not prefetched.
         let placed = |(url, start, end): Item| Some((url, read::known_range(start, end)?));
         let items: Vec<_> = self.unmounted(items).into_iter().filter_map(placed).collect();
@@ -127,7 +161,7 @@ impl Session {
             Ok(plan) => self.plan.insert(plan),
             Err(error) => return Ok(Err(error)),
         };
-        self.connection.unless_interrupted(plan.extend(&items)).await.map(Ok)
+        self.connection.unless_interrupted(plan.extend(fs, &items)).await.map(Ok)
     }
 
     /// After an error there is no file any more, so what is left of it cannot be committed.

@@ -143,7 +143,7 @@ fn filesystem(
     let builder = args.options.cache.apply(match args.data {
         Some(_) => FileSystemBuilder::from_env()?,
         None => FileSystem::builder().scheme("demo", move |_: &str| Ok(backend.clone())),
-    });
+    })?;
     Ok(memory.into_iter().fold(builder, FileSystemBuilder::cache_memory))
 }
 

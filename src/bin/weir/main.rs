@@ -8,6 +8,7 @@ mod demo;
 mod exit;
 mod inspect;
 mod limits;
+mod lock;
 mod ls;
 mod metrics;
 mod model;
@@ -82,6 +83,7 @@ enum Command {
     Stat(stat::Args),
     Cp(cp::Args),
     Rm(rm::Args),
+    Lock(lock::Args),
     Warm(warm::Args),
     Cache(cache::Args),
     Completions(completions::Args),
@@ -134,6 +136,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Stat(args) => stat::run(args),
         Command::Cp(args) => cp::run(args),
         Command::Rm(args) => rm::run(args),
+        Command::Lock(args) => lock::run(args),
         Command::Warm(args) => warm::run(args),
         Command::Cache(args) => cache::run(args),
         Command::Completions(args) => completions::run(args, Cli::command()),

@@ -29,7 +29,7 @@ impl Plan<'_> {
     /// Runs the node to its end. `on_ready` is called before it serves, and stops it by failing.
     pub(crate) fn run(self, on_ready: impl FnOnce(&Node) -> anyhow::Result<()>) -> anyhow::Result<()> {
         // A node's blocks lie in memory that its clients can map.
-        let builder = self.options.cache.apply(FileSystemBuilder::from_env()?).shareable_memory(true);
+        let builder = self.options.cache.apply(FileSystemBuilder::from_env()?)?.shareable_memory(true);
         let session = Session::new(builder)?;
         let mut stop_requested = pin!(signals::stop_requested()?);
         let settings = self.settings(&session)?;
@@ -63,7 +63,7 @@ impl Plan<'_> {
         Ok(Settings {
             fs: fs.clone(),
             cache_dir: cache.cache_dir.clone(),
-            identity: cache.identity(),
+            identity: cache.identity()?,
             dashboard: dashboard.builder(dashboard_address)?,
             dashboard_digests: dashboard.digests(),
             dashboard_address,

@@ -2,14 +2,16 @@
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::bail;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use tensorweir::dashboard::{Dashboard, DashboardBuilder};
 use tensorweir::filesystem::{
-    Eviction, FileSystemBuilder, SharedCache, parse_duration, parse_local_path, parse_size,
+    Eviction, FileSystemBuilder, Lock, SharedCache, blocking, parse_duration, parse_local_path, parse_size,
 };
+use tensorweir::monitoring::Registry;
 use tensorweir_node::{Identity, digest, real_path};
 
 use crate::exit::Usage;
@@ -80,17 +82,23 @@ pub(crate) struct CacheOptions {
     /// Send no credentials, as public buckets expect
     #[arg(long, help_heading = "Reading")]
     anonymous: bool,
+
+    /// Read exactly the files and versions that `weir lock` recorded in this file, which may be at a URL
+    #[arg(long, value_name = "FILE", help_heading = "Reading")]
+    pub(crate) lock: Option<String>,
 }
 
 impl CacheOptions {
     /// Which nodes have the cache that these flags and the environment describe.
-    pub(crate) fn identity(&self) -> Identity {
-        let mut settings = self.clone();
+    pub(crate) fn identity(&self) -> anyhow::Result<Identity> {
+        // By what the lock says, since its file may be made anew while a node runs.
+        let mut settings =
+            Self { lock: self.read_lock()?.map(|lock| lock.digest().to_owned()), ..self.clone() };
         for path in [&mut settings.cache_dir, &mut settings.shared_cache_ca].into_iter().flatten() {
             *path = real_path(path);
         }
         // Through `Debug`, so that a flag which is added later cannot be forgotten here.
-        Identity::from_env(&format!("{settings:?}"))
+        Ok(Identity::from_env(&format!("{settings:?}")))
     }
 
     /// Whether blocks are kept anywhere but in memory.
@@ -99,7 +107,10 @@ impl CacheOptions {
     }
 
     /// Sets on `builder` what the user chose.
-    pub(crate) fn apply(&self, mut builder: FileSystemBuilder) -> FileSystemBuilder {
+    pub(crate) fn apply(&self, mut builder: FileSystemBuilder) -> anyhow::Result<FileSystemBuilder> {
+        if let Some(lock) = self.read_lock()? {
+            builder = builder.lock(lock);
+        }
         if let Some(bytes) = self.cache_memory {
             builder = builder.cache_memory(bytes);
         }
@@ -130,7 +141,23 @@ impl CacheOptions {
         if let Some(timeout) = self.origin_timeout {
             builder = builder.origin_timeout(timeout);
         }
-        builder.eviction(self.eviction).anonymous(self.anonymous)
+        Ok(builder.eviction(self.eviction).anonymous(self.anonymous))
+    }
+
+    /// The lock, which is read once, so that a node's identity and its reads go by the same.
+    fn read_lock(&self) -> anyhow::Result<Option<Lock>> {
+        static READ: OnceLock<Lock> = OnceLock::new();
+        let Some(url) = &self.lock else { return Ok(None) };
+        if READ.get().is_none() {
+            let mut builder =
+                FileSystemBuilder::from_env()?.registry(Registry::new()).anonymous(self.anonymous);
+            if let Some(timeout) = self.origin_timeout {
+                builder = builder.origin_timeout(timeout);
+            }
+            let fs = blocking::FileSystem::new(builder.without_tiers().build()?)?;
+            let _ = READ.set(fs.block_on(fs.inner().read_lock(url))?);
+        }
+        Ok(READ.get().cloned())
     }
 }
 

@@ -22,7 +22,7 @@ pub(crate) struct Session {
 impl Session {
     /// Takes credentials from the environment, and starts the dashboard if `--listen` is set.
     pub(crate) fn start(options: &ReadOptions) -> anyhow::Result<Self> {
-        let mut session = Self::new(options.cache.apply(FileSystemBuilder::from_env()?))?;
+        let mut session = Self::new(options.cache.apply(FileSystemBuilder::from_env()?)?)?;
         if let Some(address) = options.dashboard.listen {
             match options.dashboard.builder(address).and_then(|builder| Ok(builder.start(address)?)) {
                 Ok(dashboard) => session.show(dashboard),

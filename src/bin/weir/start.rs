@@ -70,7 +70,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     }
 
     // The child looks for a running node and holds the lock, so that killing the parent cannot lead to two.
-    let (sockets, identity) = (Sockets::from_env(), args.options.cache.identity());
+    let (sockets, identity) = (Sockets::from_env(), args.options.cache.identity()?);
     let lock = node::block_on(async { Ok(sockets.lock_start(&identity).await?) })?;
     if let Some(running) = node::block_on(join(&sockets, &identity, &plan, args.idle_timeout))? {
         return background::report_ready(&running);

@@ -57,6 +57,7 @@ async fn describe(fs: &FileSystem, Selected { url, mut metadata, by_glob }: Sele
         "size": (!metadata.is_dir).then_some(metadata.size),
         "modified": metadata.modified.and_then(timestamp),
         "etag": metadata.etag,
+        "version_id": metadata.version_id,
         "content_type": attributes.content_type,
         "content_encoding": attributes.content_encoding,
         "metadata": attributes.user,
@@ -73,7 +74,7 @@ fn timestamp(time: SystemTime) -> Option<String> {
 fn print(out: &mut impl Write, facts: &Value) -> io::Result<()> {
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), one_line);
     writeln!(out, "{}", text(&facts["url"]))?;
-    for name in ["type", "size", "modified", "etag", "content_type", "content_encoding"] {
+    for name in ["type", "size", "modified", "etag", "version_id", "content_type", "content_encoding"] {
         if !facts[name].is_null() {
             writeln!(out, "  {:<18}{}", name.replace('_', " "), text(&facts[name]))?;
         }

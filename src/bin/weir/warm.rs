@@ -8,7 +8,7 @@ use anyhow::{Context, bail};
 use indicatif::ProgressBar;
 use tensorweir::filesystem::{Result, decode_path, format_size, parse_local_path};
 use tensorweir_node::warm::{self, EVENT_QUEUE, Event, Warmed};
-use tensorweir_node::{Client, Sockets};
+use tensorweir_node::{Client, Identity, Sockets};
 use tokio::sync::mpsc;
 
 use crate::exit::{Failures, Usage};
@@ -44,7 +44,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let ReadOptions { cache, dashboard } = &args.options;
     // A dashboard or a report shows this process's own work.
     let is_watched = dashboard.listen.is_some() || dashboard.report.is_some();
-    if !(is_watched && cache.outlives_process()) && node::block_on(in_node(&args, is_watched))? {
+    if !(is_watched && cache.outlives_process())
+        && node::block_on(in_node(&args, cache.identity()?, is_watched))?
+    {
         return Ok(());
     }
     let session = Session::start(&args.options)?;
@@ -53,9 +55,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
 }
 
 /// Has a node do the work. Returns false if there is none and this process can do it.
-async fn in_node(args: &Args, is_watched: bool) -> anyhow::Result<bool> {
+async fn in_node(args: &Args, identity: Identity, is_watched: bool) -> anyhow::Result<bool> {
     let can_work_alone = args.options.cache.outlives_process();
-    match find_node(args).await {
+    match find_node(args, identity).await {
         Ok(Some(_)) if is_watched => {
             bail!(Usage("the node does this work, so see its dashboard in place of --listen or --report".into()))
         }
@@ -75,11 +77,10 @@ async fn in_node(args: &Args, is_watched: bool) -> anyhow::Result<bool> {
     Ok(false)
 }
 
-async fn find_node(args: &Args) -> Result<Option<Client>> {
+async fn find_node(args: &Args, identity: Identity) -> Result<Option<Client>> {
     let (cache, sockets) = (&args.options.cache, Sockets::from_env());
-    let identity = cache.identity();
-    // Naming a socket chooses its node, unless the flags name another place to fill.
-    let takes_any = sockets.named().is_some() && !cache.outlives_process();
+    // Naming a socket chooses its node, unless the flags name another place to fill or other versions.
+    let takes_any = sockets.named().is_some() && !cache.outlives_process() && cache.lock.is_none();
     let fits = |node: &Client| !node.info().is_stopping && (takes_any || node.info().identity == identity);
     let found = sockets.find(Some(&identity)).await?;
     found.into_iter().filter(|node| node.as_ref().map_or(true, fits)).min_by_key(Result::is_err).transpose()

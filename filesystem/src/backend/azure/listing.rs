@@ -70,6 +70,7 @@ fn parse(xml: &str) -> Result<Blobs> {
         let value = element.text.trim();
         match (element.parent, element.name) {
             (b"Blob", b"Name") => key = Some(name(&element)),
+            (b"Blob", b"VersionId") => version.version_id = cloud::version_id(value),
             (b"Properties", b"Content-Length") => size = value.parse().ok(),
             (b"Properties", b"Etag") => version.etag = Metadata::file(0, Some(value)).etag,
             (b"Properties", b"Last-Modified") => version.modified = httpdate::parse_http_date(value).ok(),

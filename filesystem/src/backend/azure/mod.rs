@@ -104,6 +104,8 @@ impl Container {
 #[async_trait]
 impl Cloud for Container {
     const PREFIX: &str = "x-ms-";
+    const VERSION_HEADER: &str = "x-ms-version-id";
+    const VERSION_PARAMETER: &str = "versionid";
 
     async fn send(&self, target: &str, mut request: Request) -> Result<Response, Failure> {
         let mut url = [&self.url, target].concat();

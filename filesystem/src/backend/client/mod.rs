@@ -38,7 +38,7 @@ impl Request {
     }
 
     /// A GET of a range, of one version if it names one.
-    pub(super) fn get(GetRequest { range, if_match }: &GetRequest) -> Result<Self> {
+    pub(super) fn get(GetRequest { range, if_match, .. }: &GetRequest) -> Result<Self> {
         let mut request = Self::new(Method::GET);
         request.set(RANGE, format!("bytes={}-{}", range.start, range.end.saturating_sub(1)))?;
         if let Some(etag) = if_match {

@@ -34,6 +34,9 @@ const IN_PATH: &AsciiSet = &IN_QUERY.remove(b'/');
 pub(super) trait Cloud: fmt::Debug + Send + Sync + 'static {
     /// What the cloud's own headers start with, such as `x-amz-`.
     const PREFIX: &str;
+    /// The header that tells a version's id, and the parameter that asks for one.
+    const VERSION_HEADER: &str;
+    const VERSION_PARAMETER: &str;
 
     /// Signs and sends a request for `target`, which follows the bucket's URL. The reply may have any status.
     async fn send(&self, target: &str, request: Request) -> Result<Response, Failure>;
@@ -69,6 +72,11 @@ pub(super) fn path(key: &str) -> Result<String> {
     Ok(format!("/{}", utf8_percent_encode(key, IN_PATH)))
 }
 
+/// S3 says `null` of whatever was written while the bucket kept no versions, so that names no one version.
+pub(super) fn version_id(text: &str) -> Option<String> {
+    Some(text.trim()).filter(|id| !matches!(*id, "" | "null") && id.len() <= MAX_KEY).map(str::to_owned)
+}
+
 /// Adds a parameter to the query string of a URL, or of its end.
 pub(super) fn push_parameter(url: &mut String, name: &str, value: &str) {
     let separator = if url.contains('?') { '&' } else { '?' };
@@ -83,10 +91,20 @@ pub(super) async fn listing(
     parameters: &[(&str, Option<&str>)],
     root: &str,
 ) -> Result<String, Failure> {
+    listing_at(cloud, "", parameters, root).await
+}
+
+/// The same, of a `subresource` such as `?versions=`.
+pub(super) async fn listing_at(
+    cloud: &impl Cloud,
+    subresource: &str,
+    parameters: &[(&str, Option<&str>)],
+    root: &str,
+) -> Result<String, Failure> {
     if parameters.iter().map(|(_, value)| value.map_or(0, str::len)).sum::<usize>() > MAX_QUERY {
         return Err(Error::new(ErrorKind::Invalid, "the listing's prefix, start or token is too long").into());
     }
-    let mut target = String::new();
+    let mut target = subresource.to_owned();
     for (name, value) in parameters {
         if let Some(value) = value.filter(|value| !value.is_empty()) {
             push_parameter(&mut target, name, value);

@@ -8,7 +8,7 @@ use http::{HeaderMap, Method, StatusCode};
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
-use super::{Cloud, path};
+use super::{Cloud, path, push_parameter, version_id};
 use crate::backend::client::{self, Refusal, Request, corrupt, reply};
 use crate::backend::{Failure, GetReply, GetRequest};
 use crate::{Attributes, Error, ErrorKind, Metadata, Result};
@@ -28,7 +28,7 @@ impl Reader {
             Ok(response) => Ok(self.describe::<C>(response.headers(), whole_size::<C>(response.headers())?)),
             // Only a body tells an expired token from a wrong region or a bad key.
             Err(refusal) if refusal.status == 400 && refusal.code.is_empty() => {
-                Ok(self.get(cloud, key, &GetRequest { range: 0..1, if_match: None }).await?.metadata)
+                Ok(self.get(cloud, key, &GetRequest::new(0..1)).await?.metadata)
             }
             Err(refusal) => Err(refusal.into()),
         }
@@ -40,7 +40,11 @@ impl Reader {
         key: &str,
         request: &GetRequest,
     ) -> Result<GetReply, Failure> {
-        let response = cloud.call(&path(key)?, Request::get(request)?).await?;
+        let mut target = path(key)?;
+        if let Some(id) = &request.version_id {
+            push_parameter(&mut target, C::VERSION_PARAMETER, id);
+        }
+        let response = cloud.call(&target, Request::get(request)?).await?;
         if C::is_folder(response.headers()) {
             return Err(Error::new(ErrorKind::NotFound, "not found").into());
         }
@@ -73,7 +77,8 @@ impl Reader {
         if **recent != attributes {
             *recent = Arc::new(attributes);
         }
-        Metadata { attributes: Some(Arc::clone(&recent)), ..reply::version(headers, size) }
+        let version_id = headers.get(C::VERSION_HEADER).and_then(|id| version_id(id.to_str().ok()?));
+        Metadata { attributes: Some(Arc::clone(&recent)), version_id, ..reply::version(headers, size) }
     }
 }
 

@@ -72,6 +72,8 @@ struct GcsBucket {
 #[async_trait]
 impl Cloud for GcsBucket {
     const PREFIX: &str = "x-goog-";
+    const VERSION_HEADER: &str = "x-goog-generation";
+    const VERSION_PARAMETER: &str = "generation";
 
     async fn send(&self, target: &str, mut request: Request) -> Result<Response, Failure> {
         if let Some(credentials) = &self.credentials {

@@ -90,7 +90,10 @@ impl Server {
     async fn download(&self, url: &Url, request: &GetRequest) -> Result<GetReply, Failure> {
         let etag = request.if_match.as_deref().filter(|_| !self.refuses_conditions.load(Ordering::Relaxed));
         let ranged = |etag: Option<&str>| {
-            Request::get(&GetRequest { range: request.range.clone(), if_match: etag.map(str::to_owned) })
+            Request::get(&GetRequest {
+                if_match: etag.map(str::to_owned),
+                ..GetRequest::new(request.range.clone())
+            })
         };
         let mut response = self.send(url, ranged(etag)?).await?;
         if etag.is_some() && matches!(response.status().as_u16(), 400 | 403 | 405 | 412 | 501) {
@@ -166,7 +169,7 @@ impl Backend for Server {
         let url = self.url(key)?;
         match self.ask(&url).await? {
             Some(version) => Ok(version),
-            None => Ok(self.download(&url, &GetRequest { range: 0..1, if_match: None }).await?.metadata),
+            None => Ok(self.download(&url, &GetRequest::new(0..1)).await?.metadata),
         }
     }
 

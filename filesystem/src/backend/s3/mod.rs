@@ -127,6 +127,8 @@ async fn ask_region(client: &Client, url: &str) -> Result<String> {
 #[async_trait]
 impl Cloud for S3Bucket {
     const PREFIX: &str = "x-amz-";
+    const VERSION_HEADER: &str = "x-amz-version-id";
+    const VERSION_PARAMETER: &str = "versionId";
 
     async fn send(&self, target: &str, mut request: Request) -> Result<Response, Failure> {
         // Before the region, so that missing credentials fail the same with and without a network.

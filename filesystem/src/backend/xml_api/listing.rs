@@ -1,4 +1,4 @@
-//! ListObjectsV2.
+//! ListObjectsV2, and ListObjectVersions for the ids of the current versions.
 
 use std::time::SystemTime;
 
@@ -25,39 +25,87 @@ pub(super) async fn page(cloud: &impl Cloud, request: &ListRequest) -> Result<Li
     Ok(parse(&cloud::listing(cloud, &parameters, "ListBucketResult").await?)?)
 }
 
+/// Only S3 needs this, since GCS lists generations anyway. Older versions and deletions are left out.
+pub(super) async fn page_of_versions(cloud: &impl Cloud, request: &ListRequest) -> Result<ListPage, Failure> {
+    let limit = request.limit.map(|limit| limit.to_string());
+    let parameters = [
+        ("delimiter", request.delimiter.as_deref()),
+        ("encoding-type", Some("url")),
+        // With no marker of a version, this skips the rest of that key's. Its current one came first.
+        ("key-marker", request.token.as_deref().or(request.start_after.as_deref())),
+        ("max-keys", limit.as_deref()),
+        ("prefix", Some(&request.prefix)),
+    ];
+    Ok(parse(&cloud::listing_at(cloud, "?versions=", &parameters, "ListVersionsResult").await?)?)
+}
+
+/// The id of the latest version of `key` that has this ETag, among the latest thousand.
+pub(super) async fn find_version(
+    cloud: &impl Cloud,
+    key: &str,
+    etag: &str,
+) -> Result<Option<String>, Failure> {
+    let parameters = [("delimiter", Some("/")), ("encoding-type", Some("url")), ("prefix", Some(key))];
+    let xml = cloud::listing_at(cloud, "?versions=", &parameters, "ListVersionsResult").await?;
+    let (mut found, mut is_key, mut is_etag, mut id) = (None, false, false, String::new());
+    xml::walk(&xml, |xml::Element { parent, name, text, .. }| {
+        match (parent, name) {
+            (b"Version", b"Key") => {
+                let mut decoded = text.to_owned();
+                decode(&mut decoded);
+                is_key = text == key || decoded == key;
+            }
+            (b"Version", b"ETag") => is_etag = text.trim().trim_matches('"') == etag,
+            // Even `null`, which is what a bucket had before it was told to keep versions.
+            (b"Version", b"VersionId") => text.trim().clone_into(&mut id),
+            (_, b"Version") if is_key && is_etag && found.is_none() => found = Some(id.clone()),
+            _ => {}
+        }
+        Ok(())
+    })?;
+    Ok(found)
+}
+
 fn parse(xml: &str) -> Result<ListPage> {
     let mut page = ListPage::default();
-    let (mut is_truncated, mut is_encoded) = (false, false);
+    let (mut is_truncated, mut is_encoded, mut is_old, mut next_key) = (false, false, false, None);
     // The fields of the object that is being read.
     let (mut key, mut size, mut version) = (None, None, Metadata::default());
     xml::walk(xml, |xml::Element { parent, name, text, .. }| {
         match (parent, name) {
-            (b"Contents", b"Key") => key = Some(text.to_owned()),
-            (b"Contents", b"Size") => size = text.trim().parse().ok(),
-            (b"Contents", b"ETag") => version.etag = Metadata::file(0, Some(text.trim())).etag,
-            (b"Contents", b"LastModified") => version.modified = time(text.trim()),
-            (_, b"Contents") => {
+            (b"Contents" | b"Version", b"Key") => key = Some(text.to_owned()),
+            (b"Contents" | b"Version", b"Size") => size = text.trim().parse().ok(),
+            (b"Contents" | b"Version", b"ETag") => version.etag = Metadata::file(0, Some(text.trim())).etag,
+            (b"Contents" | b"Version", b"LastModified") => version.modified = time(text.trim()),
+            (b"Contents", b"Generation") | (b"Version", b"VersionId") => {
+                version.version_id = cloud::version_id(text)
+            }
+            (b"Version", b"IsLatest") => is_old = text.trim() != "true",
+            (_, b"Contents" | b"Version") => {
                 let (Some(key), Some(size)) = (key.take(), size.take()) else {
                     return Err(corrupt("the listing has an object without a key or a size"));
                 };
-                version.size = size;
-                page.objects.push((key, std::mem::take(&mut version)));
+                let version = Metadata { size, ..std::mem::take(&mut version) };
+                page.objects.extend((!is_old).then_some((key, version)));
             }
             (b"CommonPrefixes", b"Prefix") => page.prefixes.push(text.to_owned()),
             (_, b"NextContinuationToken") if !text.is_empty() => page.next = Some(text.to_owned()),
+            (_, b"NextKeyMarker") if !text.is_empty() => next_key = Some(text.to_owned()),
             (_, b"IsTruncated") => is_truncated = text.trim() == "true",
             (_, b"EncodingType") => is_encoded = text.trim() == "url",
             _ => {}
         }
         Ok(())
     })?;
+    // Not every server encodes keys when asked, and one that does may say so only after them.
+    if is_encoded {
+        let keys = page.objects.iter_mut().map(|(key, _)| key);
+        keys.chain(&mut page.prefixes).chain(&mut next_key).for_each(decode);
+    }
+    page.next = page.next.or(next_key.filter(|_| is_truncated));
     // It would pass for a complete listing, and so hide files.
     if is_truncated && page.next.is_none() {
         return Err(corrupt("the server cut the listing short and gave no way to continue it"));
-    }
-    // Not every server encodes keys when asked, and one that does may say so only after them.
-    if is_encoded {
-        page.objects.iter_mut().map(|(key, _)| key).chain(&mut page.prefixes).for_each(decode);
     }
     Ok(page)
 }

@@ -3,13 +3,15 @@
 mod listing;
 mod write;
 
+use std::sync::OnceLock;
+
 use async_trait::async_trait;
 
 use super::client::Client;
 use super::cloud::{Cloud, Reader};
 use super::{Backend, Failure, GetReply, GetRequest, ListPage, ListRequest, WriteBackend};
-use crate::Metadata;
 use crate::route::Routes;
+use crate::{ErrorKind, Metadata};
 
 /// S3 or GCS.
 pub(super) trait XmlApi: Cloud {
@@ -25,6 +27,8 @@ pub(super) struct Bucket<C> {
     name: String,
     namespace: String,
     reader: Reader,
+    /// Whether it lists versions, once that has been tried.
+    lists_versions: OnceLock<bool>,
 }
 
 impl<C> Bucket<C> {
@@ -35,6 +39,7 @@ impl<C> Bucket<C> {
             name: name.to_owned(),
             namespace: format!("{endpoint}/{name}"),
             reader: Reader::default(),
+            lists_versions: OnceLock::new(),
         }
     }
 }
@@ -61,11 +66,36 @@ impl<C: XmlApi> Backend for Bucket<C> {
         self.reader.get(&self.cloud, key, request).await
     }
 
+    async fn find_version(&self, key: &str, etag: &str) -> Result<Option<String>, Failure> {
+        if C::IS_GCS { Ok(None) } else { listing::find_version(&self.cloud, key, etag).await }
+    }
+
     async fn list(&self, request: &ListRequest) -> Result<ListPage, Failure> {
+        if request.with_version_ids && !C::IS_GCS && self.lists_versions.get() != Some(&false) {
+            match listing::page_of_versions(&self.cloud, request).await {
+                Ok(page) if *self.lists_versions.get_or_init(|| true) => return Ok(page),
+                Ok(_) => {}
+                // The two kinds of listing have different tokens, so there is no way back once one has begun.
+                Err(failure) if is_passing(&failure) || *self.lists_versions.get_or_init(|| false) => {
+                    return Err(failure);
+                }
+                Err(failure) if failure.error.kind() == ErrorKind::Denied => {
+                    tracing::warn!(
+                        "without s3:ListBucketVersions on {}, a lock holds no version ids",
+                        self.name
+                    );
+                }
+                Err(_) => {}
+            }
+        }
         listing::page(&self.cloud, request).await
     }
 
     async fn writable(&self) -> Result<&dyn WriteBackend, Failure> {
         Ok(self)
     }
+}
+
+fn is_passing(failure: &Failure) -> bool {
+    failure.error.kind() == ErrorKind::Unavailable
 }

@@ -129,7 +129,7 @@ async fn errors_are_those_of_s3() {
         ("/data/a?partNumber=2", (416, "InvalidPartNumber")),
         ("/data/a?acl", (501, "NotImplemented")),
         ("/data/a?uploadId=1", (501, "NotImplemented")),
-        ("/data/a?versionId=1", (501, "NotImplemented")),
+        ("/data/a?versionId=1", (404, "NoSuchVersion")),
     ] {
         assert_eq!(served.get(target, &[]).await.fault(), fault, "{target}");
     }

@@ -17,7 +17,7 @@ impl Transfer<'_> {
         let bucket =
             |url| split(url).filter(|_| local_path(url).is_none()).map(|(scheme, name, _)| (scheme, name));
         let (source, target) = (bucket(from), bucket(to));
-        if source.is_some() && source == target {
+        if source.is_some() && source == target && !self.fs.is_locked(from) {
             self.fs.copy_object(from, to, None).await?;
             self.progress.inc(*size);
             return Ok(());

@@ -123,6 +123,9 @@ fn cache(lines: &mut Lines, name: &str, cache: &CacheSnapshot) {
     if let Some(disk) = cache.disk {
         lines.row("Disk", &tier(disk));
     }
+    for lock in &cache.locks {
+        lines.row("Lock", format!("sha256 {}, {} files {}", lock.digest, lock.files, lock.folder).trim_end());
+    }
 }
 
 fn runtime(lines: &mut Lines, runtime: &RuntimeSnapshot) {

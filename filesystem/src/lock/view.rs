@@ -1,0 +1,78 @@
+//! Handles that read by a lock, beside others on the same cache that do not.
+
+use std::sync::{Arc, OnceLock, Weak};
+
+use parking_lot::Mutex;
+
+use super::{Answer, Lock};
+use crate::origin::{Object, Origin};
+use crate::{FileSystem, Metadata};
+
+/// A lock that is in use.
+pub(crate) struct View {
+    lock: Lock,
+    /// For each of its buckets, the origin as seen through it.
+    origins: Vec<OnceLock<Arc<Origin>>>,
+}
+
+/// The locks that any handle of a cache reads by.
+#[derive(Default)]
+pub(crate) struct Views(Mutex<Vec<Weak<View>>>);
+
+impl FileSystem {
+    /// A handle on the same cache that reads by `lock`, in place of any other.
+    ///
+    /// Below the lock's sources it sees just the locked files and versions, asks the origin for nothing but their
+    /// bytes, and refuses writes. So does a listing that would include any of them. Other URLs are read as ever.
+    #[must_use]
+    pub fn with_lock(&self, lock: &Lock) -> Self {
+        Self { view: Some(self.shared.versions.views.of(lock)), ..self.clone() }
+    }
+
+    /// The lock that this handle reads by.
+    pub fn lock(&self) -> Option<&Lock> {
+        self.view.as_ref().map(|view| &view.lock)
+    }
+
+    /// Whether this handle's lock, and not the origin, says what `url` is.
+    pub fn is_locked(&self, url: &str) -> bool {
+        self.view.is_some() && self.resolve(url).is_ok_and(|object| object.is_locked())
+    }
+
+    pub(crate) fn without_lock(&self) -> Self {
+        Self { view: None, ..self.clone() }
+    }
+}
+
+impl View {
+    pub(crate) fn apply(&self, origin: Arc<Origin>) -> Arc<Origin> {
+        let Some((index, bucket)) = self.lock.bucket(origin.root()) else { return origin };
+        Arc::clone(self.origins[index].get_or_init(|| Arc::new(origin.with_lock(Arc::clone(bucket)))))
+    }
+}
+
+impl Views {
+    pub(crate) fn locks(&self) -> Vec<Lock> {
+        self.0.lock().iter().filter_map(Weak::upgrade).map(|view| view.lock.clone()).collect()
+    }
+
+    /// Whether any lock names this version, of which the cache may then have the last copy.
+    pub(crate) fn name(&self, object: &Object, version: &Metadata) -> bool {
+        self.locks().iter().any(|lock| {
+            let answer = lock.bucket(object.origin.root()).and_then(|(_, bucket)| bucket.find(object.key()));
+            matches!(answer, Some(Answer::File(locked)) if !locked.contradicts(version))
+        })
+    }
+
+    fn of(&self, lock: &Lock) -> Arc<View> {
+        let mut views = self.0.lock();
+        views.retain(|view| view.strong_count() > 0);
+        let same = views.iter().filter_map(Weak::upgrade).find(|view| view.lock.digest() == lock.digest());
+        same.unwrap_or_else(|| {
+            let origins = lock.0.buckets.iter().map(|_| OnceLock::new()).collect();
+            let view = Arc::new(View { lock: lock.clone(), origins });
+            views.push(Arc::downgrade(&view));
+            view
+        })
+    }
+}
