@@ -47,17 +47,17 @@ pub struct CacheSnapshot {
     pub files: u64,
     /// What has been read, sorted: the files, or prefixes in their place where they are many.
     pub urls: Vec<String>,
-    /// The locks that any reader goes by.
-    pub locks: Vec<LockInUse>,
+    /// The locks that readers have gone by, the latest first.
+    pub locks: Vec<LockSnapshot>,
     /// The latest warming that a command started, running or not.
     pub warming: Option<Warming>,
 }
 
-/// A lock file that is being read by.
+/// A lock file.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
-pub struct LockInUse {
+pub struct LockSnapshot {
     /// The SHA-256 on its last line.
     pub digest: String,
     /// The folder that its files lie in, or nothing if they are in several buckets.

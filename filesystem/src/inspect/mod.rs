@@ -5,14 +5,11 @@ mod scope;
 mod urls;
 mod warming;
 
-use tensorweir_inspect::{
-    CacheSnapshot, Command, FailingOrigin, LockInUse, Page, Query, Refusal, Snapshot, Source,
-};
+use tensorweir_inspect::{CacheSnapshot, Command, FailingOrigin, Page, Query, Refusal, Snapshot, Source};
 
 pub(crate) use self::scope::canonical;
 pub(crate) use self::urls::ReadUrls;
 pub(crate) use self::warming::Warmer;
-use crate::Lock;
 use crate::filesystem::Shared;
 
 /// A stat TTL from here on, a century, stands for `forever`.
@@ -28,7 +25,7 @@ impl Shared {
         snapshot.files = self.versions.shown_files() as u64;
         snapshot.urls = self.read_urls.list().into_iter().map(|url| self.unconfined(url)).collect();
         snapshot.urls.sort_unstable();
-        snapshot.locks = self.versions.views.locks().iter().map(describe_lock).collect();
+        snapshot.locks = self.versions.views.latest();
         snapshot.warming = self.warmer.progress();
         snapshot.failing = self.failing_origins();
         snapshot
@@ -48,13 +45,6 @@ impl Shared {
         };
         failures.into_iter().map(describe).collect()
     }
-}
-
-fn describe_lock(lock: &Lock) -> LockInUse {
-    let mut shown = LockInUse::default();
-    (shown.digest, shown.folder, shown.files) =
-        (lock.digest().to_owned(), lock.folder(), lock.file_count() as u64);
-    shown
 }
 
 impl Source for Shared {

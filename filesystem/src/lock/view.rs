@@ -3,10 +3,13 @@
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
+use tensorweir_inspect::LockSnapshot;
 
 use super::{Answer, Lock};
 use crate::origin::{Object, Origin};
 use crate::{FileSystem, Metadata};
+
+const MAX_SHOWN: usize = 16;
 
 /// A lock that is in use.
 pub(crate) struct View {
@@ -17,7 +20,11 @@ pub(crate) struct View {
 
 /// The locks that any handle of a cache reads by.
 #[derive(Default)]
-pub(crate) struct Views(Mutex<Vec<Weak<View>>>);
+pub(crate) struct Views {
+    in_use: Mutex<Vec<Weak<View>>>,
+    /// Also those whose readers have ended, since a report is written after that.
+    latest: Mutex<Vec<LockSnapshot>>,
+}
 
 impl FileSystem {
     /// A handle on the same cache that reads by `lock`, in place of any other.
@@ -52,27 +59,38 @@ impl View {
 }
 
 impl Views {
-    pub(crate) fn locks(&self) -> Vec<Lock> {
-        self.0.lock().iter().filter_map(Weak::upgrade).map(|view| view.lock.clone()).collect()
+    pub(crate) fn latest(&self) -> Vec<LockSnapshot> {
+        self.latest.lock().clone()
     }
 
     /// Whether any lock names this version, of which the cache may then have the last copy.
     pub(crate) fn name(&self, object: &Object, version: &Metadata) -> bool {
-        self.locks().iter().any(|lock| {
-            let answer = lock.bucket(object.origin.root()).and_then(|(_, bucket)| bucket.find(object.key()));
+        self.in_use.lock().iter().filter_map(Weak::upgrade).any(|view| {
+            let answer =
+                view.lock.bucket(object.origin.root()).and_then(|(_, bucket)| bucket.find(object.key()));
             matches!(answer, Some(Answer::File(locked)) if !locked.contradicts(version))
         })
     }
 
     fn of(&self, lock: &Lock) -> Arc<View> {
-        let mut views = self.0.lock();
+        let mut views = self.in_use.lock();
         views.retain(|view| view.strong_count() > 0);
         let same = views.iter().filter_map(Weak::upgrade).find(|view| view.lock.digest() == lock.digest());
         same.unwrap_or_else(|| {
             let origins = lock.0.buckets.iter().map(|_| OnceLock::new()).collect();
             let view = Arc::new(View { lock: lock.clone(), origins });
             views.push(Arc::downgrade(&view));
+            self.show(lock);
             view
         })
+    }
+
+    fn show(&self, lock: &Lock) {
+        let (mut latest, mut shown) = (self.latest.lock(), LockSnapshot::default());
+        (shown.digest, shown.folder, shown.files) =
+            (lock.digest().into(), lock.folder(), lock.file_count() as u64);
+        latest.retain(|other| *other != shown);
+        latest.insert(0, shown);
+        latest.truncate(MAX_SHOWN);
     }
 }
