@@ -13,8 +13,8 @@ use tensorweir_monitoring::Registry;
 
 use crate::backend::ListRequest;
 use crate::inspect::{ReadUrls, Warmer};
-use crate::location::{Location, Shown, as_directory, root};
-use crate::lock::View;
+use crate::location::{LOCAL, Location, Shown, as_directory, root};
+use crate::lock::{View, as_locked};
 use crate::old_versions::OldVersions;
 use crate::origin::{Metrics, Object, Origin, RetryConfig};
 use crate::plan::Plans;
@@ -97,7 +97,8 @@ impl FileSystem {
 
     pub(crate) fn resolve(&self, url: &str) -> Result<Object> {
         let location = Location::parse(url)?;
-        Ok(self.origin(&location)?.object(&location.key))
+        let object = self.origin(&location)?.object(&location.key);
+        Ok(if self.view.is_some() && location.scheme == LOCAL { as_locked(object) } else { object })
     }
 
     pub(crate) fn resolve_file(&self, url: &str) -> Result<Object> {

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
-from . import _node
+from . import _locks, _node
 from ._connection import Connection, Message, NodeLost, NotSent
 
 T = TypeVar("T")
@@ -40,6 +40,14 @@ def to_url(name: str | os.PathLike[str]) -> str:
 
 def connect() -> Connection:
     """A new connection."""
+    connection = _reach_node()
+    if lock := os.environ.get("WEIR_LOCK"):
+        _locks.use_job_lock(connection, to_url(lock))
+    connection.lock_setting = _locks.job_setting()
+    return connection
+
+
+def _reach_node() -> Connection:
     for attempt in range(ATTEMPTS):
         with suppress(NodeLost):
             return Connection(_node.find_socket())
@@ -75,7 +83,12 @@ def retried(exchange: Callable[[Connection], T], *, is_repeatable: bool = True) 
 
 def stat(url: str, *, to_read: bool = False) -> Message:
     """The `is_dir`, `size`, `etag`, `version_id` and `modified`, in microseconds, of a file or folder."""
-    request = {"request": "files", "operation": "open" if to_read else "stat", "url": url}
+    request = {
+        "request": "files",
+        "operation": "open" if to_read else "stat",
+        "url": url,
+        "lock": _locks.lock_of(url),
+    }
     entry: Message = retried(lambda connection: connection.ask(request))["entries"][0]
     return entry
 
@@ -102,5 +115,5 @@ def _take_idle() -> Connection | None:
         except IndexError:
             return None
         # Not one from before a fork, which closed it, or from before the settings changed.
-        if connection.is_idle and connection.path == path:
+        if connection.is_idle and connection.path == path and connection.lock_setting == _locks.job_setting():
             return connection

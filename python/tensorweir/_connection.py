@@ -63,6 +63,7 @@ class Connection:
 
     def __init__(self, path: str) -> None:
         self.path = path
+        self.lock_setting: tuple[str | None, str | None] = (None, None)
         # Whether no exchange is under way. After Ctrl-C one may be, and the connection is then of no more
         # use.
         self.is_idle = False

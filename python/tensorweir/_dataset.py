@@ -12,7 +12,8 @@ from typing import Any, Generic, NamedTuple, SupportsIndex, TypeVar, cast, overl
 
 from ._client import retried, to_url
 from ._connection import Connection, Message
-from ._plan import LockedUrl, plan
+from ._locks import lock_of, locked
+from ._plan import plan
 from ._read import Name, raised, read_each
 
 T = TypeVar("T")
@@ -49,6 +50,9 @@ class Dataset(Generic[T]):
             self._base, self._keys = retried(lambda connection: _list(connection, to_url(source)))
         else:
             urls = sorted(map(to_url, source))
+            self._lock = lock_of(urls[0]) if urls else None
+            if any(lock_of(url) != self._lock for url in urls):
+                raise ValueError("the URLs are not all of one lock; join their datasets by `ConcatDataset`")
             # Not `commonpath`, which would drop a URL's second slash.
             self._base = _folder_of(os.path.commonprefix(urls[:1] + urls[-1:]))  # noqa: RUF071
             self._keys = _PackedTexts()
@@ -61,12 +65,7 @@ class Dataset(Generic[T]):
 
     def url(self, index: SupportsIndex) -> str:
         """The URL that an item is read from."""
-        url = self._base + self._keys[operator.index(index)]
-        if self._lock is None:
-            return url
-        locked = LockedUrl(url)
-        locked.lock = self._lock
-        return locked
+        return locked(self._base + self._keys[operator.index(index)], self._lock)
 
     @property
     def lock_digest(self) -> str | None:
@@ -97,7 +96,7 @@ class Dataset(Generic[T]):
 
     def _read(self, indices: Sequence[SupportsIndex]) -> list[T]:
         keys = [self._keys[operator.index(index)] for index in indices]
-        ranges = [(self._base + key, 0, None) for key in keys]
+        ranges = [(locked(self._base + key, self._lock), 0, None) for key in keys]
         items: list[Any] = []
         for position, outcome in enumerate(read_each(ranges, self._lock and {"lock": self._lock})):
             sample = Sample(ranges[position][0], keys[position], raised(outcome))

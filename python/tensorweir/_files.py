@@ -15,6 +15,7 @@ from typing import IO, TYPE_CHECKING, Any, Literal, cast, overload
 
 from ._client import connect, retried, stat, to_url
 from ._connection import Connection, Message
+from ._locks import lock_of
 from ._read import Name, pieces, raised, read_each
 
 if TYPE_CHECKING:
@@ -90,7 +91,7 @@ class _RawReader(io.RawIOBase):
     def __init__(self, url: str, version: Message, position: int) -> None:
         self.name = url
         self._size: int = version["size"]
-        self._version = version
+        self._pins = {"version": version, "lock": lock_of(url)}
         self._position = position
 
     def readable(self) -> bool:
@@ -111,7 +112,7 @@ class _RawReader(io.RawIOBase):
     def readall(self) -> bytes:
         if self._position >= self._size:
             return b""
-        (outcome,) = read_each([(self.name, self._position, None)], {"version": self._version})
+        (outcome,) = read_each([(self.name, self._position, None)], self._pins)
         data = raised(outcome)
         self._position += len(data)
         return data
@@ -124,7 +125,7 @@ class _RawReader(io.RawIOBase):
 
         def fill(connection: Connection) -> None:
             filled = 0
-            for _, piece, _ in pieces(connection, [(self.name, start, end)], {"version": self._version}):
+            for _, piece, _ in pieces(connection, [(self.name, start, end)], self._pins):
                 if isinstance(piece, OSError):
                     raise piece
                 target[filled : filled + len(piece)] = piece

@@ -9,6 +9,8 @@ import threading
 from datetime import timedelta
 from importlib import metadata
 
+from ._locks import PIN
+
 IDLE_TIMEOUT = "10m"
 
 _lock = threading.Lock()
@@ -63,6 +65,8 @@ def configure(
     with _lock:
         socket = _start({**os.environ, **variables})
         os.environ.update(variables)
+        if lock is not None:
+            os.environ.pop(PIN, None)
         _found = (socket, dict(_raw_environment()))
 
 
@@ -95,8 +99,9 @@ def _raw_environment() -> dict[object, object]:
 
 def _start(environment: dict[str, str]) -> str:
     environment["WEIR_IDLE_TIMEOUT"] = environment.get("WEIR_IDLE_TIMEOUT") or IDLE_TIMEOUT
-    # These are meant for a node that the user starts.
-    for name in ("WEIR_FOREGROUND", "WEIR_MOUNT", "WEIR_REPORT"):
+    # These are meant for a node that the user starts. A job's lock is its connections', so that jobs share a
+    # node.
+    for name in ("WEIR_FOREGROUND", "WEIR_LOCK", "WEIR_MOUNT", "WEIR_REPORT"):
         environment.pop(name, None)
     done = subprocess.run(
         [_binary(), "start"], env=environment, stdin=subprocess.DEVNULL, capture_output=True

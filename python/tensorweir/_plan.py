@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
 
 from ._client import connect
-from ._connection import Message, NodeLost
+from ._connection import NodeLost
+from ._locks import lock_of
 from ._read import MAX_REQUEST_ITEMS, Item, refuse_single, to_range
 from ._sender import LOG
 
@@ -33,12 +34,6 @@ def plan(items: Iterable[Item], *, name: str | None = None) -> Plan:
     if len(_open_plans) > MAX_OPEN_PLANS:
         _open_plans.popleft().close()
     return new
-
-
-class LockedUrl(str):
-    """A URL whose version a lock tells, so that a plan fetches that one."""
-
-    lock: Message
 
 
 class Plan:
@@ -81,8 +76,7 @@ class Plan:
             self._connection.close()
 
     def _send_some(self, items: Iterator[Item]) -> bool:
-        some = list(islice(items, MAX_REQUEST_ITEMS))
-        for lock, run in groupby(some, lambda item: item.lock if isinstance(item, LockedUrl) else None):
-            ranges = [to_range(item) for item in run]
-            self._connection.ask({"request": "plan", "items": ranges, "name": self._name, "lock": lock})
+        some = [to_range(item) for item in islice(items, MAX_REQUEST_ITEMS)]
+        for lock, run in groupby(some, lambda item: lock_of(item[0])):
+            self._connection.ask({"request": "plan", "items": list(run), "name": self._name, "lock": lock})
         return bool(some)

@@ -8,10 +8,12 @@ import operator
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import groupby
 from typing import Optional, Union
 
 from ._client import ATTEMPTS, borrowed, to_url
 from ._connection import Connection, Message, NodeLost, NotSent, to_error
+from ._locks import lock_of
 
 Name = Union[str, "os.PathLike[str]"]
 Item = Union[Name, tuple[Name, Optional[int], Optional[int]]]
@@ -32,7 +34,10 @@ def read_many(items: Iterable[Item]) -> list[bytes]:
     """The bytes of each URL or `(url, start, end)`, fetched side by side. The first that fails raises its
     error."""
     refuse_single(items)
-    return [raised(outcome) for outcome in read_each([to_range(item) for item in items])]
+    runs = groupby([to_range(item) for item in items], lambda item: lock_of(item[0]))
+    return [
+        raised(outcome) for lock, run in runs for outcome in read_each(list(run), lock and {"lock": lock})
+    ]
 
 
 def refuse_single(items: object) -> None:

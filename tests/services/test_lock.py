@@ -5,6 +5,7 @@ import mmap
 import pickle
 import random
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from urllib.error import HTTPError
 
@@ -23,7 +24,7 @@ FILES = {"a/1": b"one", "a/2 +%&é": b"two", "b/empty": b"", "large": random.Ran
 def lock(weir, bucket, tmp_path):
     bucket.keep_versions()
     for key, data in FILES.items():
-        bucket.put(f"set/{key}", data)
+        bucket.client.put_object(Bucket=bucket.name, Key=f"set/{key}", Body=data, ContentType="text/old")
     weir.output("lock", bucket.url("set"), "-o", tmp_path / "data.lock")
     return tmp_path / "data.lock"
 
@@ -75,6 +76,7 @@ def test_commands_read_what_has_since_been_overwritten_or_deleted(weir, bucket, 
     weir.output("cp", "-r", "--lock", lock, bucket.url("set/"), bucket.url("copy"))
     weir.output("cp", "-r", bucket.url("copy/"), tmp_path / "copy")
     assert files_in(tmp_path / "copy") == FILES
+    assert bucket.client.head_object(Bucket=bucket.name, Key="copy/a/1")["ContentType"] == "text/old"
     assert "not in the lock" in weir.failure("cat", "--lock", lock, bucket.url("set/a/new"))
 
     weir.output("lock", bucket.url("set"), "-o", bucket.url("new.lock.zst"))
@@ -144,6 +146,45 @@ def test_jobs_with_different_locks_share_a_node(weir, bucket, lock, node, tmp_pa
     lock.write_bytes(lock.read_bytes()[:-80])
     with pytest.raises(OSError, match=r"line \d+: the lock is cut short"):
         tensorweir.Dataset(lock)
+
+
+def test_the_urls_of_a_locked_dataset_stay_locked(bucket, lock, node):
+    change_all(bucket)
+    url, plain = pickle.loads(pickle.dumps(next(iter(tensorweir.Dataset(lock))).url)), bucket.url("set/a/1")
+    assert tensorweir.read_many([url, plain, (url, 1, None)]) == [b"one", b"ONE", b"ne"]
+    assert pickle.loads(pickle.dumps(tensorweir.open(url))).read() == b"one"
+    assert samples(tensorweir.Dataset([url])) == {"1": b"one"}
+    with pytest.raises(ValueError, match="one lock"):
+        tensorweir.Dataset([url, plain])
+
+
+def test_a_job_holds_to_the_lock_that_it_began_with_on_any_node(weir, bucket, lock, node):
+    change_all(bucket)
+    url, shared = bucket.url("set/a/1"), node.pid()
+    assert tensorweir.read(url) == b"ONE"
+    tensorweir.configure(lock=lock)
+    assert (tensorweir.read(url), node.pid()) == (b"one", shared)
+    assert samples(tensorweir.Dataset(bucket.url("set"))) == FILES
+
+    weir.output("lock", bucket.url("set"), "-o", lock)
+    worker = [sys.executable, "-c", "import sys, tensorweir; print(tensorweir.read(sys.argv[1]))", url]
+    assert subprocess.check_output(worker) == b"b'one'\n"
+    node.kill()
+    with pytest.raises(OSError, match="the lock has been replaced"):
+        tensorweir.read(url)
+    tensorweir.configure(lock=lock)
+    assert tensorweir.read(url) == b"ONE"
+
+
+def test_a_local_file_is_locked_under_any_of_its_names(weir, tmp_path):
+    (tmp_path / "set/in").mkdir(parents=True)
+    (tmp_path / "set/in/a").write_text("old")
+    (tmp_path / "alias").symlink_to("set")
+    weir.output("lock", tmp_path / "set/../alias", "-o", tmp_path / "data.lock")
+    names = [tmp_path / name for name in ["set/in/a", "alias/in/a", "set/in/../in/a"]]
+    assert [weir.output("cat", name, "--lock", tmp_path / "data.lock") for name in names] == [b"old"] * 3
+    (tmp_path / "set/in/a").write_text("newer")
+    assert all("is gone" in weir.failure("cat", name, "--lock", tmp_path / "data.lock") for name in names)
 
 
 @pytest.mark.parametrize("is_listed", [False, True])

@@ -29,7 +29,10 @@ pub(crate) fn run() -> Result<String> {
     let mut python = Command::new(std::env::var_os("TORCH_PYTHON").context("TORCH_PYTHON is not set")?);
     python.env_clear().envs(weir.get_envs().filter_map(|(name, value)| Some((name, value?))));
     python.env("PATH", programs).env("PYTHONPATH", root.join("../python"));
-    python.env("HOME", home.path()).env("XDG_RUNTIME_DIR", home.path()).env("AWS_EC2_METADATA_DISABLED", "true");
+    python
+        .env("HOME", home.path())
+        .env("XDG_RUNTIME_DIR", home.path())
+        .env("AWS_EC2_METADATA_DISABLED", "true");
     let output = python.arg(root.join("src/loader/loader_bench.py")).stderr(Stdio::inherit()).output()?;
     ensure!(output.status.success(), "loader_bench.py failed");
     Ok(String::from_utf8(output.stdout)?)

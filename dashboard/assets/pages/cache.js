@@ -176,7 +176,11 @@ function describe(snapshot) {
     ["Eviction", snapshot.eviction],
     ["A file's version is trusted", ttl === null ? "forever" : `for ${duration(ttl)}`],
     ...snapshot.locks.map(
-      (lock) => /** @type {[string, string]} */ (["Lock", `sha256 ${lock.digest} of ${lock.folder || "several buckets"}`]),
+      (lock) =>
+        /** @type {[string, string]} */ ([
+          "Lock",
+          `sha256 ${lock.digest} of ${lock.folder || "several buckets"}`,
+        ]),
     ),
   ]);
 }

@@ -17,7 +17,7 @@ pub(crate) struct LockedBucket {
     /// `scheme://bucket/`
     pub(super) root: String,
     /// What all its keys begin with. A file's *name* is the rest of its key.
-    folder: String,
+    pub(super) folder: String,
     /// The keys that the lock speaks for: these, and all that begin with one of `prefixes`. No prefix begins with
     /// another.
     keys: BTreeSet<String>,

@@ -14,7 +14,7 @@ use std::sync::Arc;
 pub(crate) use self::bucket::{Answer, LockedBucket};
 pub use self::diff::Change;
 pub(crate) use self::resolver::LockFirst;
-pub(crate) use self::view::{View, Views};
+pub(crate) use self::view::{View, Views, as_locked};
 use crate::{Entry, glob};
 
 /// The files of some folders, globs or URLs, each at one version. Clones are cheap.

@@ -7,7 +7,7 @@ use tensorweir_inspect::LockSnapshot;
 
 use super::{Answer, Lock};
 use crate::origin::{Object, Origin};
-use crate::{FileSystem, Metadata};
+use crate::{FileSystem, Metadata, decode_path, os_path};
 
 const MAX_SHOWN: usize = 16;
 
@@ -46,9 +46,24 @@ impl FileSystem {
         self.view.is_some() && self.resolve(url).is_ok_and(|object| object.is_locked())
     }
 
-    pub(crate) fn without_lock(&self) -> Self {
+    /// A handle on the same cache that reads by no lock.
+    #[must_use]
+    pub fn without_lock(&self) -> Self {
         Self { view: None, ..self.clone() }
     }
+}
+
+/// A local file under the name that the lock has for it. Through a symlink or `..` it would be read as it is now.
+pub(crate) fn as_locked(object: Object) -> Object {
+    let respelled = || {
+        let lock = object.origin.lock.as_ref().filter(|_| !object.is_locked())?;
+        let real = |folder: &str| decode_path(&format!("/{folder}")).canonicalize().ok();
+        let (folder, name) = object.key().rsplit_once('/')?;
+        let path = real(folder)?.join(decode_path(name));
+        let below = os_path::encode(path.strip_prefix(real(&lock.folder)?).ok()?.as_os_str());
+        Some(object.origin.object(&[&*lock.folder, &below].concat())).filter(Object::is_locked)
+    };
+    respelled().unwrap_or(object)
 }
 
 impl View {

@@ -169,36 +169,46 @@ async fn request(object: &Object, version: &Metadata, range: Range<u64>) -> Resu
             outcome => outcome,
         }
     };
-    let is_settled = |outcome: &Result<_, Failure>| {
-        outcome.as_ref().err().is_none_or(|it| it.error.kind() == ErrorKind::Unavailable)
-    };
-
     let id = version.version_id.as_deref().filter(|_| version.strong_etag().is_some());
+    let is_unavailable = |failure: &Failure| failure.error.kind() == ErrorKind::Unavailable;
+
+    let mut by_id = None;
     if is_locked && id.is_some() {
-        let by_id = get(id).await;
-        if is_settled(&by_id) {
-            return by_id;
+        match get(id).await {
+            Err(failure) if !is_unavailable(&failure) => by_id = Some(failure),
+            outcome => return outcome,
         }
     }
-    let failure = match get(None).await {
+    let as_current = match get(None).await {
         Err(failure) if failure.error.kind() == ErrorKind::Changed => failure,
         outcome => return outcome,
     };
-    let untried = match (id, version.strong_etag()) {
-        (None, Some(etag)) => {
-            let found = within(origin.retry.idle_timeout, origin.backend.find_version(object.key(), etag));
-            found.await.ok().flatten()
-        }
-        _ => id.filter(|_| !is_locked).map(str::to_owned),
-    };
-    if untried.is_some() {
-        let by_id = get(untried.as_deref()).await;
-        if is_settled(&by_id) {
-            return by_id;
+    if by_id.is_none() {
+        let outcome = async {
+            let found = match (id, version.strong_etag()) {
+                (None, Some(etag)) => {
+                    within(origin.retry.idle_timeout, origin.backend.find_version(object.key(), etag)).await?
+                }
+                _ => id.map(str::to_owned),
+            };
+            get(Some(&found.ok_or_else(|| changed("changed"))?)).await
+        };
+        match outcome.await {
+            // A reader without a lock does better to open the new version than to wait for the old.
+            Err(failure) if !(is_locked && is_unavailable(&failure)) => by_id = id.and(Some(failure)),
+            outcome => return outcome,
         }
     }
-    let gone = || Error::new(ErrorKind::Changed, "the version in the lock is gone from the origin").into();
-    Err(if is_locked { gone() } else { failure })
+    if !is_locked {
+        return Err(as_current);
+    }
+    let message = match by_id.filter(|failure| failure.error.kind() != ErrorKind::Changed) {
+        Some(Failure { error, .. }) => {
+            format!("the version in the lock has been replaced, and cannot be read by its id: {error}")
+        }
+        None => "the version in the lock is gone from the origin".to_owned(),
+    };
+    Err(Error::new(ErrorKind::Changed, message).into())
 }
 
 async fn rival(object: Object, version: Arc<Metadata>, range: Range<u64>) -> Option<Body> {

@@ -60,8 +60,12 @@ pub(super) async fn create(fs: &FileSystem, url: &str, mode: CreateMode) -> Resu
 
 /// Sends a lock's digest and folder, and its files.
 pub(super) async fn send_lock(connection: &mut Connection, lock: &Lock) -> io::Result<Result<()>> {
-    connection.send(&Reply::Lock { digest: lock.digest().to_owned(), folder: lock.folder() }).await?;
+    connection.send(&describe_lock(lock)).await?;
     send_pages(connection, stream::iter(lock.files().map(Ok)).boxed(), urls).await
+}
+
+pub(super) fn describe_lock(lock: &Lock) -> Reply {
+    Reply::Lock { digest: lock.digest().to_owned(), folder: lock.folder() }
 }
 
 async fn describe_opened(fs: &FileSystem, url: &str) -> Result<Metadata> {

@@ -24,7 +24,7 @@ struct Kept {
 impl Locks {
     /// A handle that reads by the lock that is now at `url`.
     pub(super) async fn open(&self, fs: &FileSystem, url: &str) -> Result<FileSystem> {
-        let file = fs.revalidate(url).await?;
+        let file = fs.without_lock().revalidate(url).await?;
         let (version, mut kept) = (Version::of(&file), self.0.lock().await);
         let is_same =
             |other: &Kept| other.url == url && other.version == version && file.strong_etag().is_some();
@@ -45,7 +45,7 @@ impl Locks {
         let replaced = || {
             let error = Error::new(
                 ErrorKind::FailedPrecondition,
-                "the lock has been replaced since the dataset was made",
+                "the lock has been replaced since the job first read it",
             );
             error.context(display_url(&name.url))
         };

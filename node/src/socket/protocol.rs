@@ -125,7 +125,16 @@ pub(super) enum Request {
     Lock {
         url: String,
     },
-    Files(FileRequest),
+    /// Has all later requests go by this lock file, unless they name another. With a digest, it must still have that.
+    UseLock {
+        url: String,
+        digest: Option<String>,
+    },
+    Files {
+        #[serde(flatten)]
+        operation: FileRequest,
+        lock: Option<LockName>,
+    },
     /// Begins a file, which `write` fills and `commit` publishes. Closing the connection discards it.
     Create {
         url: String,

@@ -101,6 +101,9 @@ impl Session {
                 },
                 Err(error) => Reply::Failure(error.into()),
             },
+            Request::UseLock { url, digest } => {
+                self.use_lock(url, digest).await.unwrap_or_else(|error| Reply::Failure(error.into()))
+            }
             Request::Status => Reply::Status(status(&self.shared).await?),
             Request::Warm { urls, jobs } => warm(&mut self.connection, &self.shared, urls, jobs).await?,
             Request::Join { idle_seconds, job } => self.join(idle_seconds, job),
@@ -114,7 +117,10 @@ impl Session {
                 }
                 Reply::Done {}
             }
-            Request::Files(request) => files::answer(&mut self.connection, &self.fs, request).await?,
+            Request::Files { operation, lock } => match self.handle_for(lock).await {
+                Ok(fs) => files::answer(&mut self.connection, &fs, operation).await?,
+                Err(error) => Reply::Failure(error.into()),
+            },
             Request::Create { url, mode } => {
                 match self.connection.unless_interrupted(files::create(&self.fs, &url, mode)).await? {
                     Ok(writer) => Reply::Position(self.writer.insert(writer).position()),
@@ -140,6 +146,16 @@ impl Session {
         let time = idle_seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds.max(0.0)).ok());
         self.shared.usage.extend(time.unwrap_or(Duration::MAX));
         if *self.shared.stop.borrow() { Reply::Error(STOPPING.into()) } else { Reply::Done {} }
+    }
+
+    async fn use_lock(&mut self, url: String, digest: Option<String>) -> Result<Reply> {
+        let Shared { locks, fs, .. } = &*self.shared;
+        let fs = match digest {
+            Some(digest) => locks.find(fs, &LockName { url, digest }).await?,
+            None => locks.open(fs, &url).await?,
+        };
+        self.fs = fs.with_caller(self.fs.caller().clone());
+        Ok(fs.lock().map_or(Reply::Done {}, files::describe_lock))
     }
 
     async fn handle_for(&mut self, lock: Option<LockName>) -> Result<FileSystem> {

@@ -135,7 +135,7 @@ async fn errors_are_those_of_s3() {
     }
     let metrics = served.fs.registry().encode_text();
     assert!(
-        metrics.contains("weir_gateway_requests_total{operation=\"get\",status=\"404\"} 2\n"),
+        metrics.contains("weir_gateway_requests_total{operation=\"get\",status=\"404\"} 3\n"),
         "{metrics}"
     );
 }

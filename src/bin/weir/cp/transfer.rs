@@ -1,8 +1,10 @@
 //! Copying one file.
 
+use std::sync::Arc;
+
 use futures::{StreamExt, TryStreamExt};
 use indicatif::ProgressBar;
-use tensorweir::filesystem::{FileSystem, Result, WriteOptions};
+use tensorweir::filesystem::{Attributes, FileSystem, Metadata, Result, WriteOptions};
 
 use super::plan::Job;
 use crate::urls::{local_path, split};
@@ -13,6 +15,16 @@ pub(super) struct Transfer<'a> {
 }
 
 impl Transfer<'_> {
+    /// A lock has none, so they come from the origin, if that still has the version.
+    async fn locked_attributes(&self, url: &str, locked: &Metadata) -> Option<Arc<Attributes>> {
+        let fs = self.fs.without_lock();
+        let found = match &locked.version_id {
+            Some(id) => fs.open_by_id(url, id).await.map(|file| file.metadata().clone()),
+            None => fs.revalidate(url).await,
+        };
+        found.ok().filter(|found| found.etag == locked.etag)?.attributes
+    }
+
     pub(super) async fn copy(&self, Job { from, to, size }: &Job) -> Result<()> {
         let bucket =
             |url| split(url).filter(|_| local_path(url).is_none()).map(|(scheme, name, _)| (scheme, name));
@@ -26,6 +38,7 @@ impl Transfer<'_> {
         let mut options = WriteOptions::default();
         if source.is_some() && target.is_some() {
             let attributes = match file.metadata().attributes.clone() {
+                None if self.fs.is_locked(from) => self.locked_attributes(from, file.metadata()).await,
                 None => self.fs.revalidate(from).await?.attributes,
                 known => known,
             };
