@@ -540,6 +540,8 @@ def test_warming_needs_no_disk_and_says_what_the_server_lacks(weir, bucket, orig
     node.check(files)
     assert node.downloaded() == beside_proofs(0)
 
+    # Or it would do the warming, by what its last heartbeat had told it.
+    own.output("stop")
     assert "is a local file" in own.failure("warm", __file__, "--shared-cache", valkey.url)
     valkey.call("FLUSHALL")
     valkey.call("CONFIG", "SET", "maxmemory", "6mb")

@@ -15,11 +15,13 @@ import pytest
 from PIL import Image
 
 import tensorweir
-from processes import free_address
+from processes import find, free_address
 from servers import Bucket, run_minio
 
 pytestmark = pytest.mark.usefixtures("node")
 
+# Before a test's environment hides it.
+MINIO_FOLDER = Path(find("minio")).parent
 FASHION_MNIST = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
 
 
@@ -80,6 +82,7 @@ def test_fashion_mnist_gives_the_same_losses_as_from_local_files(bucket, node, t
 
 def test_a_locked_run_is_repeated_after_its_files_have_changed_and_with_no_origin(node, weir, tmp_path):
     lock, cache = str(tmp_path / "data.lock"), tmp_path / "cache"
+    os.environ["PATH"] += f":{MINIO_FOLDER}"
     with run_minio(tmp_path) as endpoint:
         os.environ["AWS_ENDPOINT_URL"] = weir.env["AWS_ENDPOINT_URL"] = endpoint
         tensorweir.configure(cache_dir=cache, stat_ttl=0)
