@@ -62,8 +62,12 @@ class Client:
                 (f"-{length}", slice(-length, None)),
             ]
         )
-        reply = self._ask("GET", key, {"Range": f"bytes={wanted}"}, expected=(206, 416))
-        if reply.status == 416:  # Versions differ in size.
+        reply = self._ask("GET", key, {"Range": f"bytes={wanted}"}, expected=(206, 412, 416))
+        if reply.status == 412:  # It has had parts of an older version, and must open the file again.
+            reply.read()
+            self._ledger.count("told to open again")
+            self._ask("HEAD", key).read()
+        elif reply.status == 416:  # Versions differ in size.
             reply.read()
         else:
             self._check_body(key, reply, part)
