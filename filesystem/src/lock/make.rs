@@ -64,6 +64,11 @@ impl FileSystem {
         let mut files: Vec<Found> = stream::iter(found).buffered(PARALLEL_LOOKUPS).try_concat().await?;
         files.sort_by(|a, b| a.url().cmp(b.url()));
         files.dedup_by(|a, b| a.url() == b.url());
+        // A listing gives no version to a local file that has only just been written. A stat waits for one.
+        for file in files.iter_mut().filter(|file| file.etag_length == 0 && file.url().starts_with("file:")) {
+            *file =
+                Found::new(Entry { metadata: self.revalidate(file.url()).await?, url: file.url().into() });
+        }
         assemble(&sources, files.into_iter())
     }
 

@@ -150,6 +150,15 @@ async fn a_lock_lists_as_the_store_did() {
 }
 
 #[tokio::test]
+async fn a_local_file_can_be_locked_the_moment_it_is_written() {
+    let (folder, fs) = (tempfile::tempdir().unwrap(), builder().build().unwrap());
+    let (root, path) = (folder.path().to_str().unwrap(), folder.path().join("a"));
+    std::fs::write(&path, "new").unwrap();
+    let locked = fs.with_lock(&fs.make_lock(&[root]).await.unwrap());
+    assert_eq!(cat(&locked, path.to_str().unwrap()).await.unwrap(), b"new");
+}
+
+#[tokio::test]
 async fn changes_are_those_of_the_sources() {
     let (store, fs) = bucket(["one", "one-more", "set/a", "set/b", "x.png", "x.txt"]);
     let lock = fs.make_lock(&["m://b/set/", "m://b/*.png", "m://b/one", "m://b/set/a"]).await.unwrap();
