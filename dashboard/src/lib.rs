@@ -25,4 +25,6 @@ mod steps;
 
 pub use recording::Recording;
 pub use report::Report;
+#[doc(hidden)]
+pub use report::redact::text as redact;
 pub use server::{Dashboard, DashboardBuilder};

@@ -104,7 +104,7 @@ impl DashboardBuilder {
         Self { no_auth, ..self }
     }
 
-    /// On loopback, also answers to the `Host` name `host`, such as a proxy's.
+    /// Also answers to the `Host` name `host`, such as a proxy's.
     pub fn allow_host(mut self, host: impl Into<String>) -> Self {
         self.hosts.push(host.into());
         self
@@ -149,8 +149,8 @@ impl DashboardBuilder {
         self.check_access(address).map_err(|reason| io::Error::new(io::ErrorKind::InvalidInput, reason))?;
         let listener = Listener::bind(address)?.limits(self.limits);
         let recording = Recording::start(self.registry.clone(), self.sample_interval)?;
-        let hosts =
-            self.hosts.iter().fold(AllowedHosts::for_address(address.ip()), |all, host| all.allow(host));
+        let hosts = AllowedHosts::new(address.ip(), self.token.is_some());
+        let hosts = self.hosts.iter().fold(hosts, |all, host| all.allow(host));
         let ready = Arc::new(AtomicBool::new(self.ready));
         let is_private = self.token.is_none() && !self.no_auth;
 

@@ -41,3 +41,13 @@ fn a_mistyped_url_is_refused_by_every_command() {
         weir(&["demo", "--save", url]).run().fails(2, "not a URL");
     }
 }
+
+#[test]
+fn a_usage_error_does_not_repeat_the_secret_of_a_url() {
+    let refused = weir(&["stop", "https://user:hunter2@example.com/a?signature=hunter2"]).run();
+    assert!(
+        refused.stderr.contains("example.com/a") && !refused.stderr.contains("hunter2"),
+        "{}",
+        refused.stderr
+    );
+}

@@ -1,7 +1,7 @@
 //! All that a dashboard shows at one moment, as data or as a page that needs no server.
 
 mod page;
-mod redact;
+pub(crate) mod redact;
 
 use std::collections::{BTreeMap, BTreeSet};
 

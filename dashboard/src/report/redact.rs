@@ -15,8 +15,8 @@ pub(super) fn value(json: &mut Value) {
     }
 }
 
-/// `rest` without the user information and query strings of the URLs in it.
-pub(super) fn text(mut rest: &str) -> String {
+/// `rest` without the user information and query strings of the HTTP URLs in it.
+pub fn text(mut rest: &str) -> String {
     let (mut kept, mut in_url) = (String::with_capacity(rest.len()), false);
     while let Some(index) = rest.find([':', '?']) {
         kept.push_str(&rest[..index]);

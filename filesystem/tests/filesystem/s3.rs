@@ -277,7 +277,8 @@ async fn a_redirect_to_another_server_is_followed_without_the_signature() {
     let (other, heads) = serve(vec![reply(206, "ETag: \"v1\"\r\nContent-Range: bytes 0-4/5\r\n", "hello")]);
     let fs = connect(&serve(vec![reply(307, &format!("Location: {other}/signed\r\n"), "")]).0);
     assert_eq!(cat(&fs, "s3://b/a").await.unwrap(), b"hello");
-    assert!(!heads.recv().unwrap().contains("authorization"));
+    let head = heads.recv().unwrap();
+    assert!(!head.contains("authorization") && !head.contains("x-amz-"), "{head}");
 }
 
 #[tokio::test]

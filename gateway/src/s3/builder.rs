@@ -99,7 +99,7 @@ impl S3EndpointBuilder {
         Self { no_auth, ..self }
     }
 
-    /// On loopback, also answers to this `Host`, such as a proxy's name.
+    /// Also answers to this `Host`, such as a proxy's name.
     pub fn allow_host(mut self, host: impl Into<String>) -> Self {
         self.hosts.push(host.into());
         self
@@ -122,7 +122,7 @@ impl S3EndpointBuilder {
                 format!("{address} can be reached from other machines, so it needs keys or no_auth");
             return Err(Error::new(ErrorKind::Invalid, message));
         }
-        let hosts = AllowedHosts::for_address(address.ip());
+        let hosts = AllowedHosts::new(address.ip(), self.keys.is_some());
         let audience = match self.keys {
             Some(_) => Audience::Signed,
             None if self.no_auth => Audience::Anyone,

@@ -44,7 +44,8 @@ impl Gate {
         }
         let names = access.map(|access| access.allow_hosts.lossy()).unwrap_or_default();
         let names = names.split(',').map(str::trim).filter(|name| !name.is_empty());
-        Ok(Self { hosts: names.fold(AllowedHosts::for_address(address.ip()), AllowedHosts::allow), token })
+        let hosts = AllowedHosts::new(address.ip(), token.is_some());
+        Ok(Self { hosts: names.fold(hosts, AllowedHosts::allow), token })
     }
 
     fn authorizes(&self, request: &Request) -> bool {

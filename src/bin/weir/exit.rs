@@ -61,6 +61,17 @@ pub(crate) fn report(outcome: anyhow::Result<()>) -> ExitCode {
     }
 }
 
+/// Ends the process as clap does, but without the query string or password of a URL that the message quotes.
+pub(crate) fn usage(error: &clap::Error) -> ! {
+    let message = error.render().to_string();
+    let redacted = tensorweir::dashboard::redact(&message);
+    if !error.use_stderr() || redacted == message {
+        error.exit();
+    }
+    note(format_args!("{}", redacted.trim_end()));
+    std::process::exit(error.exit_code())
+}
+
 /// Prints a failure as one line on stderr.
 pub(crate) fn complain(error: impl fmt::Display) {
     note(format_args!("weir: {}", one_line(&format!("{error:#}"))));

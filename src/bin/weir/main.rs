@@ -91,8 +91,9 @@ enum Command {
 
 fn main() -> ExitCode {
     let mut parser = variables::attach(Cli::command());
-    let matches = parser.get_matches_mut();
-    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.format(&mut parser).exit());
+    let matches =
+        parser.try_get_matches_from_mut(std::env::args_os()).unwrap_or_else(|error| exit::usage(&error));
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| exit::usage(&error.format(&mut parser)));
     // Its own complaint about a terminal that has hung up would panic.
     tracing_subscriber::fmt()
         .with_writer(start::log::stderr)

@@ -167,7 +167,7 @@ pub(crate) struct DashboardOptions {
     #[arg(long, value_name = "ADDR", value_parser = parse_address, help_heading = "Dashboard")]
     pub(crate) listen: Option<SocketAddr>,
 
-    /// Also answer to this Host name on loopback, such as a proxy's; repeat it or use commas
+    /// Also answer to this Host name, such as a proxy's; repeat it or use commas
     #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "Dashboard")]
     pub(crate) allow_host: Vec<String>,
 

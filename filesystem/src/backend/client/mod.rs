@@ -9,7 +9,7 @@ use std::error::Error as StdError;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use http::header::{CONTENT_LENGTH, IF_MATCH, RANGE, VIA};
+use http::header::{CONTENT_LENGTH, IF_MATCH, LOCATION, RANGE, VIA};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use reqwest::Response;
 use url::{Position, Url};
@@ -85,18 +85,45 @@ impl Client {
             // No cloud's signature covers this header.
             headers.extend(route.via().try_into().ok().map(|names| (VIA, names)));
         }
-        let mut request = reqwest::Request::new(method, url);
-        *request.headers_mut() = headers;
-        if body.content_length() > 0 {
-            let pieces = stream::iter(body).map(Ok::<_, Error>);
-            *request.body_mut() = Some(reqwest::Body::wrap_stream(pieces));
-        }
-        let response = self.pool.client()?.execute(request).await.map_err(no_reply)?;
+        let response = self.follow_redirects(url, Request { method, headers, body }).await?;
         match route {
             Some(route) if response.status() == StatusCode::LOOP_DETECTED => Err(route.note_loop().into()),
             _ => Ok(response),
         }
     }
+
+    async fn follow_redirects(&self, mut url: Url, mut request: Request) -> Result<Response, Failure> {
+        for _ in 0..=self.pool.max_redirects {
+            let mut sent = reqwest::Request::new(request.method.clone(), url.clone());
+            *sent.headers_mut() = request.headers.clone();
+            if request.body.content_length() > 0 {
+                let pieces = stream::iter(request.body.clone()).map(Ok::<_, Error>);
+                *sent.body_mut() = Some(reqwest::Body::wrap_stream(pieces));
+            }
+            let response = self.pool.client()?.execute(sent).await.map_err(no_reply)?;
+            // A write is signed for one URL, and its conditions must not be lost on the way to another.
+            let Some(target) = redirect_target(&response).filter(|_| request.method.is_safe()) else {
+                return Ok(response);
+            };
+            if target.origin() != url.origin() {
+                request.headers = without_credentials(&request.headers);
+            }
+            url = target;
+        }
+        Err(Error::new(ErrorKind::Refused, "cannot follow the server's redirect: too many redirects").into())
+    }
+}
+
+fn redirect_target(response: &Response) -> Option<Url> {
+    let is_redirect = matches!(response.status().as_u16(), 301..=303 | 307 | 308);
+    let location = response.headers().get(LOCATION).filter(|_| is_redirect)?;
+    response.url().join(str::from_utf8(location.as_bytes()).ok()?).ok()
+}
+
+/// Any header may be a credential, so another server gets only those that say which bytes are wanted.
+fn without_credentials(headers: &HeaderMap) -> HeaderMap {
+    let kept = headers.iter().filter(|(name, _)| [RANGE, IF_MATCH, VIA].contains(name));
+    kept.map(|(name, value)| (name.clone(), value.clone())).collect()
 }
 
 pub(super) fn parse_url(url: &str) -> Result<Url> {
@@ -125,7 +152,7 @@ pub(super) fn corrupt(message: impl Into<String>) -> Error {
 }
 
 fn no_reply(error: reqwest::Error) -> Failure {
-    if error.is_redirect() || error.is_builder() {
+    if error.is_builder() {
         let message = format!("cannot follow the server's redirect: {}", cause(error));
         return Error::new(ErrorKind::Refused, message).into();
     }

@@ -32,7 +32,7 @@ pub(in crate::backend) enum Roots {
 pub(in crate::backend) struct Pool {
     https_only: bool,
     roots: Roots,
-    max_redirects: usize,
+    pub(super) max_redirects: usize,
     client: OnceLock<reqwest::Client>,
 }
 
@@ -64,10 +64,8 @@ impl Pool {
     fn builder(&self) -> ClientBuilder {
         let builder = reqwest::Client::builder()
             .user_agent(concat!("tensorweir/", env!("CARGO_PKG_VERSION")))
-            // This drops `Authorization` on the way to another server.
-            .redirect(Policy::limited(self.max_redirects))
-            // It would hand a signed query string to the target of a redirect.
-            .referer(false)
+            // `Client` follows them itself, since reqwest would pass a session token on to another server.
+            .redirect(Policy::none())
             .https_only(self.https_only)
             // HTTP/2 would put all downloads on one connection, and clouds limit the speed of each.
             .http1_only()

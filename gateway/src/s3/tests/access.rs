@@ -59,7 +59,12 @@ fn without_keys_only_root_and_the_owner_are_answered() {
     let address: SocketAddr = ([127, 0, 0, 1], 1).into();
     let is_answered = |audience, uid| {
         let request = http::Request::get("http://localhost/").extension(Peer { address, uid });
-        check(&AllowedHosts::for_address(address.ip()), audience, &request.body(()).unwrap()).is_ok()
+        check(
+            &AllowedHosts::new(address.ip(), audience == Audience::Signed),
+            audience,
+            &request.body(()).unwrap(),
+        )
+        .is_ok()
     };
     // No user has the greatest uid.
     for (uid, is_owner) in [(Some(0), true), (Some(u32::MAX), false), (None, false)] {
