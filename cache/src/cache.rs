@@ -7,11 +7,12 @@ use std::sync::{Arc, Weak};
 use bytes::Bytes;
 use tensorweir_inspect::{self as inspect, CacheSnapshot};
 use tensorweir_monitoring::container_memory;
+use tensorweir_monitoring::jobs::{Account, Footprint};
 
 use crate::block::SharedPlace;
 use crate::caller::Caller;
 use crate::disk::{self, DiskCache};
-use crate::engine::Engine;
+use crate::engine::{Engine, measure};
 use crate::error::Result;
 use crate::explain::Cause;
 use crate::fetcher::Fetcher;
@@ -20,7 +21,7 @@ use crate::key::FileKey;
 use crate::open_file::OpenFile;
 use crate::read_plan::ReadPlan;
 use crate::shared::SharedTier;
-use crate::timesheet::Timesheet;
+use crate::timesheet::Meter;
 use crate::{ranges, sizing};
 
 /// A cache of blocks of files. Clones refer to the same cache.
@@ -41,8 +42,8 @@ impl BlockCache {
     }
 
     /// An empty plan of what `job` will read.
-    pub fn plan(&self, job: Option<Arc<str>>) -> ReadPlan {
-        ReadPlan::new(Arc::clone(&self.engine), job)
+    pub fn plan(&self, job: Option<&Account>) -> ReadPlan {
+        ReadPlan::new(Arc::clone(&self.engine), self.engine.account(job).clone())
     }
 
     /// What to ask for in the request that learns an unknown file's version, if its reader wants `length` bytes
@@ -148,15 +149,37 @@ impl BlockCache {
 
     /// Counts bytes that a reader got past the cache, because their file has no signature.
     #[doc(hidden)]
-    pub fn count_uncacheable(&self, bytes: u64) {
+    pub fn count_uncacheable(&self, job: Option<&Account>, bytes: u64) {
         self.engine.metrics.uncacheable_bytes.increment_by(bytes);
-        self.engine.metrics.missed(Cause::NotCacheable, bytes);
+        self.engine.metrics.missed(self.engine.account(job), Cause::NotCacheable, bytes);
     }
 
-    /// Where the time of readers and fetchers is counted. The cache enters the waits for its blocks itself.
+    /// Where the time of a job's readers and fetchers is counted. The cache enters the waits for its blocks itself.
     #[doc(hidden)]
-    pub fn timesheet(&self) -> &Timesheet {
-        &self.engine.timesheet
+    pub fn meter(&self, job: Option<&Account>) -> Meter {
+        self.engine.meter(job)
+    }
+
+    /// Notes a file that `job` has been told of, so that the size of its data is known before it has read them all.
+    #[doc(hidden)]
+    pub fn note_listed(&self, job: Option<&Account>, key: &FileKey) {
+        let (place, _) = measure(&key.block(0..key.size()));
+        self.engine.account(job).note_listed(&place, self.footprint(key));
+    }
+
+    /// About the room that all of this version takes.
+    #[doc(hidden)]
+    pub fn footprint(&self, key: &FileKey) -> Footprint {
+        let (size, block_size) = (key.size(), self.engine.block_size);
+        let (_, first) = measure(&key.block(0..size.min(block_size)));
+        let whole = |bytes: u64| (bytes as f64 * (size as f64 / block_size as f64).max(1.0)) as u64;
+        Footprint { memory: whole(first.memory), disk: whole(first.disk) }
+    }
+
+    /// The budget that a disk tier needs for blocks of this footprint.
+    #[doc(hidden)]
+    pub fn disk_budget_for(footprint: u64) -> u64 {
+        disk::budget_for(footprint)
     }
 
     /// The cache's state. What only the fetchers know, such as the number of requests, is left at 0.
@@ -175,7 +198,10 @@ impl BlockCache {
         let working_set = self.engine.working_set.lock().total();
         snapshot.working_set_bytes = working_set.memory;
         snapshot.working_set_disk_bytes = disk::budget_for(working_set.disk);
-        snapshot.predictions = self.engine.memory.predictions();
+        snapshot.predictions = self
+            .engine
+            .forecast
+            .predictions(snapshot.read_bytes.total().saturating_sub(snapshot.uncacheable_bytes));
         snapshot
     }
 

@@ -1,17 +1,22 @@
 //! Who reads.
 
-use std::sync::Arc;
+use tensorweir_monitoring::jobs::Account;
 
 /// On whose behalf a file is read. It goes from the open to every fetch and wait that the read causes.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Caller {
-    /// The name of the job, if it is known.
-    pub job: Option<Arc<str>>,
+    /// The job, unless that is this process itself or is not known.
+    pub job: Option<Account>,
     /// Whether anyone waits for the bytes.
     pub urgency: Urgency,
 }
 
 impl Caller {
+    /// A reader of `job`.
+    pub fn of(job: Account) -> Self {
+        Self { job: Some(job), urgency: Urgency::Demand }
+    }
+
     /// Work of no job that no reader waits for.
     pub fn background() -> Self {
         Self { job: None, urgency: Urgency::Background }

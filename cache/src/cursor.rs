@@ -12,16 +12,18 @@ use futures::channel::oneshot;
 use futures::future::Shared;
 use futures::{FutureExt, StreamExt};
 
-use crate::block::Block;
+use crate::block::{Block, charge};
 use crate::caller::Urgency;
 use crate::error::Result;
-use crate::explain::Cause;
+use crate::explain::{Cause, Read};
 use crate::fetch::{Batch, wrong_length};
 use crate::fetcher::ByteStream;
 use crate::memory::{AfterRead, Pending, Slot};
 use crate::metrics::Source;
 use crate::open_file::OpenFile;
 use crate::prefetch::ReadAhead;
+use crate::ranges;
+use crate::sizing::Want;
 use crate::timesheet::{Activity, Waiter};
 
 /// How often a reader waits for a block that is gone when it looks, before it reads past the cache.
@@ -82,7 +84,7 @@ impl Cursor {
     /// Moves past `part` of a block that the reader has been given.
     pub(crate) fn consume(&mut self, file: &OpenFile, block: &Block, part: Range<usize>) {
         let (engine, length, is_sequential) = (&file.engine, part.len() as u64, self.ahead.is_sequential());
-        let continues = part.start > 0 && (self.has_moved || is_sequential);
+        let (job, continues) = (file.account(), part.start > 0 && (self.has_moved || is_sequential));
         block.was_planned.store(self.advance(file, length), Relaxed);
         let after = match part.end == block.bytes().len() {
             true => AfterRead::Done,
@@ -90,23 +92,21 @@ impl Cursor {
             false => AfterRead::MayReturn,
         };
         let fresh = engine.memory.note_read(block, part, continues, after);
-        if fresh.is_first_read {
-            engine.note_use(&block.key);
+        if block.change_reader(job.id()) {
+            engine.note_use(&block.key, job);
         }
         // Bytes count under the tier that supplied them once, and from then on under memory.
         match block.source {
-            _ if fresh.bytes == 0 => {}
-            Source::Origin => engine.metrics.missed(block.cause, fresh.bytes),
-            source => engine.metrics.read_bytes(source).increment_by(fresh.bytes),
+            _ if fresh == 0 => {}
+            Source::Origin => engine.metrics.missed(job, block.cause, fresh),
+            source => engine.metrics.hit(job, source, fresh),
         }
-        engine.metrics.read_bytes(Source::Memory).increment_by(length - fresh.bytes);
+        engine.metrics.hit(job, Source::Memory, length - fresh);
     }
 
     /// Moves past `length` bytes of a block that nobody is given, and has it kept whatever the policy would say.
     pub(crate) fn pin(&mut self, file: &OpenFile, block: &Block, length: usize) {
-        if file.engine.memory.note_read(block, 0..block.bytes().len(), false, AfterRead::Pin).is_first_read {
-            file.engine.note_use(&block.key);
-        }
+        file.engine.memory.note_read(block, 0..block.bytes().len(), false, AfterRead::Pin);
         self.advance(file, length as u64);
     }
 
@@ -120,16 +120,16 @@ impl Cursor {
             return 0;
         }
         let out = &mut out[..key.length() as usize];
-        let wait = self.is_awaited(file).then(|| engine.timesheet.begin(Activity::DiskWait));
+        let wait = self.is_awaited(file).then(|| file.meter().begin(Activity::DiskWait));
         if !disk.read_now(&file.key, key.range.start, out) {
             return 0;
         }
         drop(wait);
-        engine.note_use(&key);
+        engine.note_use(&key, file.account());
         if file.fits() {
-            engine.memory.note_bypass(&key, out, engine.causes.arrived(&key));
+            engine.memory.note_bypass(&key, out, engine.causes.arrived(&key), file.account());
         }
-        engine.metrics.read_bytes(Source::Disk).increment_by(key.length());
+        engine.metrics.hit(file.account(), Source::Disk, key.length());
         self.advance(file, key.length());
         out.len()
     }
@@ -198,25 +198,25 @@ impl Cursor {
     }
 
     fn wait_for(&mut self, file: &OpenFile, pending: &Pending) {
-        let counted = self.is_awaited(file).then(|| pending.stage.clone().join());
+        let counted = self.is_awaited(file).then(|| pending.stage.clone().join(file.meter()));
         self.state = State::Waiting { arrival: pending.arrival.clone(), _counted: counted };
         self.waits += 1;
     }
 
     fn bypass(&mut self, file: &OpenFile, end: u64) {
         let body = file.fetcher.fetch(self.rest.start..end);
-        let body = if self.is_awaited(file) { file.engine.timesheet.awaited(body) } else { body };
+        let body = if self.is_awaited(file) { file.meter().awaited(body) } else { body };
         self.state = State::Direct(body, end);
     }
 
     /// Counts bytes that go past the cache, which they do only for want of room.
     fn pass_through(&mut self, file: &OpenFile, length: u64) {
-        let engine = &file.engine;
-        for cell in file.key.cells(self.rest.start..self.rest.start + length, engine.block_size) {
-            engine.note_use(&file.key.block(cell));
-        }
+        let (engine, job) = (&file.engine, file.account());
         if !self.is_warming {
-            engine.metrics.missed(Cause::Capacity, length);
+            for cell in file.key.cells(self.rest.start..self.rest.start + length, engine.block_size) {
+                engine.note_use(&file.key.block(cell), job);
+            }
+            engine.metrics.missed(job, Cause::Capacity, length);
         }
         self.advance(file, length);
     }
@@ -232,7 +232,29 @@ impl Cursor {
     /// Moves on, and says whether a plan expected these bytes to be read.
     fn advance(&mut self, file: &OpenFile, length: u64) -> bool {
         let piece = self.rest.start..self.rest.start + length;
+        self.forecast(file, &piece);
         (self.rest.start, self.waits, self.has_moved) = (piece.end, 0, true);
-        self.is_awaited(file) && file.engine.plans.note_read(&file.caller, &file.key, &piece)
+        self.is_awaited(file) && file.engine.plans.note_read(file.account(), &file.key, &piece)
+    }
+
+    /// Has the models of other sizes read `piece` too.
+    fn forecast(&self, file: &OpenFile, piece: &Range<u64>) {
+        let forecast = &file.engine.forecast;
+        for cell in file.key.cells(piece.clone(), file.engine.block_size) {
+            let key = file.key.block(cell);
+            if forecast.samples(key.fingerprint()) {
+                let want = self.ahead.usual_want(&self.rest);
+                forecast.read(&Read {
+                    fingerprint: key.fingerprint(),
+                    file_size: file.size(),
+                    overhead: charge(&key) - key.length(),
+                    piece: ranges::overlap(piece, &key.range),
+                    want: Want { rounds_out: want.rounds_out || self.is_warming, ..want },
+                    continues: self.has_moved || self.ahead.is_sequential(),
+                    is_warming: self.is_warming,
+                    cell: key.range,
+                });
+            }
+        }
     }
 }

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tensorweir_monitoring::inspect::Registration;
+use tensorweir_monitoring::jobs::{Account, Footprint, Place, Timesheet, WorkingSet};
 
 use crate::block::{Block, Buffer, charge};
 use crate::disk::{self, DiskCache};
 use crate::error::Result;
 use crate::eviction::Eviction;
-use crate::explain::{Causes, Footprint, WorkingSet};
+use crate::explain::{Causes, Forecast};
 use crate::key::BlockKey;
 use crate::memory::Memory;
 use crate::metrics::{Metrics, Source};
@@ -18,7 +19,7 @@ use crate::quota::{Allowance, InUse, Origins};
 use crate::readahead::Streams;
 use crate::settings::Settings;
 use crate::shared::SharedTier;
-use crate::timesheet::{Exporter, Timesheet};
+use crate::timesheet::{Exporter, Meter};
 
 pub(crate) struct Engine {
     pub(crate) block_size: u64,
@@ -34,7 +35,10 @@ pub(crate) struct Engine {
     pub(crate) causes: Causes,
     pub(crate) working_set: Mutex<WorkingSet>,
     pub(crate) metrics: Metrics,
-    pub(crate) timesheet: Timesheet,
+    pub(crate) forecast: Forecast,
+    timesheet: Timesheet,
+    /// For reads of no other job.
+    own: Account,
     pub(crate) registration: Registration,
 }
 
@@ -47,7 +51,8 @@ impl Engine {
         shared: Option<Arc<SharedTier>>,
     ) -> Result<Self> {
         let &Settings { memory: budget, block_size, eviction, ref clock, .. } = settings;
-        let timesheet = Timesheet::new(Arc::clone(clock));
+        let time = Arc::clone(clock);
+        let timesheet = Timesheet::new(move || time.now());
         settings.registry.component::<Exporter>()?.add(registration.name(), &timesheet);
         let plans = Arc::new(Plans::new(Arc::clone(clock)));
         Ok(Self {
@@ -64,7 +69,9 @@ impl Engine {
             causes: Causes::new(budget),
             working_set: Mutex::default(),
             metrics,
+            forecast: Forecast::new(eviction, budget),
             timesheet,
+            own: settings.registry.accounts().own(),
             registration,
         })
     }
@@ -74,10 +81,19 @@ impl Engine {
         self.memory.new_block(key.clone(), buffer, source, self.causes.arrived(key))
     }
 
-    /// Notes that a block is in use. Once for each time that it comes from another tier is enough.
-    pub(crate) fn note_use(&self, key: &BlockKey) {
-        let size = Footprint { memory: charge(key), disk: disk::footprint(&key.file, key.length()) };
-        self.working_set.lock().read(key, size);
+    pub(crate) fn account<'a>(&'a self, job: Option<&'a Account>) -> &'a Account {
+        job.unwrap_or(&self.own)
+    }
+
+    pub(crate) fn meter(&self, job: Option<&Account>) -> Meter {
+        Meter::new(self.timesheet.clone(), self.account(job).clone())
+    }
+
+    /// Notes that `job` reads a block. Once for each time that it comes from another tier or reader is enough.
+    pub(crate) fn note_use(&self, key: &BlockKey, job: &Account) {
+        let (place, size) = measure(key);
+        self.working_set.lock().add(&place, size);
+        job.note_use(&place, size);
     }
 
     /// Notes that a block is about to be fetched because its stored copy is damaged.
@@ -85,4 +101,11 @@ impl Engine {
         self.metrics.corrupt_blocks.increment();
         self.causes.damaged(key);
     }
+}
+
+/// Where a block lies, and the room that it takes.
+pub(crate) fn measure(key: &BlockKey) -> (Place, Footprint) {
+    let place =
+        Place { file: key.file.place(), size: key.file.size(), range: key.range.clone(), hash: key.place() };
+    (place, Footprint { memory: charge(key), disk: disk::footprint(&key.file, key.length()) })
 }

@@ -18,6 +18,9 @@ use crate::open_file::OpenFile;
 use crate::reader::Reader;
 use crate::{load, prefetch, ranges};
 
+/// Bounds the work of an eviction, since a file may claim any size.
+const MAX_EVICTED_CELLS: usize = 1 << 18;
+
 /// One version of a file, read through the cache. Clones are cheap.
 ///
 /// Fetches run as tasks of the current tokio runtime, so cancelling a read never harms another that
@@ -127,6 +130,28 @@ impl CachedFile {
             }
         }
         Ok(())
+    }
+
+    /// Drops this version from every tier, the shared one too, because someone has asked for that. Its next misses
+    /// are put down to this, and not to a lack of room. The disk and the shared tier follow soon after.
+    pub fn evict(&self) {
+        let (file, whole) = (&self.0, 0..self.size());
+        let in_memory =
+            file.engine.memory.blocks_of(&file.key).into_iter().map(|block| block.key.range.clone());
+        let cells = file.key.cells(whole.clone(), file.engine.block_size).take(MAX_EVICTED_CELLS);
+        let mut ranges: Vec<_> = in_memory.chain(file.on_disk(&whole)).chain(cells).collect();
+        ranges.sort_unstable_by_key(|range| (range.start, range.end));
+        ranges.dedup();
+        let keys: Vec<_> = ranges.into_iter().map(|range| file.key.block(range)).collect();
+
+        keys.iter().for_each(|key| file.engine.causes.evicted(key));
+        file.engine.memory.remove(&file.key);
+        if let Some(disk) = file.disk() {
+            disk.remove(&file.key);
+        }
+        if let (Some(shared), Ok(runtime)) = (file.shared().cloned(), tokio::runtime::Handle::try_current()) {
+            runtime.spawn(async move { shared.remove_all(keys).await });
+        }
     }
 
     /// How many bytes of this version are in the disk tier. Their checksums are not verified.

@@ -88,4 +88,4 @@ pub use reader::Reader;
 #[cfg(feature = "shared")]
 pub use shared::valkey::SharedCache;
 #[doc(hidden)]
-pub use timesheet::{Activity, Check, Span, Timesheet};
+pub use timesheet::{Activity, Check, Meter, Span};

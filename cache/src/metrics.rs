@@ -1,24 +1,17 @@
 //! What a cache counts.
 
 use tensorweir_inspect::{ByCause, BySource};
+use tensorweir_monitoring::jobs::Account;
+pub(crate) use tensorweir_monitoring::jobs::Source;
 use tensorweir_monitoring::{Component, Counter, CounterCell, IntGauge, IntGaugeCell, Registry, Result};
 
 use crate::explain::Cause;
-
-/// Where bytes came from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Source {
-    Memory,
-    Disk,
-    Shared,
-    Origin,
-}
 
 /// The labels of [`Source`], in its order.
 const SOURCES: [&str; 4] = ["memory", "disk", "shared", "origin"];
 
 /// The labels of [`Cause`], in its order.
-const CAUSES: [&str; 5] = ["first_read", "capacity", "changed", "damaged", "not_cacheable"];
+const CAUSES: [&str; 6] = ["first_read", "capacity", "changed", "damaged", "not_cacheable", "evicted"];
 
 /// The families that all caches of a registry share.
 struct Families {
@@ -78,7 +71,7 @@ impl Component for Families {
 #[derive(Debug)]
 pub(crate) struct Metrics {
     read_bytes: [CounterCell; 4],
-    missed_bytes: [CounterCell; 5],
+    missed_bytes: [CounterCell; 6],
     pub(crate) wasted_bytes: CounterCell,
     pub(crate) uncacheable_bytes: CounterCell,
     pub(crate) corrupt_blocks: CounterCell,
@@ -115,20 +108,33 @@ impl Metrics {
         })
     }
 
-    pub(crate) fn read_bytes(&self, source: Source) -> &CounterCell {
+    fn read_bytes(&self, source: Source) -> &CounterCell {
         &self.read_bytes[source as usize]
     }
 
-    /// Counts bytes that a reader got from the origin.
-    pub(crate) fn missed(&self, cause: Cause, bytes: u64) {
+    /// Counts bytes that a reader of `job` got from a tier.
+    pub(crate) fn hit(&self, job: &Account, source: Source, bytes: u64) {
+        self.read_bytes(source).increment_by(bytes);
+        job.count_read(source, bytes);
+    }
+
+    /// Counts bytes that it got from the origin.
+    pub(crate) fn missed(&self, job: &Account, cause: Cause, bytes: u64) {
         self.read_bytes(Source::Origin).increment_by(bytes);
         self.missed_bytes[cause as usize].increment_by(bytes);
+        job.count_miss(cause, bytes);
     }
 
     pub(crate) fn missed_by_cause(&self) -> ByCause {
         let mut bytes = ByCause::default();
-        [bytes.first_read, bytes.capacity, bytes.changed, bytes.damaged, bytes.not_cacheable] =
-            self.missed_bytes.each_ref().map(CounterCell::value);
+        [
+            bytes.first_read,
+            bytes.capacity,
+            bytes.changed,
+            bytes.damaged,
+            bytes.not_cacheable,
+            bytes.evicted,
+        ] = self.missed_bytes.each_ref().map(CounterCell::value);
         bytes
     }
 

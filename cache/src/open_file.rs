@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use tensorweir_monitoring::jobs::Account;
+
 use crate::block::{Block, charge};
 use crate::caller::Caller;
 use crate::disk::DiskCache;
@@ -14,7 +16,7 @@ use crate::metrics::Source;
 use crate::ranges;
 use crate::shared::SharedTier;
 use crate::sizing::{self, Want};
-use crate::timesheet::{Activity, Stage};
+use crate::timesheet::{Activity, Meter, Stage};
 
 #[derive(Clone)]
 pub(crate) struct OpenFile {
@@ -27,6 +29,14 @@ pub(crate) struct OpenFile {
 impl OpenFile {
     pub(crate) fn size(&self) -> u64 {
         self.key.size()
+    }
+
+    pub(crate) fn account(&self) -> &Account {
+        self.engine.account(self.caller.job.as_ref())
+    }
+
+    pub(crate) fn meter(&self) -> Meter {
+        self.engine.meter(self.caller.job.as_ref())
     }
 
     pub(crate) fn cell(&self, offset: u64) -> Range<u64> {
@@ -76,8 +86,8 @@ impl OpenFile {
     pub(crate) fn load_from_disk(&self, claim: &Claim, is_awaited: bool) -> Option<Arc<Block>> {
         let (engine, key) = (&self.engine, &claim.key);
         let disk = self.disk().filter(|_| self.is_on_disk(&key.range))?;
-        let mut buffer = engine.memory.try_reserve(key)?;
-        let _wait = is_awaited.then(|| engine.timesheet.begin(Activity::DiskWait));
+        let mut buffer = engine.memory.try_reserve(key, self.account())?;
+        let _wait = is_awaited.then(|| self.meter().begin(Activity::DiskWait));
         if !disk.read_now(&key.file, key.range.start, buffer.as_mut()) {
             return None;
         }
@@ -96,6 +106,6 @@ impl OpenFile {
             (None, Some(_)) => Activity::SharedWait,
             (None, None) => Activity::OriginWait,
         };
-        self.engine.memory.claim(&self.key, offset, Stage::new(&self.engine.timesheet, first_tier), choose)
+        self.engine.memory.claim(&self.key, offset, Stage::new(first_tier), choose)
     }
 }

@@ -49,6 +49,11 @@ impl ReadAhead {
         matches!(self.scope, Scope::Stream(_))
     }
 
+    /// About what a miss at the start of `rest` would have fetched, however much memory there is.
+    pub(crate) fn usual_want(&self, rest: &Range<u64>) -> Want {
+        Want { range: rest.clone(), rounds_out: self.rounds_out || self.is_sequential(), ..Want::default() }
+    }
+
     pub(crate) fn with<T>(
         &mut self,
         file: &OpenFile,

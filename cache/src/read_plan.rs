@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tensorweir_monitoring::jobs::Account;
 use tokio::sync::Notify;
 
 use crate::engine::Engine;
@@ -27,7 +28,7 @@ pub struct ReadPlan {
 }
 
 impl ReadPlan {
-    pub(crate) fn new(engine: Arc<Engine>, job: Option<Arc<str>>) -> Self {
+    pub(crate) fn new(engine: Arc<Engine>, job: Account) -> Self {
         let moved = Arc::new(Notify::new());
         Self { id: engine.plans.add(job, Arc::clone(&moved)), engine, moved }
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tensorweir_monitoring::jobs::Account;
 use tensorweir_monitoring::{
     Buckets, Component, Counter, CounterCell, IntGauge, IntGaugeCell, Registry, Sampler, SamplerCell,
 };
@@ -92,7 +93,9 @@ pub(crate) struct PeerMetrics {
     service: &'static str,
     peer: Arc<str>,
     pub(crate) sent: CounterCell,
-    pub(crate) received: CounterCell,
+    received: CounterCell,
+    /// Whom a data service's figures count for. Requests to remote devices are the steps' own work.
+    account: Option<Account>,
     pub(crate) retries: CounterCell,
     wait: CounterCell,
     up: IntGaugeCell,
@@ -100,6 +103,7 @@ pub(crate) struct PeerMetrics {
 
 impl PeerMetrics {
     pub(crate) fn new(registry: &Registry, service: Service, peer: &str) -> Result<Self> {
+        let account = (service != Service::Eager).then(|| registry.accounts().own());
         let (families, service) = (registry.component::<Families>()?, service.label());
         Ok(Self {
             sent: families.bytes.cell([service, peer, "sent"]),
@@ -108,6 +112,7 @@ impl PeerMetrics {
             wait: families.wait.cell([service, peer]),
             up: families.up.cell([service, peer]),
             peer: peer.into(),
+            account,
             service,
             families,
         })
@@ -119,12 +124,31 @@ impl PeerMetrics {
         MethodMetrics {
             requests: ["ok", "error", "timeout"].map(requests),
             duration: self.families.duration.cell([self.service, &self.peer, method]),
+            account: self.account.clone(),
         }
+    }
+
+    pub(crate) fn count_received(&self, bytes: u64) {
+        self.received.increment_by(bytes);
+        if let Some(account) = self.account.as_ref().filter(|_| self.is_worker()) {
+            account
+                .count(|all| *all.service.received.entry(self.peer.to_string()).or_default() += bytes as f64);
+        }
+    }
+
+    fn is_worker(&self) -> bool {
+        self.service == Service::Worker.label()
     }
 
     /// Counts time in which the job, not a background task, waited for this peer.
     pub(crate) fn waited(&self, time: Duration) {
         self.wait.increment_by(u64::try_from(time.as_nanos()).unwrap_or(u64::MAX));
+        if let Some(account) = &self.account {
+            account.count(|all| match self.is_worker() {
+                true => all.service.worker_wait += time.as_secs_f64(),
+                false => all.service.dispatcher_wait += time.as_secs_f64(),
+            });
+        }
     }
 
     pub(crate) fn set_up(&self, up: bool) {
@@ -142,11 +166,18 @@ pub(crate) struct MethodMetrics {
     /// In the order of [`Outcome`].
     requests: [CounterCell; 3],
     duration: SamplerCell,
+    account: Option<Account>,
 }
 
 impl MethodMetrics {
     pub(crate) fn record(&self, outcome: Outcome, time: Duration) {
         self.requests[outcome as usize].increment();
         self.duration.add(time.as_secs_f64());
+        if let Some(account) = &self.account {
+            account.count(|all| match outcome {
+                Outcome::Ok => all.service.answered += 1.0,
+                Outcome::Error | Outcome::Timeout => all.service.failed += 1.0,
+            });
+        }
     }
 }

@@ -1,6 +1,6 @@
 /** @file The client of the JSON API. In a report, it answers from the data in the page. */
 
-/** @import { Command, Diagnosis, FilePage, History, MetricPage, Report, Snapshots } from "./schema.js" */
+/** @import { Command, Diagnosis, FilePage, History, Job, MetricPage, Report, Snapshots } from "./schema.js" */
 import { join } from "./series.js";
 
 /** @typedef {{search: string, after: string, limit: number}} Query */
@@ -8,6 +8,7 @@ import { join } from "./series.js";
 const TIMEOUT_MS = 5000;
 /** The server thins old samples, so a history that only grew would outgrow the server's. */
 const WHOLE_HISTORY_EVERY_MS = 60_000;
+const SAVED_JOBS_EVERY_MS = 60_000;
 
 /** @type {{metrics: string, history: History, wholeAt: number} | undefined} What `fetchHistory` last gave. */
 let held;
@@ -52,6 +53,23 @@ export async function fetchDiagnosis() {
   return report?.diagnosis ?? get("diagnosis");
 }
 
+/** @returns {Promise<Job[]>} */
+export async function fetchJobs() {
+  return report?.jobs ?? get("jobs");
+}
+
+/** @type {{jobs: Job[], at: number} | undefined} */
+let saved;
+
+/** @returns {Promise<Job[]>} Those that have ended on this user's nodes, earlier ones included. */
+export async function fetchSavedJobs() {
+  if (report) return [];
+  if (!saved || performance.now() - saved.at > SAVED_JOBS_EVERY_MS) {
+    saved = { jobs: await get("jobs/saved"), at: performance.now() };
+  }
+  return saved.jobs;
+}
+
 /**
  * Asks only for the samples that the last call did not get, where it can.
  * @param {string[]} names
@@ -83,8 +101,7 @@ export async function fetchHistory(names) {
  */
 export async function fetchMetrics(query) {
   if (!report) return get("metrics", query);
-  const search = query.search.toLowerCase();
-  const found = report.metrics.filter(({ name, help }) => `${name} ${help}`.toLowerCase().includes(search));
+  const found = report.metrics.filter(({ name, help }) => [name, help].some(finder(query.search)));
   const [metrics, next] = cut(found, ({ name }) => name, query);
   return { metrics, next };
 }
@@ -105,7 +122,7 @@ export async function fetchMetric(name) {
  */
 export async function fetchFiles(source, query) {
   if (!report) return get(`sources/${encodeURIComponent(source)}/query`, query);
-  const found = (report.files[source]?.files ?? []).filter(({ url }) => url.includes(query.search));
+  const found = (report.files[source]?.files ?? []).filter(({ url }) => finder(query.search)(url));
   const [files, next] = cut(found, ({ url }) => url, query);
   return { files, next, total: found.length };
 }
@@ -120,6 +137,23 @@ export async function sendCommand(source, command) {
     headers: { "content-type": "application/json" },
     body: JSON.stringify(command),
   });
+}
+
+/**
+ * Finds as the server does: the words in their order, whatever their letter case and accents.
+ * @param {string} typed
+ */
+function finder(typed) {
+  const fold = (/** @type {string} */ text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
+  const words = fold(typed).split(/[\s*]+/);
+  return (/** @type {string} */ text) => {
+    let [folded, from] = [fold(text), 0];
+    return words.every((word) => {
+      const at = folded.indexOf(word, from);
+      from = at + word.length;
+      return at >= 0;
+    });
+  };
 }
 
 /**

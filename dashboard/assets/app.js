@@ -1,7 +1,7 @@
 /** @file The frame: picks the page that the address names, polls the server and says when it is away. */
 
-/** @import { Diagnosis, History, Report, Snapshots } from "./schema.js" */
-import { explain, fetchDiagnosis, fetchHistory, fetchSnapshots, report } from "./api.js";
+/** @import { Diagnosis, History, Job, Report, Snapshots } from "./schema.js" */
+import { explain, fetchDiagnosis, fetchHistory, fetchJobs, fetchSnapshots, report } from "./api.js";
 import { byId, fill, having, html } from "./dom.js";
 import { counted, elapsed } from "./format.js";
 import { cache } from "./pages/cache.js";
@@ -18,6 +18,7 @@ import { empty, given, link } from "./widgets.js";
  * @typedef {object} View All that a page shows at one moment.
  * @property {Snapshots} snapshots
  * @property {Diagnosis} diagnosis
+ * @property {Job[]} jobs
  * @property {History} history
  * @property {Extra} extra What the page's `load` gave.
  * @property {number} rangeSeconds How far charts look back; Infinity for the whole run.
@@ -101,7 +102,8 @@ function showConnection(problem) {
 }
 
 /** @param {Report} report */
-function introduce({ snapshots, urls }) {
+function introduce({ snapshots, urls, jobs }) {
+  const failure = jobs.some(({ end }) => end === "failed") ? [html("strong", "error", " The job failed.")] : [];
   const ended = new Date(snapshots.time_ms).toLocaleString();
   const list = html("ul", "", ...urls.map((url) => html("li", "", given(url))));
   const read = html("details", "", html("summary", "", `Read from ${counted(urls.length, "URL")}`), list);
@@ -112,6 +114,7 @@ function introduce({ snapshots, urls }) {
       "",
       html("strong", "", "This is a report"),
       ` of a job as it stood on ${ended}. It does not update.`,
+      ...failure,
     ),
     urls.length
       ? having(read, { open: urls.length <= OPENLY_LISTED_URLS ? "" : undefined })
@@ -126,14 +129,16 @@ async function refresh() {
   const [ticket, { page }] = [++newest, route()];
   let problem = "";
   try {
-    const [snapshots, diagnosis, history] = await Promise.all([
+    const [snapshots, diagnosis, jobs, history] = await Promise.all([
       fetchSnapshots(),
       fetchDiagnosis(),
+      fetchJobs(),
       fetchHistory([...ACTIVITY, ...page.metrics()]),
     ]);
     const view = {
       snapshots,
       diagnosis,
+      jobs,
       history,
       extra: await page.load?.(snapshots),
       rangeSeconds: Infinity,

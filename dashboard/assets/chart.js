@@ -1,6 +1,6 @@
 /** @file Stacked areas or lines over time, drawn as steps because each value is the mean between two samples. */
 
-import { fill, having, html, svg, toned } from "./dom.js";
+import { fill, having, html, onPoint, svg, toned } from "./dom.js";
 import { elapsed, UNKNOWN } from "./format.js";
 import { sum } from "./series.js";
 import { PLAIN, ROWS } from "./units.js";
@@ -29,7 +29,7 @@ import { empty, key } from "./widgets.js";
  */
 
 const HEIGHT = 190;
-const MARGIN = { left: 76, right: 20, top: 10, bottom: 24 };
+const MARGIN = { left: 80, right: 32, top: 10, bottom: 24 };
 const TICK_SECONDS = [0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200];
 const TICK_PIXELS = 80;
 
@@ -49,9 +49,7 @@ export class Chart {
     this.#style = style;
     const { element } = this;
     Object.assign(element, { tabIndex: 0, role: "group", ariaLabel: style.label });
-    element.addEventListener("pointermove", (event) => this.#point(this.#timeAt(event.clientX)));
-    element.addEventListener("pointerleave", () => this.#point(undefined));
-    element.addEventListener("blur", () => this.#point(undefined));
+    onPoint(element, (clientX) => this.#point(clientX === undefined ? undefined : this.#timeAt(clientX)));
     element.addEventListener("keydown", (event) => this.#move(event.key));
     new ResizeObserver(() => this.#draw()).observe(element);
   }

@@ -1,7 +1,7 @@
 /** @file The predicted hit ratio by cache size, on a logarithmic axis, with the present size marked. */
 
 /** @import { Prediction } from "./schema.js" */
-import { having, html, svg } from "./dom.js";
+import { having, html, onPoint, svg } from "./dom.js";
 import { bytes, percent } from "./format.js";
 import { empty } from "./widgets.js";
 
@@ -21,7 +21,8 @@ export class Curve {
   constructor() {
     const { element } = this;
     having(element, { tabindex: "0", role: "group", "aria-label": "Predicted hit ratio by cache size" });
-    element.addEventListener("pointermove", ({ clientX }) => {
+    onPoint(element, (clientX) => {
+      if (clientX === undefined) return this.#choose(-1);
       const x = clientX - element.getBoundingClientRect().left;
       const distances = this.#points.map((point) => Math.abs(this.#x(point.capacity_bytes) - x));
       this.#choose(distances.indexOf(Math.min(...distances)));
@@ -30,7 +31,6 @@ export class Curve {
       const direction = { ArrowLeft: -1, ArrowRight: 1 }[key];
       if (direction) this.#choose(Math.min(Math.max(this.#chosen + direction, 0), this.#points.length - 1));
     });
-    for (const event of ["pointerleave", "blur"]) element.addEventListener(event, () => this.#choose(-1));
     new ResizeObserver(() => this.#draw()).observe(element);
   }
 

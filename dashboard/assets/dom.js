@@ -94,10 +94,24 @@ function copyAttributes(from, to) {
  * @param {(value: string, button: HTMLElement) => void} handle Gets the button's `data-value`.
  */
 export function onPress(root, action, handle) {
-  root.addEventListener("click", ({ target }) => {
+  root.addEventListener("click", ({ target, detail: clicks }) => {
+    // By a double click's second half, another row's button may have moved under the pointer.
+    if (clicks > 1) return;
     const button = target instanceof Element && target.closest(`[data-action="${action}"]`);
     if (button instanceof HTMLElement) handle(button.dataset.value ?? "", button);
   });
+}
+
+/**
+ * Follows a mouse, a pen or a finger. A finger leaves when it is lifted, so what it chose stays until the focus goes.
+ * @param {HTMLElement} element
+ * @param {(clientX: number | undefined) => void} point Gets nothing when there is no more to point at.
+ */
+export function onPoint(element, point) {
+  element.addEventListener("pointerdown", ({ clientX }) => point(clientX));
+  element.addEventListener("pointermove", ({ clientX }) => point(clientX));
+  element.addEventListener("pointerleave", ({ pointerType }) => pointerType !== "touch" && point(undefined));
+  element.addEventListener("blur", () => point(undefined));
 }
 
 /**

@@ -1,45 +1,66 @@
 /** @file The figures that a job reports of itself, such as its loss: a chart of each. */
 
-/** @import { History } from "./schema.js" */
+/** @import { History, Job } from "./schema.js" */
 import { Chart } from "./chart.js";
 import { fill, html } from "./dom.js";
-import { figure } from "./format.js";
-import { JOB_VALUE } from "./timeline.js";
+import { counted, reported } from "./format.js";
+import { select } from "./series.js";
 import { PLAIN } from "./units.js";
 import { card } from "./widgets.js";
 
-const MAX_CHARTS = 8;
+export const RANK_VALUE = "weir_rank_value";
+const MAX_CHARTS = 64;
+const TONES = ["accent", "origin", "disk", "shared", "small_cache", "uncacheable"];
 
 /** A card for each figure, which takes no room while there is none. */
 export class Figures {
-  element = html("div", "contents figures");
-  /** @type {Map<string, {chart: Chart, latest: HTMLElement}>} */
+  element = html("div", "contents");
+  #charts = html("div", "contents figures");
+  #rest = html("p", "muted full");
+  /** @type {Map<string, {chart: Chart, latest: HTMLElement, element: HTMLElement}>} */
   #cards = new Map();
 
+  constructor() {
+    this.element.append(this.#charts, this.#rest);
+  }
+
   /**
-   * @param {History} history All samples, of which the last gives each figure's value.
+   * @param {Job | undefined} job
    * @param {History} shown The samples to draw.
    * @param {{times: number[], span: [number, number]}} axis
    */
-  show(history, shown, axis) {
-    for (const [index, { name, labels, values }] of history.series.entries()) {
-      const label = labels.name ?? "others";
-      const parts = name === JOB_VALUE && this.#card(label);
-      if (!parts) continue;
-      fill(parts.latest, figure(values.at(-1) ?? Number.NaN));
-      const drawn = shown.series[index].values.slice(1).map((value) => value ?? Number.NaN);
-      parts.chart.show({ ...axis, unit: PLAIN, layers: [{ label, tone: "accent", values: drawn }] });
+  show(job, shown, axis) {
+    const all = [...new Set(job?.ranks.flatMap(({ values }) => Object.keys(values)))];
+    // If not all can be drawn, those that people look for first are.
+    const names = [...new Set([...all.filter((name) => /loss/i.test(name)), ...all])].slice(0, MAX_CHARTS);
+    for (const [name, { element }] of this.#cards) {
+      if (!names.includes(name) && this.#cards.delete(name)) element.remove();
     }
+    for (const name of names) {
+      const { chart, latest } = this.#card(name);
+      const values = job?.ranks.map((rank) => rank.values[name]) ?? [];
+      // One rank that has diverged matters more than the others.
+      fill(latest, reported(values.includes(null) ? null : values.find((value) => value !== undefined)));
+      const layers = select(shown, RANK_VALUE, { job_name: job?.name ?? "", name }).map((series, index) => ({
+        label: series.labels.rank ? `rank ${series.labels.rank}` : name,
+        tone: TONES[index % TONES.length],
+        values: series.values.slice(1).map((value) => value ?? Number.NaN),
+      }));
+      chart.show({ ...axis, unit: PLAIN, lines: layers.length > 1, layers });
+    }
+    this.#rest.hidden = all.length === names.length;
+    fill(this.#rest, `The Metrics page has ${counted(all.length - names.length, "more figure")}, in ${RANK_VALUE}.`);
   }
 
   /** @param {string} name */
   #card(name) {
-    if (!this.#cards.has(name) && this.#cards.size < MAX_CHARTS) {
-      const chart = new Chart({ label: name, emptyText: "Not reported in this time range." });
-      const latest = html("strong", "latest");
-      this.#cards.set(name, { chart, latest });
-      this.element.append(card(name, "half", latest, chart.element));
-    }
-    return this.#cards.get(name);
+    const known = this.#cards.get(name);
+    if (known) return known;
+    const chart = new Chart({ label: name, emptyText: "Not reported in this time range." });
+    const latest = html("strong", "latest");
+    const parts = { chart, latest, element: card(name, "half", latest, chart.element) };
+    this.#cards.set(name, parts);
+    this.#charts.append(parts.element);
+    return parts;
   }
 }

@@ -9,6 +9,13 @@ import { parameter, reload } from "./route.js";
 import { sum } from "./series.js";
 import { button, card, empty, gauge, given, key, table } from "./widgets.js";
 
+/** What each command does, and what is said once it has been sent. */
+const WORDS = {
+  warm: ["warm ", "Asked to warm "],
+  evict: ["evict ", "Evicted "],
+  cancel_warming: ["cancel the warming", "Asked to stop warming"],
+};
+
 export class Files {
   #listing = new Listing("Search files");
   #legend = html("div", "legend");
@@ -25,6 +32,7 @@ export class Files {
     for (const command of /** @type {const} */ (["warm", "evict"])) {
       onPress(this.#rows, command, (url) => this.#send({ command, url }));
     }
+    onPress(this.#warming, "cancel", () => this.#send({ command: "cancel_warming", url: "" }));
   }
 
   /**
@@ -70,10 +78,10 @@ export class Files {
   async #send(command) {
     try {
       await sendCommand(this.#cache, command);
-      fill(this.#outcome, command.command === "warm" ? "Asked to warm " : "Evicted ", given(command.url));
+      fill(this.#outcome, WORDS[command.command][1], given(command.url));
       reload();
     } catch (error) {
-      const parts = [`Could not ${command.command} `, given(command.url), ". ", given(explain(error))];
+      const parts = [`Could not ${WORDS[command.command][0]}`, given(command.url), ". ", given(explain(error))];
       fill(this.#outcome, html("span", "error", ...parts));
     }
   }
@@ -88,6 +96,7 @@ function place(tier) {
 function progress({ is_running: isRunning, files, done_bytes: done, total_bytes: total, error }) {
   const label = `${isRunning ? "Warming" : error ? "Tried to warm" : "Warmed"} ${counted(files, "file")}`;
   const bar = gauge(label, `${bytes(done)} of ${bytes(total)}`, done / total, "accent");
+  if (isRunning && !report) return [bar, html("p", "", button("Cancel", "cancel", "the warming"))];
   if (!error) return [bar];
   return [...(files ? [bar] : []), html("p", "error", "Warming failed: ", given(error))];
 }
@@ -106,7 +115,9 @@ function row(file, tiers) {
     button("Warm", "warm", file.url),
     button("Evict", "evict", file.url),
   );
-  const cells = [given(file.url), bytes(file.size), signature, duration(Math.floor(file.age_seconds))];
+  // No time of a check is kept across a restart.
+  const age = file.age_seconds < 1e9 ? duration(Math.floor(file.age_seconds)) : "not checked";
+  const cells = [given(file.url), bytes(file.size), signature, age];
   return [...cells, blockMap(file, tiers), ...(report ? [] : [actions])];
 }
 

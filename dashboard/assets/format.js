@@ -6,6 +6,8 @@ const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const short = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 const precise = new Intl.NumberFormat("en", { maximumSignificantDigits: 4, notation: "compact" });
+/** From here on a compact number would end in "B", which reads as bytes. */
+const LEAST_EXPONENTIAL = 999.95e6;
 
 /** @param {number} value */
 function brief(value) {
@@ -34,14 +36,29 @@ export function words(identifier) {
 export function figure(value) {
   if (!Number.isFinite(value)) return UNKNOWN;
   const size = Math.abs(value);
-  return size !== 0 && (size < 1e-4 || size >= 1e15) ? value.toExponential(2) : precise.format(value);
+  return size !== 0 && (size < 1e-4 || size >= LEAST_EXPONENTIAL) ? value.toExponential(2) : precise.format(value);
+}
+
+/** @param {number | null | undefined} value A job's own figure: null if it is not finite. */
+export function reported(value) {
+  return value === null ? "NaN" : figure(value ?? Number.NaN);
 }
 
 /** @param {number} value */
 export function bytes(value) {
   if (!Number.isFinite(value)) return UNKNOWN;
   const power = Math.min(Math.floor(Math.log2(Math.max(value, 1)) / 10), BYTE_UNITS.length - 1);
-  return `${brief(value / 1024 ** power)} ${BYTE_UNITS[power]}`;
+  // Without the comma of "1,010 MiB", so that the flags take it as it stands.
+  return `${brief(value / 1024 ** power).replace(",", "")} ${BYTE_UNITS[power]}`;
+}
+
+/**
+ * A size that is no less than `value`, as it is typed after a flag.
+ * @param {number} value
+ */
+export function typedSize(value) {
+  const power = value >= 10 * 1024 ** 3 ? 3 : 2;
+  return `${Math.ceil(value / 1024 ** power)}${BYTE_UNITS[power]}`;
 }
 
 /** @param {number} bytesPerSecond */

@@ -16,10 +16,10 @@ export function parameter(name) {
 /**
  * The address of this view with some parameters changed. An empty one is left out.
  * @param {Record<string, string>} changes
- * @param {string} page Another page keeps only the range.
+ * @param {string} page Another page keeps only the range and the job.
  */
 export function address(changes, page = pageId()) {
-  const kept = page === pageId() ? Object.fromEntries(parameters()) : { range: parameter("range") };
+  const kept = page === pageId() ? Object.fromEntries(parameters()) : { range: parameter("range"), job: parameter("job") };
   const query = new URLSearchParams(Object.entries({ ...kept, ...changes }).filter(([, value]) => value));
   return query.size ? `#${page}?${query}` : `#${page}`;
 }

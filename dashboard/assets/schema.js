@@ -31,9 +31,11 @@
  * @property {Record<string, number>} read_bytes
  * @property {Record<string, number>} missed_bytes
  * @property {number} origin_bytes
+ * @property {number} listing_bytes
  * @property {number} origin_requests
  * @property {number} wasted_bytes
  * @property {number} working_set_bytes
+ * @property {number} working_set_disk_bytes
  * @property {Prediction[]} predictions
  * @property {number} files
  * @property {Warming | null} warming
@@ -78,7 +80,7 @@
  */
 
 /**
- * @typedef {"too_early" | "healthy" | "compute_bound" | "slow" | "failing"} State
+ * @typedef {"too_early" | "healthy" | "compute_bound" | "slow" | "failing" | "stalled"} State
  * @typedef {{from_ms: number, to_ms: number, state: State, cause: string | null, wait_share: number}} Phase
  *
  * @typedef {object} Finding
@@ -98,12 +100,39 @@
  * @property {number} to_ms
  * @property {boolean} has_steps
  * @property {number} wait_share
+ * @property {number} checkpoint_share
  * @property {number | null} step_seconds
  * @property {number | null} epoch_seconds
  * @property {{cause: string, share: number}[]} waits
  * @property {Finding[]} findings
  * @property {{pipeline: string, position: number} | null} bottleneck
  * @property {Phase[]} phases
+ *
+ * @typedef {{name: string, epoch_steps: number | null, workers: number | null, steps: number, diagnosis: Diagnosis}} Loader
+ *
+ * @typedef {object} Rank
+ * @property {number | null} rank
+ * @property {Diagnosis} diagnosis
+ * @property {number} sync_share
+ * @property {number} steps
+ * @property {number} read_bytes
+ * @property {number} missed_bytes
+ * @property {number} data_bytes
+ * @property {number} cache_memory_bytes
+ * @property {Record<string, number>} evicted_by
+ * @property {Record<string, number | null>} values Null for one that is not finite.
+ * @property {Loader[]} loaders
+ *
+ * @typedef {object} Job
+ * @property {string} id
+ * @property {string} name
+ * @property {boolean} is_running
+ * @property {"finished" | "interrupted" | "failed" | null} end
+ * @property {number} started_ms
+ * @property {number} latest_ms
+ * @property {number | null} slowest_rank
+ * @property {Diagnosis} diagnosis
+ * @property {Rank[]} ranks
  */
 
 /**
@@ -132,12 +161,13 @@
  * @property {Record<string, number>[]} map The share of each slice that each tier holds.
  *
  * @typedef {{files: FileRow[], next: string | null, total: number | null}} FilePage
- * @typedef {{command: "warm" | "evict", url: string}} Command
+ * @typedef {{command: "warm" | "evict" | "cancel_warming", url: string}} Command
  *
  * @typedef {object} Report
  * @property {Snapshots} snapshots
  * @property {History} history
  * @property {Diagnosis} diagnosis
+ * @property {Job[]} jobs
  * @property {Metric[]} metrics
  * @property {Record<string, FilePage>} files
  * @property {string[]} urls

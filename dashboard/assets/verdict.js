@@ -12,6 +12,12 @@ const STATES = {
   compute_bound: { label: "Compute-bound", tone: "accent" },
   slow: { label: "Waiting for data", tone: "warning" },
   failing: { label: "Reads are failing", tone: "danger" },
+  stalled: { label: "Stalled", tone: "danger" },
+};
+/** @type {Record<string, {label: string, tone: string}>} For a job that is slow, but not for want of data. */
+const OTHERWISE_SLOW = {
+  checkpoints: { label: "Saving checkpoints", tone: "warning" },
+  slow_rank: { label: "Waiting for a rank", tone: "warning" },
 };
 /** @type {Record<string, string>} Those whose identifier does not say it well. */
 const CAUSES = {
@@ -22,11 +28,12 @@ const CAUSES = {
   slow_shared: "Slow shared tier",
   slow_stage: "Slow pipeline stage",
   data_service: "Slow data service",
+  no_reads: "No reads came through",
 };
 const COPIED_MS = 600;
 
 /** @param {string} cause */
-function causeLabel(cause) {
+export function causeLabel(cause) {
   return CAUSES[cause] ?? words(cause);
 }
 
@@ -34,8 +41,14 @@ function causeLabel(cause) {
  * In whole percent, as the verdict has it.
  * @param {number} ratio
  */
-function share(ratio) {
+export function share(ratio) {
   return ratio > 0 && ratio < 0.005 ? "<1%" : `${Math.round(ratio * 100)}%`;
+}
+
+/** @param {Diagnosis} diagnosis */
+export function stateBadge({ state, findings }) {
+  const { label, tone } = (state === "slow" && OTHERWISE_SLOW[findings[0]?.cause]) || STATES[state];
+  return badge(label, tone);
 }
 
 export class Verdict {
@@ -48,17 +61,18 @@ export class Verdict {
   /**
    * @param {Diagnosis} diagnosis
    * @param {number} startedMs
+   * @param {HTMLElement[]} subject Says whose it is.
    */
-  show(diagnosis, startedMs) {
+  show(diagnosis, startedMs, subject) {
     /** @param {number} ms */
     const clock = (ms) => elapsed(Math.max(ms - startedMs, 0) / 1000);
-    const { label, tone } = STATES[diagnosis.state];
+    const { tone } = STATES[diagnosis.state];
     const isJudged = diagnosis.state !== "too_early" && diagnosis.state !== "failing";
     const stretch = isJudged ? `Judged from ${clock(diagnosis.from_ms)} to ${clock(diagnosis.to_ms)}` : "";
     const hero = html(
       "section",
       "card full hero",
-      html("header", "", badge(label, tone), html("span", "muted", stretch)),
+      html("header", "", html("div", "subject", stateBadge(diagnosis), ...subject), html("span", "muted", stretch)),
       html("p", "verdict", ...prose(diagnosis.verdict)),
       html("div", "bars", ...(isJudged ? [split(diagnosis)] : []), ...phases(diagnosis.phases, clock)),
     );
@@ -93,9 +107,10 @@ function strip(title, aside, parts, keys) {
 }
 
 /** @param {Diagnosis} diagnosis */
-function split({ has_steps: hasSteps, wait_share: waitShare, waits }) {
+function split({ has_steps: hasSteps, wait_share: waitShare, checkpoint_share: saving, waits }) {
   const parts = [
-    { label: hasSteps ? "Computing" : "Not waiting", tone: "accent", size: 1 - waitShare },
+    { label: hasSteps ? "Computing" : "Not waiting", tone: "accent", size: 1 - waitShare - saving },
+    { label: "Checkpoints", tone: "checkpoints", size: saving },
     ...waits.map(({ cause, share: size }) => ({ label: causeLabel(cause), tone: cause, size })),
   ]
     .filter(({ size }) => size > 0)
@@ -163,6 +178,8 @@ function finding(one, { epoch_seconds: now }) {
       html("p", "muted", epoch && now !== null ? `${epoch}, not ${duration(now)}` : epoch),
     ),
   ];
+  // Where nothing was seen, nothing is predicted.
+  if (one.cause === "no_reads") parts.pop();
   return having(html("article", "card full finding", ...parts), { "aria-label": one.title });
 }
 

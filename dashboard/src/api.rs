@@ -8,19 +8,22 @@ use axum::http::StatusCode;
 use axum::middleware::map_response;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use serde::{Deserialize, Serialize};
 use tensorweir_inspect::{self as inspect, Command, Refusal, Source};
+use tensorweir_listener::Peer;
 use tensorweir_monitoring::Job;
 
 use crate::steps::Steps;
-use crate::{Recording, metrics};
+use crate::{Archive, Recording, metrics};
 
 type Reply = Result<Response, Failure>;
 
 pub(crate) fn router(recording: Recording, max_json_size: usize) -> Router {
     Router::new()
         .route("/diagnosis", get(diagnosis))
+        .route("/jobs", get(jobs))
+        .route("/jobs/saved", get(saved_jobs))
         .route("/snapshots", get(snapshots))
         .route("/history", get(history))
         .route("/metrics", get(metrics))
@@ -47,6 +50,15 @@ fn name_limit(reply: Response, limit: usize) -> Response {
 
 async fn diagnosis(State(recording): State<Recording>) -> Reply {
     off_thread(move || Ok(Json(recording.diagnosis()))).await
+}
+
+async fn jobs(State(recording): State<Recording>) -> Reply {
+    off_thread(move || Ok(Json(recording.jobs()))).await
+}
+
+async fn saved_jobs(State(recording): State<Recording>) -> Reply {
+    off_thread(move || Ok(Json(recording.timeline().jobs.archive().map(Archive::load).unwrap_or_default())))
+        .await
 }
 
 async fn snapshots(State(recording): State<Recording>) -> Reply {
@@ -79,12 +91,18 @@ async fn metrics(
     off_thread(move || Ok(Json(metrics::Page::new(&recording.registry().gather(), &query)))).await
 }
 
-async fn steps(State(recording): State<Recording>, steps: Result<Json<Steps>, JsonRejection>) -> Reply {
+async fn steps(
+    State(recording): State<Recording>,
+    Extension(peer): Extension<Peer>,
+    steps: Result<Json<Steps>, JsonRejection>,
+) -> Reply {
     let Json(steps) = steps?;
     off_thread(move || {
-        let job = Job::new(recording.registry());
+        let job = Job::foreign(recording.registry());
         let job = job.map_err(|error| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
-        steps.record(&job).map_err(|reason| Failure::new(StatusCode::BAD_REQUEST, reason))?;
+        steps.check().map_err(|reason| Failure::new(StatusCode::BAD_REQUEST, reason))?;
+        steps.export(&job);
+        steps.enter(&recording.registry().accounts(), &peer);
         Ok(StatusCode::NO_CONTENT)
     })
     .await

@@ -21,6 +21,7 @@ pub(crate) const FILES: &[(&str, &str)] = embed![
     "figures.js",
     "files.js",
     "format.js",
+    "jobs.js",
     "listing.js",
     "logo.svg",
     "pages/cache.js",

@@ -16,6 +16,7 @@ mod api;
 mod assets;
 pub mod diagnosis;
 mod guard;
+mod jobs;
 mod metrics;
 mod recorder;
 mod recording;
@@ -23,6 +24,7 @@ mod report;
 mod server;
 mod steps;
 
+pub use jobs::Archive;
 pub use recording::Recording;
 pub use report::Report;
 #[doc(hidden)]

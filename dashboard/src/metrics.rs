@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use tensorweir_inspect::Query;
+use tensorweir_inspect::{Query, Search};
 use tensorweir_monitoring::prometheus::proto::{self, MetricFamily, MetricType};
 
 const MAX_SERIES: usize = 100;
@@ -17,10 +17,10 @@ pub(crate) struct Page {
 impl Page {
     /// `families` must be sorted by name.
     pub(crate) fn new(families: &[MetricFamily], query: &Query) -> Self {
-        let search = query.search.to_lowercase();
+        let search = Search::new(&query.search);
         let mut found = families.iter().filter(|family| {
             *family.name() > *query.after
-                && [family.name(), family.help()].iter().any(|text| text.to_lowercase().contains(&search))
+                && [family.name(), family.help()].iter().any(|text| search.matches(text))
         });
         let metrics: Vec<_> = found.by_ref().take(query.page_size()).map(Metric::new).collect();
         let next = found.next().and(metrics.last()).map(|last| last.name.clone());

@@ -5,12 +5,14 @@ use std::io;
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::Duration;
 
 use parking_lot::RwLock;
 use tensorweir_monitoring::history::{History, Series, Table};
 use tensorweir_monitoring::prometheus::proto::MetricFamily;
-use tensorweir_monitoring::{ProcessMetrics, Registry};
+use tensorweir_monitoring::{ProcessMetrics, Registry, jobs};
+
+use crate::jobs::{Archive, Jobs};
 
 /// Work is sampled this often when it starts, so that a job of a second or two still has a shape.
 const FIRST_INTERVAL: Duration = Duration::from_millis(100);
@@ -19,22 +21,17 @@ const RAMP_MS: u64 = 30_000;
 /// What follows a pause of this length is taken for new work, such as a server's next job.
 const PAUSE_MS: u64 = 10_000;
 
-/// A registry's history and the clock that dates its samples.
+/// A registry's history and its jobs.
 #[derive(Debug)]
 pub(crate) struct Timeline {
     pub(crate) registry: Registry,
     pub(crate) started_ms: u64,
     pub(crate) interval: Duration,
-    started: Instant,
+    pub(crate) jobs: Jobs,
     samples: RwLock<Samples>,
 }
 
 impl Timeline {
-    /// Milliseconds since the Unix epoch. It follows the monotonic clock, so setting the time bends no rate.
-    pub(crate) fn now_ms(&self) -> u64 {
-        self.started_ms + self.started.elapsed().as_millis() as u64
-    }
-
     /// The samples after `after_ms` of the `wanted` metrics.
     pub(crate) fn sampled(&self, after_ms: u64, wanted: impl Fn(&str) -> bool) -> Table {
         self.samples.read().select(after_ms, &wanted)
@@ -45,16 +42,17 @@ impl Timeline {
     pub(crate) fn until_now(&self, wanted: impl Fn(&str) -> bool) -> Table {
         let mut table = self.sampled(0, &wanted);
         let families = self.registry.gather();
-        let time_ms = self.now_ms().max(table.times_ms.last().map_or(0, |last| last + 1));
+        let time_ms = jobs::now_ms().max(table.times_ms.last().map_or(0, |last| last + 1));
         append(&mut table, time_ms, &families, &wanted);
         table
     }
 
     /// Takes a sample, and returns the time until the next.
     fn sample(&self) -> Duration {
+        self.jobs.sample();
         let families = self.registry.gather();
         let mut samples = self.samples.write();
-        let time_ms = self.now_ms();
+        let time_ms = jobs::now_ms();
         samples.add(time_ms, families);
         delay(time_ms - samples.work_started_ms, self.interval)
     }
@@ -73,12 +71,15 @@ pub(crate) struct Recorder {
 }
 
 impl Recorder {
-    pub(crate) fn start(registry: Registry, interval: Duration) -> io::Result<Self> {
-        // The diagnosis needs the CPU time. If the program exports these names itself, they serve as well.
+    pub(crate) fn start(
+        registry: Registry,
+        interval: Duration,
+        archive: Option<Archive>,
+    ) -> io::Result<Self> {
+        // The pages show these. If the program exports these names itself, they serve as well.
         let _ = registry.component::<ProcessMetrics>();
-        let started_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-        let (started, samples) = (Instant::now(), RwLock::default());
-        let timeline = Arc::new(Timeline { registry, started_ms, interval, started, samples });
+        let (started_ms, jobs, samples) = (jobs::now_ms(), Jobs::new(&registry, archive), RwLock::default());
+        let timeline = Arc::new(Timeline { registry, started_ms, interval, jobs, samples });
         // Taken before returning, so that the history holds all that the caller does next.
         let mut delay = timeline.sample();
 
@@ -235,8 +236,8 @@ mod tests {
         let registry = Registry::new();
         let steps = Counter::new(&registry, "steps_total", "N.", ["kind"]).unwrap();
         steps.cell(["old"]).increment();
-        let (started, samples) = (Instant::now(), RwLock::default());
-        let timeline = Timeline { registry, started_ms: 1, interval: Duration::MAX, started, samples };
+        let (jobs, samples) = (Jobs::new(&registry, None), RwLock::default());
+        let timeline = Timeline { registry, started_ms: 1, interval: Duration::MAX, jobs, samples };
         timeline.sample();
         ["new", "old"].into_iter().for_each(|kind| steps.cell([kind]).increment());
         for _ in 0..3 {

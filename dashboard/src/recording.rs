@@ -8,7 +8,8 @@ use serde::Serialize;
 use tensorweir_inspect::Snapshot;
 use tensorweir_monitoring::Registry;
 
-use crate::diagnosis::{self, Diagnosis};
+use crate::Archive;
+use crate::diagnosis::{Diagnosis, JobSummary};
 use crate::recorder::{Recorder, Timeline};
 use crate::report::Report;
 
@@ -45,15 +46,34 @@ pub(crate) struct Named {
 }
 
 impl Recording {
-    pub(crate) fn start(registry: Registry, interval: Duration) -> io::Result<Self> {
-        Ok(Self(Arc::new(Recorder::start(registry, interval)?)))
+    pub(crate) fn start(
+        registry: Registry,
+        interval: Duration,
+        archive: Option<Archive>,
+    ) -> io::Result<Self> {
+        Ok(Self(Arc::new(Recorder::start(registry, interval, archive)?)))
     }
 
-    /// Where the job's time has gone up to this moment, and what would help.
+    /// Where the time has gone up to this moment and what would help, for the first of the [`jobs`](Self::jobs).
     pub fn diagnosis(&self) -> Diagnosis {
-        let history = self.timeline().until_now(diagnosis::uses);
-        let snapshots: Vec<_> = self.snapshots().sources.into_iter().map(|named| named.snapshot).collect();
-        diagnosis::diagnose(&history, &snapshots)
+        self.verdicts().0
+    }
+
+    /// The jobs that are running, the one that most needs attention first, and then the latest that have ended.
+    pub fn jobs(&self) -> Vec<JobSummary> {
+        self.verdicts().1
+    }
+
+    /// Both of the above, at one moment.
+    #[doc(hidden)]
+    pub fn verdicts(&self) -> (Diagnosis, Vec<JobSummary>) {
+        self.timeline().jobs.verdicts()
+    }
+
+    /// Saves the summaries of the jobs that are still running to the [archive](crate::DashboardBuilder::archive), as
+    /// a program should before it ends.
+    pub fn save_jobs(&self) {
+        self.timeline().jobs.save_all();
     }
 
     /// All that the dashboard shows at this moment. Caches that have been dropped are not in it.
@@ -80,7 +100,7 @@ impl Recording {
         Snapshots {
             version: env!("CARGO_PKG_VERSION"),
             started_ms: timeline.started_ms,
-            time_ms: timeline.now_ms(),
+            time_ms: tensorweir_monitoring::jobs::now_ms(),
             sample_interval_ms: timeline.interval.as_millis().try_into().unwrap_or(u64::MAX),
             sources: sources.map(|(name, source)| Named { name, snapshot: source.snapshot() }).collect(),
         }

@@ -15,7 +15,7 @@ use tensorweir_monitoring::Registry;
 use tensorweir_monitoring::http::metrics_router;
 
 use crate::guard::{self, Guard, Token};
-use crate::{Recording, api, assets};
+use crate::{Archive, Recording, api, assets};
 
 const MIN_SAMPLE_INTERVAL: Duration = Duration::from_millis(10);
 
@@ -40,6 +40,7 @@ impl Dashboard {
             max_json_size: 1 << 20,
             sample_interval: Duration::from_secs(1),
             ready: true,
+            archive: None,
         }
     }
 
@@ -84,6 +85,7 @@ pub struct DashboardBuilder {
     max_json_size: usize,
     sample_interval: Duration,
     ready: bool,
+    archive: Option<Archive>,
 }
 
 impl DashboardBuilder {
@@ -132,12 +134,17 @@ impl DashboardBuilder {
         Self { ready, ..self }
     }
 
+    /// Saves the summary of each job that ends in `archive`, and shows those that are there.
+    pub fn archive(self, archive: Archive) -> Self {
+        Self { archive: Some(archive), ..self }
+    }
+
     /// Keeps a history without serving it, for a diagnosis or a report.
     ///
     /// # Errors
     /// If a thread cannot be started.
     pub fn record(self) -> io::Result<Recording> {
-        Recording::start(self.registry, self.sample_interval)
+        Recording::start(self.registry, self.sample_interval, self.archive)
     }
 
     /// Serves on `address`; port 0 picks a free one. Works with or without a tokio runtime.
@@ -148,7 +155,7 @@ impl DashboardBuilder {
     pub fn start(self, address: SocketAddr) -> io::Result<Dashboard> {
         self.check_access(address).map_err(|reason| io::Error::new(io::ErrorKind::InvalidInput, reason))?;
         let listener = Listener::bind(address)?.limits(self.limits);
-        let recording = Recording::start(self.registry.clone(), self.sample_interval)?;
+        let recording = Recording::start(self.registry.clone(), self.sample_interval, self.archive)?;
         let hosts = AllowedHosts::new(address.ip(), self.token.is_some());
         let hosts = self.hosts.iter().fold(hosts, |all, host| all.allow(host));
         let ready = Arc::new(AtomicBool::new(self.ready));

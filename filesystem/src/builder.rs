@@ -281,6 +281,7 @@ impl FileSystemBuilder {
         let resolver =
             Box::new(LockFirst(LiveOrigin::new(Arc::clone(&versions), self.stale_if_error, &registry)?));
         let fs = FileSystem::publish(Arc::new_cyclic(|shared| Shared {
+            accounts: registry.accounts(),
             plans: Plans::default(),
             write_budget: WriteBudget::new(self.write_memory.unwrap_or(WriteBudget::DEFAULT)),
             origins: DashMap::default(),

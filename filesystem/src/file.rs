@@ -82,10 +82,10 @@ impl File {
         let chunks = match &self.cached {
             Some(cached) => Either::Left(adjust(cached.stream(range))),
             None => {
-                let cache = self.fs.shared.cache.clone();
+                let (cache, job) = (self.fs.shared.cache.clone(), self.fs.caller.job.clone());
                 let body = self.pinned.fetch(range);
-                let body = if self.fs.is_awaited() { cache.timesheet().awaited(body) } else { body };
-                let count = move |chunk: &Bytes| cache.count_uncacheable(chunk.len() as u64);
+                let body = if self.fs.is_awaited() { self.fs.meter().awaited(body) } else { body };
+                let count = move |chunk: &Bytes| cache.count_uncacheable(job.as_ref(), chunk.len() as u64);
                 Either::Right(body.inspect_ok(count))
             }
         };
@@ -140,6 +140,11 @@ impl File {
     pub async fn bytes_in_shared_tier(&self) -> u64 {
         let Some(cached) = &self.cached else { return 0 };
         cached.bytes_in_shared_tier().await
+    }
+
+    /// About the room that it takes in the disk tier.
+    pub(crate) fn disk_footprint(&self) -> u64 {
+        self.cached.as_ref().map_or(0, |cached| self.fs.shared.cache.footprint(cached.key()).disk)
     }
 
     pub(crate) async fn warm(&self, progress: impl FnMut(u64)) -> Result<()> {

@@ -10,6 +10,7 @@ use dashmap::DashMap;
 use tensorweir_cache::{BlockCache, Caller, Urgency};
 use tensorweir_inspect::{CacheSnapshot, Source};
 use tensorweir_monitoring::Registry;
+use tensorweir_monitoring::jobs::Accounts;
 
 use crate::backend::ListRequest;
 use crate::inspect::{ReadUrls, Warmer};
@@ -38,6 +39,7 @@ pub struct FileSystem {
 
 pub(crate) struct Shared {
     pub(crate) registry: Registry,
+    pub(crate) accounts: Arc<Accounts>,
     pub(crate) cache: BlockCache,
     pub(crate) versions: Arc<Versions>,
     pub(crate) resolver: Box<dyn Resolver>,
@@ -98,7 +100,10 @@ impl FileSystem {
     pub(crate) fn resolve(&self, url: &str) -> Result<Object> {
         let location = Location::parse(url)?;
         let object = self.origin(&location)?.object(&location.key);
-        Ok(if self.view.is_some() && location.scheme == LOCAL { as_locked(object) } else { object })
+        let mut object =
+            if self.view.is_some() && location.scheme == LOCAL { as_locked(object) } else { object };
+        object.job.clone_from(&self.caller.job);
+        Ok(object)
     }
 
     pub(crate) fn resolve_file(&self, url: &str) -> Result<Object> {

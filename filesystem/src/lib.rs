@@ -32,6 +32,7 @@ mod flights;
 pub mod fuzz;
 mod glob;
 mod inspect;
+mod jobs;
 mod listing;
 mod location;
 mod lock;
@@ -51,6 +52,8 @@ mod stale;
 mod store;
 mod units;
 mod versions;
+#[doc(hidden)]
+pub mod warm;
 mod write;
 
 #[cfg(feature = "azure")]

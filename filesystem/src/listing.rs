@@ -241,12 +241,13 @@ impl<'a> Listing<'a> {
     }
 
     fn remember(&self, page: &ListPage, asked: Instant) {
-        // A lock's versions need not be the current ones.
-        if self.origin.lock.is_some() {
-            return;
-        }
         for (key, metadata) in page.objects.iter().filter(|(_, metadata)| metadata.strong_etag().is_some()) {
-            self.fs.shared.versions.observe(&self.origin.object(key), metadata.clone(), asked);
+            let object = self.origin.object(key);
+            self.fs.note_listed(&object, metadata);
+            // A lock's versions need not be the current ones.
+            if self.origin.lock.is_none() {
+                self.fs.shared.versions.observe(&object, metadata.clone(), asked);
+            }
         }
     }
 

@@ -63,7 +63,7 @@ impl FileSystem {
         purpose: Purpose,
         first_read: Option<Range<u64>>,
     ) -> Result<Arc<Metadata>> {
-        let span = tracing::debug_span!("open", job = self.caller.job.as_deref(), url = %Shown(&object.url));
+        let span = tracing::debug_span!("open", job = self.caller.job.as_ref().map(|job| job.name()), url = %Shown(&object.url));
         let lookup = Lookup::new(self, object, purpose, first_read);
         Ok(lookup.resolve().instrument(span).await?.version)
     }

@@ -25,6 +25,8 @@ pub struct CacheSnapshot {
     pub read_bytes: BySource,
     /// Bytes downloaded.
     pub origin_bytes: u64,
+    /// Bytes of the listings that were downloaded besides.
+    pub listing_bytes: u64,
     /// Requests sent to origins, retries included.
     pub origin_requests: u64,
     /// The origins whose reads keep failing.
@@ -84,7 +86,7 @@ pub struct FailingOrigin {
 pub struct Warming {
     /// Whether it is still listing or fetching.
     pub is_running: bool,
-    /// How many files it has found and has room for.
+    /// How many files it has found.
     pub files: u64,
     /// How much of them it has brought into the cache.
     pub done_bytes: u64,
@@ -161,6 +163,8 @@ pub struct ByCause {
     pub damaged: u64,
     /// Their origin gives no strong validator.
     pub not_cacheable: u64,
+    /// Someone had asked for their file to be evicted.
+    pub evicted: u64,
 }
 
 /// What a cache of some size would have done on the reads so far, estimated from a sample of them.
@@ -170,7 +174,7 @@ pub struct ByCause {
 pub struct Prediction {
     /// The size.
     pub capacity_bytes: u64,
-    /// The share of the blocks' bytes that would have hit, from 0 to 1.
+    /// The share of readers' bytes that would have hit, from 0 to 1.
     pub hit_ratio: f64,
     /// The bytes that would have missed.
     pub missed_bytes: u64,

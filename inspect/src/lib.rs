@@ -6,12 +6,14 @@
 mod cache;
 mod request;
 mod runtime;
+mod search;
 
 use serde::{Deserialize, Serialize};
 
 pub use cache::*;
 pub use request::*;
 pub use runtime::*;
+pub use search::Search;
 
 /// Something that a dashboard can look into. A snapshot must be quick and must not wait for I/O. A query or a
 /// command may block for a second or so.
@@ -36,6 +38,7 @@ pub trait Source: Send + Sync {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 #[non_exhaustive]
+#[expect(clippy::large_enum_variant, reason = "a process has a few, and programs match on them")]
 pub enum Snapshot {
     /// A cache and the origins behind it.
     Cache(CacheSnapshot),

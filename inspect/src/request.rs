@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 #[serde(default)]
 #[non_exhaustive]
 pub struct Query {
-    /// Only rows whose name holds this text.
+    /// Only rows whose name holds this text; see [`Search`](crate::Search).
     pub search: String,
     /// Only rows after this one: the `next` of the page before.
     pub after: String,
@@ -46,7 +46,7 @@ pub struct FileRow {
     pub size: u64,
     /// What identifies its version beside the size, unless it cannot be cached.
     pub signature: Option<String>,
-    /// Time since the origin confirmed that version.
+    /// Time since the origin confirmed that version. It is huge if only an earlier process has asked.
     pub age_seconds: f64,
     /// How much of it is in memory.
     pub cached_bytes: u64,
@@ -84,4 +84,6 @@ pub enum Command {
         /// A file, a prefix or a glob.
         url: String,
     },
+    /// Stops the warming that is under way. What it has brought stays.
+    CancelWarming,
 }

@@ -288,13 +288,14 @@ async fn run<S, B>(
 fn identify(stream: &TcpStream, address: SocketAddr, sockets: Option<&mut SocketTable>) -> io::Result<Peer> {
     let server = stream.local_addr()?;
     let is_local = address.ip().to_canonical().is_loopback() || address.ip() == server.ip();
-    let uid = match sockets {
+    let owner = match sockets {
         Some(sockets) if is_local => sockets.owner(address, server)?,
         _ => None,
     };
     // If the client has reset the connection, its port may be another user's by now. What it had sent can
     // still be read, and must not run in that user's name.
-    Ok(Peer { address, uid: uid.filter(|_| stream.peer_addr().is_ok()) })
+    let (uid, socket) = owner.filter(|_| stream.peer_addr().is_ok()).unzip();
+    Ok(Peer { address, uid, socket })
 }
 
 fn tune(stream: &TcpStream) -> io::Result<()> {

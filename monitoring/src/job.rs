@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tensorweir_jobs::{Accounts, Marks};
 
 use crate::{Buckets, Component, FloatGauge, IntGauge, Registry, Result, Sampler};
 
@@ -30,7 +31,20 @@ use crate::{Buckets, Component, FloatGauge, IntGauge, Registry, Result, Sampler}
 /// # Ok::<(), tensorweir_monitoring::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Job(Arc<Series>);
+pub struct Job(Arc<Series>, Option<Arc<Accounts>>);
+
+impl Component for Accounts {
+    fn register(_: &Registry) -> Result<Self> {
+        Ok(Self::default())
+    }
+}
+
+impl Registry {
+    /// The accounts of the jobs that read through this registry's caches.
+    pub fn accounts(&self) -> Arc<Accounts> {
+        self.component().unwrap_or_default()
+    }
+}
 
 struct Series {
     step_seconds: Sampler<0>,
@@ -63,27 +77,41 @@ impl Component for Series {
 impl Job {
     /// Fails if something else in the registry has taken the name of one of the series.
     pub fn new(registry: &Registry) -> Result<Self> {
-        registry.component().map(Self)
+        Ok(Self(registry.component()?, Some(registry.accounts())))
+    }
+
+    /// For the marks of another process: they are exported, and kept out of this process's own account.
+    #[doc(hidden)]
+    pub fn foreign(registry: &Registry) -> Result<Self> {
+        Ok(Self(registry.component()?, None))
     }
 
     /// Counts a step that took `total`, of which it `waited` for its input.
     pub fn step(&self, total: Duration, waited: Duration) {
         self.0.step_seconds.cell([]).add(total.as_secs_f64());
         self.0.wait_seconds.cell([]).add(waited.min(total).as_secs_f64());
+        self.1.iter().for_each(|accounts| accounts.own().step(total, waited.min(total)));
     }
 
     /// Marks the end of an epoch of this many steps, from which the time of an epoch is predicted.
     pub fn epoch(&self, steps: u64) {
         self.0.epoch_steps.cell([]).set(steps.try_into().unwrap_or(i64::MAX));
+        self.mark(&Marks { epoch_steps: Some(steps), is_at_rest: true, ..Marks::default() });
     }
 
     /// Says how many threads or processes read for the loop; 0 if it reads for itself.
     pub fn set_workers(&self, workers: u64) {
         self.0.workers.cell([]).set(workers.try_into().unwrap_or(i64::MAX));
+        self.mark(&Marks { workers: Some(workers), is_at_rest: true, ..Marks::default() });
+    }
+
+    fn mark(&self, marks: &Marks) {
+        self.1.iter().for_each(|accounts| accounts.own().mark(marks));
     }
 
     /// Publishes one of the job's own figures, such as its loss, as `weir_job_value{name}`.
     pub fn report(&self, name: &str, value: f64) {
+        self.1.iter().for_each(|accounts| accounts.own().report(name, value));
         let mut values = self.0.values.lock();
         self.0.gauge.cell([name]).set(value);
         // The gauge's limits on names bound the map too. JSON has no numbers but the finite ones.

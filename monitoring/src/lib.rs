@@ -62,3 +62,4 @@ pub use prometheus;
 pub use registry::{Component, Registry};
 pub use statics::Static;
 pub use summary::{Summary, Window};
+pub use tensorweir_jobs as jobs;

@@ -25,7 +25,6 @@ mod mounts;
 mod node;
 mod socket;
 mod usage;
-pub mod warm;
 
 pub use identity::{Identity, digest, real_path};
 pub use mounts::MountSettings;

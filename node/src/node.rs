@@ -114,6 +114,8 @@ impl Node {
                 None
             }
         };
+        // A node reads nothing for itself, so its own account has only what no job is known for.
+        fs.registry().accounts().name_own("other");
         // Last, so that `/healthz` answers only once everything else does.
         let dashboard = match settings.dashboard_may_move {
             true => settings.dashboard.start_near(settings.dashboard_address)?,

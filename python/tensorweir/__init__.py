@@ -13,7 +13,7 @@ from ._node import configure
 from ._plan import Plan, plan
 from ._read import Item, read, read_many
 from ._status import Status, status
-from ._watch import Watched, report, watch
+from ._watch import Watched, checkpoint, report, watch
 
 __all__ = [
     "Dataset",
@@ -22,6 +22,7 @@ __all__ = [
     "Sample",
     "Status",
     "Watched",
+    "checkpoint",
     "configure",
     "open",
     "plan",

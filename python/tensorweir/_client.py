@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
-from . import _locks, _node
+from . import _identity, _locks, _node
 from ._connection import Connection, Message, NodeLost, NotSent
 
 T = TypeVar("T")
@@ -115,5 +115,6 @@ def _take_idle() -> Connection | None:
         except IndexError:
             return None
         # Not one from before a fork, which closed it, or from before the settings changed.
-        if connection.is_idle and connection.path == path and connection.lock_setting == _locks.job_setting():
+        is_ours = connection.is_idle and connection.owner == _identity.owner()
+        if is_ours and connection.path == path and connection.lock_setting == _locks.job_setting():
             return connection

@@ -15,6 +15,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
+from . import _identity
+
 Message = dict[str, Any]
 
 _RECEIVE_BYTES = 1 << 16
@@ -63,6 +65,7 @@ class Connection:
 
     def __init__(self, path: str) -> None:
         self.path = path
+        self.owner = _identity.owner()
         self.lock_setting: tuple[str | None, str | None] = (None, None)
         # Whether no exchange is under way. After Ctrl-C one may be, and the connection is then of no more
         # use.
@@ -74,7 +77,7 @@ class Connection:
             self._connect()
             self.node: Message = self._receive_line()
             self._segments = _segments.setdefault(self.node["instance"], _Segments())
-            self.send({"request": "join", "idle_seconds": 0, "job": _job_name()})
+            self.send({"request": "join", "idle_seconds": 0, "job": _identity.declaration()})
             if "done" not in self._receive_line():
                 raise NodeLost("the node is stopping")
         except BaseException:
@@ -207,12 +210,6 @@ def _connect_to_any_path(client: socket.socket, path: Path) -> None:
         client.connect(f"/proc/self/fd/{folder}/{path.name}")
     finally:
         os.close(folder)
-
-
-def _job_name() -> str:
-    """The script's name, which `multiprocessing` gives to its workers too."""
-    name = Path(sys.argv[0]).name if getattr(sys, "argv", None) else ""
-    return os.fsencode(name).decode(errors="replace") if name not in ("", "-c") else "python"
 
 
 def _close_in_child() -> None:

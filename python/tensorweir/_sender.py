@@ -5,7 +5,10 @@ from __future__ import annotations
 import atexit
 import json
 import logging
+import multiprocessing.util
 import os
+import random
+import sys
 import threading
 import time
 from collections import deque
@@ -14,18 +17,24 @@ from dataclasses import dataclass, field
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
+from . import _identity
 from ._connection import Connection
+from ._profile import SAVING, Profile
 
 LOG = logging.getLogger("tensorweir")
 
 DEFAULT_ADDRESS = "127.0.0.1:7420"
 INTERVAL_SECONDS = 0.1
+SAMPLE_SECONDS = 0.04
+# A node that cannot see this process takes it to have ended after a minute of silence.
+HEARTBEAT_SECONDS = 10.0
 RETRY_SECONDS = 1.0
 TIMEOUT_SECONDS = 2.0
 EXIT_SECONDS = 0.5
 MAX_QUEUED_STEPS = 10_000
 MAX_STEPS_PER_REQUEST = 1_000
-MAX_VALUES = 64
+MAX_VALUES = 256
+MAX_LOOPS = 16
 
 # WEIR_LISTEN says where weir listens, which may be everywhere.
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -62,53 +71,103 @@ class Target:
                 return reply.status
 
 
+@dataclass(eq=False)
+class Loop:
+    """What is known of one loader, and what has yet to be sent."""
+
+    job: str | None
+    # These go with every request, so a weir that starts late or restarts learns them too.
+    facts: dict[str, object]
+    # The seconds that each step waited and worked, and the parts of its work that synced and saved.
+    steps: deque[tuple[float, float, float, float]] = field(
+        default_factory=lambda: deque(maxlen=MAX_QUEUED_STEPS)
+    )
+    is_resting: bool = False
+    has_news: bool = True
+
+    def take_bodies(self) -> list[dict[str, object]]:
+        # In this order, so that a pass which ends meanwhile is not said to have ended before its last steps.
+        has_news, self.has_news = self.has_news, False
+        state, facts = "resting" if self.is_resting else "stepping", self.facts.copy()
+        steps = [self.steps.popleft() for _ in range(len(self.steps))]
+        starts = range(0, max(len(steps), has_news), MAX_STEPS_PER_REQUEST)
+        return [
+            {
+                "steps": [(round(step[0], 7), round(step[1], 7)) for step in batch],
+                "sync_seconds": sum(step[2] for step in batch),
+                "checkpoint_seconds": sum(step[3] for step in batch),
+                "state": state if start == starts[-1] else "stepping",
+                "job": _identity.declaration(self.job),
+                **facts,
+            }
+            for start in starts
+            for batch in [steps[start : start + MAX_STEPS_PER_REQUEST]]
+        ]
+
+
 class Sender:
     """What cannot be delivered is dropped: weir dates steps by their arrival, so late ones would mislead."""
 
     def __init__(self, target: Target) -> None:
         self._target = target
-        self._steps: deque[tuple[float, float]] = deque(maxlen=MAX_QUEUED_STEPS)
+        self._loops: dict[object, Loop] = {}
         self._values: dict[str, float | None] = {}
-        self._facts: dict[str, int] = {}
-        self._delivered_facts: dict[str, int] = {}
         self._has_warned = False
-        self.ending = threading.Event()
+        self._sent = time.monotonic()
+        self.profile = Profile()
+        # The loop of the innermost pass under way, and how much of the profile's saving has been reported.
+        self.current: Loop | None = None
+        self.saved = 0.0
+        # The time of the passes that have ended.
+        self.ended_seconds = 0.0
+        self.end: str | None = None
+        self.wake = threading.Event()
         self.thread = threading.Thread(target=self._run, name="tensorweir", daemon=True)
 
-    def step(self, waited: float, worked: float) -> None:
-        self._steps.append((round(waited, 7), round(worked, 7)))
+    def loop(self, job: str | None, name: str, length: int | None) -> Loop:
+        """The loop of a pass that begins. A loader that is made anew for each epoch keeps its own."""
+        loop = self._loops.pop((job, name, length), None) or Loop(job, {"loader": name, "length": length})
+        self._loops[job, name, length] = loop
+        if len(self._loops) > MAX_LOOPS:
+            self._loops.pop(next(iter(self._loops)), None)
+        return loop
 
     def value(self, name: str, value: float | None) -> None:
         if len(self._values) < MAX_VALUES or name in self._values:
             self._values[name] = value
 
-    def fact(self, name: str, value: int) -> None:
-        """Facts go with every request, so a weir that starts late or restarts learns them too."""
-        self._facts[name] = value
-
     def _run(self) -> None:
-        while not self.ending.wait(INTERVAL_SECONDS):
-            if not self._send() and not self.ending.wait(RETRY_SECONDS):
-                self._steps.clear()
-        self._send()
+        due, resume, draw = 0.0, 0.0, random.Random().uniform
+        while self.end is None:
+            # At uneven times, or samples could fall on the same part of every step.
+            is_woken = self.wake.wait(draw(0.5, 1.5) * SAMPLE_SECONDS)
+            self.wake.clear()
+            if self.profile.sample() == SAVING and (loop := self.current):
+                loop.has_news = True
+            now = time.monotonic()
+            if now < resume:
+                for loop in list(self._loops.values()):
+                    loop.steps.clear()
+            elif is_woken or now >= due:
+                due = now + INTERVAL_SECONDS
+                resume = 0.0 if self._send() else now + RETRY_SECONDS
+        if self._send():
+            names = {loop.job for loop in list(self._loops.values())} - {None} or {None}
+            all(self._deliver({"steps": [], "job": _identity.declaration(name), "end": self.end}) for name in names)
 
     def _send(self) -> bool:
-        facts = self._facts.copy()
-        steps = [self._steps.popleft() for _ in range(len(self._steps))]
-        values = {name: self._values.pop(name) for name in list(self._values)}
-        bodies: list[dict[str, object]] = [
-            {"steps": steps[start : start + MAX_STEPS_PER_REQUEST], **facts}
-            for start in range(0, len(steps), MAX_STEPS_PER_REQUEST)
-        ]
-        if not bodies and facts != self._delivered_facts:
-            bodies.append({"steps": [], **facts})
-        if values:
-            # On their own, so that a name which weir refuses costs no steps.
-            bodies.append({"steps": [], "values": values})
-        if not all(map(self._deliver, bodies)):
-            return False
-        self._delivered_facts = facts
-        return True
+        bodies = [body for loop in list(self._loops.values()) for body in loop.take_bodies()]
+        # On their own, so that a name which weir refuses costs no steps.
+        rest: dict[str, object] = {}
+        if values := {name: self._values.pop(name) for name in list(self._values)}:
+            rest["values"] = values
+        if self.current is None and (saving := self.profile.saving) > self.saved:
+            rest["pause_seconds"], self.saved = saving - self.saved, saving
+        if rest or (not bodies and time.monotonic() > self._sent + HEARTBEAT_SECONDS):
+            bodies.append({"steps": [], "job": _identity.declaration(_identity.current_name()), **rest})
+        if bodies:
+            self._sent = time.monotonic()
+        return all(map(self._deliver, bodies))
 
     def _deliver(self, body: dict[str, object]) -> bool:
         """Whether it is worth sending more at once."""
@@ -140,6 +199,9 @@ def sender_for(target: Target) -> Sender:
         new = Sender(target)
         sender = _senders.setdefault(target, new)
         if sender is new:
+            _identity.begin_loop()
+            # A process of `multiprocessing` ends without running `atexit`.
+            multiprocessing.util.Finalize(None, _flush, exitpriority=0)
             # Out of threads, or the interpreter is ending. The queue is bounded, so it can go unread.
             with suppress(RuntimeError):
                 new.thread.start()
@@ -150,8 +212,13 @@ def sender_for(target: Target) -> Sender:
 def _flush() -> None:
     deadline = time.monotonic() + EXIT_SECONDS
     senders = [sender for sender in list(_senders.values()) if sender.thread.is_alive()]
+    # Python keeps the error that nobody has handled. So does a prompt, where it ends nothing.
+    error = sys.exc_info()[1] or (None if hasattr(sys, "ps1") else getattr(sys, "last_value", None))
+    is_stopped = isinstance(error, KeyboardInterrupt)
+    end = "interrupted" if is_stopped else "failed" if isinstance(error, Exception) else "finished"
     for sender in senders:
-        sender.ending.set()
+        sender.end = end
+        sender.wake.set()
     for sender in senders:
         sender.thread.join(max(0.0, deadline - time.monotonic()))
 

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import math
-import os
-import weakref
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from torch.utils import data
 
 from ._dataset import Dataset
 from ._passes import Outlook, PlannedPass, PlannedSampler, Urls
 from ._read import Item
-from ._watch import StepTimer
+from ._steps import StepTimer
 
 __all__ = ["DataLoader", "Urls", "adopt"]
 
@@ -26,14 +23,13 @@ class DataLoader(data.DataLoader):  # type: ignore[misc]
 
     Each pass hands its order to the node, which fetches the files ahead of the workers, and marks its steps
     as `tensorweir.watch` does. `urls` is needed unless the dataset is a `tensorweir.Dataset`, or a `Subset`
-    or a `ConcatDataset` of such. `name` is what the plan is called in `tensorweir.status()`.
+    or a `ConcatDataset` of such. `name` is the job's, by default `WEIR_JOB` or the script's.
     """
 
     urls: Urls | None = None
     name: str | None = None
     _timer: StepTimer | None = None
     _outlook: Outlook | None = None
-    _timed: ClassVar[weakref.ref[DataLoader] | None] = None
 
     # Lightning builds a loader again from the attributes that have the names of its arguments.
     def __init__(
@@ -51,18 +47,8 @@ class DataLoader(data.DataLoader):  # type: ignore[misc]
         self.name = name
 
     def __iter__(self) -> Iterator[Any]:
-        if not self._is_timed():
-            return self._untimed_pass()
-        self._timer = self._timer or StepTimer(None, None)
+        self._timer = self._timer or StepTimer(None, None, self.name)
         return self._timer.begin(self, self._untimed_pass)
-
-    def _is_timed(self) -> bool:
-        """A node keeps one series of steps. That is for the first rank's longest loader, which trains."""
-        other = None if DataLoader._timed is None else DataLoader._timed()
-        if os.environ.get("LOCAL_RANK", "0") != "0" or (other is not None and _length(other) > _length(self)):
-            return False
-        DataLoader._timed = weakref.ref(self)
-        return True
 
     def _untimed_pass(self) -> Iterator[Any]:
         return _Batches(super().__iter__())
@@ -108,13 +94,6 @@ class _Batches(Iterator[Any]):
     def __del__(self) -> None:
         if isinstance(self._steps, PlannedPass):
             self._steps.end_plans()
-
-
-def _length(loader: DataLoader) -> float:
-    try:
-        return len(loader)
-    except TypeError:
-        return math.inf
 
 
 def _urls_of(dataset: object) -> Urls | None:

@@ -10,7 +10,7 @@ from product import ROOT
 from staged.jobs import Job, Torch, all_jobs, torch_jobs
 from staged.rig import Json, StagingError
 
-TOLERANCE = 0.2
+TOLERANCE = 0.15
 DOC = ROOT / "docs/diagnosis.md"
 HEADINGS = ("Job", "Verdict", "Waiting", "Advice", "Epoch before", "Predicted", "Measured")
 
@@ -29,7 +29,7 @@ class Row:
 def advice_of(change: Json | None) -> str:
     if not change:
         return ""
-    return f"`{change['flag']}`" if change["flag"] else f"{change['setting']}: {change['value']:g}"
+    return f"`{change['flag']}`" if change["flag"] else "a plan" if change["setting"] == "plan" else f"{change['setting']}: {change['value']:g}"
 
 
 def check_prediction(job: Job, finding: Json, row: Row) -> str | None:
@@ -51,7 +51,7 @@ def stage(job: Job, row: Row, *, verbose: bool) -> str | None:
     verdict = finding["cause"] if finding else diagnosis["state"]
     row.verdict, row.waiting = f"`{verdict}`", f"{diagnosis['wait_share']:.0%}"
     row.advice = advice_of(finding and finding["change"])
-    row.before = f"{outcome.epoch_seconds[-1]:.2f} s"
+    row.before = f"{outcome.epoch_seconds[-1]:.2f} s" if outcome.epoch_seconds else ""
     print(f"{job.name}: {diagnosis['verdict']}", file=sys.stderr)
 
     miss = None

@@ -1,6 +1,7 @@
 """A fresh `weir serve` before a scripted origin, and a training loop that reads through it."""
 
 import json
+import os
 import random
 import subprocess
 import tempfile
@@ -41,10 +42,37 @@ class Rig:
     origin: Origin
     weir: Running
     s3_address: str
+    folder: Path
 
     def diagnosis(self) -> Json:
+        return dict(self.jobs()[0]["diagnosis"])
+
+    def jobs(self) -> list[Json]:
         time.sleep(SETTLE_SECONDS)
-        return dict(json.loads(fetch(f"http://{self.weir.address}/api/v1/diagnosis")))
+        return list(json.loads(fetch(f"http://{self.weir.address}/api/v1/jobs")))
+
+    @contextmanager
+    def start(self, *command: object, **variables: str) -> Iterator[subprocess.Popen[str]]:
+        """A job that reads from this node."""
+        env = os.environ | {"WEIR_SOCKET": str(self.folder / "socket"), "WEIR_LISTEN": self.weir.address}
+        arguments = list(map(str, command))
+        with subprocess.Popen(arguments, env=env | variables, stdout=subprocess.PIPE, text=True) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    def run(self, *command: object) -> list[float]:
+        with self.start(*command) as process:
+            return epochs_of(process)
+
+
+def epochs_of(process: subprocess.Popen[str]) -> list[float]:
+    """Waits for a job, which prints the seconds of each epoch."""
+    text, _ = process.communicate(timeout=300)
+    if process.returncode:
+        raise StagingError(f"{process.args!r} failed")
+    return [float(line) for line in text.split()]
 
 
 @contextmanager
@@ -52,6 +80,7 @@ def run_rig(script: Script, flags: Sequence[str]) -> Iterator[Rig]:
     with tempfile.TemporaryDirectory() as folder, run_origin(script) as origin:
         env = {
             "HOME": folder,
+            "WEIR_SOCKET": f"{folder}/socket",
             "AWS_ENDPOINT_URL": origin.url,
             "AWS_ACCESS_KEY_ID": "staged",
             "AWS_SECRET_ACCESS_KEY": "staged",
@@ -63,7 +92,7 @@ def run_rig(script: Script, flags: Sequence[str]) -> Iterator[Rig]:
             "serve", f"s3://{BUCKET}", "--s3-listen", s3_address, *flags
         ) as weir:
             weir.wait_for(s3_address)
-            yield Rig(origin, weir, s3_address)
+            yield Rig(origin, weir, s3_address, Path(folder))
 
 
 def output_of(*command: object) -> str:

@@ -24,8 +24,8 @@ def client(endpoint: str, pid: int) -> Any:  # noqa: ANN401
 
 
 class Files:
-    def __init__(self, endpoint: str, count: int, decode_seconds: float) -> None:
-        self.endpoint, self.count, self.decode_seconds = endpoint, count, decode_seconds
+    def __init__(self, endpoint: str, count: int, decode_seconds: float, *, spins: bool) -> None:
+        self.endpoint, self.count, self.decode_seconds, self.spins = endpoint, count, decode_seconds, spins
 
     def __len__(self) -> int:
         return self.count
@@ -33,7 +33,10 @@ class Files:
     def __getitem__(self, index: int) -> object:
         reply = client(self.endpoint, os.getpid()).get_object(Bucket="data", Key=f"{index:05}.bin")
         pixels = bytearray(reply["Body"].read()[:FEATURES])
-        time.sleep(self.decode_seconds)
+        end = time.process_time() + self.decode_seconds
+        while self.spins and time.process_time() < end:
+            pass
+        time.sleep(0 if self.spins else self.decode_seconds)
         return torch.frombuffer(pixels, dtype=torch.uint8).float()
 
 
@@ -45,14 +48,16 @@ def main() -> None:
         parser.add_argument(name, type=int)
     for name in ("decode_seconds", "compute_seconds"):
         parser.add_argument(name, type=float)
+    parser.add_argument("--workers", type=int, default=4)
+    parser.add_argument("--spin", action="store_true", help="decode on the processor, and not by sleeping")
     args = parser.parse_args()
 
     torch.manual_seed(0)
     torch.set_num_threads(1)
     model = torch.nn.Linear(FEATURES, 1)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
-    files = Files(args.endpoint, args.files, args.decode_seconds)
-    loader = DataLoader(files, batch_size=2, shuffle=True, num_workers=4, persistent_workers=True)
+    files = Files(args.endpoint, args.files, args.decode_seconds, spins=args.spin)
+    loader = DataLoader(files, batch_size=2, shuffle=True, num_workers=args.workers, persistent_workers=True)
     for _ in range(args.epochs):
         start = time.perf_counter()
         for batch in tensorweir.watch(loader, address=args.dashboard):

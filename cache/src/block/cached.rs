@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
 
@@ -25,6 +25,8 @@ pub(crate) struct Block {
     pub(crate) passes: Mutex<Passes>,
     /// Whether its last read was one that a plan expected.
     pub(crate) was_planned: AtomicBool,
+    /// The id of the account that read it last, or 0.
+    last_reader: AtomicU64,
     buffer: Buffer,
     loans: Mutex<usize>,
 }
@@ -39,9 +41,20 @@ impl Block {
             cause,
             passes,
             was_planned: AtomicBool::new(false),
+            last_reader: AtomicU64::new(0),
             buffer,
             loans: Mutex::new(0),
         }
+    }
+
+    pub(crate) fn last_reader(&self) -> Option<u64> {
+        Some(self.last_reader.load(Relaxed)).filter(|&id| id != 0)
+    }
+
+    /// Notes who reads it, and says whether that is someone else than before.
+    pub(crate) fn change_reader(&self, id: u64) -> bool {
+        // Loaded first, so that the threads of one job do not fight over the cache line.
+        self.last_reader.load(Relaxed) != id && self.last_reader.swap(id, Relaxed) != id
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {

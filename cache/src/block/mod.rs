@@ -12,3 +12,4 @@ pub use self::arena::SharedPlace;
 pub(crate) use self::budget::BOOKKEEPING;
 pub(crate) use self::budget::{Budget, Buffer, charge};
 pub(crate) use self::cached::Block;
+pub(crate) use self::passes::Passes;

@@ -6,7 +6,7 @@ use std::ops::Range;
 const MAX_PAUSE: u64 = 64;
 
 /// What has been read of one block, in up to 64 equal parts.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Passes {
     /// A part is `1 << shift` bytes.
     shift: u8,

@@ -15,4 +15,3 @@ pub(crate) use self::admission::Admission;
 pub use self::choice::Eviction;
 pub(crate) use self::order::{Order, Victim};
 pub(crate) use self::policy::Policy;
-pub(crate) use self::shadows::Shadows;

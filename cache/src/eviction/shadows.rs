@@ -7,10 +7,8 @@ use super::choice::Eviction;
 use super::order::Order;
 use super::policy::KReads;
 
-/// The most blocks in a simulation, beyond which the sample is halved. LRU has only one to run, and needs a
-/// larger sample: its hit ratio falls steeply just below the size of the data.
+/// The most blocks in a simulation, beyond which the sample is halved.
 const MAX_BLOCKS: usize = 2048;
-const MAX_LRU_BLOCKS: usize = 8192;
 
 /// Hits fade over this many cache-fulls of reads.
 const MEMORY: f64 = 8.0;
@@ -24,15 +22,11 @@ pub(crate) struct Shadows {
     /// One for each candidate, or one for all while nothing has had to leave.
     shadows: Vec<Shadow>,
     leader: usize,
-    /// Stands for the tier, which follows each leader only from when it leads. Kept for predictions.
-    follower: Option<Shadow>,
-    predicts: bool,
     capacity: u64,
     level: u32,
     /// The sampled bytes, fading as the hits do.
     recent: f64,
     is_full: bool,
-    missed: u64,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -49,43 +43,12 @@ struct Shadow {
 impl Shadows {
     pub(crate) fn new(eviction: Eviction, capacity: u64) -> Self {
         let (candidates, shadows) = (eviction.candidates(), vec![Shadow::default()]);
-        Self {
-            candidates,
-            shadows,
-            leader: 0,
-            follower: None,
-            predicts: false,
-            capacity,
-            level: 0,
-            recent: 0.0,
-            is_full: false,
-            missed: 0,
-        }
+        Self { candidates, shadows, leader: 0, capacity, level: 0, recent: 0.0, is_full: false }
     }
 
     /// The K that has hit most of late.
     pub(crate) fn reads_needed(&self) -> u8 {
         self.candidates[self.leader]
-    }
-
-    /// Also counts what the tier itself would miss.
-    pub(crate) fn predicting(self) -> Self {
-        Self { predicts: true, ..self }
-    }
-
-    pub(crate) fn capacity(&self) -> u64 {
-        self.capacity
-    }
-
-    /// An estimate of the bytes that the tier would hold.
-    pub(crate) fn used(&self) -> u64 {
-        self.scaled(self.shadows[self.leader].used)
-    }
-
-    /// An estimate of all the bytes that would have missed. Hits are not estimated, since whether a few hot
-    /// keys are in the sample would decide their number.
-    pub(crate) fn missed(&self) -> u64 {
-        self.missed
     }
 
     /// Whether the tier is too small for its data, and yet hits often enough for its room to matter.
@@ -94,14 +57,9 @@ impl Shadows {
     }
 
     /// Whether this read would make a block leave.
-    pub(crate) fn would_overflow(&self, fingerprint: u64, bytes: u64) -> bool {
+    fn would_overflow(&self, fingerprint: u64, bytes: u64) -> bool {
         let shadow = &self.shadows[0];
         self.samples(fingerprint) && shadow.used + bytes > self.room() && !shadow.order.contains(fingerprint)
-    }
-
-    /// Doubles the capacity. Until something has had to leave, that is as if it had always been so.
-    pub(crate) fn grow(&mut self) {
-        self.capacity = self.capacity.saturating_mul(2);
     }
 
     pub(crate) fn read(&mut self, fingerprint: u64, bytes: u64) {
@@ -110,10 +68,9 @@ impl Shadows {
         }
         if !self.is_full && self.would_overflow(fingerprint, bytes) {
             self.is_full = true;
-            self.follower = (self.predicts && self.candidates.len() > 1).then(|| self.shadows[0].clone());
             self.shadows = vec![self.shadows[0].clone(); self.candidates.len()];
         }
-        let (room, needed, mut first_hit) = (self.room(), self.reads_needed(), None);
+        let (room, mut first_hit) = (self.room(), None);
         let fading = (1.0 - bytes as f64 / (MEMORY * room.max(1) as f64)).max(0.0);
         self.recent = self.recent * fading + bytes as f64;
         for (shadow, &needed) in self.shadows.iter_mut().zip(self.candidates) {
@@ -121,10 +78,6 @@ impl Shadows {
             shadow.hits = shadow.hits * fading + if hit { bytes as f64 } else { 0.0 };
             let differs = *first_hit.get_or_insert(hit) != hit;
             shadow.variance = shadow.variance * fading + if differs { (bytes as f64).powi(2) } else { 0.0 };
-        }
-        let followed = self.follower.as_mut().map(|follower| follower.read(fingerprint, bytes, needed, room));
-        if followed.or(first_hit) == Some(false) {
-            self.missed = self.missed.saturating_add(self.scaled(bytes));
         }
 
         let score = |index: &usize| self.shadows[*index].hits - TIE * self.shadows[*index].variance.sqrt();
@@ -136,12 +89,11 @@ impl Shadows {
     fn resample(&mut self) {
         let shadow = &self.shadows[self.leader];
         let most = self.shadows.iter().map(|shadow| shadow.order.len()).max().unwrap_or(0);
-        let limit = if self.candidates.len() == 1 { MAX_LRU_BLOCKS } else { MAX_BLOCKS };
-        if most > limit {
+        if most > MAX_BLOCKS {
             self.level += 1;
             self.recent /= 2.0;
-            self.shadows.iter_mut().chain(&mut self.follower).for_each(|shadow| shadow.thin(self.level));
-        } else if self.level > 0 && most < limit / 16 && shadow.used > self.room() / 2 {
+            self.shadows.iter_mut().for_each(|shadow| shadow.thin(self.level));
+        } else if self.level > 0 && most < MAX_BLOCKS / 16 && shadow.used > self.room() / 2 {
             self.level -= 1;
         }
     }
@@ -152,10 +104,6 @@ impl Shadows {
 
     fn room(&self) -> u64 {
         self.capacity.unbounded_shr(self.level)
-    }
-
-    fn scaled(&self, bytes: u64) -> u64 {
-        bytes.saturating_mul(1_u64.unbounded_shl(self.level))
     }
 }
 

@@ -2,27 +2,15 @@
 
 use parking_lot::Mutex;
 
+use super::Cause;
 use crate::key::BlockKey;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Cause {
-    /// This process has not had that part of that file.
-    FirstRead,
-    /// It has had the block, and could not keep it.
-    Capacity,
-    /// It has had that part of another version.
-    Changed,
-    /// The stored copy failed its checks.
-    Damaged,
-    /// The file has no signature.
-    NotCacheable,
-}
 
 const WAYS: usize = 4;
 const VERSION_BITS: u32 = 12;
 const VERSION_MASK: u32 = (1 << VERSION_BITS) - 1;
 /// In the place of a version.
 const DAMAGED: u32 = 0;
+const EVICTED: u32 = 1;
 
 /// Which blocks have been in memory, in four bytes each. A block that it forgets counts as read for the
 /// first time again.
@@ -40,10 +28,11 @@ impl Causes {
 
     /// Notes that a block has arrived, and says why it was missing.
     pub(crate) fn arrived(&self, key: &BlockKey) -> Cause {
-        let version = (key.fingerprint() as u32 & VERSION_MASK).max(DAMAGED + 1);
+        let version = (key.fingerprint() as u32 & VERSION_MASK).max(EVICTED + 1);
         match self.replace(key, version) {
             None => Cause::FirstRead,
             Some(DAMAGED) => Cause::Damaged,
+            Some(EVICTED) => Cause::Evicted,
             Some(old) if old == version => Cause::Capacity,
             Some(_) => Cause::Changed,
         }
@@ -51,6 +40,10 @@ impl Causes {
 
     pub(crate) fn damaged(&self, key: &BlockKey) {
         self.replace(key, DAMAGED);
+    }
+
+    pub(crate) fn evicted(&self, key: &BlockKey) {
+        self.replace(key, EVICTED);
     }
 
     fn replace(&self, key: &BlockKey, version: u32) -> Option<u32> {

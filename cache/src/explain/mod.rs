@@ -2,8 +2,9 @@
 
 mod causes;
 mod forecast;
-mod working_set;
+mod model;
 
-pub(crate) use causes::{Cause, Causes};
+pub(crate) use causes::Causes;
 pub(crate) use forecast::Forecast;
-pub(crate) use working_set::{Footprint, WorkingSet};
+pub(crate) use model::Read;
+pub(crate) use tensorweir_monitoring::jobs::Miss as Cause;

@@ -92,8 +92,9 @@ impl Batch {
     /// Memory for `key`, the first block. Its readers then wait for `activity`.
     pub(super) async fn reserve(&mut self, key: &BlockKey, activity: Activity) -> Result<Buffer, Stop> {
         let is_ahead = self.claims.front().is_some_and(|(_, ticket)| ticket.is_some());
-        let engine = Arc::clone(&self.file.engine);
-        let mut reserving = pin!(engine.memory.reserve(key, if is_ahead { Need::Ahead } else { Need::Now }));
+        let (engine, job) = (Arc::clone(&self.file.engine), self.file.account().clone());
+        let mut reserving =
+            pin!(engine.memory.reserve(key, if is_ahead { Need::Ahead } else { Need::Now }, &job));
         let buffer = match reserving.as_mut().now_or_never() {
             Some(at_once) => at_once,
             None => {

@@ -25,7 +25,7 @@ fn spawn(mut batch: Batch, download: Option<ByteStream>) {
         return batch.fail(&Error::new(ErrorKind::FailedPrecondition, "fetching needs a tokio runtime"));
     };
     let file = &batch.file;
-    let span = tracing::debug_span!("fetch", file = file.key.name(), range = ?batch.range(), job = file.caller.job.as_deref());
+    let span = tracing::debug_span!("fetch", file = file.key.name(), range = ?batch.range(), job = file.caller.job.as_ref().map(|job| job.name()));
 
     let mut tiers: Vec<Box<dyn Tier>> = Vec::new();
     if file.disk().is_some() {

@@ -45,7 +45,9 @@ impl Tier for SharedReads {
     async fn read(&mut self, key: &BlockKey, batch: &mut Batch) -> Result<Lookup, Stop> {
         let everything = Lookup::Miss { blocks: batch.len() };
         batch.wait_for(Activity::SharedWait);
+        let job = batch.file.account().clone();
         if !self.tier.is_up().await {
+            job.count(|all| all.shared.skipped += 1.0);
             return Ok(everything);
         }
         batch.wait_for(Activity::OriginWait);
@@ -54,7 +56,11 @@ impl Tier for SharedReads {
         for _ in 0..MAX_LOOKS {
             let mut buffer = batch.reserve(key, Activity::SharedWait).await?;
             match self.tier.read(key, buffer.as_mut()).await {
-                Found::Block => return Ok(Lookup::Hit(buffer)),
+                Found::Block => {
+                    job.count(|all| all.shared.hits += 1.0);
+                    return Ok(Lookup::Hit(buffer));
+                }
+                Found::Failure => job.count(|all| all.shared.failed += 1.0),
                 Found::Damage => batch.file.engine.note_damage(key),
                 Found::Nothing => {}
             }
@@ -62,7 +68,14 @@ impl Tier for SharedReads {
             drop(buffer);
             let turn = match self.tier.bid(key, &batch.progress).await {
                 Some(turn) => turn,
-                None => self.tier.wait(key, &batch.progress).await,
+                None => {
+                    let turn = self.tier.wait(key, &batch.progress).await;
+                    job.count(|all| match turn {
+                        Turn::Look => all.shared.filled_leases += 1.0,
+                        Turn::Download(_) => all.shared.expired_leases += 1.0,
+                    });
+                    turn
+                }
             };
             match turn {
                 Turn::Look => {}

@@ -12,7 +12,6 @@ use super::planned::{Planned, PlannedBlock};
 use crate::block::Block;
 use crate::clock::Clock;
 use crate::eviction::{Admission, Eviction, Order, Victim};
-use crate::explain::Forecast;
 use crate::plans::Plans;
 use crate::quota::Ticket;
 
@@ -66,7 +65,6 @@ pub(super) struct Residency {
     /// Those that were held on a [`AfterRead::MayReturn`], oldest first.
     tentative: VecDeque<u64>,
     admission: Admission,
-    pub(super) forecast: Forecast,
     last_sweep: Option<Instant>,
     clock: Arc<dyn Clock>,
 }
@@ -86,7 +84,6 @@ impl Residency {
             held: LruCache::unbounded_with_hasher(RandomState::default()),
             tentative: VecDeque::new(),
             admission: Admission::new(eviction, capacity),
-            forecast: Forecast::new(eviction, capacity),
             last_sweep: None,
             clock,
         }
@@ -102,7 +99,7 @@ impl Residency {
 
     pub(super) fn read(&mut self, Read { id, pass, after }: Read) {
         if let Some((fingerprint, bytes)) = pass {
-            self.observe(fingerprint, bytes);
+            self.admission.observe(fingerprint, bytes);
         }
         if let Some(PlannedBlock { block, is_admitted }) = self.planned.remove(id) {
             self.order.insert(id, block, is_admitted);
@@ -128,7 +125,7 @@ impl Residency {
 
     /// Notes a pass over a block that is not in memory, and says whether it should be.
     pub(super) fn read_elsewhere(&mut self, fingerprint: u64, bytes: u64) -> bool {
-        self.observe(fingerprint, bytes);
+        self.admission.observe(fingerprint, bytes);
         self.order.tick();
         self.admits(fingerprint)
     }
@@ -209,11 +206,6 @@ impl Residency {
         }
         let (id, _) = self.planned.furthest(reads)?;
         Some(self.planned.remove(id)?.block)
-    }
-
-    fn observe(&mut self, fingerprint: u64, bytes: u64) {
-        self.admission.observe(fingerprint, bytes);
-        self.forecast.read(fingerprint, bytes);
     }
 
     fn admits(&mut self, fingerprint: u64) -> bool {

@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use crossbeam_queue::ArrayQueue;
-use tensorweir_inspect::{Prediction, TierUse};
+use tensorweir_inspect::TierUse;
 use tensorweir_monitoring::CounterCell;
+use tensorweir_monitoring::jobs::Account;
 
 use super::map::{BlockMap, Claim, Slot};
 use super::residency::{AfterRead, Need, Read, Residency};
@@ -44,12 +45,6 @@ pub(crate) struct Memory {
     /// What `residency` last said, so that it can be read without the lock.
     is_room_precious: AtomicBool,
     wasted_bytes: CounterCell,
-}
-
-/// What one read of a block was the first to see.
-pub(crate) struct Fresh {
-    pub(crate) bytes: u64,
-    pub(crate) is_first_read: bool,
 }
 
 impl Memory {
@@ -91,10 +86,6 @@ impl Memory {
         self.is_room_precious.load(Relaxed).then(|| self.capacity() - self.budget.used())
     }
 
-    pub(crate) fn predictions(&self) -> Vec<Prediction> {
-        self.residency().forecast.predictions()
-    }
-
     /// A block that holds all of `range`, or will.
     pub(crate) fn find(&self, file: &FileKey, range: &Range<u64>) -> Option<Slot> {
         self.map.find(file, range)
@@ -112,12 +103,12 @@ impl Memory {
     }
 
     /// Memory for a block. One that is needed now waits for it for a while, and read-ahead does without.
-    pub(crate) async fn reserve(&self, key: &BlockKey, need: Need) -> Result<Option<Buffer>> {
+    pub(crate) async fn reserve(&self, key: &BlockKey, need: Need, job: &Account) -> Result<Option<Buffer>> {
         let _turn = self.turn.lock().await;
         let began = tokio::time::Instant::now();
         loop {
             let freed = self.budget.freed.notified();
-            let buffer = self.make_room(key, need)?;
+            let buffer = self.make_room(key, need, job)?;
             if buffer.is_some() || need == Need::Ahead || began.elapsed() >= MAX_WAIT {
                 return Ok(buffer);
             }
@@ -126,8 +117,8 @@ impl Memory {
     }
 
     /// Memory for a block, if that takes no waiting and nothing from other readers.
-    pub(crate) fn try_reserve(&self, key: &BlockKey) -> Option<Buffer> {
-        self.make_room(key, Need::Ahead).ok().flatten()
+    pub(crate) fn try_reserve(&self, key: &BlockKey, job: &Account) -> Option<Buffer> {
+        self.make_room(key, Need::Ahead, job).ok().flatten()
     }
 
     /// A block of a buffer that has been filled. No reader finds it until it is published.
@@ -157,17 +148,18 @@ impl Memory {
         is_unread
     }
 
-    /// Notes that a reader got `part` of a block. It may know that the piece `continues` its pass.
+    /// Notes that a reader got `part` of a block. It may know that the piece `continues` its pass. Returns how many of
+    /// its bytes are read for the first time.
     pub(crate) fn note_read(
         &self,
         block: &Block,
         part: Range<usize>,
         continues: bool,
         after: AfterRead,
-    ) -> Fresh {
+    ) -> u64 {
         let mut passes = block.passes.lock();
         let begins = passes.begins(&part, continues, self.next_id.load(Relaxed));
-        let fresh = Fresh { is_first_read: passes.is_unread(), bytes: passes.read(part) as u64 };
+        let fresh = passes.read(part) as u64;
         drop(passes);
 
         let pass = begins.then(|| (block.key.fingerprint(), charge(&block.key)));
@@ -180,11 +172,11 @@ impl Memory {
     }
 
     /// Notes that a reader got a whole block straight from the disk, and keeps a copy if the policy wants one.
-    pub(crate) fn note_bypass(&self, key: &BlockKey, bytes: &[u8], cause: Cause) {
+    pub(crate) fn note_bypass(&self, key: &BlockKey, bytes: &[u8], cause: Cause, job: &Account) {
         if !self.residency().read_elsewhere(key.fingerprint(), charge(key)) {
             return;
         }
-        let Some(mut buffer) = self.try_reserve(key) else { return };
+        let Some(mut buffer) = self.try_reserve(key, job) else { return };
         buffer.as_mut().copy_from_slice(bytes);
         let block = self.new_block(key.clone(), buffer, Source::Disk, cause);
         block.passes.lock().read(0..bytes.len());
@@ -252,7 +244,7 @@ impl Memory {
         }
     }
 
-    fn make_room(&self, key: &BlockKey, need: Need) -> Result<Option<Buffer>> {
+    fn make_room(&self, key: &BlockKey, need: Need, job: &Account) -> Result<Option<Buffer>> {
         loop {
             if let Some(buffer) = self.budget.take(key)? {
                 return Ok(Some(buffer));
@@ -260,6 +252,10 @@ impl Memory {
             let mut residency = self.residency();
             let Some(victim) = residency.evict(need) else { return Ok(None) };
             self.forget(&victim);
+            drop(residency);
+            if let Some(reader) = victim.last_reader().filter(|&reader| reader != job.id()) {
+                job.note_eviction(reader, victim.key.length());
+            }
         }
     }
 

@@ -7,10 +7,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tensorweir_monitoring::jobs::Account;
 use tokio::sync::Notify;
 
 use super::plan::{Plan, PlanProgress, Prefetch};
-use crate::caller::Caller;
 use crate::clock::Clock;
 use crate::key::{BlockKey, FileKey};
 
@@ -32,8 +32,8 @@ pub(crate) struct Plans {
 #[derive(Debug)]
 struct Entry {
     plan: Plan,
-    job: Option<Arc<str>>,
-    /// Once its job has been seen to read under its own name, reads of no known job are someone else's.
+    job: Account,
+    /// Once its own process has been seen to read for it, other readers are following something else.
     has_heard_job: bool,
     /// Rung when the plan may have more to prefetch.
     moved: Arc<Notify>,
@@ -56,7 +56,7 @@ impl Plans {
     }
 
     /// Adds an empty plan, and returns its id.
-    pub(crate) fn add(&self, job: Option<Arc<str>>, moved: Arc<Notify>) -> u64 {
+    pub(crate) fn add(&self, job: Account, moved: Arc<Notify>) -> u64 {
         let (id, mut plans) = (self.next_id.fetch_add(1, Relaxed), self.plans.lock());
         plans.insert(id, Entry { plan: Plan::new(self.clock.now()), job, has_heard_job: false, moved });
         self.is_any.store(true, Relaxed);
@@ -95,24 +95,24 @@ impl Plans {
         last_read.map_or(Duration::MAX, |time| self.clock.now().saturating_duration_since(time))
     }
 
-    /// Notes that `caller` has read `piece`, and says whether a plan expected that.
-    pub(crate) fn note_read(&self, caller: &Caller, file: &FileKey, piece: &Range<u64>) -> bool {
+    /// Notes that `reader` has read `piece`, and says whether a plan expected that.
+    pub(crate) fn note_read(&self, reader: &Account, file: &FileKey, piece: &Range<u64>) -> bool {
         if !self.is_any() {
             return false;
         }
         let (place, mut plans) = (file.place(), self.plans.lock());
-        let may_be_its = |entry: &&mut Entry| match caller.job {
-            Some(_) => entry.job == caller.job,
-            None => !entry.has_heard_job,
-        };
-        // Where several plans of a job have the item, as its ranks may, the reader is the one that is closest to it.
+        // A job may read through a door that cannot tell who it is.
+        let is_its = |entry: &Entry| entry.job.reader_key() == reader.reader_key();
+        let has_own = plans.values().any(is_its);
+        let may_be_its = |entry: &&mut Entry| if has_own { is_its(entry) } else { !entry.has_heard_job };
+        // Where several of those plans have the item, the read is of the one that is closest to it.
         let found = plans.values_mut().filter(may_be_its).filter_map(|entry| {
             let (position, lead) = entry.plan.item_for_read(place, piece)?;
             Some((lead, position, entry))
         });
         let Some((_, position, entry)) = found.min_by_key(|&(lead, ..)| lead) else { return false };
         entry.plan.note_read(position, piece, file.size(), self.clock.now());
-        entry.has_heard_job |= caller.job.is_some();
+        entry.has_heard_job |= has_own;
         entry.moved.notify_one();
         true
     }
@@ -138,17 +138,17 @@ impl Plans {
     /// What a plan should prefetch next, if all plans together may be `limit` bytes ahead of their readers.
     pub(crate) fn next_prefetch(&self, id: u64, limit: u64, block_size: u64) -> Option<Prefetch> {
         let (now, mut plans) = (self.clock.now(), self.plans.lock());
-        let job = &plans.get(&id).filter(|entry| now < entry.plan.last_read + STALL_TIMEOUT)?.job;
+        let job = plans.get(&id).filter(|entry| now < entry.plan.last_read + STALL_TIMEOUT)?.job.job_key();
         // Jobs get equal shares, and the plans of a job equal parts of its share.
         let (mut other_jobs, mut own_plans) = (BTreeSet::new(), 1);
         for (_, other) in plans.iter().filter(|&(&other, _)| other != id) {
             let PlanProgress { head, length, .. } = other.plan.progress();
             if head == length || now >= other.plan.last_read + STALL_TIMEOUT {
                 continue;
-            } else if other.job == *job {
+            } else if other.job.job_key() == job {
                 own_plans += 1;
             } else {
-                other_jobs.insert(&other.job);
+                other_jobs.insert(other.job.job_key());
             }
         }
         let window = limit / (other_jobs.len() as u64 + 1) / own_plans;

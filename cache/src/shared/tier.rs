@@ -60,6 +60,8 @@ pub(crate) enum Found {
     Nothing,
     /// Something else, which has been removed.
     Damage,
+    /// The servers did not say.
+    Failure,
 }
 
 impl SharedTier {
@@ -144,15 +146,27 @@ impl SharedTier {
             })
         };
         let turn = (&*self.reads.turns, self.reads.weight(length));
-        let Some(found) = self.link.request(Operation::Get, turn, get).await else { return Found::Nothing };
+        let Some(found) = self.link.request(Operation::Get, turn, get).await else { return Found::Failure };
         self.link
             .cells
             .count(Operation::Get, if found == Found::Block { Outcome::Hit } else { Outcome::Miss });
         if found == Found::Damage {
-            let remove = async |store: Connection| store.remove(name).await;
-            self.link.request(Operation::Put, (&self.control_requests, 1), remove).await;
+            self.remove(key).await;
         }
         found
+    }
+
+    /// Removes the entries of these blocks, for all nodes.
+    pub(crate) async fn remove_all(&self, keys: Vec<BlockKey>) {
+        stream::iter(keys)
+            .for_each_concurrent(PARALLEL_CHECKS, |key| async move { self.remove(&key).await })
+            .await;
+    }
+
+    async fn remove(&self, key: &BlockKey) {
+        let name = self.name(key);
+        let remove = async |store: Connection| store.remove(name).await;
+        self.link.request(Operation::Put, (&self.control_requests, 1), remove).await;
     }
 
     /// How many bytes of this version are stored, going by which whole cells have an entry.

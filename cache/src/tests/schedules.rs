@@ -44,7 +44,7 @@ fn explore<S: Default + Send + Sync + 'static>(
 
 /// Fills a claimed block with its index, if there is room.
 fn fetch(file: &OpenFile, claim: &Claim) -> Option<Arc<Block>> {
-    let mut buffer = file.engine.memory.try_reserve(&claim.key)?;
+    let mut buffer = file.engine.memory.try_reserve(&claim.key, file.account())?;
     buffer.as_mut().fill((claim.key.range.start / BLOCK) as u8);
     let block = file.engine.new_block(&claim.key, buffer, Source::Origin);
     file.engine.memory.publish(&block, None);

@@ -5,12 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tensorweir_monitoring::jobs::{Activity, Times, Timesheet};
 use tensorweir_monitoring::prometheus::core::{Collector, Desc};
 use tensorweir_monitoring::prometheus::proto::MetricFamily;
 use tensorweir_monitoring::prometheus::{CounterVec, Opts};
 use tensorweir_monitoring::{Component, Error, Joined, Registry, Result};
-
-use super::sheet::{Activity, Timesheet, Totals};
 
 const SOURCES: [(&str, Activity); 4] = [
     ("memory", Activity::MemoryWait),
@@ -20,7 +19,7 @@ const SOURCES: [(&str, Activity); 4] = [
 ];
 
 /// The name, help and value of a counter whose only label is the cache.
-type Figure = (&'static str, &'static str, fn(&Totals) -> Duration);
+type Figure = (&'static str, &'static str, fn(&Times) -> Duration);
 
 const FIGURES: [Figure; 5] = [
     (
@@ -42,8 +41,7 @@ const FIGURES: [Figure; 5] = [
     (
         "weir_origin_retry_seconds_total",
         "The part of the origins' busy time that went into failed attempts and back-off.",
-        // Two attempts that race may both fail, in the time of one.
-        |totals| totals.of(Activity::Retry).min(totals.of(Activity::Request)),
+        Times::retrying,
     ),
 ];
 

@@ -1,12 +1,11 @@
-//! Where time goes: what readers wait for, and how busy the origins are.
-//!
-//! The sheet knows how many of each activity are under way, and brings its totals up to date whenever that
-//! changes or someone looks. So a wait shows while it lasts. A hit in memory never comes here.
+//! Timing what readers wait for, and how busy the origins are, for a cache and for each of its jobs.
 
 mod export;
-mod sheet;
+mod meter;
 mod stage;
 
+pub use tensorweir_monitoring::jobs::Activity;
+
 pub(crate) use self::export::Exporter;
-pub use self::sheet::{Activity, Check, Span, Timesheet};
+pub use self::meter::{Check, Meter, Span};
 pub(crate) use self::stage::{Stage, Waiter};

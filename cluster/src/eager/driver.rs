@@ -113,7 +113,7 @@ impl Driver {
         let mut replies =
             self.peer.stream(proto::STREAMING_ENQUEUE, requests, self.link.max_reply_bytes).await?;
         while let Some(reply) = replies.message().await.map_err(|status| rpc::to_error(&status))? {
-            self.peer.metrics().received.increment_by(reply.len() as u64);
+            self.peer.metrics().count_received(reply.len() as u64);
             self.link.change(|queue| -> Result<()> {
                 let sent = queue.oldest().map(|batch| batch.sent);
                 queue.answer(reply)?;

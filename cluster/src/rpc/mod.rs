@@ -125,7 +125,7 @@ impl Peer {
         self.metrics.sent.increment_by(request.len() as u64);
         let reply = client.unary(Request::new(request), PathAndQuery::from_static(path), Raw).await;
         let reply = reply.map_err(|status| to_error(&status))?.into_inner();
-        self.metrics.received.increment_by(reply.len() as u64);
+        self.metrics.count_received(reply.len() as u64);
         R::decode(reply).map_err(malformed)
     }
 

@@ -7,19 +7,22 @@ import { Chart } from "../chart.js";
 import { Curve } from "../curve.js";
 import { fill, having, html } from "../dom.js";
 import { Files } from "../files.js";
-import { bytes, count, duration, percent, words } from "../format.js";
+import { bytes, count, duration, percent, typedSize, words } from "../format.js";
 import { listQuery } from "../listing.js";
 import { address, parameter } from "../route.js";
 import { latest, layersBy, means, sum } from "../series.js";
 import { frame } from "../timeline.js";
 import { PER_SECOND, SECONDS } from "../units.js";
-import { card, empty, facts, gauge, given, link, tile } from "../widgets.js";
+import { card, empty, facts, gauge, given, link, prose, tile } from "../widgets.js";
 
 const REQUESTS = "weir_origin_requests_total";
 const LATENCY = "weir_origin_request_duration_seconds";
 const SHARED_WRITES = "weir_cache_shared_written_bytes_total";
 const SHARED_REQUESTS = "weir_cache_shared_requests_total";
 const LEASE_WAITS = "weir_cache_shared_lease_waits_total";
+const KERNEL_BYTES = "weir_mount_kernel_bytes_total";
+/** Room for read-ahead and the error of the estimate. Just below the size of the data, LRU hits nothing. */
+const HEADROOM = 1.15;
 const FILES_A_PAGE = 25;
 /** @type {Record<string, [string, string]>} Each cause's label and tone. */
 const MISSES = {
@@ -27,6 +30,7 @@ const MISSES = {
   capacity: ["Did not fit the cache", "small_cache"],
   changed: ["The file had changed", "changing_files"],
   damaged: ["The stored copy was damaged", "danger"],
+  evicted: ["Had been evicted on request", "muted"],
   not_cacheable: ["The origin gives no strong validator", "uncacheable"],
 };
 
@@ -41,6 +45,7 @@ export const cache = {
     SHARED_WRITES,
     SHARED_REQUESTS,
     LEASE_WAITS,
+    KERNEL_BYTES,
   ],
   async load(snapshots) {
     const { chosen } = choose(snapshots);
@@ -60,7 +65,7 @@ function mount(root) {
   const emptyText = "No requests in this time range.";
   const latency = new Chart({ label: "Origin latency", emptyText });
   const requests = new Chart({ label: "Requests to the origin", emptyText });
-  const [curve, files] = [new Curve(), new Files()];
+  const [curve, files, advice] = [new Curve(), new Files(), html("p", "muted")];
   const [choice, tiles] = [html("div", "contents"), html("div", "contents")];
   const [use, misses, settings] = [html("div", "stack"), html("div", "stack"), html("div")];
   const [sharedState, sharedFacts] = [having(html("span"), { role: "status" }), html("div", "stack")];
@@ -70,7 +75,7 @@ function mount(root) {
     "contents",
     tiles,
     card("Tiers", "half", "In use, with bookkeeping", use, settings),
-    card("Predicted hit ratio by cache size", "half", "On the reads so far", curve.element),
+    card("Predicted hit ratio by cache size", "half", "On the reads that have reached it", curve.element, advice),
     shared,
     card("Misses by cause", "full", "Bytes that readers got from the origin", misses),
     card("Origin latency", "half", "Mean time until a reply begins", latency.element),
@@ -102,7 +107,11 @@ function mount(root) {
     }
     // A slower tier keeps what the faster ones hold too, so the largest sets the reach.
     const working = tiers.filter(([name]) => name !== "shared" || chosen.shared?.up);
-    curve.show(chosen.predictions, Math.max(...working.map(([, tier]) => tier.capacity_bytes)));
+    // The curve's sizes are of memory, and small files take more room on disk.
+    const density = Math.min(chosen.working_set_bytes / chosen.working_set_disk_bytes || 1, 1);
+    const reach = Math.max(...working.map(([name, tier]) => tier.capacity_bytes * (name === "disk" ? density : 1)));
+    curve.show(chosen.predictions, reach);
+    fill(advice, ...prose(chosen.working_set_bytes > reach ? roomForAll(chosen) : ""));
 
     const [{ shown, axis }, labels] = [frame(view), { cache: chosen.name }];
     const values = means(shown, LATENCY, labels);
@@ -112,6 +121,12 @@ function mount(root) {
     const mapped = tiers.map(([name]) => name).filter((name) => name !== "shared");
     if (view.extra) files.show(chosen, mapped, view.extra);
   };
+}
+
+/** @param {CacheSnapshot} snapshot */
+function roomForAll({ working_set_bytes: memory, working_set_disk_bytes: disk }) {
+  const [inMemory, onDisk] = [memory, disk].map((size) => typedSize(size * HEADROOM));
+  return `All that has been read fits in \`--cache-memory ${inMemory}\`, or in \`--cache-disk ${onDisk}\`.`;
 }
 
 /**
@@ -145,8 +160,11 @@ function tierGauge(name, { used_bytes: used, capacity_bytes: capacity }) {
  * @param {CacheSnapshot} snapshot
  * @param {History} history
  */
-function headlines({ name, read_bytes: read, origin_bytes: fetched, origin_requests: requests }, history) {
-  const [total, labels] = [sum(Object.values(read)), { cache: name }];
+function headlines(snapshot, history) {
+  const { name, read_bytes: read, listing_bytes: listed, origin_requests: requests } = snapshot;
+  const [byKernel, fetched] = [latest(history, KERNEL_BYTES), snapshot.origin_bytes + listed];
+  const [total, labels] = [sum(Object.values(read)) + byKernel, { cache: name }];
+  const ofKernel = byKernel ? `, about ${bytes(byKernel)} from the kernel's cache` : "";
   const hits = total - read.origin;
   const failed = sum(
     ["denied", "throttled", "unavailable", "error"].map((outcome) =>
@@ -158,9 +176,9 @@ function headlines({ name, read_bytes: read, origin_bytes: fetched, origin_reque
     tile(
       "Hit ratio",
       percent(hits / total),
-      total ? `${bytes(hits)} of ${bytes(total)} read` : "Nothing read yet",
+      total ? `${bytes(hits)} of ${bytes(total)} read${ofKernel}` : "Nothing read yet",
     ),
-    tile("Bytes saved", bytes(Math.max(total - fetched, 0)), `${bytes(fetched)} downloaded`),
+    tile("Bytes saved", bytes(Math.max(total - fetched, 0)), `${bytes(fetched)} downloaded${listed ? `, ${bytes(listed)} of it listings` : ""}`),
     tile("Origin requests", count(requests), failed ? `${count(failed)} failed` : "None failed"),
     tile("Mean latency", duration(mean), "Until the origin's reply begins"),
   ];

@@ -1,26 +1,32 @@
-/** @file The first page: the diagnosis, then step time, throughput by source, hit ratio and waiting. */
+/** @file The first page: the jobs, the diagnosis of one, then step time, throughput by source, hit ratio and waiting. */
 
 /** @import { Page, View } from "../app.js" */
 /** @import { Layer } from "../chart.js" */
-/** @import { History } from "../schema.js" */
+/** @import { Diagnosis, History, Job } from "../schema.js" */
+import { fetchSavedJobs } from "../api.js";
 import { Chart } from "../chart.js";
 import { fill, html } from "../dom.js";
 import { bytes, counted, duration, elapsed, percent, rate, UNKNOWN } from "../format.js";
-import { latest, layersBy, means, rates, sum } from "../series.js";
-import { frame, READ_BYTES, STEP } from "../timeline.js";
+import { choose, comparison, details, jobList, subject, total } from "../jobs.js";
+import { layersBy, rates, sum } from "../series.js";
+import { frame, READ_BYTES } from "../timeline.js";
 import { BYTES_PER_SECOND, SECONDS, SECONDS_PER_SECOND, SHARE } from "../units.js";
 import { Verdict } from "../verdict.js";
 import { card, tile } from "../widgets.js";
 
-const STEP_WAIT = "weir_step_input_wait_seconds";
+const STEPS = "weir_rank_steps_total";
+const STEP_TIME = "weir_rank_step_seconds_total";
+const STEP_WAIT = "weir_rank_input_wait_seconds_total";
+const SAVING = "weir_rank_checkpoint_seconds_total";
 const READ_WAIT = "weir_read_wait_seconds_total";
 const CHECK_WAIT = "weir_revalidation_wait_seconds_total";
 
-/** @type {Page<void>} */
+/** @type {Page<Job[]>} */
 export const overview = {
   id: "overview",
   title: "Overview",
-  metrics: () => [`${STEP}_sum`, `${STEP_WAIT}_sum`, READ_WAIT, CHECK_WAIT],
+  metrics: () => [STEPS, STEP_TIME, STEP_WAIT, SAVING, READ_WAIT, CHECK_WAIT],
+  load: fetchSavedJobs,
   mount,
 };
 
@@ -34,22 +40,34 @@ function mount(root) {
   const throughput = new Chart({ label: "Throughput by source", emptyText });
   const hitRatio = new Chart({ label: "Hit ratio", emptyText });
   const waits = new Chart({ label: "Readers' waiting", emptyText: "No reader waited in this time range." });
-  const [verdict, tiles] = [new Verdict(), html("div", "contents")];
-  root.append(
-    verdict.element,
-    tiles,
-    card("Step time", "half", steps.legend, steps.element),
+  const [list, tiles, tables] = Array.from({ length: 3 }, () => html("div", "contents"));
+  const verdict = new Verdict();
+  const stepCard = card("Step time", "half", steps.legend, steps.element);
+  const readCards = [
     card("Throughput by source", "half", throughput.legend, throughput.element),
-    card("Hit ratio over time", "half", "Share of bytes that a cache supplied", hitRatio.element),
+    card("Hit ratio over time", "half", "Share of all jobs' bytes that a cache supplied", hitRatio.element),
     card("What readers wait for", "half", waits.legend, waits.element),
-  );
+  ];
+  root.append(list, verdict.element, tiles, tables, stepCard, ...readCards);
 
-  return (/** @type {View<void>} */ view) => {
+  return (/** @type {View<Job[]>} */ view) => {
     const { shown, axis } = frame(view);
-    verdict.show(view.diagnosis, view.snapshots.started_ms);
-    fill(tiles, stepTile(view), epochTile(view), throughputTile(view), hitTile(view));
+    const all = [...view.jobs, ...view.extra.filter(({ id }) => !view.jobs.some((job) => job.id === id))];
+    const { job, other } = choose(view.jobs, all);
+    const isListed = all.length > Number(view.jobs.length > 0);
+    fill(list, ...(isListed ? [jobList(all, job)] : []), ...(job && other ? [comparison([job, other])] : []));
+    // What is said of the node also tells of an origin that fails.
+    const diagnosis = !job || job === view.jobs[0] ? view.diagnosis : job.diagnosis;
+    const isLive = !job || view.jobs.includes(job);
+    verdict.show(diagnosis, isLive ? view.snapshots.started_ms : job.started_ms, job ? subject(job) : []);
+    const throughputs = isLive ? [throughputTile(view)] : [];
+    fill(tiles, stepTile(job), epochTile(diagnosis), ...throughputs, hitTile(job));
+    fill(tables, ...(job ? details(job) : []));
 
-    steps.show({ ...axis, unit: SECONDS, layers: stepLayers(shown) });
+    stepCard.hidden = !isLive;
+    for (const one of readCards) one.hidden = !isLive || (job && !view.jobs.some((it) => total(it, (rank) => rank.read_bytes))) === true;
+    stepCard.classList.toggle("full", readCards[0].hidden === true);
+    steps.show({ ...axis, unit: SECONDS, layers: job ? stepLayers(shown, job) : [] });
     throughput.show({ ...axis, unit: BYTES_PER_SECOND, layers: layersBy(shown, READ_BYTES, "source") });
     const misses = rates(shown, READ_BYTES, { source: "origin" });
     const hits = rates(shown, READ_BYTES).map((total, step) => 1 - misses[step] / total);
@@ -62,41 +80,45 @@ function mount(root) {
 
 /**
  * @param {History} shown
+ * @param {Job} job
  * @returns {Layer[]}
  */
-function stepLayers(shown) {
-  const totals = means(shown, STEP);
-  if (!totals.some(Number.isFinite)) return [];
-  const counts = rates(shown, `${STEP}_count`);
-  const waited = rates(shown, `${STEP_WAIT}_sum`).map((time, i) => Math.min(time / counts[i], totals[i]));
+function stepLayers(shown, job) {
+  const rank = job.slowest_rank === null ? {} : { rank: `${job.slowest_rank}` };
+  const labels = /** @type {Record<string, string>} */ ({ job_name: job.name, ...rank });
+  const counts = rates(shown, STEPS, labels);
+  if (!counts.some((count) => count > 0)) return [];
+  const [totals, waited, saved] = [STEP_TIME, STEP_WAIT, SAVING].map((name) =>
+    rates(shown, name, labels).map((time, i) => time / (counts[i] || Number.NaN)),
+  );
   // A step is counted when it ends, so a long one leaves the samples that it spanned empty.
   const { times_ms: times } = shown;
   let beganMs = Infinity;
   for (let i = totals.length - 1; i >= 0; i--) {
     if (counts[i] > 0) beganMs = times[i + 1] - totals[i] * counts[i] * (times[i + 1] - times[i]);
-    else if (times[i + 1] > beganMs) [totals[i], waited[i]] = [totals[i + 1], waited[i + 1]];
+    else if (times[i + 1] > beganMs) for (const part of [totals, waited, saved]) part[i] = part[i + 1];
   }
   return [
-    { label: "computing", tone: "accent", values: totals.map((total, i) => total - waited[i]) },
+    { label: "computing", tone: "accent", values: totals.map((time, i) => time - waited[i] - saved[i]) },
+    ...(saved.some((time) => time > 0) ? [{ label: "checkpoints", tone: "checkpoints", values: saved }] : []),
     { label: "waiting for data", tone: "origin", values: waited },
   ];
 }
 
-/** @param {View<void>} view */
-function stepTile({ history, diagnosis }) {
-  const steps = latest(history, `${STEP}_count`);
-  if (!steps) return tile("Mean step", UNKNOWN, "No steps marked");
-  const mean = diagnosis.step_seconds ?? latest(history, `${STEP}_sum`) / steps;
-  return tile("Mean step", duration(mean), `${counted(steps, "step")} in all`);
+/** @param {Job | undefined} job */
+function stepTile(job) {
+  const steps = Math.max(0, ...(job?.ranks.map((rank) => rank.steps) ?? []));
+  if (!job || !steps) return tile("Mean step", UNKNOWN, "No steps marked");
+  return tile("Mean step", duration(job.diagnosis.step_seconds ?? Number.NaN), `${counted(steps, "step")} in all`);
 }
 
-/** @param {View<void>} view */
-function epochTile({ diagnosis: { epoch_seconds: seconds, wait_share: share } }) {
+/** @param {Diagnosis} diagnosis */
+function epochTile({ epoch_seconds: seconds, wait_share: share }) {
   if (seconds === null) return tile("Epoch", UNKNOWN, "Its length is not known");
   return tile("Epoch", duration(seconds), `${duration(seconds * share)} of it waiting`);
 }
 
-/** @param {View<void>} view */
+/** @param {View<Job[]>} view */
 function throughputTile(view) {
   const { snapshots, history } = view;
   const speeds = rates(history, READ_BYTES);
@@ -110,13 +132,9 @@ function throughputTile(view) {
     : tile("Throughput", rate(speeds[last]), `Peak ${peak}`);
 }
 
-/**
- * From history, which remembers the caches that are gone.
- * @param {View<void>} view
- */
-function hitTile({ history }) {
-  const total = latest(history, READ_BYTES);
-  const hits = total - latest(history, READ_BYTES, { source: "origin" });
-  const detail = total ? `${bytes(hits)} of ${bytes(total)} read` : "Nothing read yet";
-  return tile("Hit ratio", percent(hits / total), detail);
+/** @param {Job | undefined} job */
+function hitTile(job) {
+  const read = job ? total(job, (rank) => rank.read_bytes) : 0;
+  const hits = job ? read - total(job, (rank) => rank.missed_bytes) : 0;
+  return tile("Hit ratio", percent(hits / read), read ? `${bytes(hits)} of ${bytes(read)} read` : "Nothing read yet");
 }

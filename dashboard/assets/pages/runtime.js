@@ -4,9 +4,10 @@
 /** @import { Diagnosis, OpTime, RuntimeSnapshot, Signature, Stage, TensorSpec } from "../schema.js" */
 import { Chart } from "../chart.js";
 import { CLUSTER_METRICS, clusterCards } from "../cluster.js";
-import { fill, html } from "../dom.js";
-import { Figures } from "../figures.js";
+import { fill, having, html } from "../dom.js";
+import { Figures, RANK_VALUE } from "../figures.js";
 import { bytes, count, counted, duration, percent, UNKNOWN } from "../format.js";
+import { choose } from "../jobs.js";
 import { latest, select, sum } from "../series.js";
 import { frame, STEP } from "../timeline.js";
 import { BYTES } from "../units.js";
@@ -23,7 +24,7 @@ const LISTED_ROWS = 10;
 export const runtime = {
   id: "runtime",
   title: "Runtime",
-  metrics: () => [`${STEP}_sum`, ...MEMORY.map(({ metric }) => metric), ...CLUSTER_METRICS],
+  metrics: () => [`${STEP}_sum`, RANK_VALUE, ...MEMORY.map(({ metric }) => metric), ...CLUSTER_METRICS],
   mount,
 };
 
@@ -33,21 +34,20 @@ function mount(root) {
   const [ops, places] = [html("div"), html("div")];
   const figures = new Figures();
   const memory = new Chart({ label: "Memory", emptyText: "The job did no work in this time range." });
-  root.append(
-    tiles,
-    figures.element,
-    pipelines,
-    cluster,
+  const [opCard, placeCard] = [
     card("Ops by time", "half tall", "Since the start, over all threads", ops),
-    card("Memory", "half", memory.legend, memory.element),
     card("Executors and devices", "half", "", places),
-    models,
-  );
+  ];
+  const memoryCard = card("Memory", "half", memory.legend, memory.element);
+  root.append(tiles, figures.element, pipelines, cluster, opCard, memoryCard, placeCard, models);
 
   return (/** @type {View<void>} */ view) => {
     const runtimes = view.snapshots.sources.filter((source) => source.kind === "runtime");
     const { shown, axis } = frame(view);
-    figures.show(view.history, shown, axis);
+    figures.show(choose(view.jobs, view.jobs).job, shown, axis);
+    // A node for Python jobs has no tensor runtime.
+    for (const part of [pipelines, opCard, placeCard]) part.hidden = !runtimes.length;
+    memoryCard.classList.toggle("full", !runtimes.length);
     const layers = MEMORY.flatMap(({ label, tone, metric }) =>
       select(shown, metric).map(({ values }) => ({
         label,
@@ -72,9 +72,6 @@ function mount(root) {
 function headlines({ history }, runtimes) {
   /** @param {(runtime: RuntimeSnapshot) => number} field */
   const total = (field) => sum(runtimes.map(field));
-  /** @type {(label: string, figure: string, detail: string) => HTMLElement} */
-  const ofRuntime = (label, figure, detail) =>
-    runtimes.length ? tile(label, figure, detail) : tile(label, UNKNOWN, "No tensor runtime here");
   const [steps, stepTime] = [latest(history, `${STEP}_count`), latest(history, `${STEP}_sum`)];
   const damaged = total((one) => one.damaged_records);
   const records = bytes(total((one) => one.record_bytes)) + (damaged ? `; ${count(damaged)} damaged` : "");
@@ -83,16 +80,18 @@ function headlines({ history }, runtimes) {
     total((one) => one.tape_ops),
     "op",
   );
+  const stepTile = tile("Steps", steps ? count(steps) : UNKNOWN, steps ? `${duration(stepTime)} in all` : "No steps marked");
+  if (!runtimes.length) return [having(stepTile, { class: "card tile full" })];
   return [
-    tile("Steps", steps ? count(steps) : UNKNOWN, steps ? `${duration(stepTime)} in all` : "No steps marked"),
-    ofRuntime("Records", count(total((one) => one.records)), records),
-    ofRuntime(
+    stepTile,
+    tile("Records", count(total((one) => one.records)), records),
+    tile(
       "Ops run",
       count(sum(ops.map((op) => op.count))),
       `${duration(sum(ops.map((op) => op.seconds)))} in all`,
     ),
     // Each runtime reports the tensors of the whole process.
-    ofRuntime("Live tensors", bytes(runtimes.at(0)?.tensor_bytes ?? 0), `${taped} on gradient tapes`),
+    tile("Live tensors", bytes(runtimes.at(0)?.tensor_bytes ?? 0), `${taped} on gradient tapes`),
   ];
 }
 

@@ -1,199 +1,100 @@
-//! Why a job is slow, and what a fix would gain: a pure function of history and snapshots.
+//! Why each job is slow, and what a fix would gain: a pure function of the jobs' records and the caches' snapshots.
 //!
-//! `run` picks the stretch to judge, `usage` reads its figures, `pace` divides its time, and `advice` says for
-//! each cause what would help.
+//! `rank` judges one record: `stretch` picks the part to judge, `pace` divides its time, `data` says how much room
+//! the job needs, and `advice` what would help. `job` then joins the ranks of each job.
 
 mod advice;
+mod data;
+mod job;
 mod pace;
-mod run;
+mod rank;
 mod schema;
+mod stretch;
+mod summary;
 #[cfg(test)]
 mod tests;
 mod usage;
 mod words;
 
-use tensorweir_inspect::{CacheSnapshot, RuntimeSnapshot, Snapshot};
-use tensorweir_monitoring::history::Table;
+use tensorweir_inspect::{CacheSnapshot, FailingOrigin, RuntimeSnapshot, Snapshot};
+use tensorweir_monitoring::jobs::Record;
 
+pub use job::join_ranks;
 pub use schema::*;
+pub use summary::*;
 
-use advice::{Advice, Facts};
-use pace::Pace;
-use run::Run;
-use usage::{Usage, ratio};
-use words::{number, percent, time};
+/// A job is taken to be under way beside another if it has done anything this recently.
+const RECENT_MS: u64 = 30_000;
 
-/// A cause with less of the time than this is a finding only if it leads.
-const NOTABLE_SHARE: f64 = 0.05;
-/// A run is cut into at most about this many phases.
-const MOST_PHASES: f64 = 48.0;
-/// What hits cost is not measured, so no gain is promised beyond this.
-const MOST_SPEEDUP: f64 = 100.0;
-
-/// Whether [`diagnose`] reads the history of the metric `name`. It ignores all others.
-#[doc(hidden)]
-pub fn uses(name: &str) -> bool {
-    usage::METRICS.contains(&name)
+/// What all ranks of a node are judged against.
+struct Node<'a> {
+    records: &'a [Record],
+    /// The one that has read most.
+    cache: CacheSnapshot,
+    runtime: RuntimeSnapshot,
+    failing: Vec<FailingOrigin>,
+    cores: u32,
+    time_ms: u64,
 }
 
-/// Judges the latest epoch of activity in `history`, or the latest minute of it while epochs are unknown.
-/// `snapshots` are the sources' states at the history's end.
-pub fn diagnose(history: &Table, snapshots: &[Snapshot]) -> Diagnosis {
-    let speed = diagnose_speed(history, snapshots);
-    // Reads that fail at once wait for nothing, so by their speed they would pass for healthy.
-    match failure(snapshots) {
-        Some(verdict) => Diagnosis { state: State::Failing, verdict, findings: Vec::new(), ..speed },
-        None => speed,
-    }
+/// A verdict for each job in `records`, the one that most needs attention first. `snapshots` are the sources' states
+/// at `time_ms`, on a machine with this many `cores`.
+pub fn diagnose(records: &[Record], snapshots: &[Snapshot], cores: u32, time_ms: u64) -> Vec<JobSummary> {
+    join_ranks(judge_ranks(records, |_| true, snapshots, cores, time_ms))
 }
 
-/// The verdict, if the reads of any origin keep failing.
-fn failure(snapshots: &[Snapshot]) -> Option<String> {
-    let mut failing = snapshots.iter().flat_map(|snapshot| match snapshot {
-        Snapshot::Cache(cache) => &cache.failing[..],
-        _ => &[],
-    });
-    let first = failing.next()?;
-    // A backtick in the origin's words would start code.
-    let words =
-        format!("{} are failing: {}", first.url, first.reason.trim_end_matches('.')).replace('`', "'");
-    Some(match failing.count() {
-        0 => format!("Reads from {words}."),
-        1 => format!("Reads from {words}. So are those from one more origin."),
-        others => format!("Reads from {words}. So are those from {others} more origins."),
-    })
-}
-
-fn diagnose_speed(history: &Table, snapshots: &[Snapshot]) -> Diagnosis {
-    let (no_cache, no_runtime) = (CacheSnapshot::default(), RuntimeSnapshot::default());
-    let (mut cache, mut runtime) = (&no_cache, &no_runtime);
+/// Judges the `wanted` records, in the light of all.
+pub(crate) fn judge_ranks(
+    records: &[Record],
+    wanted: impl Fn(&Record) -> bool,
+    snapshots: &[Snapshot],
+    cores: u32,
+    time_ms: u64,
+) -> Vec<RankSummary> {
+    let (cache, runtime) = Default::default();
+    let mut node = Node { records, cache, runtime, failing: failing(snapshots), cores, time_ms };
     for snapshot in snapshots {
         match snapshot {
-            Snapshot::Cache(other) if other.read_bytes.total() >= cache.read_bytes.total() => cache = other,
-            Snapshot::Runtime(other) => runtime = other,
+            Snapshot::Cache(other) if other.read_bytes.total() >= node.cache.read_bytes.total() => {
+                node.cache = other.clone();
+            }
+            Snapshot::Runtime(other) => node.runtime = other.clone(),
             _ => {}
         }
     }
-    let run = Run::new(history, cache.working_set_bytes);
-    // A long run gets a steadier verdict, and a short one a quicker.
-    let least_seconds = (run.active_seconds() / 10.0).clamp(1.0, 30.0);
-    let Some(stretch) = run.stretch_until(run.last_sample(), least_seconds) else {
+    let mut sizes = data::Sizes::new(&node);
+    records
+        .iter()
+        .filter(|record| wanted(record))
+        .map(|record| rank::judge(record, &sizes.of(record), &node))
+        .collect()
+}
+
+/// What is said of a node as a whole: that an origin is failing, or else what is said of its first job.
+pub(crate) fn of_node(jobs: &[JobSummary], snapshots: &[Snapshot]) -> Diagnosis {
+    let nothing = || {
         let verdict = "Nothing has been read yet, and no step has been marked.".into();
-        return Diagnosis { verdict, ..Diagnosis::default() };
+        Diagnosis { verdict, ..Diagnosis::default() }
     };
-
-    let usage = Usage::of(&stretch);
-    let pace = Pace::of(&usage);
-    let (from_ms, to_ms) = stretch.times_ms();
-    let mut diagnosis = Diagnosis {
-        state: pace.state(&usage),
-        from_ms,
-        to_ms,
-        has_steps: usage.steps.is_some(),
-        wait_share: pace.wait_share(),
-        step_seconds: usage.steps.as_ref().map(|steps| steps.seconds / steps.count),
-        epoch_seconds: stretch.epochs.map(|epochs| epoch_seconds(&usage, &pace, epochs)),
-        waits: pace.waits(),
-        phases: phases(&run),
-        ..Diagnosis::default()
-    };
-    let facts = Facts { usage: &usage, pace: &pace, cache, cores: runtime.cores.max(1) as f64 };
-    diagnosis.verdict = match diagnosis.state {
-        State::TooEarly => "Too little has happened to tell where the time goes.".into(),
-        State::Healthy => healthy(&diagnosis),
-        State::ComputeBound => compute_bound(&diagnosis, runtime),
-        State::Slow | State::Failing => add_findings(&mut diagnosis, &facts),
-    };
-    diagnosis
+    with_failures(jobs.first().map_or_else(nothing, |job| job.diagnosis.clone()), &failing(snapshots))
 }
 
-/// Where several loops report their steps, each has its own epoch.
-fn epoch_seconds(usage: &Usage, pace: &Pace, epochs: f64) -> f64 {
-    usage.steps.as_ref().filter(|steps| steps.workers.is_some()).map_or(pace.total, |steps| steps.seconds)
-        / epochs
-}
-
-fn waiting(diagnosis: &Diagnosis) -> String {
-    let who = if diagnosis.has_steps { "Steps" } else { "Readers" };
-    format!("{who} wait for data {} of the time", percent(diagnosis.wait_share))
-}
-
-fn healthy(diagnosis: &Diagnosis) -> String {
-    format!("Reads are healthy. {}, so the job's pace is set elsewhere.", waiting(diagnosis))
-}
-
-fn compute_bound(diagnosis: &Diagnosis, runtime: &RuntimeSnapshot) -> String {
-    let all = runtime.ops.iter().map(|op| op.seconds).sum();
-    let leader = runtime.ops.first().filter(|op| op.seconds > 0.0).map(|op| {
-        format!(
-            " The slowest op is `{}`, with {} of all ops' time.",
-            op.name,
-            percent(ratio(op.seconds, all))
-        )
+fn failing(snapshots: &[Snapshot]) -> Vec<FailingOrigin> {
+    let origins = snapshots.iter().flat_map(|snapshot| match snapshot {
+        Snapshot::Cache(cache) => &cache.failing[..],
+        _ => &[],
     });
-    let (waiting, leader) = (waiting(diagnosis), leader.unwrap_or_default());
-    format!("The job is compute-bound. {waiting}, so faster reads would gain little.{leader}")
+    origins.cloned().collect()
 }
 
-/// Returns the verdict, which tells of the first finding.
-fn add_findings(diagnosis: &mut Diagnosis, facts: &Facts) -> String {
-    let mut verdict = format!("{}.", waiting(diagnosis));
-    for (rank, Wait { cause, share }) in diagnosis.waits.clone().into_iter().enumerate() {
-        if rank > 0 && share < NOTABLE_SHARE {
-            break;
-        }
-        let Advice { because, remedy, text, evidence, change, seconds } = facts.advice(cause);
-        let speedup = facts.pace.total / seconds.clamp(facts.pace.total / MOST_SPEEDUP, facts.pace.total);
-        let epoch_seconds = diagnosis.epoch_seconds.map(|now| now / speedup);
-        if rank == 0 {
-            let gain = match epoch_seconds.zip(diagnosis.epoch_seconds) {
-                _ if speedup >= MOST_SPEEDUP => "the waiting would all but end".into(),
-                Some((then, now)) => {
-                    format!("an epoch would take about {} instead of {}", time(then), time(now))
-                }
-                None => format!("the job would run about {} times as fast", number(speedup)),
-            };
-            let mostly = if share < 0.75 * diagnosis.wait_share { "mostly " } else { "" };
-            verdict = format!("{}, {mostly}because {because}. {remedy} {gain}.", waiting(diagnosis));
-        }
-        if let (Cause::SlowStage, Some(stage)) = (cause, facts.usage.stages.first()) {
-            diagnosis.bottleneck =
-                Some(Bottleneck { pipeline: stage.pipeline.clone(), position: stage.position });
-        }
-        let title = cause.label().into();
-        diagnosis.findings.push(Finding {
-            cause,
-            title,
-            share,
-            evidence,
-            advice: text,
-            change,
-            speedup,
-            epoch_seconds,
-        });
-    }
-    verdict
-}
-
-/// Judges stretch after stretch, back from the end, and joins neighbours that agree.
-fn phases(run: &Run) -> Vec<Phase> {
-    let (mut phases, mut limit) = (Vec::<Phase>::new(), run.last_sample());
-    while let Some(stretch) = run.stretch_until(limit, (run.active_seconds() / MOST_PHASES).max(1.0)) {
-        limit = stretch.from;
-        let usage = Usage::of(&stretch);
-        let pace = Pace::of(&usage);
-        let (state, (from_ms, to_ms)) = (pace.state(&usage), stretch.times_ms());
-        let cause = pace.waits().first().filter(|_| state == State::Slow).map(|wait| wait.cause);
-        match phases.last_mut() {
-            Some(later) if state == State::TooEarly || (later.state, later.cause) == (state, cause) => {
-                let weight =
-                    ratio(to_ms.saturating_sub(from_ms) as f64, later.to_ms.saturating_sub(from_ms) as f64);
-                later.wait_share += weight * (pace.wait_share() - later.wait_share);
-                later.from_ms = from_ms;
-            }
-            _ => phases.push(Phase { from_ms, to_ms, state, cause, wait_share: pace.wait_share() }),
-        }
-    }
-    phases.reverse();
-    phases
+/// Reads that fail at once wait for nothing, so by their speed they would pass for healthy.
+fn with_failures(speed: Diagnosis, failing: &[FailingOrigin]) -> Diagnosis {
+    let Some((first, others)) = failing.split_first() else { return speed };
+    let words = words::quoted(&format!("{} are failing: {}", first.url, first.reason.trim_end_matches('.')));
+    let verdict = match others.len() {
+        0 => format!("Reads from {words}."),
+        1 => format!("Reads from {words}. So are those from one more origin."),
+        others => format!("Reads from {words}. So are those from {others} more origins."),
+    };
+    Diagnosis { state: State::Failing, verdict, findings: Vec::new(), ..speed }
 }

@@ -4,6 +4,8 @@
 
 use std::collections::BTreeMap;
 
+use tensorweir_monitoring::jobs::Totals;
+
 use super::schema::{Cause, State, Wait};
 use super::usage::{Usage, ratio};
 
@@ -14,7 +16,9 @@ const LEAST_SECONDS: f64 = 0.5;
 
 /// How a stretch's seconds divide.
 pub(super) struct Pace {
+    /// Without the time of checkpoints.
     pub(super) total: f64,
+    pub(super) saving: f64,
     /// The part that the consumer waited.
     pub(super) waited: f64,
     /// Whether the supply works while the consumer does.
@@ -25,44 +29,59 @@ pub(super) struct Pace {
 
 impl Pace {
     pub(super) fn of(usage: &Usage) -> Self {
-        let reads = &usage.reads;
-        // Several loops may report to one process; each then has its part of the readers.
-        let loops = usage.steps.as_ref().map_or(1.0, |steps| ratio(steps.seconds, usage.seconds).max(1.0));
-        let (total, waited) = match &usage.steps {
-            Some(steps) => (steps.seconds / loops, steps.waited / loops),
-            None if usage.input_wait > 0.0 => (usage.seconds, usage.input_wait.min(usage.seconds)),
-            None => (usage.seconds, reads.stalled.min(usage.seconds)),
+        let (reads, saving) = (&usage.reads, usage.steps.checkpoint_seconds());
+        let (total, waited) = match usage.has_steps {
+            true => (usage.seconds - saving, usage.steps.waited),
+            false if usage.input_wait > 0.0 => (usage.seconds, usage.input_wait.min(usage.seconds)),
+            false => (usage.seconds, reads.stalled.min(usage.seconds)),
         };
-        let workers = usage.steps.as_ref().and_then(|steps| steps.workers);
-        let reading = workers.map_or(reads.stalled, |workers| {
-            (reads.wait() / (workers.max(1.0) * loops.round())).min(reads.stalled)
-        });
-        let staged: f64 = usage.stages.iter().map(|stage| stage.load).sum();
-        let served = ((usage.service.worker_wait + usage.service.dispatcher_wait) / loops).min(total);
-        let overlaps = workers.map_or(reading + served + staged > 1.15 * waited, |workers| workers > 0.0);
+        let saving = if usage.has_steps { saving } else { 0.0 };
+        // A worker that asks for a whole batch waits once, however many of its files are late.
+        let waits = if reads.blocked > 0.0 { reads.blocked.min(reads.wait()) } else { reads.wait() };
+        let reading =
+            usage.workers.map_or(reads.stalled, |workers| (waits / workers.max(1.0)).min(reads.stalled));
+        let staged: f64 = usage.loads.iter().map(|stage| stage.load).sum();
+        let served = (usage.service.worker_wait + usage.service.dispatcher_wait).min(total);
+        let overlaps =
+            usage.workers.map_or(reading + served + staged > 1.15 * waited, |workers| workers > 0.0);
         let supply = if overlaps { total } else { waited };
 
         let mut costs = read_costs(usage, reading);
         costs.insert(Cause::DataService, served);
         // Of a loader that we cannot see into, what reads do not explain is its own work.
         let own = if staged > 0.0 { staged } else { supply - costs.values().sum::<f64>() };
-        costs.insert(Cause::SlowStage, own.max(0.0));
+        let is_unseen = reads.bytes() + reads.stalled + staged + served == 0.0;
+        costs.insert(if is_unseen { Cause::NoReads } else { Cause::SlowStage }, own.max(0.0));
         let dust = costs.values().sum::<f64>() * 1e-4;
         costs.retain(|_, cost| *cost > dust);
-        Self { total, waited, overlaps, costs }
+        Self { total, saving, waited, overlaps, costs }
     }
 
     pub(super) fn state(&self, usage: &Usage) -> State {
-        match &usage.steps {
+        match usage.has_steps {
             _ if usage.seconds < LEAST_SECONDS && !usage.has_epoch => State::TooEarly,
-            _ if self.wait_share() >= SLOW_SHARE => State::Slow,
-            Some(_) => State::ComputeBound,
-            None => State::Healthy,
+            _ if self.wait_share().max(self.checkpoint_share()) >= SLOW_SHARE => State::Slow,
+            true => State::ComputeBound,
+            false => State::Healthy,
         }
     }
 
     pub(super) fn wait_share(&self) -> f64 {
-        ratio(self.waited, self.total)
+        ratio(self.waited, self.total + self.saving)
+    }
+
+    pub(super) fn checkpoint_share(&self) -> f64 {
+        ratio(self.saving, self.total + self.saving)
+    }
+
+    /// The waits and the checkpoints, largest first.
+    pub(super) fn losses(&self) -> Vec<Wait> {
+        let mut losses = self.waits();
+        losses.extend(
+            (self.saving > 0.0).then(|| Wait { cause: Cause::Checkpoints, share: self.checkpoint_share() }),
+        );
+        losses.sort_by(|a, b| b.share.total_cmp(&a.share));
+        losses
     }
 
     pub(super) fn computing(&self) -> f64 {
@@ -105,15 +124,15 @@ impl Pace {
 
 /// Divides `seconds` of waiting for reads among their causes.
 fn read_costs(usage: &Usage, seconds: f64) -> BTreeMap<Cause, f64> {
-    let Usage { reads, missed, origin, .. } = usage;
+    let Totals { reads, missed, origin, .. } = &**usage;
     let retrying = ratio(origin.retrying, origin.busy).min(1.0);
     let downloading = reads.origin_wait * (1.0 - retrying);
     let for_bytes = |bytes| downloading * ratio(bytes, missed.total());
     let first = if missed.total() > 0.0 { for_bytes(missed.first) } else { downloading };
     // To wait for another node's download is to wait for a first read, however fast the tier is.
-    let leased = reads.shared_wait * usage.shared.leased_share();
+    let leased = reads.shared_wait * usage.leased_share();
     let waits = [
-        (if origin.is_latency_bound() { Cause::OriginLatency } else { Cause::FirstReads }, first + leased),
+        (if usage.is_latency_bound() { Cause::OriginLatency } else { Cause::FirstReads }, first + leased),
         (Cause::SmallCache, for_bytes(missed.capacity) + reads.memory_wait),
         (Cause::ChangingFiles, for_bytes(missed.changed)),
         (Cause::Uncacheable, for_bytes(missed.uncacheable)),

@@ -19,6 +19,8 @@ pub struct Diagnosis {
     pub has_steps: bool,
     /// The share of the time, from 0 to 1, that steps waited for data. Without steps, that readers did.
     pub wait_share: f64,
+    /// The share of the time in which it saved checkpoints.
+    pub checkpoint_share: f64,
     /// The mean time of a step.
     pub step_seconds: Option<f64>,
     /// The time of an epoch at this pace, once its length is known.
@@ -45,13 +47,15 @@ pub enum State {
     Healthy,
     /// Steps hardly wait, so their own work sets the pace.
     ComputeBound,
-    /// The job waits for data a tenth of its time or more.
+    /// The job loses a tenth of its time or more: to data, to checkpoints or to one rank.
     Slow,
     /// An origin refuses or fails every read.
     Failing,
+    /// The job is in the middle of a pass, and its next step is long overdue.
+    Stalled,
 }
 
-/// A reason to wait for data.
+/// A reason to lose time.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -78,6 +82,12 @@ pub enum Cause {
     SlowStage,
     /// The input pipeline waits for a tf.data service.
     DataService,
+    /// The loop waits, but none of its reads come through this cache.
+    NoReads,
+    /// The loop stands still while it saves checkpoints.
+    Checkpoints,
+    /// One rank computes for longer than the others.
+    SlowRank,
 }
 
 impl Cause {
@@ -95,6 +105,9 @@ impl Cause {
             Self::SlowShared => "Slow shared tier",
             Self::SlowStage => "Slow pipeline stage",
             Self::DataService => "Slow data service",
+            Self::NoReads => "No reads came through",
+            Self::Checkpoints => "Checkpoints",
+            Self::SlowRank => "Slow rank",
         }
     }
 }
@@ -158,6 +171,8 @@ pub enum Setting {
     Readers,
     /// The threads of the bottleneck stage.
     Parallelism,
+    /// Whether the job tells the cache what it will read: 1.
+    Plan,
 }
 
 /// A stage, as a runtime's snapshot names it.

@@ -40,6 +40,11 @@ pub(super) fn time(seconds: f64) -> String {
     }
 }
 
+/// Someone else's words, in which a backtick would start code.
+pub(super) fn quoted(text: &str) -> String {
+    text.replace('`', "'")
+}
+
 pub(super) fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
 }

@@ -11,7 +11,7 @@ use tensorweir_inspect::{Query, Snapshot};
 use tensorweir_monitoring::history::Table;
 
 use crate::Recording;
-use crate::diagnosis::{Diagnosis, diagnose};
+use crate::diagnosis::Diagnosis;
 use crate::metrics::Metric;
 
 const MAX_FILES: usize = 1000;
@@ -36,10 +36,11 @@ struct Data {
 
 impl Report {
     pub(crate) fn new(recording: &Recording) -> Self {
+        recording.timeline().jobs.sample();
         let mut history = recording.timeline().until_now(|_| true);
         let snapshots = recording.snapshots();
         let states: Vec<_> = snapshots.sources.iter().map(|named| named.snapshot.clone()).collect();
-        let diagnosis = diagnose(&history, &states);
+        let (diagnosis, jobs) = recording.verdicts();
         let metrics: Vec<_> = recording.registry().gather().iter().map(Metric::new).collect();
 
         let mut query = Query::default();
@@ -54,7 +55,7 @@ impl Report {
         let urls: BTreeSet<_> = urls.map(|url| redact::text(url)).collect();
 
         let mut rest = json!({
-            "snapshots": snapshots, "diagnosis": diagnosis, "metrics": metrics, "files": files, "urls": urls,
+            "snapshots": snapshots, "diagnosis": diagnosis, "jobs": jobs, "metrics": metrics, "files": files, "urls": urls,
         });
         redact::value(&mut rest);
         for label in history.series.iter_mut().flat_map(|series| series.labels.values_mut()) {
@@ -63,7 +64,7 @@ impl Report {
         Self { data: Data { history, rest }, diagnosis, urls }
     }
 
-    /// One JSON object, with `snapshots`, `history`, `diagnosis`, `metrics`, `files` and `urls`.
+    /// One JSON object, with `snapshots`, `history`, `diagnosis`, `jobs`, `metrics`, `files` and `urls`.
     pub fn to_json(&self) -> String {
         // It cannot fail: every key is a string, and a `String` takes any length.
         serde_json::to_string(&self.data).unwrap_or_default()

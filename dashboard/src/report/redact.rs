@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 /// Redacts every string in `json`.
-pub(super) fn value(json: &mut Value) {
+pub(crate) fn value(json: &mut Value) {
     match json {
         Value::String(string) => *string = text(string),
         Value::Array(items) => items.iter_mut().for_each(value),

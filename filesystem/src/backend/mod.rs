@@ -219,6 +219,8 @@ pub struct ListPage {
     pub prefixes: Vec<String>,
     /// The token of the next page, if there is one.
     pub next: Option<String>,
+    /// The size of the reply that it came in, if a server sent one.
+    pub reply_bytes: u64,
 }
 
 impl ListPage {

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use tensorweir_inspect::{FileRow, Page, Query};
+use tensorweir_inspect::{FileRow, Page, Query, Search};
 
 use crate::filesystem::Shared;
 
@@ -45,16 +45,16 @@ impl Shared {
 
     /// The URLs of the page and one more, and the number of all matches.
     fn find(&self, query: &Query) -> (Vec<Arc<str>>, Option<u64>) {
-        let (mut first, wanted) = (Vec::new(), query.page_size() + 1);
+        let (mut first, wanted, search) = (Vec::new(), query.page_size() + 1, Search::new(&query.search));
         self.versions.visit_shown(&query.after, |url| {
-            if url != query.after && url.contains(&query.search) {
+            if url != query.after && search.matches(url) {
                 first.push(url.into());
             }
             if first.len() == wanted { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
 
         let known = self.versions.shown_files();
-        let total = if query.search.is_empty() {
+        let total = if search.is_empty() {
             Some(known)
         } else if query.after.is_empty() && first.len() < wanted {
             Some(first.len())
@@ -62,7 +62,7 @@ impl Shared {
             (known <= MOST_COUNTED).then(|| {
                 let mut matches = 0;
                 self.versions.visit_shown("", |url| {
-                    matches += usize::from(url.contains(&query.search));
+                    matches += usize::from(search.matches(url));
                     ControlFlow::Continue(())
                 });
                 matches

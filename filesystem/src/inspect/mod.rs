@@ -19,6 +19,7 @@ impl Shared {
     pub(crate) fn cache_snapshot(&self) -> CacheSnapshot {
         let mut snapshot = self.cache.snapshot();
         snapshot.origin_bytes = self.metrics.bytes();
+        snapshot.listing_bytes = self.metrics.listing_bytes();
         snapshot.origin_requests = self.metrics.requests();
         snapshot.stat_ttl_seconds =
             Some(self.versions.ttl().as_secs_f64()).filter(|&seconds| seconds < FOREVER_SECONDS);
@@ -49,10 +50,12 @@ impl Shared {
 
 impl Source for Shared {
     fn snapshot(&self) -> Snapshot {
+        self.warmer.show_stored_files();
         Snapshot::Cache(self.cache_snapshot())
     }
 
     fn query(&self, query: &Query) -> Result<Page, Refusal> {
+        self.warmer.show_stored_files();
         Ok(self.files(query))
     }
 
@@ -60,6 +63,10 @@ impl Source for Shared {
         match command {
             Command::Evict { url } => self.evict(url),
             Command::Warm { url } => self.warmer.start(self.select(url)?),
+            Command::CancelWarming => {
+                self.warmer.cancel();
+                Ok(())
+            }
             _ => Err(Refusal::Unsupported),
         }
     }

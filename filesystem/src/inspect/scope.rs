@@ -3,7 +3,7 @@
 //! A command runs with the process's credentials. If it took any URL, whoever may use the dashboard could
 //! list other buckets and local folders, and have requests sent to any server.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use parking_lot::RwLock;
@@ -11,16 +11,25 @@ use tensorweir_inspect::Refusal;
 
 use crate::filesystem::Shared;
 use crate::glob;
-use crate::location::{Location, Shown, as_directory, is_http, normalize_path, root};
+use crate::location::{LOCAL, Location, Shown, as_directory, is_http, normalize_path, root};
 use crate::{Entry, Error};
 
-/// The roots that endpoints and mounts serve, each ending in `/`.
+/// The roots that endpoints and mounts serve, each ending in `/`, and whether it is new.
 #[derive(Default)]
-pub(crate) struct ServedRoots(RwLock<BTreeSet<String>>);
+pub(crate) struct ServedRoots(RwLock<BTreeMap<String, bool>>);
 
 impl ServedRoots {
     pub(crate) fn add(&self, root: String) {
-        self.0.write().insert(root);
+        self.0.write().entry(root).or_insert(true);
+    }
+
+    /// Those that were added since the last call.
+    pub(super) fn take_new(&self) -> Vec<String> {
+        self.0
+            .write()
+            .iter_mut()
+            .filter_map(|(root, is_new)| std::mem::take(is_new).then(|| root.clone()))
+            .collect()
     }
 }
 
@@ -50,13 +59,20 @@ impl Shared {
                 Ok(Selection::Known(files))
             };
         }
-        let served = roots.iter().find_map(|root| {
+        let served = roots.keys().find_map(|root| {
             // A local folder may be named by its path, but is read through its root, which links cannot leave.
             let key = key_under(root, &url).or_else(|| key_under(&self.unconfined(root.clone()), &url))?;
             stays_inside(key, is_web)
                 .then(|| Selection::Served { root: root.clone(), url: [root, key].concat() })
         });
         served.ok_or_else(|| outside("this node serves"))
+    }
+
+    /// The URL by which an endpoint or a mount reads the local file `url`, if any serves its folder.
+    pub(crate) fn as_served(&self, url: &str) -> Option<String> {
+        let url = canonical(&Location::parse(url).ok().filter(|location| location.scheme == LOCAL)?);
+        let roots = self.warmer.roots.0.read();
+        roots.keys().find_map(|root| Some([root, key_under(&self.unconfined(root.clone()), &url)?].concat()))
     }
 
     pub(super) fn evict(&self, url: &str) -> Result<(), Refusal> {
@@ -68,11 +84,18 @@ impl Shared {
                 Selection::Known(_) => self.resolve(url),
             },
         };
-        self.versions.evict(&object.map_err(|error| Refusal::Invalid(error.to_string()))?);
+        let object = object.map_err(|error| Refusal::Invalid(error.to_string()))?;
+        let version = self.versions.last_confirmed(&object).map(|(version, _)| version);
+        // A lock's version may be the last copy there is.
+        let version = version.filter(|version| !self.versions.views.name(&object, version));
+        if let Some(file) = version.and_then(|version| self.cached(object.clone(), version)) {
+            file.evict();
+        }
+        self.versions.evict(&object);
         Ok(())
     }
 
-    /// The known files that `url` names as a file, a folder or a glob. The origin is not asked.
+    /// The known files that `url` names as a file, a folder, a glob or the start of their names. The origin is not asked.
     fn known_files(&self, url: &str, is_web: bool) -> Result<Vec<Entry>, Error> {
         let entry = |url: &str| {
             let (version, _) = self.versions.shown(url)?;
@@ -90,6 +113,12 @@ impl Shared {
             }
             ControlFlow::Continue(())
         });
+        if urls.is_empty() && globs.is_empty() {
+            self.versions.visit_shown(url, |known| {
+                urls.extend(known.starts_with(url).then(|| known.to_owned()));
+                if known.starts_with(url) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            });
+        }
         Ok(urls.iter().filter_map(|url| entry(url)).collect())
     }
 }

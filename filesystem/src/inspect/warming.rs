@@ -1,25 +1,29 @@
 //! Warming in the background, one request at a time.
 
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 use std::sync::{Arc, Weak};
 
-use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use tensorweir_inspect::{Refusal, Warming};
 use tokio::runtime::Handle;
+use tokio::sync::{mpsc, oneshot};
 
 use super::scope::{Selection, ServedRoots};
 use crate::filesystem::Shared;
-use crate::location::Shown;
-use crate::{Caller, Entry, FileSystem, Result, format_size};
+use crate::warm::{self, EVENT_QUEUE, Event};
+use crate::{Caller, ErrorKind, FileSystem};
 
 /// How many files are fetched at once. Readers share the connections and the memory.
-const PARALLEL: usize = 8;
+const PARALLEL: NonZeroUsize = NonZeroUsize::new(8).unwrap();
 
 type Progress = Arc<Mutex<Option<Warming>>>;
 
 pub(crate) struct Warmer {
     fs: Weak<Shared>,
     progress: Progress,
+    /// Dropping it stops the warming that is under way.
+    running: Mutex<Option<oneshot::Sender<()>>>,
     /// Where a reader last had to wait for a version.
     readers_runtime: Mutex<Option<Handle>>,
     pub(crate) roots: ServedRoots,
@@ -30,6 +34,7 @@ impl Warmer {
         Self {
             fs,
             progress: Progress::default(),
+            running: Mutex::default(),
             readers_runtime: Mutex::default(),
             roots: ServedRoots::default(),
         }
@@ -61,8 +66,23 @@ impl Warmer {
             progress.insert(Warming::default()).is_running = true;
         }
         let job = Job { fs, progress: Arc::clone(&self.progress), is_finished: false };
-        runtime.spawn(job.run(selection));
+        let (running, cancelled) = oneshot::channel();
+        *self.running.lock() = Some(running);
+        runtime.spawn(job.run(selection, cancelled));
         Ok(())
+    }
+
+    pub(super) fn cancel(&self) {
+        self.running.lock().take();
+    }
+
+    /// Has the files that earlier processes left on disk shown, for the roots where that has not been done.
+    pub(super) fn show_stored_files(&self) {
+        let (Some(shared), Ok(runtime)) = (self.fs.upgrade(), Handle::try_current()) else { return };
+        for root in self.roots.take_new().iter().filter_map(|root| shared.resolve(root).ok()) {
+            let versions = Arc::clone(&shared.versions);
+            runtime.spawn(async move { versions.show_stored(&root).await });
+        }
     }
 }
 
@@ -73,55 +93,53 @@ struct Job {
 }
 
 impl Job {
-    async fn run(mut self, selection: Selection) {
-        match self.expand(selection).await {
-            Ok(files) => {
-                let files = self.plan(files);
-                stream::iter(files).for_each_concurrent(PARALLEL, |file| self.warm(file.url)).await;
-                self.fs.flush_disk().await;
+    async fn run(mut self, selection: Selection, cancelled: oneshot::Receiver<()>) {
+        let (events, mut queue) = mpsc::channel(EVENT_QUEUE);
+        let work = async {
+            let sizes = self.sizes(selection, &events).await;
+            self.update(|warming| warming.files = sizes.len() as u64);
+            warm::fill(&self.fs, None, sizes, PARALLEL, events).await
+        };
+        let follow = async {
+            while let Some(event) = queue.recv().await {
+                match event {
+                    Event::Progress { done, total } => {
+                        self.update(|it| (it.done_bytes, it.total_bytes) = (done, total))
+                    }
+                    Event::Failed(reason) => self.fail(reason),
+                }
             }
-            Err(error) => self.fail(error.to_string()),
+        };
+        tokio::select! {
+            (outcome, ()) = futures::future::join(work, follow) => match outcome {
+                // The last events may have been skipped.
+                Ok(warmed) => self.update(|warming| warming.done_bytes = warmed.bytes),
+                Err(error) => self.fail(error.to_string()),
+            },
+            _ = cancelled => self.fail("it was cancelled".into()),
         }
         self.is_finished = true;
     }
 
-    async fn expand(&self, selection: Selection) -> Result<Vec<Entry>> {
+    async fn sizes(&self, selection: Selection, events: &mpsc::Sender<Event>) -> BTreeMap<String, u64> {
         match selection {
-            Selection::Known(files) => Ok(files),
-            Selection::Served { root, url } => {
-                let mut files = self.fs.expand(&url).await?;
+            Selection::Known(files) => files.into_iter().map(|file| (file.url, file.metadata.size)).collect(),
+            Selection::Served { root, mut url } => {
+                let is_missing =
+                    async || self.fs.stat(&url).await.is_err_and(|it| it.kind() == ErrorKind::NotFound);
+                // What names no file or folder may be the start of several names.
+                if !url.starts_with("http")
+                    && !url.ends_with('/')
+                    && !crate::glob::has_syntax(&url)
+                    && is_missing().await
+                {
+                    url.push('*');
+                }
+                let mut sizes = warm::sizes(&self.fs, &[url], events).await;
                 // A root whose own name looks like a glob can match its neighbours.
-                files.retain(|file| file.url.starts_with(&root));
-                Ok(files)
+                sizes.retain(|url, _| url.starts_with(&root));
+                sizes
             }
-        }
-    }
-
-    /// The first of `files` that fit the larger tier. More would only push those out again.
-    fn plan(&self, mut files: Vec<Entry>) -> Vec<Entry> {
-        let room = self.fs.cache_memory().max(self.fs.cache_disk().unwrap_or(0));
-        let sums = files.iter().scan(0, |sum: &mut u64, file| {
-            *sum = sum.saturating_add(file.metadata.size);
-            Some(*sum)
-        });
-        let (fitting, bytes) =
-            sums.take_while(|&sum| sum <= room).fold((0, 0), |(count, _), sum| (count + 1, sum));
-        if fitting < files.len() {
-            let (all, room) = (files.len(), format_size(room));
-            self.fail(format!("only {fitting} of {all} files fit in the cache of {room}"));
-        }
-        files.truncate(fitting);
-        self.update(|warming| (warming.files, warming.total_bytes) = (fitting as u64, bytes));
-        files
-    }
-
-    async fn warm(&self, url: String) {
-        match self.fs.warm(&url, |bytes| self.update(|warming| warming.done_bytes += bytes)).await {
-            Ok(file) if file.metadata().strong_etag().is_none() && file.size() > 0 => {
-                self.fail(format!("{} has no strong ETag, so it cannot be cached", Shown(&url)));
-            }
-            Ok(_) => {}
-            Err(error) => self.fail(error.to_string()),
         }
     }
 

@@ -40,7 +40,8 @@ struct State {
     round: Round,
 }
 
-type Job = Option<Arc<str>>;
+/// What the ranks of a job have in common.
+type Job = u64;
 
 #[derive(Debug, Default)]
 struct Holder {
@@ -128,7 +129,7 @@ impl Concurrency {
 
 impl State {
     fn holder(&mut self, job: &Job, plan: usize) -> &mut Holder {
-        self.jobs.entry(job.clone()).or_default().entry(plan).or_default()
+        self.jobs.entry(*job).or_default().entry(plan).or_default()
     }
 
     fn try_grant(&mut self, job: &Job, plan: usize) -> bool {

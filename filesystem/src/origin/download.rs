@@ -47,7 +47,7 @@ impl Download {
 
     pub(super) fn into_stream(self) -> ByteStream {
         let origin = Arc::clone(&self.object.origin);
-        let (metrics, mut busy) = (Arc::clone(&origin.metrics), None);
+        let (metrics, job, mut busy) = (Arc::clone(&origin.metrics), self.object.job.clone(), None);
         let mut chunks = Box::pin(stream::try_unfold((self, origin), |(mut download, origin)| async move {
             Ok(download.next_chunk(&origin).await?.map(|chunk| (chunk, (download, origin))))
         }));
@@ -55,7 +55,7 @@ impl Download {
             let next = chunks.poll_next_unpin(cx);
             // The origin counts as busy only while the reader waits for it. So a reader who pauses does not make
             // it look slow, and a chunk that is there already takes no lock.
-            busy = next.is_pending().then(|| busy.take().unwrap_or_else(|| metrics.busy()));
+            busy = next.is_pending().then(|| busy.take().unwrap_or_else(|| metrics.busy(job.as_ref())));
             next
         });
         timed.boxed()
@@ -75,7 +75,7 @@ impl Download {
                     return Err(failure.error);
                 }
                 Err(failure) => {
-                    let _pause = origin.metrics.backing_off();
+                    let _pause = origin.metrics.backing_off(self.object.job.as_ref());
                     retry.after(failure, origin).await?;
                 }
             }
@@ -86,7 +86,7 @@ impl Download {
     async fn connect(&mut self, origin: &Origin, retry: &Retry) -> Result<Body, Failure> {
         (self.rival, self.pace) = (None, origin.pace());
         let (object, version, range) = (&self.object, &self.version, &self.wanted);
-        let call = retry.next(Call::get(object.key(), range));
+        let call = retry.next(Call::get(object, range));
         let (reply, attempt) = origin.raced(call, || request(object, version, range.clone())).await?;
         let body = Body::accept(reply, attempt, version, range.start)?;
         origin.note_range(range, &body.left, version.size);
@@ -111,7 +111,7 @@ impl Download {
         };
         let chunk = chunk.inspect_err(|failure| {
             body.attempt.failed(failure);
-            origin.metrics.lost(asked.elapsed(), failure);
+            origin.metrics.lost(self.object.job.as_ref(), asked.elapsed(), failure);
         })?;
         self.pace.received(chunk.len(), asked.elapsed());
         self.wanted.start += chunk.len() as u64;
@@ -212,7 +212,7 @@ async fn request(object: &Object, version: &Metadata, range: Range<u64>) -> Resu
 }
 
 async fn rival(object: Object, version: Arc<Metadata>, range: Range<u64>) -> Option<Body> {
-    let (start, call) = (range.start, Call::get(object.key(), &range));
+    let (start, call) = (range.start, Call::get(&object, &range));
     let (reply, attempt) =
         object.origin.attempt(call, request(&object, &version, range.clone())).await.ok()?;
     // A server that ignores ranges would start over.

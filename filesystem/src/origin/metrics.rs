@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tensorweir_cache::{Activity, BlockCache, Span, Timesheet};
+use tensorweir_cache::{Activity, BlockCache, Meter, Span};
+use tensorweir_monitoring::jobs::Account;
 use tensorweir_monitoring::{Buckets, Component, Counter, CounterCell, Registry, Sampler, SamplerCell};
 use tokio::time::Instant;
 
-use crate::backend::Failure;
+use crate::backend::{Failure, ListPage};
 use crate::{ErrorKind, Result};
 
 #[derive(Debug, Clone, Copy)]
@@ -75,6 +76,7 @@ impl Outcome {
 /// Shared by the caches of a registry.
 struct Families {
     bytes: Counter<1>,
+    listing_bytes: Counter<1>,
     requests: Counter<3>,
     seconds: Sampler<2>,
     hedges: Counter<2>,
@@ -88,6 +90,12 @@ impl Component for Families {
                 registry,
                 "weir_origin_bytes_total",
                 "Bytes downloaded from origins.",
+                ["cache"],
+            )?,
+            listing_bytes: Counter::new(
+                registry,
+                "weir_origin_listing_bytes_total",
+                "Bytes of listings downloaded from origins.",
                 ["cache"],
             )?,
             requests: Counter::new(
@@ -126,16 +134,19 @@ pub(crate) struct Metrics {
     seconds: [SamplerCell; OPERATIONS.len()],
     hedges: [CounterCell; PHASES.len()],
     hedge_wins: [CounterCell; PHASES.len()],
-    timesheet: Timesheet,
+    listing_bytes: CounterCell,
+    /// Not the cache itself, whose fetches hold this.
+    meter: Meter,
     _families: Arc<Families>,
 }
 
 impl Metrics {
     pub(crate) fn new(registry: &Registry, cache: &BlockCache) -> Result<Self> {
-        let (timesheet, cache) = (cache.timesheet().clone(), cache.name());
+        let (meter, cache) = (cache.meter(None), cache.name());
         let families = registry.component::<Families>()?;
         // The name may have been another cache's, whose totals are not ours.
         families.bytes.remove([cache]);
+        families.listing_bytes.remove([cache]);
         let by_phase = |family: &Counter<2>| {
             PHASES.map(|phase| {
                 family.remove([cache, phase]);
@@ -156,25 +167,26 @@ impl Metrics {
                 families.seconds.remove([cache, operation]);
                 families.seconds.cell([cache, operation])
             }),
-            timesheet,
+            listing_bytes: families.listing_bytes.cell([cache]),
+            meter,
             _families: families,
         })
     }
 
     /// Counts the origin as busy with a read.
-    pub(super) fn busy(&self) -> Span {
-        self.timesheet.begin(Activity::Request)
+    pub(super) fn busy(&self, job: Option<&Account>) -> Span {
+        self.meter.of(job).begin(Activity::Request)
     }
 
     /// Counts a pause of a read that failures have caused.
-    pub(super) fn backing_off(&self) -> Span {
-        self.timesheet.begin(Activity::Retry)
+    pub(super) fn backing_off(&self, job: Option<&Account>) -> Span {
+        self.meter.of(job).begin(Activity::Retry)
     }
 
     /// Counts the time that a read lost to `failure`, unless that is an answer such as "not found".
-    pub(super) fn lost(&self, time: Duration, failure: &Failure) {
+    pub(super) fn lost(&self, job: Option<&Account>, time: Duration, failure: &Failure) {
         if failure.error.kind() == ErrorKind::Unavailable {
-            self.timesheet.add_failure(time);
+            self.meter.of(job).add_failure(time);
         }
     }
 
@@ -190,6 +202,14 @@ impl Metrics {
         self.bytes.value()
     }
 
+    pub(super) fn listed(&self, page: &ListPage) {
+        self.listing_bytes.increment_by(page.reply_bytes);
+    }
+
+    pub(crate) fn listing_bytes(&self) -> u64 {
+        self.listing_bytes.value()
+    }
+
     pub(crate) fn requests(&self) -> u64 {
         self.requests.iter().flatten().map(|cell| cell.value()).sum()
     }
@@ -201,17 +221,29 @@ pub(super) struct Attempt {
     operation: Operation,
     began: Instant,
     outcome: Outcome,
+    job: Account,
+    /// How long its reply took to begin, and how much of it has come.
+    latency: Option<Duration>,
+    bytes: u64,
     /// Open until the body has ended.
     span: tracing::Span,
 }
 
 impl Attempt {
-    pub(super) fn begin(metrics: &Arc<Metrics>, operation: Operation, span: tracing::Span) -> Self {
+    pub(super) fn begin(
+        metrics: &Arc<Metrics>,
+        operation: Operation,
+        job: Option<&Account>,
+        span: tracing::Span,
+    ) -> Self {
         Self {
             metrics: Arc::clone(metrics),
             operation,
             began: Instant::now(),
             outcome: Outcome::Cancelled,
+            job: job.unwrap_or(metrics.meter.account()).clone(),
+            latency: None,
+            bytes: 0,
             span,
         }
     }
@@ -221,11 +253,13 @@ impl Attempt {
     }
 
     pub(super) fn answered(&mut self) {
-        self.metrics.seconds[self.operation as usize].add(self.began.elapsed().as_secs_f64());
+        self.metrics.seconds[self.operation as usize]
+            .add(self.latency.insert(self.began.elapsed()).as_secs_f64());
         self.outcome = Outcome::Ok;
     }
 
-    pub(super) fn received(&self, bytes: usize) {
+    pub(super) fn received(&mut self, bytes: usize) {
+        self.bytes += bytes as u64;
         self.metrics.bytes.increment_by(bytes as u64);
     }
 
@@ -237,6 +271,18 @@ impl Attempt {
 impl Drop for Attempt {
     fn drop(&mut self) {
         self.metrics.requests[self.operation as usize][self.outcome as usize].increment();
+        self.job.count(|all| {
+            let origin = &mut all.origin;
+            origin.requests += 1.0;
+            origin.bytes += self.bytes as f64;
+            origin.throttled += f64::from(matches!(self.outcome, Outcome::Throttled));
+            origin.denied += f64::from(matches!(self.outcome, Outcome::Denied));
+            origin.failed += f64::from(matches!(self.outcome, Outcome::Unavailable | Outcome::Error));
+            if let Some(latency) = self.latency.filter(|_| self.operation.is_read()) {
+                origin.replies += 1.0;
+                origin.reply_seconds += latency.as_secs_f64();
+            }
+        });
         tracing::debug!(parent: &self.span, outcome = %OUTCOMES[self.outcome as usize], took = ?self.age(), "ended");
     }
 }

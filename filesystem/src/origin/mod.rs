@@ -14,6 +14,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
+use tensorweir_monitoring::jobs::Account;
 use tokio::time::Instant;
 use tracing::{Instrument, field};
 
@@ -46,6 +47,7 @@ struct Call<'a> {
     /// The key, or the prefix of a listing.
     key: &'a str,
     range: Option<&'a Range<u64>>,
+    job: Option<&'a Account>,
     /// From 1. A hedge has the number of the attempt that it races.
     attempt: u32,
     /// The latest time at which a retry may start.
@@ -54,11 +56,15 @@ struct Call<'a> {
 
 impl<'a> Call<'a> {
     fn new(operation: Operation, key: &'a str) -> Self {
-        Self { operation, key, range: None, attempt: 1, deadline: None }
+        Self { operation, key, range: None, job: None, attempt: 1, deadline: None }
     }
 
-    fn get(key: &'a str, range: &'a Range<u64>) -> Self {
-        Self { range: Some(range), ..Self::new(Operation::Get, key) }
+    fn on(operation: Operation, object: &'a Object) -> Self {
+        Self { job: object.job.as_ref(), ..Self::new(operation, object.key()) }
+    }
+
+    fn get(object: &'a Object, range: &'a Range<u64>) -> Self {
+        Self { range: Some(range), ..Self::on(Operation::Get, object) }
     }
 
     /// None of the fields is worked out unless debug spans are wanted.
@@ -193,12 +199,12 @@ impl Origin {
         let key = if self.is_local { normalize_path(key) } else { key.into() };
         let concealed = if self.is_http { conceal_query(&key) } else { None };
         let url = [&self.root, concealed.as_deref().unwrap_or(&key)].concat().into();
-        Object { origin: Arc::clone(self), url, secret_key: concealed.map(|_| key.into()) }
+        Object { origin: Arc::clone(self), url, secret_key: concealed.map(|_| key.into()), job: None }
     }
 
     /// The object that the caches know as `url`, which starts with the root.
     pub(crate) fn known_object(self: &Arc<Self>, url: &Arc<str>) -> Object {
-        Object { origin: Arc::clone(self), url: Arc::clone(url), secret_key: None }
+        Object { origin: Arc::clone(self), url: Arc::clone(url), secret_key: None, job: None }
     }
 
     /// Goes past pages that hold only a token, as clouds send where keys were deleted or a partition ends.
@@ -222,6 +228,7 @@ impl Origin {
         let limit = self.retry.idle_timeout.saturating_mul(PAGE_PATIENCE);
         let call = Call::new(Operation::List, &request.prefix);
         let (mut page, _) = self.retrying(call, || within(limit, self.backend.list(request))).await?;
+        self.metrics.listed(&page);
         if page.next.is_some() && page.next == request.token {
             return Err(Error::new(ErrorKind::Corrupt, "the listing does not advance"));
         }
@@ -233,10 +240,12 @@ impl Origin {
     /// A listing that can be done without: one attempt, and no more patience than for a HEAD.
     pub(crate) async fn list_once(&self, request: &ListRequest) -> Result<ListPage> {
         // It stands in for HEADs.
-        let _busy = self.metrics.busy();
+        let _busy = self.metrics.busy(None);
         let page = within(self.retry.idle_timeout, self.backend.list(request));
         let call = Call::new(Operation::List, &request.prefix);
-        Ok(self.attempt(call, page).await.map_err(|failure| failure.error)?.0)
+        let (page, _) = self.attempt(call, page).await.map_err(|failure| failure.error)?;
+        self.metrics.listed(&page);
+        Ok(page)
     }
 
     async fn retrying<T, F>(&self, call: Call<'_>, request: impl Fn() -> F) -> Result<(T, Attempt)>
@@ -244,12 +253,12 @@ impl Origin {
         F: Future<Output = Result<T, Failure>>,
     {
         let (mut retry, operation) = (Retry::new(), call.operation);
-        let _busy = operation.is_read().then(|| self.metrics.busy());
+        let _busy = operation.is_read().then(|| self.metrics.busy(call.job));
         loop {
             match self.raced(retry.next(call), &request).await {
                 Ok(answer) => return Ok(answer),
                 Err(failure) => {
-                    let _pause = operation.is_read().then(|| self.metrics.backing_off());
+                    let _pause = operation.is_read().then(|| self.metrics.backing_off(call.job));
                     retry.after(failure, self).await?;
                 }
             }
@@ -262,11 +271,12 @@ impl Origin {
         request: impl Future<Output = Result<T, Failure>>,
     ) -> Result<(T, Attempt), Failure> {
         let operation = call.operation;
-        let pause = (operation.is_read() && self.is_throttling()).then(|| self.metrics.backing_off());
+        let pause = (operation.is_read() && self.is_throttling()).then(|| self.metrics.backing_off(call.job));
         self.throttle.wait(call.deadline).await;
         drop(pause);
         let span = call.span(&self.root);
-        let (sent, mut attempt) = (Instant::now(), Attempt::begin(&self.metrics, operation, span.clone()));
+        let (sent, mut attempt) =
+            (Instant::now(), Attempt::begin(&self.metrics, operation, call.job, span.clone()));
         // A listing or a write takes as long as its size demands, and says nothing of queues.
         let in_flight =
             matches!(operation, Operation::Get | Operation::Head).then(|| self.concurrency.begin_request());
@@ -274,7 +284,7 @@ impl Origin {
         attempt.answered();
         self.health.record(&self.root, operation, sent, outcome.as_ref().err());
         if let (Err(failure), true) = (&outcome, operation.is_read()) {
-            self.metrics.lost(sent.elapsed(), failure);
+            self.metrics.lost(call.job, sent.elapsed(), failure);
         }
         match &outcome {
             Err(failure) if failure.throttled => {
@@ -308,6 +318,8 @@ pub(crate) struct Object {
     pub(crate) url: Arc<str>,
     /// The key, if `url` conceals its query string.
     secret_key: Option<Arc<str>>,
+    /// Whom its requests are made for.
+    pub(crate) job: Option<Account>,
 }
 
 impl Object {
@@ -347,7 +359,7 @@ impl Object {
         }
         let Origin { backend, retry, .. } = &*self.origin;
         let request = || within(retry.idle_timeout, backend.head(self.key()));
-        Ok(self.origin.retrying(Call::new(Operation::Head, self.key()), request).await?.0)
+        Ok(self.origin.retrying(Call::on(Operation::Head, self), request).await?.0)
     }
 
     /// Learns the current version by asking for `range`. Also gives what that version has of the range, if any.
@@ -358,7 +370,7 @@ impl Object {
         let Origin { backend, retry, .. } = &*self.origin;
         let request = GetRequest::new(range.clone());
         let request = || within(retry.idle_timeout, backend.get(self.key(), &request));
-        let (reply, attempt) = match self.origin.retrying(Call::get(self.key(), &range), request).await {
+        let (reply, attempt) = match self.origin.retrying(Call::get(self, &range), request).await {
             Err(error) if error.kind() == ErrorKind::OutOfRange => {
                 return Ok((self.head().await?.into(), None));
             }
@@ -379,7 +391,7 @@ impl Object {
         let Origin { backend, retry, .. } = &*self.origin;
         let request = GetRequest { version_id: Some(id.to_owned()), ..GetRequest::new(0..1) };
         let get = || within(retry.idle_timeout, backend.get(self.key(), &request));
-        match self.origin.retrying(Call::get(self.key(), &request.range), get).await {
+        match self.origin.retrying(Call::get(self, &request.range), get).await {
             Ok((reply, _)) if reply.metadata.version_id == request.version_id => Ok(reply.metadata),
             // A store that keeps no versions has sent the current one.
             Ok(_) => Err(Error::new(ErrorKind::NotFound, "no such version")),

@@ -127,7 +127,7 @@ impl Object {
         };
         let (mut retry, mut in_doubt) = (None::<Retry>, false);
         loop {
-            let first = Call::new(operation, self.key());
+            let first = Call::on(operation, self);
             let call = retry.as_ref().map_or(first, |retry| retry.next(first));
             let failure = match self.origin.attempt(call, within(limit, request(backend))).await {
                 Ok((answer, _)) => return Ok(answer),

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tensorweir_cache::{PlanProgress, ReadPlan};
+use tensorweir_monitoring::jobs::Account;
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
@@ -50,7 +51,7 @@ pub struct Plan {
 #[non_exhaustive]
 pub struct PlanSummary {
     /// Whose it is, if that is known.
-    pub job: Option<Arc<str>>,
+    pub job: Option<Account>,
     /// What it was called.
     pub name: Arc<str>,
     /// How far it has come.
@@ -60,7 +61,7 @@ pub struct PlanSummary {
 /// What a plan shares with its prefetcher.
 struct PlanState {
     plan: ReadPlan,
-    job: Option<Arc<str>>,
+    job: Option<Account>,
     name: Arc<str>,
     objects: Mutex<Objects>,
     /// Rung when the first items have been read.
@@ -79,7 +80,7 @@ struct Objects {
 pub(crate) struct Plans {
     all: Mutex<Vec<Weak<PlanState>>>,
     /// The plan that each job's announcements go to.
-    announced: Mutex<HashMap<Option<Arc<str>>, Plan>>,
+    announced: Mutex<HashMap<u64, Plan>>,
 }
 
 impl FileSystem {
@@ -94,7 +95,7 @@ impl FileSystem {
             return Err(refuse(format!("a cache follows at most {MAX_PLANS} plans")));
         }
         let state = Arc::new(PlanState {
-            plan: self.shared.cache.plan(job.clone()),
+            plan: self.shared.cache.plan(job.as_ref()),
             job: job.clone(),
             name: name.into(),
             objects: Mutex::default(),
@@ -119,13 +120,13 @@ impl FileSystem {
     /// Says that `url` will be read soon, by adding its start to a plan that is kept for this handle's job. This never
     /// waits, and does nothing outside a tokio runtime. Errors are left for the open to report.
     pub fn announce(&self, url: &str) {
-        let mut announced = self.shared.plans.announced.lock();
+        let (job, mut announced) = (self.meter().account().id(), self.shared.plans.announced.lock());
         // Nobody ends these plans, so files that were never read must not hold up later ones for ever.
         announced.retain(|_, plan| !plan.is_spent());
-        if !announced.contains_key(&self.caller.job) {
-            announced.extend(self.plan("announcements").ok().map(|plan| (self.caller.job.clone(), plan)));
+        if !announced.contains_key(&job) {
+            announced.extend(self.plan("announcements").ok().map(|plan| (job, plan)));
         }
-        if let Some(plan) = announced.get(&self.caller.job).filter(|plan| plan.state.len() < LEAST_ITEMS) {
+        if let Some(plan) = announced.get(&job).filter(|plan| plan.state.len() < LEAST_ITEMS) {
             plan.push(self, &[(url, 0..self.block_size().saturating_mul(ANNOUNCED_BLOCKS))]);
         }
     }

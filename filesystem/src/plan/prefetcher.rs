@@ -11,6 +11,7 @@ use futures::future::{BoxFuture, OptionFuture};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use tensorweir_cache::{Caller, PlanProgress, Prefetch};
+use tensorweir_monitoring::jobs::Account;
 use tokio::time::Instant;
 
 use super::PlanState;
@@ -29,6 +30,7 @@ pub(super) struct Prefetcher {
     /// Weak, because the filesystem owns the plans of announcements.
     shared: Weak<Shared>,
     caller: Caller,
+    account: Account,
     state: Arc<PlanState>,
     /// The first item whose signature has not been looked at.
     renewed_to: u64,
@@ -59,6 +61,7 @@ impl Prefetcher {
         Self {
             shared: Arc::downgrade(&fs.shared),
             caller: fs.in_background().caller,
+            account: fs.meter().account().clone(),
             state,
             renewed_to: 0,
             renew_until: 0,
@@ -74,7 +77,9 @@ impl Prefetcher {
         let mut queued: Option<BoxFuture<'static, (Task, Permit)>> = None;
         let state = Arc::clone(&self.state);
         loop {
-            state.forget_before(state.plan.progress().head);
+            let PlanProgress { head, done, length, .. } = state.plan.progress();
+            state.forget_before(head);
+            self.account.note_plan(done, length);
             if queued.is_none() {
                 queued = self.next_task().await.map(|task| self.wait_for_permit(task).boxed());
             }
@@ -108,6 +113,7 @@ impl Prefetcher {
                 self.renewed_to += 1;
             }
             let file = known.and_then(|version| fs.shared.cached(object.clone(), version));
+            let file = file.map(|file| file.with_caller(self.caller.clone()));
             match file.and_then(|file| Some((file.size(), file.load_now(prefetch.range.clone())?))) {
                 Some((size, brought)) => self.state.plan.note_prefetched(&prefetch, size, brought),
                 None => {
@@ -154,7 +160,7 @@ impl Prefetcher {
 
     fn wait_for_permit(&self, task: Task) -> impl Future<Output = (Task, Permit)> + use<> {
         let (origin, plan) = (Arc::clone(&task.object.origin.concurrency), Arc::as_ptr(&self.state).addr());
-        origin.acquire(self.caller.job.clone(), plan).map(|permit| (task, permit))
+        origin.acquire(self.account.job_key(), plan).map(|permit| (task, permit))
     }
 
     fn note_ended(&mut self, fetched: Option<u64>) {

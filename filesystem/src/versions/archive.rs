@@ -67,9 +67,7 @@ impl Archive {
         }
         let _reading = self.reading.lock().await;
         let Some(stored) = unread() else { return };
-        let bytes = cache.load_record(&page_name(&self.namespace, &stored.start)).await;
-        let record = bytes.and_then(|bytes| PageRecord::decode(bytes).ok()).unwrap_or_default();
-        for (key, version, evidence) in record.unpack() {
+        for (key, version, evidence) in self.read_page(cache, &stored.start).await.unpack() {
             table.learn(
                 &key,
                 &version,
@@ -81,6 +79,19 @@ impl Archive {
             let was_waiting = page.unread.take_if(|unread| *unread == stored).is_some();
             if was_waiting || start <= key { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         });
+    }
+
+    /// The starts of the stored pages that may hold keys with this prefix.
+    pub(super) async fn pages_below(&self, cache: &BlockCache, table: &Table, prefix: &str) -> Vec<Box<str>> {
+        self.open(cache, table).await;
+        let indexed = self.indexed.lock().await;
+        let before = indexed.iter().filter(|start| &***start < prefix).max();
+        before.into_iter().chain(indexed.iter().filter(|start| start.starts_with(prefix))).cloned().collect()
+    }
+
+    pub(super) async fn read_page(&self, cache: &BlockCache, start: &str) -> PageRecord {
+        let bytes = cache.load_record(&page_name(&self.namespace, start)).await;
+        bytes.and_then(|bytes| PageRecord::decode(bytes).ok()).unwrap_or_default()
     }
 
     pub(super) async fn save(&self, cache: &BlockCache, table: &Table, which: Save) {

@@ -74,7 +74,7 @@ impl Resolver for LiveOrigin {
         }
         // Deciding takes time only where it looks at the disk.
         let activity = if cache.has_disk() { Activity::DiskWait } else { Activity::OriginWait };
-        let deciding = fs.is_awaited().then(|| cache.timesheet().begin(activity));
+        let deciding = fs.is_awaited().then(|| fs.meter().begin(activity));
         versions.load(object).await;
         if let Some(resolved) = self.resolve_from_table(lookup).await {
             return Ok(resolved);
@@ -215,7 +215,7 @@ impl LiveOrigin {
     /// Enters the answer to a request that began when `previous` was known.
     fn record(
         &self,
-        Lookup { object, purpose, .. }: &Lookup<'_>,
+        Lookup { fs, object, purpose, .. }: &Lookup<'_>,
         previous: Option<Arc<Metadata>>,
         outcome: &Result<Arc<Metadata>>,
         asked: Stamp,
@@ -237,6 +237,11 @@ impl LiveOrigin {
             }
             _ => {}
         }
+        fs.meter().account().count(|all| match finding {
+            Finding::Unchanged => all.reads.unchanged_checks += 1.0,
+            Finding::Changed => all.reads.changed_checks += 1.0,
+            _ => {}
+        });
         finding
     }
 
@@ -274,7 +279,7 @@ enum Wait {
 impl Wait {
     /// Counts a reader's wait, which is a revalidation if it only confirms the `known` version.
     fn begin(lookup: &Lookup<'_>, known: Option<&Arc<Metadata>>) -> Self {
-        let sheet = lookup.fs.shared.cache.timesheet();
+        let sheet = lookup.fs.meter();
         match known {
             _ if !lookup.fs.is_awaited() => Self::Uncounted,
             Some(known) if known.strong_etag().is_some() => {

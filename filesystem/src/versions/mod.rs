@@ -121,7 +121,11 @@ impl Versions {
         let buckets = self.buckets.lock();
         let (root, bucket) = buckets.range(..=url.to_owned()).next_back()?;
         let known = bucket.table.row(url.strip_prefix(root)?).filter(|known| known.status.is_shown())?;
-        Some((known.version, self.timeline.now().since(known.status.at)))
+        let is_checked = known.status.at > Stamp::EARLIER_PROCESS;
+        Some((
+            known.version,
+            if is_checked { self.timeline.now().since(known.status.at) } else { Duration::MAX },
+        ))
     }
 
     pub(crate) fn last_known(&self, object: &Object) -> Option<Arc<Metadata>> {
@@ -257,6 +261,18 @@ impl Versions {
         if let Some(archive) = &bucket.archive {
             archive.load(&self.cache, &bucket.table, object.public_key()).await;
             self.make_room();
+        }
+    }
+
+    /// Shows the files below `root` that earlier processes have read.
+    pub(crate) async fn show_stored(&self, root: &Object) {
+        let Bucket { table, archive: Some(archive), .. } = &**self.bucket(&root.origin) else { return };
+        for start in archive.pages_below(&self.cache, table, root.public_key()).await {
+            let rows = archive.read_page(&self.cache, &start).await.unpack();
+            for (key, version, evidence) in rows.filter(|(key, ..)| key.starts_with(root.public_key())) {
+                let status = Status::new(Stamp::EARLIER_PROCESS, State::Doubted, evidence, Interest::Listed);
+                self.learn(table, &key, &version, status);
+            }
         }
     }
 

@@ -96,7 +96,7 @@ fn shuffled(files: Range<usize>, seed: u64) -> Vec<usize> {
 }
 
 fn job(fs: &FileSystem, name: &str) -> FileSystem {
-    fs.with_caller(Caller { job: Some(name.into()), ..Caller::default() })
+    fs.with_caller(Caller::of(fs.registry().accounts().named(name)))
 }
 
 async fn plan(fs: &FileSystem, order: &[usize]) -> Plan {

@@ -152,7 +152,7 @@ impl Filesystem for Driver {
         reply: ReplyEmpty,
     ) {
         let _inside = self.runtime.enter();
-        self.tree.files.remove(handle);
+        self.tree.release(handle);
         reply.ok();
     }
 
@@ -170,7 +170,10 @@ impl Filesystem for Driver {
     ) {
         self.answer(request, |tree, caller| async move {
             let add = |row: Row<'_>| reply.add(row.attributes.ino, row.next, row.attributes.kind, row.name);
-            match tree.serve(Operation::List, caller, tree.list(number, handle, offset, false, add)).await {
+            match tree
+                .serve(Operation::List, caller, tree.list(caller, number, handle, offset, false, add))
+                .await
+            {
                 Ok(()) => reply.ok(),
                 Err(errno) => reply.error(errno),
             }
@@ -189,7 +192,10 @@ impl Filesystem for Driver {
             let add = |Row { name, next, attributes, ttl }: Row<'_>| {
                 reply.add_with_ttls(attributes.ino, next, name, &FOREVER, &ttl, &attributes, GENERATION)
             };
-            match tree.serve(Operation::List, caller, tree.list(number, handle, offset, true, add)).await {
+            match tree
+                .serve(Operation::List, caller, tree.list(caller, number, handle, offset, true, add))
+                .await
+            {
                 Ok(()) => reply.ok(),
                 Err(errno) => reply.error(errno),
             }

@@ -4,13 +4,20 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
 
 use bytes::Bytes;
 use fuser::{Errno, FileHandle};
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::RwLock;
 use tensorweir_filesystem::{ByteStream, File, Result};
+use tensorweir_monitoring::jobs::Account;
 use tokio::sync::Mutex;
+
+use super::inodes::Node;
+
+/// Bytes a second. A file that is closed sooner than this allows has not been read whole.
+const FASTEST_READ: f64 = 20e9;
 
 pub(super) struct Handles<T> {
     open: RwLock<HashMap<u64, Arc<T>>>,
@@ -32,13 +39,18 @@ impl<T> Handles<T> {
         self.open.read().get(&handle.0).cloned().ok_or(Errno::EBADF)
     }
 
-    pub(super) fn remove(&self, handle: FileHandle) {
-        self.open.write().remove(&handle.0);
+    pub(super) fn remove(&self, handle: FileHandle) -> Option<Arc<T>> {
+        self.open.write().remove(&handle.0)
     }
 }
 
 pub(super) struct OpenFile {
     file: File,
+    pub(super) job: Account,
+    node: Arc<Node>,
+    opened: Instant,
+    /// How much of the file the kernel had been given by then.
+    delivered_before: u64,
     /// For a file that cannot be cached, so that reading it in order is one request and not one for each read.
     download: Mutex<Option<Download>>,
 }
@@ -51,13 +63,24 @@ struct Download {
 }
 
 impl OpenFile {
-    pub(super) fn new(file: File) -> Self {
-        Self { file, download: Mutex::new(None) }
+    pub(super) fn new(file: File, job: Account, node: Arc<Node>) -> Self {
+        let delivered_before = node.delivered.load(Ordering::Relaxed);
+        Self { file, job, node, opened: Instant::now(), delivered_before, download: Mutex::new(None) }
+    }
+
+    /// An estimate of the bytes that its reader got from the kernel's page cache, of which we are not told: those
+    /// that earlier readers asked for, and this one did not.
+    pub(super) fn served_by_kernel(&self) -> u64 {
+        let asked_again = self.node.delivered.load(Ordering::Relaxed) - self.delivered_before;
+        let kept = self.delivered_before.min(self.file.size()).saturating_sub(asked_again);
+        kept.min((self.opened.elapsed().as_secs_f64() * FASTEST_READ) as u64)
     }
 
     /// All of `range` that lies in the file, since the kernel takes a short read for the file's end.
     pub(super) async fn read(&self, range: Range<u64>) -> Result<Vec<Bytes>> {
         if self.file.metadata().strong_etag().is_some() {
+            let length = range.end.min(self.file.size()).saturating_sub(range.start);
+            self.node.delivered.fetch_add(length, Ordering::Relaxed);
             return self.file.stream(range).try_collect().await;
         }
         let mut slot = self.download.lock().await;

@@ -2,6 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::{Duration, UNIX_EPOCH};
 
 use fuser::INodeNo;
@@ -48,12 +49,14 @@ pub(super) struct Node {
     pub(super) path: Box<str>,
     /// `None` for a folder.
     pub(super) version: Option<Version>,
+    /// How many of its bytes the kernel has been given, and may still have.
+    pub(super) delivered: AtomicU64,
 }
 
 impl Node {
     pub(super) fn child(&self, number: INodeNo, name: &str, version: Option<Version>) -> Self {
         let path = [&*self.path, name, if version.is_some() { "" } else { "/" }].concat();
-        Self { parent: number, path: path.into(), version }
+        Self { parent: number, path: path.into(), version, delivered: 0.into() }
     }
 
     fn name(&self) -> &str {
@@ -98,7 +101,12 @@ impl Table {
 impl Inodes {
     pub(super) fn new(limit: usize, count: IntGaugeCell) -> Self {
         Self {
-            root: Arc::new(Node { parent: INodeNo::ROOT, path: "".into(), version: None }),
+            root: Arc::new(Node {
+                parent: INodeNo::ROOT,
+                path: "".into(),
+                version: None,
+                delivered: 0.into(),
+            }),
             limit,
             table: Mutex::new(Table { nodes: LruCache::unbounded(), folders: 0, is_closed: false }),
             overfull: Condvar::new(),

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use tensorweir_filesystem::Result;
+use tensorweir_filesystem::{FileSystem, Result};
 
 use super::inodes::Version;
 use super::source::{Source, is_name};
@@ -46,6 +46,7 @@ impl Listing {
     pub(super) async fn at(
         &mut self,
         source: &Source,
+        fs: &FileSystem,
         folder: &str,
         position: u64,
     ) -> Result<(&[Listed], Instant)> {
@@ -58,14 +59,20 @@ impl Listing {
                 Next::Token(token) => Some(token.clone()),
                 Next::End => return Ok((&[], self.asked)),
             };
-            self.turn_page(source, folder, token).await?;
+            self.turn_page(source, fs, folder, token).await?;
         }
         Ok((&self.page[(position - self.start) as usize..], self.asked))
     }
 
-    async fn turn_page(&mut self, source: &Source, folder: &str, token: Option<String>) -> Result<()> {
+    async fn turn_page(
+        &mut self,
+        source: &Source,
+        fs: &FileSystem,
+        folder: &str,
+        token: Option<String>,
+    ) -> Result<()> {
         let asked = Instant::now();
-        let page = source.page(folder, token).await?;
+        let page = source.page(fs, folder, token).await?;
         let objects = page.objects.into_iter().map(|(key, found)| {
             let version = (!found.is_dir).then(|| Version::of(&found));
             (key, version)

@@ -15,6 +15,7 @@ pub(super) enum Operation {
 pub(super) struct Metrics {
     operations: Counter<2>,
     inodes: IntGauge<1>,
+    pub(super) kernel_bytes: Counter<0>,
 }
 
 impl Component for Metrics {
@@ -25,6 +26,12 @@ impl Component for Metrics {
                 "weir_mount_operations_total",
                 "Requests of the kernel that a mount has answered.",
                 ["operation", "outcome"],
+            )?,
+            kernel_bytes: Counter::new(
+                registry,
+                "weir_mount_kernel_bytes_total",
+                "An estimate of the bytes that readers of mounts got from the kernel's page cache.",
+                [],
             )?,
             inodes: IntGauge::new(
                 registry,

@@ -60,10 +60,15 @@ impl Source {
         [self.root.splitn(4, '/').nth(3).unwrap_or(""), folder].concat()
     }
 
-    pub(super) async fn page(&self, folder: &str, token: Option<String>) -> Result<ListPage> {
+    pub(super) async fn page(
+        &self,
+        fs: &FileSystem,
+        folder: &str,
+        token: Option<String>,
+    ) -> Result<ListPage> {
         let mut request = ListRequest::new(self.prefix(folder)).shallow();
         request.token = token;
-        self.fs.list_path_page(&self.root, &request).await
+        fs.list_path_page(&self.root, &request).await
     }
 }
 

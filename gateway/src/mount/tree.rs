@@ -8,7 +8,8 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
 use fuser::{AccessFlags, Errno, FileAttr, FileHandle, FileType, FopenFlags, INodeNo};
-use tensorweir_filesystem::{Error, ErrorKind, Result};
+use tensorweir_filesystem::{Error, ErrorKind, FileSystem, Result};
+use tensorweir_monitoring::jobs::{self, Client};
 use tokio::sync::Mutex;
 use tracing::Instrument;
 
@@ -110,8 +111,11 @@ impl Tree {
         let name = name.to_str().filter(|name| is_name(name)).ok_or(Errno::ENOENT)?;
         let (folder, asked) = (self.node(parent)?, Instant::now());
         let first_read = self.habits.will_read(caller.thread).then_some(WHOLE);
-        let found =
-            self.source.fs.look_up(&self.source.url(&[&*folder.path, name].concat()), first_read).await;
+        let found = self
+            .fs_for(caller)
+            .await
+            .look_up(&self.source.url(&[&*folder.path, name].concat()), first_read)
+            .await;
         let (found, age) = found.map_err(|error| match error.kind() {
             // No request can name such a key, so the origin was not even asked.
             ErrorKind::Invalid if name.contains(|c: char| c.is_ascii_control()) => Errno::ENOENT,
@@ -139,7 +143,7 @@ impl Tree {
     ) -> Result<(FileHandle, FopenFlags), Errno> {
         let node = self.node(number)?;
         let version = node.version.as_ref().ok_or(Errno::EISDIR)?;
-        let (fs, url) = (&self.source.fs, self.source.url(&node.path));
+        let (fs, url) = (self.fs_for(caller).await, self.source.url(&node.path));
         // The kernel reads ahead, so a small file is read whole. Where a large one is read is not known yet.
         let is_small = version.size <= fs.block_size();
         self.habits.opened(caller.thread, is_small);
@@ -158,7 +162,16 @@ impl Tree {
         }
         let caching =
             if version.etag.is_some() { FopenFlags::FOPEN_KEEP_CACHE } else { FopenFlags::FOPEN_DIRECT_IO };
-        Ok((self.files.insert(OpenFile::new(file)), caching | FopenFlags::FOPEN_NOFLUSH))
+        let file = OpenFile::new(file, fs.meter().account().clone(), node);
+        Ok((self.files.insert(file), caching | FopenFlags::FOPEN_NOFLUSH))
+    }
+
+    pub(super) fn release(&self, handle: FileHandle) {
+        if let Some(file) = self.files.remove(handle) {
+            let bytes = file.served_by_kernel();
+            file.job.count_read(jobs::Source::Memory, bytes);
+            self.metrics.kernel_bytes.increment_by([], bytes);
+        }
     }
 
     pub(super) async fn read(&self, handle: FileHandle, offset: u64, size: u32) -> Result<Vec<Bytes>, Errno> {
@@ -173,6 +186,7 @@ impl Tree {
     /// Offers entries from `offset` on until `is_full` refuses one. With `links`, the kernel keeps their inodes.
     pub(super) async fn list(
         &self,
+        caller: Caller,
         number: INodeNo,
         handle: FileHandle,
         offset: u64,
@@ -185,7 +199,7 @@ impl Tree {
             *listing = Listing::new();
         }
         let first = offset.max(DOTS);
-        let listed = listing.at(&self.source, &folder.path, first - DOTS).await;
+        let listed = listing.at(&self.source, &self.fs_for(caller).await, &folder.path, first - DOTS).await;
         // Never ENOENT, which `readdir` takes for the end of the folder.
         let (entries, asked) = listed.map_err(|error| self.source.log.errno(&error, Errno::EIO))?;
 
@@ -214,6 +228,10 @@ impl Tree {
             }
         }
         Ok(())
+    }
+
+    async fn fs_for(&self, caller: Caller) -> FileSystem {
+        self.source.fs.for_client(Client::Thread(caller.thread)).await
     }
 
     fn node(&self, number: INodeNo) -> Result<Arc<Node>, Errno> {

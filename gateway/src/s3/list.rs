@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use http::{HeaderValue, Method, StatusCode};
 use percent_encoding::utf8_percent_encode;
 use tensorweir_filesystem::backend::{ListPage, ListRequest};
-use tensorweir_filesystem::{Error, ErrorKind};
+use tensorweir_filesystem::{Error, ErrorKind, FileSystem};
 
 use super::buckets::{Bucket, IN_KEY};
 use super::error::Fault;
@@ -24,7 +24,7 @@ const MAX_EMPTY_PAGES: usize = 10;
 const PARAMETERS: [&str; 7] =
     ["prefix", "delimiter", "marker", "start-after", "continuation-token", "encoding-type", "fetch-owner"];
 
-pub(super) async fn handle(endpoint: &Endpoint, call: &Call) -> Result<Reply, Fault> {
+pub(super) async fn handle(endpoint: &Endpoint, fs: &FileSystem, call: &Call) -> Result<Reply, Fault> {
     if call.bucket.is_empty() {
         return Ok(buckets(endpoint, call.query.get("prefix").unwrap_or("")));
     }
@@ -40,7 +40,7 @@ pub(super) async fn handle(endpoint: &Endpoint, call: &Call) -> Result<Reply, Fa
     }
     call.query.refuse_subresources(&PARAMETERS)?;
     let listing = Listing::parse(&call.query)?;
-    let page = listing.fetch(endpoint, bucket).await.map_err(|error| match error.kind() {
+    let page = listing.fetch(fs, bucket).await.map_err(|error| match error.kind() {
         ErrorKind::NotFound => Fault::new(StatusCode::NOT_FOUND, "NoSuchBucket", error.to_string()),
         _ => error.into(),
     })?;
@@ -98,7 +98,7 @@ impl<'a> Listing<'a> {
     }
 
     /// The next page that has anything on it, or the last. Only a token can carry on from an empty one.
-    async fn fetch(&self, endpoint: &Endpoint, bucket: &Bucket) -> Result<ListPage, Error> {
+    async fn fetch(&self, fs: &FileSystem, bucket: &Bucket) -> Result<ListPage, Error> {
         let folder = &self.prefix[..self.prefix.rfind('/').map_or(0, |slash| slash + 1)];
         if self.max_keys == 0 || !bucket.can_hold(folder) {
             return Ok(ListPage::default());
@@ -118,7 +118,7 @@ impl<'a> Listing<'a> {
             key.as_str() > after || (self.delimiter.is_none() && key.split('/').gt(after.split('/')))
         };
         for _ in 0..MAX_EMPTY_PAGES {
-            let mut page = endpoint.fs.list_page(bucket.root(), &request).await?;
+            let mut page = fs.list_page(bucket.root(), &request).await?;
             page.objects.retain_mut(|(key, _)| keep(key));
             page.prefixes.retain_mut(keep);
             if page.next.is_none() || !page.objects.is_empty() || !page.prefixes.is_empty() {

@@ -26,7 +26,8 @@ use http::{HeaderName, HeaderValue, Method, Request, StatusCode};
 use hyper::body::{Body, Incoming};
 use tensorweir_filesystem::readers::Readers;
 use tensorweir_filesystem::{Error, FileSystem};
-use tensorweir_listener::AllowedHosts;
+use tensorweir_listener::{AllowedHosts, Peer};
+use tensorweir_monitoring::jobs::Client;
 
 use self::access::Audience;
 use self::auth::{Keys, Verified};
@@ -90,11 +91,23 @@ impl Endpoint {
             .map_err(|fault| passage.found_loop().map_or(fault, loop_detected))
     }
 
+    /// A handle that reads on behalf of the caller's job.
+    async fn fs_for(&self, call: &Call) -> FileSystem {
+        let client = match call.head.extensions.get() {
+            Some(&Peer { socket: Some(inode), .. }) => Client::Socket(inode),
+            Some(Peer { address, .. }) => Client::Remote(address.ip().to_canonical(), call.access_key()),
+            None => return self.fs.clone(),
+        };
+        self.fs.for_client(client).await
+    }
+
     async fn dispatch(&self, call: Call, verified: Verified, body: Incoming) -> Result<Reply, Fault> {
         // The rarer requests are boxed, so that the future of a read stays small.
         match call.head.method {
-            Method::GET | Method::HEAD if call.key.is_empty() => Box::pin(list::handle(self, &call)).await,
-            Method::GET | Method::HEAD => object::handle(self, &call).await,
+            Method::GET | Method::HEAD if call.key.is_empty() => {
+                Box::pin(list::handle(self, &self.fs_for(&call).await, &call)).await
+            }
+            Method::GET | Method::HEAD => object::handle(self, &self.fs_for(&call).await, &call).await,
             _ if self.allow_writes => Box::pin(write::handle(self, call, verified, body)).await,
             _ => Err(denied("this endpoint is read-only; start it with --allow-writes")),
         }

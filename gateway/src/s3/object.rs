@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt};
 use http::header::*;
 use http::{Method, StatusCode};
 use tensorweir_filesystem::readers::{Admission, Ask, Offer, REFUSAL_MESSAGE, Reader};
-use tensorweir_filesystem::{Error, ErrorKind, File, Metadata, display_url};
+use tensorweir_filesystem::{Error, ErrorKind, File, FileSystem, Metadata, display_url};
 use tensorweir_listener::Peer;
 use tokio::time::Instant;
 use tracing::Instrument;
@@ -29,15 +29,15 @@ const SANDBOX: HeaderValue = HeaderValue::from_static("sandbox");
 const OVERRIDES: [HeaderName; 6] =
     [CONTENT_TYPE, CONTENT_LANGUAGE, EXPIRES, CACHE_CONTROL, CONTENT_DISPOSITION, CONTENT_ENCODING];
 
-pub(super) async fn handle(endpoint: &Endpoint, call: &Call) -> Result<Reply, Fault> {
+pub(super) async fn handle(endpoint: &Endpoint, fs: &FileSystem, call: &Call) -> Result<Reply, Fault> {
     let url = endpoint.bucket(&call.bucket)?.url(&call.key)?;
     let (range, conditions) = (requested_range(call)?, Conditions::of_read(call));
     let read = Read { call, range, reader: reader(endpoint, call, &url), conditions };
     let span = tracing::debug_span!("endpoint", method = %call.head.method, url = %display_url(&url), ?range);
     for _ in 0..ATTEMPTS {
-        let mut reply = match read.attempt(endpoint, &url).instrument(span.clone()).await {
+        let mut reply = match read.attempt(fs, &url).instrument(span.clone()).await {
             // No other version would do.
-            Err(error) if error.kind() == ErrorKind::Changed && endpoint.fs.is_locked(&url) => {
+            Err(error) if error.kind() == ErrorKind::Changed && fs.is_locked(&url) => {
                 return Err(precondition_failed(&error.to_string()));
             }
             Err(error)
@@ -49,7 +49,7 @@ pub(super) async fn handle(endpoint: &Endpoint, call: &Call) -> Result<Reply, Fa
             Err(error) if error.kind() == ErrorKind::Changed => continue,
             // A directory is no object, though with a slash it stands for its own marker.
             Err(error) if error.kind() == ErrorKind::FailedPrecondition => {
-                if !(call.key.ends_with('/') && endpoint.fs.stat(&url).await?.is_dir) {
+                if !(call.key.ends_with('/') && fs.stat(&url).await?.is_dir) {
                     return Err(Error::new(ErrorKind::NotFound, error.to_string()).into());
                 }
                 describe(&Metadata::directory(), 0..0, StatusCode::OK)
@@ -73,24 +73,24 @@ struct Read<'a> {
 
 impl Read<'_> {
     /// The outer error is the filesystem's, which may call for another attempt.
-    async fn attempt(&self, endpoint: &Endpoint, url: &str) -> Result<Result<Reply, Fault>, Error> {
+    async fn attempt(&self, fs: &FileSystem, url: &str) -> Result<Result<Reply, Fault>, Error> {
         if let Some(id) = version_id(self.call) {
-            return self.answer(&Box::pin(endpoint.fs.open_by_id(url, id)).await?).await;
+            return self.answer(&Box::pin(fs.open_by_id(url, id)).await?).await;
         }
         let wants_body = self.call.head.method == Method::GET;
         let first_read = self.range.map_or(Some(0..u64::MAX), ByteRange::unbounded).filter(|_| wants_body);
         let asked = Instant::now();
-        let mut file = endpoint.fs.open_object(url, first_read.clone()).await?;
+        let mut file = fs.open_object(url, first_read.clone()).await?;
         // The client may know a newer version than we do.
         if self.conditions.judge(file.metadata()) == Verdict::Failed {
-            Box::pin(endpoint.fs.revalidate(url)).await?;
-            file = Box::pin(endpoint.fs.open_object(url, first_read)).await?;
+            Box::pin(fs.revalidate(url)).await?;
+            file = Box::pin(fs.open_object(url, first_read)).await?;
         } else if let Some(reader) = &self.reader
             && reader.needs_check(self.ask(file.size()), self.is_partial(file.size()))
             && !file.was_checked_since(asked)
         {
-            Box::pin(endpoint.fs.try_revalidate(url)).await?;
-            file = Box::pin(endpoint.fs.open_object(url, first_read)).await?;
+            Box::pin(fs.try_revalidate(url)).await?;
+            file = Box::pin(fs.open_object(url, first_read)).await?;
         }
         let reply = self.answer(&file).await?;
 

@@ -1,7 +1,7 @@
 //! A request's target, taken apart.
 
 use http::StatusCode;
-use http::header::AsHeaderName;
+use http::header::{AUTHORIZATION, AsHeaderName};
 use http::request::Parts;
 use percent_encoding::percent_decode_str;
 
@@ -28,6 +28,12 @@ impl Call {
             return Err(Fault::new(StatusCode::BAD_REQUEST, "KeyTooLongError", message));
         }
         Ok(Self { query: Query::parse(head.uri.query().unwrap_or(""))?, head, bucket, key })
+    }
+
+    /// The access key that it claims to be signed with.
+    pub(crate) fn access_key(&self) -> Option<String> {
+        let in_header = self.header(AUTHORIZATION).and_then(|value| Some(value.split_once("Credential=")?.1));
+        Some(in_header.or_else(|| self.query.get("X-Amz-Credential"))?.split_once('/')?.0.to_owned())
     }
 
     /// The first header of this name, if it is text.

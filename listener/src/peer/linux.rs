@@ -41,12 +41,12 @@ impl SocketTable {
         let sources = connect().map(Source::SockDiag).into_iter().chain([Source::Proc]);
         sources.map(|source| Self { source, unmapped_uid: unmapped_uid() }).find_map(|mut table| {
             let owner = table.owner(listener, SocketAddr::new(nobody, 0)).ok()?;
-            (owner == super::own_uid()).then_some(table)
+            (owner.map(|(uid, _)| uid) == super::own_uid()).then_some(table)
         })
     }
 
-    /// The owner of the socket that is bound to `local` and connected to `remote`.
-    pub(crate) fn owner(&mut self, local: SocketAddr, remote: SocketAddr) -> io::Result<Option<u32>> {
+    /// The owner and the inode of the socket that is bound to `local` and connected to `remote`.
+    pub(crate) fn owner(&mut self, local: SocketAddr, remote: SocketAddr) -> io::Result<Option<(u32, u64)>> {
         let (local, remote) = (canonical(local.ip(), local.port()), canonical(remote.ip(), remote.port()));
         let row = match &self.source {
             Source::SockDiag(netlink) => look_up(netlink, local, remote)?,
@@ -56,7 +56,9 @@ impl SocketTable {
             }
         };
         // A socket that its process has closed has no inode, and is reported as root's.
-        Ok(row.filter(|row| row.inode != 0 && Some(row.uid) != self.unmapped_uid).map(|row| row.uid))
+        Ok(row
+            .filter(|row| row.inode != 0 && Some(row.uid) != self.unmapped_uid)
+            .map(|row| (row.uid, row.inode)))
     }
 }
 
@@ -189,9 +191,13 @@ mod tests {
                 assert!(SocketTable::open(server).is_some(), "{bound}");
                 let client = TcpStream::connect((dialled, server.port())).unwrap();
                 let (_accepted, peer) = listener.accept().unwrap();
-                assert_eq!(table.owner(peer, server).unwrap(), own_uid(), "{table:?} {bound} {dialled}");
+                assert_eq!(
+                    table.owner(peer, server).unwrap().unzip().0,
+                    own_uid(),
+                    "{table:?} {bound} {dialled}"
+                );
                 client.shutdown(std::net::Shutdown::Write).unwrap();
-                assert_eq!(table.owner(peer, server).unwrap(), own_uid(), "half closed");
+                assert_eq!(table.owner(peer, server).unwrap().unzip().0, own_uid(), "half closed");
                 drop(client);
                 assert_eq!(table.owner(peer, server).unwrap(), None, "{table:?} {bound} {dialled}");
             }

@@ -18,6 +18,8 @@ pub struct Peer {
     pub address: SocketAddr,
     /// The user that owns its socket. `None` on another machine, or where the system does not tell.
     pub uid: Option<u32>,
+    /// The inode of its socket, if its user is known. It leads to its process.
+    pub socket: Option<u64>,
 }
 
 impl Peer {
@@ -49,7 +51,11 @@ impl SocketTable {
         None
     }
 
-    pub(super) fn owner(&mut self, _local: SocketAddr, _remote: SocketAddr) -> std::io::Result<Option<u32>> {
+    pub(super) fn owner(
+        &mut self,
+        _local: SocketAddr,
+        _remote: SocketAddr,
+    ) -> std::io::Result<Option<(u32, u64)>> {
         match *self {}
     }
 }

@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 
 use super::file;
 use super::protocol::{Connection, NodeInfo, Reply, Request, Status};
-use crate::warm::{Event, Warmed};
+use tensorweir_filesystem::warm::{Event, Warmed};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// Well above the sum of a node's own limits on draining, cleaning up and giving up on a disk.
@@ -68,7 +68,7 @@ impl Client {
         Ok(matches!(self.ask(&request, TIMEOUT).await?, Some(Reply::Done {})))
     }
 
-    /// Has the node [warm](crate::warm::run) `urls`, whose paths must be absolute. Dropping this stops the work.
+    /// Has the node [warm](tensorweir_filesystem::warm::run) `urls`, whose paths must be absolute. Dropping this stops the work.
     pub async fn warm(
         mut self,
         urls: Vec<String>,

@@ -59,9 +59,14 @@ pub(super) async fn create(fs: &FileSystem, url: &str, mode: CreateMode) -> Resu
 }
 
 /// Sends a lock's digest and folder, and its files.
-pub(super) async fn send_lock(connection: &mut Connection, lock: &Lock) -> io::Result<Result<()>> {
+pub(super) async fn send_lock(
+    connection: &mut Connection,
+    fs: &FileSystem,
+    lock: &Lock,
+) -> io::Result<Result<()>> {
     connection.send(&describe_lock(lock)).await?;
-    send_pages(connection, stream::iter(lock.files().map(Ok)).boxed(), urls).await
+    let files = lock.files().inspect(|file| fs.note_offered(&file.url, &file.metadata));
+    send_pages(connection, stream::iter(files.map(Ok)).boxed(), urls).await
 }
 
 pub(super) fn describe_lock(lock: &Lock) -> Reply {

@@ -19,7 +19,8 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Interes
 use tokio::net::UnixStream;
 
 use crate::Identity;
-use crate::warm::{Event, Warmed};
+use tensorweir_filesystem::warm::{Event, Warmed};
+use tensorweir_monitoring::jobs::Declaration;
 
 /// More than a command line can hold. It also bounds the bytes that follow a line.
 const MAX_LINE_BYTES: u64 = 16 << 20;
@@ -56,11 +57,14 @@ pub struct MountInfo {
     pub folder: String,
 }
 
-/// The replies of the dashboard's `/api/v1/diagnosis` and `/api/v1/snapshots`.
+/// The replies of the dashboard's `/api/v1/diagnosis`, `/api/v1/jobs` and `/api/v1/snapshots`.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Status {
     /// Why the job is slow.
     pub diagnosis: Value,
+    /// The same for each job and rank.
+    #[serde(default)]
+    pub jobs: Value,
     /// The state of the cache.
     pub snapshots: Value,
     /// The plans that have items left.
@@ -92,7 +96,7 @@ pub(super) enum Request {
     Join {
         idle_seconds: Option<f64>,
         /// Whose reads and plans those of this connection are.
-        job: Option<String>,
+        job: Option<Declaration>,
     },
     /// The work ends if the connection closes.
     Warm {

@@ -12,6 +12,7 @@ use bytes::Bytes;
 use futures::stream::{self, BoxStream, SelectAll};
 use futures::{FutureExt, Stream, StreamExt, TryFutureExt, TryStreamExt};
 use tensorweir_filesystem::{Error, ErrorKind, File, FileSystem, Result, display_url};
+use tensorweir_monitoring::jobs::Activity;
 use tokio::time::{Instant, timeout_at};
 
 use super::protocol::{Connection, Frame, Item, Reply, Request, Version};
@@ -82,9 +83,13 @@ impl Reads<'_> {
         while self.unfinished > 0 && !outgoing.is_full() {
             let next = match self.begin_more() {
                 Some(piece) => Some(piece),
-                None if outgoing.is_empty() => self.running.next().await,
+                None if outgoing.is_empty() => {
+                    let _blocked = self.fs.meter().begin(Activity::Blocked);
+                    self.running.next().await
+                }
                 None => {
                     let deadline = *deadline.get_or_insert_with(|| Instant::now() + FRAME_DELAY);
+                    let _blocked = self.fs.meter().begin(Activity::Blocked);
                     timeout_at(deadline, self.running.next()).await.ok().flatten()
                 }
             };

@@ -7,8 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::process::geteuid;
+use serde_json::json;
 use tensorweir_dashboard::Recording;
-use tensorweir_filesystem::{Caller, Error, ErrorKind, FileSystem, Plan, PlanSummary, Result, Writer};
+use tensorweir_filesystem::{Caller, Error, ErrorKind, FileSystem, Plan, PlanSummary, Result, Writer, warm};
+use tensorweir_monitoring::jobs::{Declaration, Hold};
 use tokio::net::UnixStream;
 use tokio::sync::{mpsc, watch};
 
@@ -17,7 +19,6 @@ use super::{Locks, files, read};
 use crate::mounts::MountedUrl;
 use crate::node::stop_requested;
 use crate::usage::{InUse, Usage};
-use crate::warm;
 
 const STOPPING: &str = "the node is stopping";
 const MAX_NAME_BYTES: usize = 128;
@@ -46,13 +47,19 @@ struct Session {
     locked: Option<FileSystem>,
     plan: Option<Plan>,
     writer: Option<Writer>,
+    /// What the client has said of itself.
+    declared: Option<Declaration>,
+    /// Its process.
+    pid: Option<u32>,
+    _account: Option<Hold>,
     _in_use: Option<InUse>,
 }
 
 /// Answers one client. Returns its connection if it has asked the node to stop.
 pub(super) async fn converse(stream: UnixStream, shared: Arc<Shared>) -> io::Result<Option<Connection>> {
     // The file's mode says the same, but a named socket may lie where modes are not kept or enforced.
-    let user = stream.peer_cred()?.uid();
+    let peer = stream.peer_cred()?;
+    let user = peer.uid();
     if user != 0 && user != geteuid().as_raw() {
         return Ok(None);
     }
@@ -67,6 +74,9 @@ pub(super) async fn converse(stream: UnixStream, shared: Arc<Shared>) -> io::Res
         locked: None,
         plan: None,
         writer: None,
+        declared: None,
+        pid: peer.pid().and_then(|pid| pid.try_into().ok()),
+        _account: None,
         _in_use: None,
     };
     loop {
@@ -86,6 +96,9 @@ pub(super) async fn converse(stream: UnixStream, shared: Arc<Shared>) -> io::Res
 
 impl Session {
     async fn answer(&mut self, request: Request) -> io::Result<()> {
+        if self.fs.caller().job.as_ref().is_some_and(|job| !job.is_current()) {
+            self.find_account().await?;
+        }
         let reply = match request {
             Request::Read { items, version, lock } => match self.handle_for(lock).await {
                 Ok(fs) => {
@@ -96,7 +109,7 @@ impl Session {
             },
             Request::Lock { url } => match self.shared.locks.open(&self.shared.fs, &url).await {
                 Ok(fs) => match fs.lock() {
-                    Some(lock) => files::send_lock(&mut self.connection, lock).await?.into(),
+                    Some(lock) => files::send_lock(&mut self.connection, &self.fs, lock).await?.into(),
                     None => Reply::Done {},
                 },
                 Err(error) => Reply::Failure(error.into()),
@@ -106,7 +119,11 @@ impl Session {
             }
             Request::Status => Reply::Status(status(&self.shared).await?),
             Request::Warm { urls, jobs } => warm(&mut self.connection, &self.shared, urls, jobs).await?,
-            Request::Join { idle_seconds, job } => self.join(idle_seconds, job),
+            Request::Join { idle_seconds, job } => {
+                self.declared = job;
+                self.find_account().await?;
+                self.join(idle_seconds)
+            }
             Request::Plan { items, name, lock } => match self.handle_for(lock).await {
                 Ok(fs) => self.plan(&fs, items, &name.unwrap_or_default()).await?.into(),
                 Err(error) => Reply::Failure(error.into()),
@@ -139,9 +156,16 @@ impl Session {
         self.connection.send(&reply).await
     }
 
-    fn join(&mut self, idle_seconds: Option<f64>, job: Option<String>) -> Reply {
-        let job = job.map(|name| Arc::from(shortened(&name)));
-        self.fs = self.fs.with_caller(Caller { job, ..Caller::default() });
+    async fn find_account(&mut self) -> io::Result<()> {
+        let Some(said) = self.declared.clone() else { return Ok(()) };
+        let (accounts, pid) = (self.fs.registry().accounts(), self.pid);
+        let account = tokio::task::spawn_blocking(move || accounts.declare(&said, pid, None)).await?;
+        self._account = Some(account.hold());
+        (self.fs, self.locked) = (self.fs.with_caller(Caller::of(account)), None);
+        Ok(())
+    }
+
+    fn join(&mut self, idle_seconds: Option<f64>) -> Reply {
         self._in_use = Some(self.shared.usage.begin());
         let time = idle_seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds.max(0.0)).ok());
         self.shared.usage.extend(time.unwrap_or(Duration::MAX));
@@ -214,7 +238,7 @@ fn shortened(name: &str) -> &str {
 
 async fn status(shared: &Shared) -> io::Result<Status> {
     let plans = shared.fs.plans().into_iter().map(|PlanSummary { job, name, progress, .. }| PlanInfo {
-        job: job.as_deref().map(str::to_owned),
+        job: job.map(|job| job.name()),
         name: name.to_string(),
         items: progress.length,
         done: progress.done,
@@ -222,10 +246,14 @@ async fn status(shared: &Shared) -> io::Result<Status> {
     });
     let (plans, recording) = (plans.collect(), shared.recording.clone());
     // A diagnosis takes locks and goes through the whole history, which must not hold up readers.
-    let collect = move || Status {
-        diagnosis: serde_json::json!(recording.diagnosis()),
-        snapshots: recording.snapshots_json(),
-        plans,
+    let collect = move || {
+        let (diagnosis, jobs) = recording.verdicts();
+        Status {
+            diagnosis: json!(diagnosis),
+            jobs: json!(jobs),
+            snapshots: recording.snapshots_json(),
+            plans,
+        }
     };
     Ok(tokio::task::spawn_blocking(collect).await?)
 }

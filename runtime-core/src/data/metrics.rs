@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tensorweir_inspect::{RuntimeSnapshot, StageTime};
+use tensorweir_monitoring::jobs::{Stage, Totals};
 use tensorweir_monitoring::{
     Counter, CounterCell, DEFAULT_SERIES_LIMIT, IntGauge, IntGaugeCell, Registry, Result,
 };
@@ -66,6 +67,13 @@ impl PipelineMetrics {
             stages.insert(place, cells.clone());
         }
         cells
+    }
+
+    pub(crate) fn add_to(&self, totals: &mut Totals) {
+        for (&(ref pipeline, position, name), cells) in self.stages.lock().iter() {
+            let stage = Stage { pipeline: Arc::clone(pipeline), position: position as u64, name };
+            *totals.stages.entry(stage).or_default() += cells.busy_nanos.value() as f64 / 1e9;
+        }
     }
 
     pub(crate) fn describe(&self, snapshot: &mut RuntimeSnapshot) {

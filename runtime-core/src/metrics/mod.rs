@@ -13,6 +13,7 @@ use std::{fmt, thread};
 use parking_lot::Mutex;
 use tensorweir_inspect::{ModelInfo, OpTime, RuntimeSnapshot, Snapshot, Source};
 use tensorweir_monitoring::inspect::Registration;
+use tensorweir_monitoring::jobs::{Probe, Totals};
 use tensorweir_monitoring::{
     Buckets, CallbackGauge, Component, Counter, CounterCell, IntGauge, IntGaugeCell, Job, Registry, Result,
     Sampler,
@@ -34,6 +35,7 @@ impl Component for Published {
     fn register(registry: &Registry) -> Result<Self> {
         let metrics = Arc::new(Metrics::new(registry)?);
         metrics.registration.publish(Arc::<Metrics>::downgrade(&metrics));
+        registry.accounts().add_probe(Arc::<Metrics>::downgrade(&metrics));
         Ok(Self(metrics))
     }
 }
@@ -154,6 +156,13 @@ impl Metrics {
         snapshot.step_input_wait_seconds = job.wait_seconds;
         snapshot.values = job.values;
         snapshot
+    }
+}
+
+impl Probe for Metrics {
+    fn add_to(&self, totals: &mut Totals) {
+        totals.input_wait += self.input_wait_nanos.value() as f64 / 1e9;
+        self.pipeline.add_to(totals);
     }
 }
 

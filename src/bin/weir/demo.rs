@@ -23,6 +23,8 @@ use tensorweir::filesystem::{
     Backend, FileSystem, FileSystemBuilder, MemoryBackend, format_size, parse_duration, parse_local_path,
     parse_size,
 };
+use tensorweir::monitoring::Registry;
+use tensorweir::monitoring::jobs::End;
 
 use self::dataset::Shard;
 use self::host::Host;
@@ -117,11 +119,15 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
 
     let dashboard = start_dashboard(&args.options.dashboard)?;
     let url = dashboard.url();
+    let accounts = Registry::global().accounts();
+    accounts.name_own("demo");
     let host = Host::new(dashboard, builder)?;
     let shared = host.clone();
     thread::Builder::new().name("weir-demo".into()).spawn(move || match work(&args, &origin, &shared) {
         // The model lives on after the work, since the dashboard shows its tensors and device.
         Ok(_training) if !args.exit => {
+            // With both runs at their end, the Overview shows them side by side.
+            accounts.own().end(End::Finished);
             note(format_args!("\nThe dashboard stays up at {url} until you press Ctrl-C."));
             loop {
                 thread::park();
@@ -217,6 +223,9 @@ fn work(args: &Args, origin: &Arc<MemoryBackend>, host: &Host) -> anyhow::Result
             printer.verdict(&diagnosis)?;
             printer.cure(&advised)?;
             caches.push(host.fs()?.snapshot());
+            Registry::global().accounts().restart_own("demo, as advised");
+            // The first run is summed up at this look, while its cache is still there.
+            host.diagnosis()?;
             host.replace_cache(filesystem(args, origin, Some(advised.cache_memory))?)?;
             cure = Some(advised);
         }

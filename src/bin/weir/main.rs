@@ -6,6 +6,7 @@ mod completions;
 mod cp;
 mod demo;
 mod exit;
+mod history;
 mod inspect;
 mod limits;
 mod lock;
@@ -35,6 +36,8 @@ mod warm;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
+use tensorweir::monitoring::Registry;
+use tensorweir::monitoring::jobs::End;
 use tracing::level_filters::LevelFilter;
 
 /// A warm read is mostly small allocations, on which glibc's allocator spends a fifth of the time.
@@ -102,7 +105,7 @@ fn main() -> ExitCode {
         .init();
 
     let code = exit::report(prepare(&matches).and_then(|()| run(cli.command)));
-    match report::write() {
+    match report::write(if code == ExitCode::SUCCESS { End::Finished } else { End::Failed }) {
         Ok(()) => code,
         Err(error) => {
             exit::complain(error);
@@ -112,6 +115,9 @@ fn main() -> ExitCode {
 }
 
 fn prepare(matches: &ArgMatches) -> anyhow::Result<()> {
+    Registry::global()
+        .accounts()
+        .name_own(&format!("weir {}", matches.subcommand_name().unwrap_or_default()));
     sizes::check(matches)?;
     // The kernel drops a signal that the first process of a container does not handle.
     if std::process::id() == 1 {

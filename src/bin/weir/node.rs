@@ -3,11 +3,14 @@
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::pin::pin;
 
+use tensorweir::dashboard::DashboardBuilder;
 use tensorweir::filesystem::FileSystemBuilder;
 use tensorweir_node::{Lifetime, MountSettings, Node, NodeInfo, Settings, Sockets, digest, real_path};
 
 use crate::exit::{note, one_line};
+use crate::history;
 use crate::options::ReadOptions;
+use crate::options::{TOKEN_VARIABLE, secret};
 use crate::serve::Endpoint;
 use crate::session::Session;
 use crate::urls::canonical;
@@ -42,7 +45,9 @@ impl Plan<'_> {
             announce(&node.info());
             on_ready(&node)?;
 
+            let recording = node.dashboard().recording().clone();
             let stopped = node.run(stop_requested).await;
+            recording.save_jobs();
             // Left for the kernel to close, so that `weir stop` returns only once the report is written too.
             std::mem::forget(stopped.waiters);
             Ok(stopped.outcome?)
@@ -60,11 +65,14 @@ impl Plan<'_> {
     fn settings(&self, session: &Session) -> anyhow::Result<Settings> {
         let (fs, ReadOptions { cache, dashboard }) = (session.fs.inner(), self.options);
         let dashboard_address = dashboard.listen.unwrap_or(DASHBOARD);
+        let archive = history::archive(!dashboard.no_auth && secret(TOKEN_VARIABLE).is_none());
         Ok(Settings {
             fs: fs.clone(),
             cache_dir: cache.cache_dir.clone(),
             identity: cache.identity()?,
-            dashboard: dashboard.builder(dashboard_address)?,
+            dashboard: archive
+                .into_iter()
+                .fold(dashboard.builder(dashboard_address)?, DashboardBuilder::archive),
             dashboard_digests: dashboard.digests(),
             dashboard_address,
             dashboard_may_move: self.is_background && !dashboard.insists_on_address(),

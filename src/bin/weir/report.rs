@@ -14,6 +14,7 @@ use tempfile::NamedTempFile;
 use tensorweir::dashboard::Recording;
 use tensorweir::filesystem::parse_local_path;
 use tensorweir::monitoring::Registry;
+use tensorweir::monitoring::jobs::End;
 
 use crate::exit::{note, one_line};
 use crate::signals;
@@ -101,12 +102,13 @@ pub(crate) fn keep(subject: impl Send + 'static) {
 }
 
 /// Writes the report, once. There is none if the command ended before it could read anything.
-pub(crate) fn write() -> anyhow::Result<()> {
+pub(crate) fn write(end: End) -> anyhow::Result<()> {
     // Held to the end, so that no other thread ends the process while the file is half written.
     let mut pending = pending();
     let Some(Pending { target, recording: Some(recording), kept: _kept }) = pending.take() else {
         return Ok(());
     };
+    Registry::global().accounts().own().end(end);
     let path = one_line(&target.path.to_string_lossy());
     target.write(&recording).with_context(|| format!("cannot write the report {path}"))?;
     note(format_args!("Report: {path}"));

@@ -78,7 +78,7 @@ async fn react(mut signals: BoxStream<'static, i32>, stop: watch::Sender<bool>) 
 
 /// Exits with the code that a shell gives a process that the signal killed.
 fn quit(number: i32) -> ! {
-    report::write().unwrap_or_else(complain);
+    report::write(tensorweir::monitoring::jobs::End::Interrupted).unwrap_or_else(complain);
     process::exit(128 + number)
 }
 

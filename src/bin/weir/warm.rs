@@ -6,8 +6,8 @@ use std::path::Path;
 
 use anyhow::{Context, bail};
 use indicatif::ProgressBar;
+use tensorweir::filesystem::warm::{self, EVENT_QUEUE, Event, Warmed};
 use tensorweir::filesystem::{Result, decode_path, format_size, parse_local_path};
-use tensorweir_node::warm::{self, EVENT_QUEUE, Event, Warmed};
 use tensorweir_node::{Client, Identity, Sockets};
 use tokio::sync::mpsc;
 

@@ -1,9 +1,12 @@
 //! Advice for causes that lie in the cache's tiers.
 
+use tensorweir_monitoring::jobs::Totals;
+
 use super::{Advice, Facts};
+use crate::diagnosis::data::Basis;
 use crate::diagnosis::schema::{Cause, Change, Setting};
-use crate::diagnosis::usage::{Usage, ratio};
-use crate::diagnosis::words::{counted, round_size, size, time};
+use crate::diagnosis::usage::ratio;
+use crate::diagnosis::words::{counted, quoted, round_size, size, time};
 
 /// Room for bookkeeping, read-ahead and the error of the working set's estimate.
 const HEADROOM: f64 = 1.15;
@@ -12,13 +15,13 @@ const ASSUMED_DISK_RATE: f64 = 500e6;
 
 impl Facts<'_> {
     pub(super) fn first_reads(&self) -> Advice {
-        let Usage { missed, origin, shared, .. } = self.usage;
+        let Totals { missed, origin, shared, .. } = &**self.usage;
         let mut evidence = vec![
             self.bytes_that(missed.first, "had not been read before"),
             format!(
                 "The origin gave {}/s, with {} in flight.",
                 size(ratio(origin.bytes, origin.active)),
-                counted(origin.in_flight(), "request")
+                counted(self.usage.in_flight(), "request")
             ),
         ];
         if shared.filled_leases > 0.0 {
@@ -43,7 +46,7 @@ impl Facts<'_> {
     }
 
     pub(super) fn small_cache(&self) -> Advice {
-        let Usage { missed, reads, .. } = self.usage;
+        let Totals { missed, reads, .. } = &**self.usage;
         let mut advice = Advice {
             because: "data that left the cache is being downloaded again".into(),
             remedy: "Once it is back,".into(),
@@ -57,21 +60,45 @@ impl Facts<'_> {
             advice.evidence = vec![format!("Readers waited {} in all for memory.", time(reads.memory_wait))];
             advice.adopt(sized(Setting::CacheMemory, 4.0 * self.cache.memory.capacity_bytes as f64));
         } else if self.working_set() * HEADROOM > self.capacity() {
-            let (data, cache) = (size(self.working_set()), size(self.capacity()));
-            advice.because = format!("the dataset ({data}) does not fit the cache ({cache})");
+            let (data, cache) = (self.data_size(), size(self.capacity()));
+            advice.because = match self.evicted_by.iter().max_by_key(|&(_, bytes)| bytes) {
+                Some((other, _)) if self.data.bytes * HEADROOM <= self.capacity() => {
+                    format!("`{}` pushes this job's data ({data}) out of the cache ({cache})", quoted(other))
+                }
+                _ => format!("the dataset ({data}) does not fit the cache ({cache})"),
+            };
             advice = self.with_larger_cache(Cause::SmallCache, advice);
             if self.shared_capacity() > 0.0 {
                 let needed = size(self.working_set() * HEADROOM);
                 advice.text += &format!(" Or give the shared tier's servers {needed} in all.");
             }
         }
+        for (other, &bytes) in self.evicted_by {
+            let (other, bytes) = (quoted(other), size(bytes as f64));
+            advice.evidence.push(format!("`{other}` has pushed {bytes} of this job's data out of memory."));
+        }
         advice
     }
 
     /// Advises the tier that can hold the working set: memory, if that leaves the job most of the machine's.
     fn with_larger_cache(&self, cause: Cause, mut advice: Advice) -> Advice {
-        let (data, cache) = (size(self.working_set()), size(self.capacity()));
-        advice.evidence.push(format!("{data} of distinct data have been read, and the cache holds {cache}."));
+        let (data, cache) = (self.data_size(), size(self.capacity()));
+        let basis = match self.data.basis {
+            Basis::Read | Basis::AtLeast => String::new(),
+            Basis::Listed => ", going by its listing or lock".into(),
+            Basis::Extrapolated => format!(", going by the {} that it has read so far", size(self.data.read)),
+        };
+        advice.evidence.push(format!("The job's data takes {data}{basis}, and the cache holds {cache}."));
+        if self.data.beside > 0.0 {
+            advice.evidence.push(format!("Other jobs are reading {} more.", size(self.data.beside)));
+        }
+        if self.data.basis == Basis::AtLeast {
+            advice.remedy = "With a cache that holds all of it,".into();
+            advice.text = format!(
+                "Give the cache room for all the data, which is {data}. Its size will be known after an epoch."
+            );
+            return advice;
+        }
         if let Some(change) = self.memory_for_all() {
             advice.adopt(change);
             return advice;
@@ -84,8 +111,7 @@ impl Facts<'_> {
         advice.evidence.push(format!("The prediction takes the disk to read {}/s.", size(rate)));
         let from_disk = self.usage.missed.total() / rate;
         advice.seconds = self.pace.total_without(cause, self.pace.cost(cause) - from_disk);
-        let on_disk = self.working_set().max(self.cache.working_set_disk_bytes as f64);
-        let mut change = sized(Setting::CacheDisk, on_disk * HEADROOM);
+        let mut change = sized(Setting::CacheDisk, self.working_set() * self.disk_factor() * HEADROOM);
         if self.cache.disk.is_none() {
             change.flag = change.flag.map(|flag| format!("--cache-dir DIR {flag}"));
         }
@@ -123,17 +149,32 @@ impl Facts<'_> {
 
     fn memory_for_all(&self) -> Option<Change> {
         let change = sized(Setting::CacheMemory, self.working_set() * HEADROOM);
-        (change.value <= self.cache.machine_memory_bytes as f64 / 3.0).then_some(change)
+        let is_affordable = change.value <= self.cache.machine_memory_bytes as f64 / 3.0;
+        (is_affordable && self.data.basis != Basis::AtLeast).then_some(change)
     }
 
+    /// The memory that the data of all running jobs takes.
     fn working_set(&self) -> f64 {
-        self.cache.working_set_bytes as f64
+        self.data.bytes + self.data.beside
+    }
+
+    fn data_size(&self) -> String {
+        format!(
+            "{}{}",
+            if self.data.basis == Basis::AtLeast { "at least " } else { "" },
+            size(self.data.bytes)
+        )
+    }
+
+    /// The disk's budget for each byte of memory. The disk tier also keeps room to write in.
+    fn disk_factor(&self) -> f64 {
+        let with_reserve =
+            ratio(self.cache.working_set_disk_bytes as f64, self.cache.working_set_bytes as f64);
+        self.data.disk_factor.max(with_reserve.min(2.0)).max(1.0)
     }
 
     fn capacity(&self) -> f64 {
-        // Small files take more room on disk than in memory.
-        let density = self.working_set() / (self.cache.working_set_disk_bytes as f64).max(self.working_set());
-        let disk = self.cache.disk.map_or(0.0, |disk| disk.capacity_bytes as f64 * density);
+        let disk = self.cache.disk.map_or(0.0, |disk| disk.capacity_bytes as f64 / self.disk_factor());
         (self.cache.memory.capacity_bytes as f64).max(disk).max(self.shared_capacity())
     }
 }

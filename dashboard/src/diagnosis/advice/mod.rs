@@ -1,13 +1,17 @@
 //! For each cause: why it holds, what to change, and how long the stretch would then have taken.
 
 mod cache;
+mod loader;
 mod origin;
 mod service;
 mod shared;
 mod stage;
 
+use std::collections::BTreeMap;
+
 use tensorweir_inspect::CacheSnapshot;
 
+use super::data::Data;
 use super::pace::Pace;
 use super::schema::{Cause, Change};
 use super::usage::{Usage, ratio};
@@ -18,11 +22,15 @@ const MOST_GROWTH: f64 = 16.0;
 
 /// What advice is drawn from.
 pub(super) struct Facts<'a> {
-    pub(super) usage: &'a Usage,
+    pub(super) usage: &'a Usage<'a>,
     pub(super) pace: &'a Pace,
     /// The cache that has read most.
     pub(super) cache: &'a CacheSnapshot,
+    pub(super) data: &'a Data,
+    pub(super) evicted_by: &'a BTreeMap<String, u64>,
+    /// Those that this rank can use.
     pub(super) cores: f64,
+    pub(super) has_plan: bool,
 }
 
 pub(super) struct Advice {
@@ -33,7 +41,7 @@ pub(super) struct Advice {
     pub(super) text: String,
     pub(super) evidence: Vec<String>,
     pub(super) change: Option<Change>,
-    /// The stretch's time, had the advice been taken.
+    /// The stretch's time without checkpoints, had the advice been taken.
     pub(super) seconds: f64,
 }
 
@@ -50,7 +58,9 @@ impl Facts<'_> {
             Cause::SlowDisk => self.slow_disk(),
             Cause::SlowShared => self.with_outage(self.slow_shared()),
             Cause::DataService => self.data_service(),
-            Cause::SlowStage => match self.usage.stages.first() {
+            Cause::NoReads => self.no_reads(),
+            Cause::Checkpoints => self.checkpoints(),
+            Cause::SlowStage | Cause::SlowRank => match self.usage.loads.first() {
                 Some(stage) => self.slow_stage(stage),
                 None => self.slow_loader(),
             },
@@ -67,12 +77,8 @@ impl Facts<'_> {
         self.pace.total_without(cause, self.pace.cost(cause))
     }
 
-    fn workers(&self) -> Option<f64> {
-        self.usage.steps.as_ref()?.workers
-    }
-
     fn bytes_that(&self, bytes: f64, predicate: &str) -> String {
-        let share = percent(ratio(bytes, self.usage.reads.bytes));
+        let share = percent(ratio(bytes, self.usage.reads.bytes()));
         format!("{} ({share} of the bytes read) {predicate}.", size(bytes))
     }
 }

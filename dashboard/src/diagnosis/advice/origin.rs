@@ -1,32 +1,30 @@
 //! Advice for causes that lie in the origin, or in how it is asked.
 
-use super::{Advice, Facts, growth_to_hide};
+use super::{Advice, Facts};
 use crate::diagnosis::schema::{Cause, Change, Setting};
 use crate::diagnosis::usage::ratio;
 use crate::diagnosis::words::{counted, percent, size, time};
 
 impl Facts<'_> {
     pub(super) fn origin_latency(&self) -> Advice {
-        let (origin, pace) = (&self.usage.origin, self.pace);
-        let now = self.workers().unwrap_or(1.0).max(origin.in_flight().round());
-        let growth = growth_to_hide(pace.supply(), pace.computing());
-        let readers = now * growth;
-        // More requests hide each other's latency, but may well share the bandwidth that one has now.
-        let transfer = pace.cost(Cause::OriginLatency) * (1.0 - origin.latency_share());
-        let (latency, in_flight) = (self.latency(), counted(origin.in_flight(), "read"));
+        let (usage, cause) = (self.usage, Cause::OriginLatency);
+        if self.has_plan {
+            return Advice { seconds: self.without(cause), ..self.first_reads() };
+        }
+        let (latency, in_flight) = (self.latency(), counted(usage.in_flight(), "read"));
         Advice {
             because: format!("each reply takes {latency} to begin, with only {in_flight} in flight"),
-            remedy: format!("With {readers} readers that run ahead of the job,"),
-            text: format!(
-                "Read {readers} files at once, ahead of the job: `num_workers={readers}` for a DataLoader, or \
-                 an `interleave` on {readers} threads. Fewer, larger files help too."
-            ),
+            remedy: "With a plan, by which files are fetched ahead of the job,".into(),
+            text: "Tell the cache what the job will read: with `tensorweir.torch.DataLoader`, `tensorweir.plan` or \
+                   `FileSystem::plan`. Fewer, larger files help too."
+                .into(),
             evidence: vec![
-                format!("{} of requests' time passed before a reply began.", percent(origin.latency_share())),
-                format!("A request brought {} on average.", size(ratio(origin.bytes, origin.replies))),
+                format!("{} of requests' time passed before a reply began.", percent(usage.latency_share())),
+                format!("A request brought {} on average.", size(ratio(usage.origin.bytes, usage.origin.replies))),
             ],
-            change: Some(Change { setting: Setting::Readers, value: readers, flag: None }),
-            seconds: (pace.supply() / growth).max(transfer).max(pace.computing()),
+            change: Some(Change { setting: Setting::Plan, value: 1.0, flag: None }),
+            // More requests hide each other's latency, but may well share the bandwidth that these have now.
+            seconds: self.without(cause).max(self.pace.cost(cause) * (1.0 - usage.latency_share())),
         }
     }
 
@@ -41,9 +39,9 @@ impl Facts<'_> {
         } else {
             ("requests to the origin fail and are repeated", "Check the origin and the network to it.")
         };
-        let (all, throttled) = (counted(origin.requests, "request"), origin.throttled);
+        let (all, throttled) = (counted(origin.requests, "request"), origin.throttled.round());
         let evidence = vec![
-            format!("Of {all}, {throttled} were throttled and {} failed.", origin.failed),
+            format!("Of {all}, {throttled} were throttled and {} failed.", origin.failed.round()),
             format!(
                 "{} of requests' time went to failed attempts and the pauses after them.",
                 percent(ratio(origin.retrying, origin.busy))
@@ -57,7 +55,7 @@ impl Facts<'_> {
         let mut evidence = vec![format!(
             "{} found a file unchanged and {} found it changed. A reply took {}.",
             counted(reads.unchanged_checks, "check"),
-            reads.changed_checks,
+            reads.changed_checks.round(),
             self.latency()
         )];
         let ttl = self.cache.stat_ttl_seconds;

@@ -8,7 +8,9 @@ use crate::diagnosis::words::{counted, size, time};
 impl Facts<'_> {
     pub(super) fn data_service(&self) -> Advice {
         let (cause, service) = (Cause::DataService, &self.usage.service);
-        let (workers, rate) = (counted(service.workers, "worker"), ratio(service.bytes, self.usage.seconds));
+        let senders = service.received.values().filter(|&&bytes| bytes > 0.0).count() as f64;
+        let (workers, rate) =
+            (counted(senders, "worker"), ratio(service.received.values().sum(), self.usage.seconds));
         let mut evidence = vec![
             format!(
                 "The job waited {} for the service's workers, and {} for its dispatcher.",
@@ -23,7 +25,7 @@ impl Facts<'_> {
         }
         let fault = if service.failed > service.answered {
             Some(("requests to the tf.data service fail", "Check its servers and the network to them."))
-        } else if service.workers == 0.0 {
+        } else if senders == 0.0 {
             let text = "Start its workers, and check that the addresses they register can be reached.";
             Some(("no worker of the tf.data service delivers", text))
         } else {

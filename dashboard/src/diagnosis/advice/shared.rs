@@ -1,13 +1,15 @@
 //! Advice for the tier that machines share: when it is slow, and when reads miss because it is down.
 
+use tensorweir_monitoring::jobs::Totals;
+
 use super::{Advice, Facts};
 use crate::diagnosis::schema::Cause;
-use crate::diagnosis::usage::{Usage, ratio};
+use crate::diagnosis::usage::ratio;
 use crate::diagnosis::words::{counted, size};
 
 impl Facts<'_> {
     pub(super) fn slow_shared(&self) -> Advice {
-        let Usage { reads, shared, .. } = self.usage;
+        let Totals { reads, shared, .. } = &**self.usage;
         let (cost, damaged) = (self.pace.cost(Cause::SlowShared), self.usage.damaged_in_shared());
         let mut evidence = vec![self.bytes_that(reads.shared_bytes, "came from the shared tier")];
         if shared.failed > 0.0 {
@@ -45,7 +47,11 @@ impl Facts<'_> {
     /// Adds the outage, if there is one, to the advice for a cause that the tier might have spared the job.
     pub(super) fn with_outage(&self, mut advice: Advice) -> Advice {
         // An outage that began after the stretch explains nothing in it.
-        let down = self.cache.shared.as_ref().filter(|tier| !tier.up && self.usage.shared.up != Some(true));
+        let down = self
+            .cache
+            .shared
+            .as_ref()
+            .filter(|tier| !tier.up && self.usage.shared.hits <= self.usage.shared.skipped);
         if let Some(tier) = down {
             let error = tier.error.as_deref().unwrap_or("it has not answered yet").trim_end_matches('.');
             advice.because.push_str(", and the shared tier is down");

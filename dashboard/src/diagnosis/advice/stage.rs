@@ -1,5 +1,7 @@
 //! Advice for work that the input pipeline does itself.
 
+use tensorweir_monitoring::jobs;
+
 use super::{Advice, Facts, growth_to_hide};
 use crate::diagnosis::schema::{Cause, Change, Setting};
 use crate::diagnosis::usage::{Stage, ratio};
@@ -7,7 +9,7 @@ use crate::diagnosis::words::{counted, percent};
 
 impl Facts<'_> {
     pub(super) fn slow_stage(&self, stage: &Stage) -> Advice {
-        let (pace, Stage { pipeline, position, name, .. }) = (self.pace, stage);
+        let (pace, jobs::Stage { pipeline, position, name }) = (self.pace, stage.place);
         let (threads, busy) =
             (counted(stage.threads, "thread"), percent(ratio(stage.load, pace.total).min(1.0)));
         let cores_used = ratio(self.usage.cpu_seconds, self.usage.seconds);
@@ -40,22 +42,5 @@ impl Facts<'_> {
                 load.max(floor).max(if pace.overlaps { others } else { others + pace.computing() });
         }
         advice
-    }
-
-    pub(super) fn slow_loader(&self) -> Advice {
-        let pace = self.pace;
-        let growth = growth_to_hide(pace.supply(), pace.computing()).min(4.0);
-        let workers = self.workers().unwrap_or(1.0).max(1.0) * growth;
-        let own = ratio(pace.cost(Cause::SlowStage), pace.supply()).min(1.0);
-        let mut evidence = vec![format!("Reads explain only {} of the loader's time.", percent(1.0 - own))];
-        evidence.extend(self.workers().map(|now| format!("It has {}.", counted(now, "worker"))));
-        Advice {
-            because: "the loader's own work, such as decoding, is slow".into(),
-            remedy: format!("With {workers} workers and the cores for them,"),
-            text: format!("Give the loader {workers} workers, or do its work once ahead of time."),
-            evidence,
-            change: Some(Change { setting: Setting::Readers, value: workers, flag: None }),
-            seconds: (pace.supply() / growth).max(pace.computing()),
-        }
     }
 }

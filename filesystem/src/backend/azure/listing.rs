@@ -63,7 +63,8 @@ async fn list_blobs(container: &Container, request: &ListRequest) -> Result<Blob
 }
 
 fn parse(xml: &str) -> Result<Blobs> {
-    let (mut page, mut is_hierarchical) = (ListPage::default(), false);
+    let (mut page, mut is_hierarchical) =
+        (ListPage { reply_bytes: xml.len() as u64, ..ListPage::default() }, false);
     // The fields of the blob that is being read.
     let (mut key, mut size, mut is_folder, mut version) = (None, None, false, Metadata::default());
     xml::walk(xml, |element| {

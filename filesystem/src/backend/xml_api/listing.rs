@@ -67,7 +67,7 @@ pub(super) async fn find_version(
 }
 
 fn parse(xml: &str) -> Result<ListPage> {
-    let mut page = ListPage::default();
+    let mut page = ListPage { reply_bytes: xml.len() as u64, ..ListPage::default() };
     let (mut is_truncated, mut is_encoded, mut is_old, mut next_key) = (false, false, false, None);
     // The fields of the object that is being read.
     let (mut key, mut size, mut version) = (None, None, Metadata::default());

@@ -58,7 +58,7 @@ fn without_keys_only_root_and_the_owner_are_answered() {
 
     let address: SocketAddr = ([127, 0, 0, 1], 1).into();
     let is_answered = |audience, uid| {
-        let request = http::Request::get("http://localhost/").extension(Peer { address, uid });
+        let request = http::Request::get("http://localhost/").extension(Peer { address, uid, socket: None });
         check(
             &AllowedHosts::new(address.ip(), audience == Audience::Signed),
             audience,

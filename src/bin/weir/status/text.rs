@@ -1,15 +1,18 @@
 //! A process's state as lines for a terminal.
 
 use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
 
 use serde::Deserialize;
 use serde_json::Value;
-use tensorweir::dashboard::diagnosis::{Diagnosis, Finding, State};
+use tensorweir::dashboard::diagnosis::{Diagnosis, End, Finding, JobSummary, RankSummary, State};
 use tensorweir::filesystem::format_size;
 use tensorweir::monitoring::inspect::{CacheSnapshot, RuntimeSnapshot, Snapshot, TierUse};
 use tensorweir_node::NodeInfo;
 
 use crate::exit::one_line;
+
+const MAX_OTHER_JOBS: usize = 10;
 
 /// The reply of `/api/v1/snapshots`.
 #[derive(Debug, Deserialize)]
@@ -54,17 +57,16 @@ pub(super) fn describe_node(node: &NodeInfo, socket: &Path) -> String {
     lines.0.join("\n")
 }
 
-pub(super) fn describe(address: &str, process: &Process, diagnosis: &Diagnosis) -> String {
+pub(super) fn describe(
+    address: &str,
+    process: &Process,
+    diagnosis: &Diagnosis,
+    jobs: &[JobSummary],
+) -> String {
     let mut lines = Lines::default();
     let up = duration(process.time_ms.saturating_sub(process.started_ms) as f64 / 1e3);
     lines.add(&format!("Tensorweir {} at {address}, up {up}", process.version));
-    lines.heading(&diagnosis.verdict);
-    if !matches!(diagnosis.state, State::TooEarly | State::Failing) {
-        split(&mut lines, diagnosis);
-    }
-    for (number, found) in (1..).zip(&diagnosis.findings) {
-        finding(&mut lines, number, found);
-    }
+    verdicts(&mut lines, diagnosis, jobs);
     for source in &process.sources {
         match Snapshot::deserialize(source) {
             Ok(Snapshot::Cache(state)) => {
@@ -77,11 +79,84 @@ pub(super) fn describe(address: &str, process: &Process, diagnosis: &Diagnosis) 
     lines.0.join("\n")
 }
 
+pub(super) fn describe_run(nodes: usize, diagnosis: &Diagnosis, jobs: &[JobSummary]) -> String {
+    let mut lines = Lines::default();
+    lines.add(&format!("Nodes that answered: {nodes}"));
+    verdicts(&mut lines, diagnosis, jobs);
+    lines.0.join("\n")
+}
+
+pub(super) fn describe_history(jobs: &[JobSummary]) -> String {
+    let mut lines = Lines::default();
+    lines.add(&format!("Jobs that have ended: {}", jobs.len()));
+    for job in jobs {
+        let began = humantime::format_rfc3339_seconds(
+            UNIX_EPOCH + Duration::from_millis(job.started_ms.min(1 << 47)),
+        );
+        lines.heading(&format!("{began} {}", title(job)));
+        lines.add(&format!("  {}", job.diagnosis.verdict));
+    }
+    lines.0.join("\n")
+}
+
+/// The first job in full, and then a line for each of the others.
+fn verdicts(lines: &mut Lines, diagnosis: &Diagnosis, jobs: &[JobSummary]) {
+    lines.add("");
+    jobs.first().into_iter().for_each(|job| lines.add(&title(job)));
+    lines.add(&diagnosis.verdict);
+    if !matches!(diagnosis.state, State::TooEarly | State::Failing) {
+        split(lines, diagnosis);
+    }
+    for (number, found) in (1..).zip(&diagnosis.findings) {
+        finding(lines, number, found);
+    }
+    let Some((first, others)) = jobs.split_first() else { return };
+    if first.ranks.len() > 1 {
+        lines.heading("Ranks");
+        for RankSummary { identity, node, diagnosis, .. } in &first.ranks {
+            let place = node.as_ref().map(|node| format!(" at {node}")).unwrap_or_default();
+            lines.row(&format!("{}{place}", identity.rank.unwrap_or(0)), &pace(diagnosis));
+        }
+    }
+    if let Some(rank) = first.ranks.first().filter(|rank| rank.loaders.len() > 1) {
+        lines.heading("Loaders");
+        rank.loaders.iter().for_each(|loader| lines.row(&loader.name, &pace(&loader.diagnosis)));
+    }
+    for job in others.iter().take(MAX_OTHER_JOBS) {
+        lines.heading(&title(job));
+        lines.add(&format!("  {}", job.diagnosis.verdict));
+    }
+    if others.len() > MAX_OTHER_JOBS {
+        lines.heading(&format!("--json shows {} more jobs.", others.len() - MAX_OTHER_JOBS));
+    }
+}
+
+fn title(job: &JobSummary) -> String {
+    let state = match job.end {
+        None => "running",
+        Some(End::Failed) => "failed",
+        Some(End::Interrupted) => "interrupted",
+        Some(_) => "finished",
+    };
+    let ranks = if job.ranks.len() > 1 { format!(" on {} ranks", job.ranks.len()) } else { String::new() };
+    format!("Job \"{}\"{ranks}, {state}", job.name)
+}
+
+fn pace(diagnosis: &Diagnosis) -> String {
+    let times = [("step", diagnosis.step_seconds), ("epoch", diagnosis.epoch_seconds)];
+    let times =
+        times.into_iter().filter_map(|(label, seconds)| Some(format!(", {label} {}", duration(seconds?))));
+    format!("waits {}{}", percent(diagnosis.wait_share), times.collect::<String>())
+}
+
 fn split(lines: &mut Lines, diagnosis: &Diagnosis) {
     let judged = duration(diagnosis.to_ms.saturating_sub(diagnosis.from_ms) as f64 / 1e3);
     lines.heading(&format!("Time, over the latest {judged} of activity"));
     let rest = if diagnosis.has_steps { "Computing" } else { "Not waiting for reads" };
-    lines.row(rest, &percent(1.0 - diagnosis.wait_share));
+    lines.row(rest, &percent(1.0 - diagnosis.wait_share - diagnosis.checkpoint_share));
+    if diagnosis.checkpoint_share > 0.005 {
+        lines.row("Saving checkpoints", &percent(diagnosis.checkpoint_share));
+    }
     lines.row("Waiting for data", &percent(diagnosis.wait_share));
     // Less would be printed as 0%.
     for wait in diagnosis.waits.iter().filter(|wait| wait.share > 0.005) {
@@ -101,7 +176,9 @@ fn finding(lines: &mut Lines, number: u32, finding: &Finding) {
     }
     lines.add(&format!("  Advice: {}", finding.advice));
     let epoch = finding.epoch_seconds.map(|seconds| format!(", an epoch in about {}", duration(seconds)));
-    lines.add(&format!("  Predicted: {:.2} times as fast{}", finding.speedup, epoch.unwrap_or_default()));
+    if finding.speedup > 1.0 {
+        lines.add(&format!("  Predicted: {:.2} times as fast{}", finding.speedup, epoch.unwrap_or_default()));
+    }
 }
 
 fn cache(lines: &mut Lines, name: &str, cache: &CacheSnapshot) {
@@ -116,7 +193,11 @@ fn cache(lines: &mut Lines, name: &str, cache: &CacheSnapshot) {
     }
     lines.row(
         "Downloaded",
-        &format!("{} in {} requests", format_size(cache.origin_bytes), cache.origin_requests),
+        &format!(
+            "{} in {} requests",
+            format_size(cache.origin_bytes.saturating_add(cache.listing_bytes)),
+            cache.origin_requests
+        ),
     );
     lines.row("Working set", &format_size(cache.working_set_bytes));
     lines.row("Memory", &tier(cache.memory));

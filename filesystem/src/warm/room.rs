@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::time::Duration;
 
-use tensorweir_filesystem::{Disk, FileSystem, Result, SystemDisk, format_size};
 use tensorweir_inspect::{SharedTier, TierUse};
 
 use super::not_kept;
+use crate::{Disk, FileSystem, Result, SystemDisk, format_size};
 
 /// The least that the disk tier stores with a block: its key, its checksums and its row in the index.
 const BLOCK_OVERHEAD: u64 = 76;
@@ -22,11 +22,11 @@ pub(super) async fn check(fs: &FileSystem, folder: Option<&Path>, sizes: &[u64])
     // The disk's budget is known once its writer has opened the folder.
     fs.flush_disk().await;
     let cache = fs.snapshot();
-    let obstacle = match (cache.disk.as_ref().zip(folder), &cache.shared) {
+    let obstacle = match (&cache.disk, &cache.shared) {
         _ if needed > 0 && cache.memory.capacity_bytes == 0 => {
             Some("blocks pass through memory; raise --cache-memory".to_owned())
         }
-        (Some((disk, folder)), _) => {
+        (Some(disk), _) => {
             let blocks =
                 sizes.iter().map(|size| size.div_ceil(cache.block_size)).fold(0, u64::saturating_add);
             disk_obstacle(disk, folder, needed.saturating_add(blocks.saturating_mul(BLOCK_OVERHEAD)))
@@ -47,11 +47,12 @@ fn memory_obstacle(memory: &TierUse, needed: u64) -> Option<String> {
     })
 }
 
-fn disk_obstacle(disk: &TierUse, folder: &Path, needed: u64) -> Option<String> {
+fn disk_obstacle(disk: &TierUse, folder: Option<&Path>, needed: u64) -> Option<String> {
     let takes = format!("since on disk it takes at least {}", format_size(needed));
     // What the cache holds now would make way.
-    let room = SystemDisk.free_space(folder).map_or(u64::MAX, |free| free.saturating_add(disk.used_bytes));
-    let folder = folder.display();
+    let room = folder.and_then(|folder| SystemDisk.free_space(folder).ok());
+    let room = room.map_or(u64::MAX, |free| free.saturating_add(disk.used_bytes));
+    let folder = folder.map_or_else(|| "the cache's folder".into(), Path::to_string_lossy);
     if needed > room {
         Some(format!(
             "the data does not fit in the {} that {folder} has room for, {takes}",

@@ -1,21 +1,20 @@
-//! The totals, and the activities that are under way.
+//! Where time goes: what readers wait for, and how busy the origins are.
+//!
+//! The sheet knows how many of each activity are under way, and brings its totals up to date whenever that
+//! changes or someone looks. So a wait shows while it lasts. A hit in memory never comes here.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::{StreamExt, stream};
 use parking_lot::{Mutex, MutexGuard};
-
-use crate::clock::Clock;
-use crate::fetcher::ByteStream;
 
 /// How long the time of a check is held back, since only its result tells where it belongs.
 const SUSPENSE: Duration = Duration::from_secs(1);
 
 /// Something that takes time.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Activity {
     /// A reader waits for room in the memory budget.
     MemoryWait,
@@ -29,19 +28,20 @@ pub enum Activity {
     RevalidationWait,
     /// An origin is asked for bytes or for a version, on behalf of a reader or not.
     Request,
-    /// Such a request is failing or backing off.
+    /// A client waits for a batch of reads.
+    Blocked,
+    /// A request to an origin is failing or backing off.
     Retry,
 }
 
 const ACTIVITIES: usize = Activity::Retry as usize + 1;
 
-/// The time that one cache's readers and fetchers spend, exported as counters. Clones share it.
-#[derive(Debug, Clone)]
+/// The time that the readers and fetchers of a cache or of a rank spend. Clones share it.
+#[derive(Clone)]
 pub struct Timesheet(Arc<Sheet>);
 
-#[derive(Debug)]
 struct Sheet {
-    clock: Arc<dyn Clock>,
+    clock: Box<dyn Fn() -> Instant + Send + Sync>,
     state: Mutex<State>,
 }
 
@@ -49,33 +49,29 @@ struct Sheet {
 struct State {
     /// The time up to which `totals` count.
     updated: Instant,
-    totals: Totals,
+    totals: Times,
     under_way: [u32; ACTIVITIES],
     /// The checks under way, each with the start of the time that is not yet in `totals`.
     checks: BTreeMap<u64, Instant>,
     next_check: u64,
 }
 
+/// What a [`Timesheet`] has counted.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Totals {
+pub struct Times {
     summed: [Duration; ACTIVITIES],
     /// Wall time with a reader waiting.
-    pub(super) stalled: Duration,
+    pub stalled: Duration,
     /// Wall time with a request under way.
-    pub(super) active: Duration,
+    pub active: Duration,
 }
 
 impl Timesheet {
-    pub(crate) fn new(clock: Arc<dyn Clock>) -> Self {
+    /// An empty sheet that tells the time by `clock`.
+    pub fn new(clock: impl Fn() -> Instant + Send + Sync + 'static) -> Self {
         let (totals, under_way, checks) = Default::default();
-        let state = Mutex::new(State { updated: clock.now(), totals, under_way, checks, next_check: 0 });
-        Self(Arc::new(Sheet { clock, state }))
-    }
-
-    /// Counts `activity` until the span is dropped.
-    pub fn begin(&self, activity: Activity) -> Span {
-        self.shift(1, None, Some(activity));
-        Span { sheet: self.clone(), activity }
+        let state = Mutex::new(State { updated: clock(), totals, under_way, checks, next_check: 0 });
+        Self(Arc::new(Sheet { clock: Box::new(clock), state }))
     }
 
     /// Counts a reader's wait for the check of a known version.
@@ -92,25 +88,15 @@ impl Timesheet {
         self.now().totals.add(Activity::Retry, time);
     }
 
-    /// Counts the time for which the reader of `body` finds it empty as [`Activity::OriginWait`].
-    pub fn awaited(&self, mut body: ByteStream) -> ByteStream {
-        let (sheet, mut wait) = (self.clone(), None);
-        let chunks = stream::poll_fn(move |cx| {
-            let span = wait.take().unwrap_or_else(|| sheet.begin(Activity::OriginWait));
-            let chunk = body.poll_next_unpin(cx);
-            wait = chunk.is_pending().then_some(span);
-            chunk
-        });
-        chunks.boxed()
-    }
-
-    pub(super) fn shift(&self, count: u32, from: Option<Activity>, to: Option<Activity>) {
+    /// Notes that one reader or request has ended the activity `from`, and begun `to`.
+    pub fn shift(&self, from: Option<Activity>, to: Option<Activity>) {
         let mut state = self.now();
-        from.into_iter().for_each(|from| state.under_way[from as usize] -= count);
-        to.into_iter().for_each(|to| state.under_way[to as usize] += count);
+        from.into_iter().for_each(|from| state.under_way[from as usize] -= 1);
+        to.into_iter().for_each(|to| state.under_way[to as usize] += 1);
     }
 
-    pub(super) fn totals(&self) -> Totals {
+    /// What has been counted, the activities under way included.
+    pub fn totals(&self) -> Times {
         let State { updated, totals, checks, .. } = &mut *self.now();
         for since in checks.values_mut().filter(|since| *updated >= **since + SUSPENSE) {
             totals.add(Activity::RevalidationWait, *updated - *since);
@@ -123,7 +109,7 @@ impl Timesheet {
     fn now(&self) -> MutexGuard<'_, State> {
         let mut state = self.0.state.lock();
         let State { updated, totals, under_way, checks, .. } = &mut *state;
-        let passed = self.0.clock.now().saturating_duration_since(*updated);
+        let passed = (self.0.clock)().saturating_duration_since(*updated);
         *updated += passed;
         for (sum, &count) in totals.summed.iter_mut().zip(&*under_way).filter(|(_, count)| **count > 0) {
             *sum = sum.saturating_add(passed.saturating_mul(count));
@@ -139,27 +125,26 @@ impl Timesheet {
     }
 }
 
-impl Totals {
-    pub(super) fn of(&self, activity: Activity) -> Duration {
+impl fmt::Debug for Timesheet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Timesheet").finish_non_exhaustive()
+    }
+}
+
+impl Times {
+    /// The time of `activity`, summed over all who were at it.
+    pub fn of(&self, activity: Activity) -> Duration {
         self.summed[activity as usize]
+    }
+
+    /// The part of the requests' time that went into failed attempts and back-off.
+    pub fn retrying(&self) -> Duration {
+        // Two attempts that race may both fail, in the time of one.
+        self.of(Activity::Retry).min(self.of(Activity::Request))
     }
 
     fn add(&mut self, activity: Activity, time: Duration) {
         self.summed[activity as usize] = self.of(activity).saturating_add(time);
-    }
-}
-
-/// An [`Activity`] that is under way.
-#[derive(Debug)]
-#[must_use]
-pub struct Span {
-    sheet: Timesheet,
-    activity: Activity,
-}
-
-impl Drop for Span {
-    fn drop(&mut self) {
-        self.sheet.shift(1, Some(self.activity), None);
     }
 }
 

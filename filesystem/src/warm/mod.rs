@@ -9,11 +9,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures::{FutureExt, StreamExt, stream};
 use serde::{Deserialize, Serialize};
-use tensorweir_filesystem::{
-    Caller, Error, ErrorKind, File, FileSystem, PARALLEL_LOOKUPS, Result, Selected, display_url, format_size,
-};
+use tensorweir_cache::BlockCache;
 use tensorweir_inspect::CacheSnapshot;
 use tokio::sync::mpsc;
+
+use crate::{
+    Caller, Error, ErrorKind, File, FileSystem, PARALLEL_LOOKUPS, Result, Selected, display_url, format_size,
+};
 
 /// A good length for the queue of [`Event`]s.
 pub const EVENT_QUEUE: usize = 64;
@@ -57,6 +59,20 @@ pub async fn run(
     // Or the node's diagnosis would take these waits for a job's.
     let fs = &fs.with_caller(Caller::background());
     let sizes = sizes(fs, urls, &events).await;
+    // An endpoint or a mount reads a local folder under a name of its own, and would not find another's copy.
+    let sizes =
+        sizes.into_iter().map(|(url, size)| (fs.shared.as_served(&url).unwrap_or(url), size)).collect();
+    fill(fs, cache_dir, sizes, jobs, events).await
+}
+
+/// As [`run`], for files whose sizes are known.
+pub(crate) async fn fill(
+    fs: &FileSystem,
+    cache_dir: Option<&Path>,
+    sizes: BTreeMap<String, u64>,
+    jobs: NonZeroUsize,
+    events: mpsc::Sender<Event>,
+) -> Result<Warmed> {
     let total = sizes.values().copied().fold(0, u64::saturating_add);
     room::check(fs, cache_dir, &sizes.values().copied().collect::<Vec<_>>()).await?;
 
@@ -81,7 +97,11 @@ async fn or_report<T>(outcome: Result<T>, events: &mpsc::Sender<Event>) -> Optio
 }
 
 /// The size of each file that the arguments stand for.
-async fn sizes(fs: &FileSystem, arguments: &[String], events: &mpsc::Sender<Event>) -> BTreeMap<String, u64> {
+pub(crate) async fn sizes(
+    fs: &FileSystem,
+    arguments: &[String],
+    events: &mpsc::Sender<Event>,
+) -> BTreeMap<String, u64> {
     let files_of = |selected: Result<Selected>| async move {
         let selected = selected?;
         if !selected.metadata.is_dir {
@@ -101,6 +121,8 @@ async fn sizes(fs: &FileSystem, arguments: &[String], events: &mpsc::Sender<Even
 /// Asks the outermost tier whether it holds all `files`, since later ones may have evicted earlier.
 async fn check(fs: &FileSystem, files: Vec<File>, jobs: usize) -> Result<Warmed> {
     let all = Warmed { files: files.len(), bytes: files.iter().map(File::size).fold(0, u64::saturating_add) };
+    let on_disk =
+        BlockCache::disk_budget_for(files.iter().map(File::disk_footprint).fold(0, u64::saturating_add));
     let cache = fs.snapshot();
     let (has_disk, has_shared) = (cache.disk.is_some(), cache.shared.is_some());
     let lacking_of = |file: File| async move {
@@ -128,7 +150,7 @@ async fn check(fs: &FileSystem, files: Vec<File>, jobs: usize) -> Result<Warmed>
         format_size(all.bytes),
         all.files - incomplete.len(),
         all.files,
-        cause(&fs.snapshot(), &incomplete, all.bytes, lacking)
+        cause(&fs.snapshot(), &incomplete, all.bytes, on_disk, lacking)
     )))
 }
 
@@ -136,8 +158,8 @@ fn not_kept(reason: String) -> Error {
     Error::new(ErrorKind::FailedPrecondition, reason)
 }
 
-/// Why `lacking` of the `total` bytes, those of the `incomplete` files, were not kept.
-fn cause(cache: &CacheSnapshot, incomplete: &[File], total: u64, lacking: u64) -> String {
+/// Why `lacking` of the `total` bytes, those of the `incomplete` files, were not kept. A disk needs `on_disk` for all.
+fn cause(cache: &CacheSnapshot, incomplete: &[File], total: u64, on_disk: u64, lacking: u64) -> String {
     let find = |test: fn(&File) -> bool| {
         incomplete.iter().find(|file| test(file)).map(|file| display_url(file.url()))
     };
@@ -149,12 +171,12 @@ fn cause(cache: &CacheSnapshot, incomplete: &[File], total: u64, lacking: u64) -
         // The disk makes room in large steps, so one that is too small may not look full.
         (Some(disk), _)
             if is_full(disk.used_bytes, disk.capacity_bytes)
-                || (disk.used_bytes > 0 && cache.working_set_disk_bytes > disk.capacity_bytes) =>
+                || (disk.used_bytes > 0 && on_disk > disk.capacity_bytes) =>
         {
             return format!(
                 "the data does not fit in {}, since on disk it takes about {}; raise --cache-disk",
                 format_size(disk.capacity_bytes),
-                format_size(cache.working_set_disk_bytes)
+                format_size(on_disk)
             );
         }
         (None, Some(shared)) => {
@@ -181,6 +203,7 @@ fn cause(cache: &CacheSnapshot, incomplete: &[File], total: u64, lacking: u64) -
 }
 
 fn is_local(url: &str) -> bool {
-    url.split_once("://")
-        .is_none_or(|(scheme, _)| scheme.eq_ignore_ascii_case("file") || scheme.contains('/'))
+    url.split_once("://").is_none_or(|(scheme, _)| {
+        scheme.eq_ignore_ascii_case("file") || scheme == "folder" || scheme.contains('/')
+    })
 }
