@@ -55,7 +55,7 @@ export async function fetchDiagnosis() {
 
 /** @returns {Promise<Job[]>} */
 export async function fetchJobs() {
-  return report?.jobs ?? get("jobs");
+  return report?.jobs ?? (await get("jobs")).jobs;
 }
 
 /** @type {{jobs: Job[], at: number} | undefined} */
@@ -65,7 +65,7 @@ let saved;
 export async function fetchSavedJobs() {
   if (report) return [];
   if (!saved || performance.now() - saved.at > SAVED_JOBS_EVERY_MS) {
-    saved = { jobs: await get("jobs/saved"), at: performance.now() };
+    saved = { jobs: (await get("jobs/saved")).jobs, at: performance.now() };
   }
   return saved.jobs;
 }

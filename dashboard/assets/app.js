@@ -103,7 +103,9 @@ function showConnection(problem) {
 
 /** @param {Report} report */
 function introduce({ snapshots, urls, jobs }) {
-  const failure = jobs.some(({ end }) => end === "failed") ? [html("strong", "error", " The job failed.")] : [];
+  const failure = jobs.some(({ end }) => end === "failed")
+    ? [html("strong", "error", " The job failed.")]
+    : [];
   const ended = new Date(snapshots.time_ms).toLocaleString();
   const list = html("ul", "", ...urls.map((url) => html("li", "", given(url))));
   const read = html("details", "", html("summary", "", `Read from ${counted(urls.length, "URL")}`), list);

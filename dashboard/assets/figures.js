@@ -49,7 +49,10 @@ export class Figures {
       chart.show({ ...axis, unit: PLAIN, lines: layers.length > 1, layers });
     }
     this.#rest.hidden = all.length === names.length;
-    fill(this.#rest, `The Metrics page has ${counted(all.length - names.length, "more figure")}, in ${RANK_VALUE}.`);
+    fill(
+      this.#rest,
+      `The Metrics page has ${counted(all.length - names.length, "more figure")}, in ${RANK_VALUE}.`,
+    );
   }
 
   /** @param {string} name */

@@ -81,7 +81,12 @@ export class Files {
       fill(this.#outcome, WORDS[command.command][1], given(command.url));
       reload();
     } catch (error) {
-      const parts = [`Could not ${WORDS[command.command][0]}`, given(command.url), ". ", given(explain(error))];
+      const parts = [
+        `Could not ${WORDS[command.command][0]}`,
+        given(command.url),
+        ". ",
+        given(explain(error)),
+      ];
       fill(this.#outcome, html("span", "error", ...parts));
     }
   }

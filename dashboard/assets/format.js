@@ -36,7 +36,9 @@ export function words(identifier) {
 export function figure(value) {
   if (!Number.isFinite(value)) return UNKNOWN;
   const size = Math.abs(value);
-  return size !== 0 && (size < 1e-4 || size >= LEAST_EXPONENTIAL) ? value.toExponential(2) : precise.format(value);
+  return size !== 0 && (size < 1e-4 || size >= LEAST_EXPONENTIAL)
+    ? value.toExponential(2)
+    : precise.format(value);
 }
 
 /** @param {number | null | undefined} value A job's own figure: null if it is not finite. */

@@ -100,10 +100,17 @@ export function details(job) {
     Object.entries(by).map(([name, size]) => [given(name), `${rank ?? UNKNOWN}`, bytes(size)]),
   );
   return [
-    ranks.length > 1 && card("Ranks", "full", "", table(["Rank", ...PACE, "Backward and collectives"], ranks, "ranks")),
-    loaders.length > 1 && card("Loaders", "full", "", table(["Loader", ...PACE, "Steps a pass", "Workers"], loaders)),
+    ranks.length > 1 &&
+      card("Ranks", "full", "", table(["Rank", ...PACE, "Backward and collectives"], ranks, "ranks")),
+    loaders.length > 1 &&
+      card("Loaders", "full", "", table(["Loader", ...PACE, "Steps a pass", "Workers"], loaders)),
     evictions.length > 0 &&
-      card("Pushed out of memory", "full", "This job's data, to make room for others", table(["By", "Of rank", "Size"], evictions)),
+      card(
+        "Pushed out of memory",
+        "full",
+        "This job's data, to make room for others",
+        table(["By", "Of rank", "Size"], evictions),
+      ),
   ].filter((one) => one !== false);
 }
 
@@ -123,7 +130,8 @@ export function comparison(pair) {
     ["Data", (job) => bytes(job.ranks[0]?.data_bytes)],
     ["Cache memory", (job) => bytes(job.ranks[0]?.cache_memory_bytes)],
     ...[...names].map(
-      (name) => /** @type {[string, (job: Job) => Child]} */ ([name, (job) => reported(job.ranks[0]?.values[name])]),
+      (name) =>
+        /** @type {[string, (job: Job) => Child]} */ ([name, (job) => reported(job.ranks[0]?.values[name])]),
     ),
   ];
   const rows = figures.map(([label, figure]) => [given(label), figure(before), figure(after)]);

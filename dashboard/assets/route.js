@@ -19,7 +19,10 @@ export function parameter(name) {
  * @param {string} page Another page keeps only the range and the job.
  */
 export function address(changes, page = pageId()) {
-  const kept = page === pageId() ? Object.fromEntries(parameters()) : { range: parameter("range"), job: parameter("job") };
+  const kept =
+    page === pageId()
+      ? Object.fromEntries(parameters())
+      : { range: parameter("range"), job: parameter("job") };
   const query = new URLSearchParams(Object.entries({ ...kept, ...changes }).filter(([, value]) => value));
   return query.size ? `#${page}?${query}` : `#${page}`;
 }

@@ -72,7 +72,12 @@ export class Verdict {
     const hero = html(
       "section",
       "card full hero",
-      html("header", "", html("div", "subject", stateBadge(diagnosis), ...subject), html("span", "muted", stretch)),
+      html(
+        "header",
+        "",
+        html("div", "subject", stateBadge(diagnosis), ...subject),
+        html("span", "muted", stretch),
+      ),
       html("p", "verdict", ...prose(diagnosis.verdict)),
       html("div", "bars", ...(isJudged ? [split(diagnosis)] : []), ...phases(diagnosis.phases, clock)),
     );

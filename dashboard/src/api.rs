@@ -10,6 +10,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tensorweir_inspect::{self as inspect, Command, Refusal, Source};
 use tensorweir_listener::Peer;
 use tensorweir_monitoring::Job;
@@ -53,12 +54,12 @@ async fn diagnosis(State(recording): State<Recording>) -> Reply {
 }
 
 async fn jobs(State(recording): State<Recording>) -> Reply {
-    off_thread(move || Ok(Json(recording.jobs()))).await
+    off_thread(move || Ok(Json(json!({"jobs": recording.jobs()})))).await
 }
 
 async fn saved_jobs(State(recording): State<Recording>) -> Reply {
-    off_thread(move || Ok(Json(recording.timeline().jobs.archive().map(Archive::load).unwrap_or_default())))
-        .await
+    let load = move || recording.timeline().jobs.archive().map(Archive::load).unwrap_or_default();
+    off_thread(move || Ok(Json(json!({"jobs": load()})))).await
 }
 
 async fn snapshots(State(recording): State<Recording>) -> Reply {

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from time import perf_counter
+from time import perf_counter, sleep
 from types import CodeType, FrameType
 
 SAVING, SYNCING = "saving", "syncing"
@@ -18,10 +18,11 @@ _COLLECTIVES = ("torch/distributed/distributed_c10d.py", "torch/distributed/c10d
 _OUR_WRITES = ("tensorweir/_files.py", ("write", "close", "commit"))
 _UPLOADS = ("PutObject", "UploadPart", "CompleteMultipartUpload")
 _MAX_DEPTH = 200
+_CONFIRM_SECONDS = 0.001
 
 
 class Profile:
-    """The seconds that the loop's thread has spent in each of the two, from samples and from explicit marks."""
+    """The seconds that the loop's thread has spent in each of the two, from samples and from marks."""
 
     def __init__(self) -> None:
         self.thread: int | None = None
@@ -39,18 +40,28 @@ class Profile:
 
     def sample(self) -> str | None:
         """Puts the time since the last sample down to what the loop is doing now."""
-        now, frame = perf_counter(), sys._current_frames().get(self.thread or 0)
+        now = perf_counter()
         passed, self._sampled = now - self._sampled, now
         if self.marks:
             return SAVING
-        found = {_activity(frame) for frame in _stack(frame) if frame.f_code not in self.outer}
-        if SAVING in found:
+        calls = {activity: frame for frame in self._frames() if (activity := _activity(frame))}
+        activity = SAVING if SAVING in calls else next(iter(calls), None)
+        if activity is None:
+            return None
+        # This thread gets to run wherever the loop lets go of the interpreter, however briefly. So a call
+        # counts only if it is still there a moment later.
+        sleep(_CONFIRM_SECONDS)
+        if calls[activity] not in self._frames():
+            return None
+        if activity == SAVING:
             self.saving += passed
-            return SAVING
-        if SYNCING in found:
+        else:
             self.syncing += passed
-            return SYNCING
-        return None
+        return activity
+
+    def _frames(self) -> Iterator[FrameType]:
+        stack = _stack(sys._current_frames().get(self.thread or 0))
+        return (frame for frame in stack if frame.f_code not in self.outer)
 
     @contextmanager
     def mark(self) -> Iterator[None]:

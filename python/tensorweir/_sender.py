@@ -153,7 +153,10 @@ class Sender:
                 resume = 0.0 if self._send() else now + RETRY_SECONDS
         if self._send():
             names = {loop.job for loop in list(self._loops.values())} - {None} or {None}
-            all(self._deliver({"steps": [], "job": _identity.declaration(name), "end": self.end}) for name in names)
+            all(
+                self._deliver({"steps": [], "job": _identity.declaration(name), "end": self.end})
+                for name in names
+            )
 
     def _send(self) -> bool:
         bodies = [body for loop in list(self._loops.values()) for body in loop.take_bodies()]

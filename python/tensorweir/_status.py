@@ -20,7 +20,7 @@ class Status(dict[str, Any]):
 
 
 def status() -> Status:
-    """The `diagnosis`, `jobs`, `snapshots` and `plans` of this process's node, and the `address` of its dashboard."""
+    """The `diagnosis`, `jobs`, `snapshots` and `plans` of this process's node, and its `address`."""
     return retried(
         lambda connection: Status(
             connection.ask({"request": "status"})["status"], address=connection.node["dashboard"]

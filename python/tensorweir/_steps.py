@@ -50,7 +50,7 @@ class StepTimer:
 
 
 class Clock:
-    """Reports the steps of one pass. A pass that runs inside a step, as validation may, is no part of that step."""
+    """Reports the steps of one pass. A pass inside a step, such as validation, is no part of that step."""
 
     def __init__(self, target: Target, name: str, length: int | None, workers: int | None) -> None:
         self._sender = sender = sender_for(target)

@@ -60,7 +60,7 @@ def report(**values: SupportsFloat) -> None:
 
 
 def checkpoint() -> AbstractContextManager[None]:
-    """Counts the time of a `with` block as saving a checkpoint. The usual ways to save are known without it."""
+    """Counts the time of a `with` block as saving a checkpoint. The usual ways are known without it."""
     return sender_for(_latest_target or Target.resolve(None, None)).profile.mark()
 
 
@@ -87,7 +87,9 @@ class Watched(Generic[T]):
         return getattr(self._loader, name)
 
 
-def _watched_view(base: type, state: dict[str, object], target: Target, workers: int | None, name: str | None) -> object:
+def _watched_view(
+    base: type, state: dict[str, object], target: Target, workers: int | None, name: str | None
+) -> object:
     """Lightning and Accelerate shard only what really is a `DataLoader`, and would give every rank all of a
     wrapper. So this is one, and it shares the loader's state, such as its persistent workers."""
     view: object = object.__new__(_watched_class(getattr(base, "_unwatched", base), target, workers, name))

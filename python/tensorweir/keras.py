@@ -21,8 +21,8 @@ _MAX_READY = 4096
 def fit(model: keras.Model, x: object = None, *args: Any, name: str | None = None, **kwargs: Any) -> Any:  # noqa: ANN401
     """Calls `model.fit` with these arguments, and returns its history. `name` is the job's.
 
-    A callback alone would not do: Keras waits for a batch inside the step. So `x` is made to note when each batch
-    is ready, if it is a `tf.data.Dataset`, a `PyDataset` or a generator.
+    A callback alone would not do: Keras waits for a batch inside the step. So `x` is made to note when each
+    batch is ready, if it is a `tf.data.Dataset`, a `PyDataset` or a generator.
     """
     callback = _Callback(Hooks(name), is_restarted=isinstance(x, keras.utils.PyDataset))
     kwargs["callbacks"] = [callback, *(kwargs.get("callbacks") or [])]

@@ -25,14 +25,21 @@ class Callback(TrainerCallback):  # type: ignore[misc]
         self._hooks.end()
 
     def on_epoch_begin(
-        self, args: TrainingArguments, state: TrainerState, *_: object, train_dataloader: object = None, **__: object
+        self,
+        args: TrainingArguments,
+        state: TrainerState,
+        *_: object,
+        train_dataloader: object = None,
+        **__: object,
     ) -> None:
         try:
             length = math.ceil(len(train_dataloader) / args.gradient_accumulation_steps)  # type: ignore[arg-type]
         except TypeError:
             length = None
         # Accelerate's wrapper does not tell the workers of the loader inside it.
-        self._hooks.begin_pass("train", length, getattr(train_dataloader, "base_dataloader", train_dataloader))
+        self._hooks.begin_pass(
+            "train", length, getattr(train_dataloader, "base_dataloader", train_dataloader)
+        )
 
     def on_epoch_end(self, *_: object, **__: object) -> None:
         self._hooks.end_pass()

@@ -29,7 +29,13 @@ class Row:
 def advice_of(change: Json | None) -> str:
     if not change:
         return ""
-    return f"`{change['flag']}`" if change["flag"] else "a plan" if change["setting"] == "plan" else f"{change['setting']}: {change['value']:g}"
+    return (
+        f"`{change['flag']}`"
+        if change["flag"]
+        else "a plan"
+        if change["setting"] == "plan"
+        else f"{change['setting']}: {change['value']:g}"
+    )
 
 
 def check_prediction(job: Job, finding: Json, row: Row) -> str | None:

@@ -28,13 +28,19 @@ class Loader:
         self.random.shuffle(self.urls)
         with tensorweir.plan(self.urls) if self.args.plan else nullcontext():
             for start in range(0, len(self.urls), self.args.batch):
-                time.sleep(self.args.decode)
+                pause(self.args.decode)
                 urls = [] if self.args.bypass else self.urls[start : start + self.args.batch]
                 yield [tensorweir.read(url) for url in urls]
 
 
+def pause(seconds: float) -> None:
+    """Even a sleep of no time takes some."""
+    if seconds:
+        time.sleep(seconds)
+
+
 def save_checkpoint(seconds: float) -> None:
-    time.sleep(seconds)
+    pause(seconds)
 
 
 def main() -> None:

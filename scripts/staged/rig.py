@@ -49,7 +49,7 @@ class Rig:
 
     def jobs(self) -> list[Json]:
         time.sleep(SETTLE_SECONDS)
-        return list(json.loads(fetch(f"http://{self.weir.address}/api/v1/jobs")))
+        return list(json.loads(fetch(f"http://{self.weir.address}/api/v1/jobs"))["jobs"])
 
     @contextmanager
     def start(self, *command: object, **variables: str) -> Iterator[subprocess.Popen[str]]:

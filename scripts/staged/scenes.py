@@ -1,4 +1,4 @@
-"""Jobs in processes of their own: several at once, with long steps, checkpoints or ranks, and those that end badly.
+"""Jobs in processes of their own: several at once, with long steps, checkpoints or ranks, or a bad end.
 
 A scene checks what only it can know, and gives the outcome of the job whose verdict goes into the table.
 """
@@ -62,7 +62,7 @@ def two_jobs(rig: Rig) -> Outcome:
         epochs = rig.run(*LOOP, "starved", "--files=60", "--epochs=4", "--compute=0.015")
         jobs = {job["name"]: job for job in rig.jobs()}
     expect(jobs["busy"]["is_running"] and not jobs["starved"]["is_running"], "one to be running", jobs)
-    expect("busy" in jobs["starved"]["ranks"][0]["evicted_by"] or "starved" in jobs["busy"]["ranks"][0]["evicted_by"], "an evictor", jobs)
+    expect("`busy`" in jobs["starved"]["diagnosis"]["verdict"], "the other to be named", jobs)
     return Outcome(epochs, jobs["starved"]["diagnosis"])
 
 
@@ -73,7 +73,9 @@ def waiting_and_not(rig: Rig) -> Outcome:
     ):
         epochs, _ = epochs_of(waiting), epochs_of(computing)
     jobs = {job["name"]: job["diagnosis"] for job in rig.jobs()}
-    expect(jobs["computing"]["wait_share"] < 0.1 and jobs["waiting"]["wait_share"] > 0.7, "a verdict each", jobs)
+    expect(
+        jobs["computing"]["wait_share"] < 0.1 and jobs["waiting"]["wait_share"] > 0.7, "a verdict each", jobs
+    )
     return Outcome(epochs, jobs["waiting"])
 
 
@@ -93,11 +95,13 @@ def two_loaders(rig: Rig) -> Outcome:
 
 
 def killed(rig: Rig) -> Outcome:
-    with rig.start(*LOOP, "train", "--compute=0.05", "--stop-after=30", "--then=die") as process:
+    with rig.start(*LOOP, "train", "--compute=0.2", "--stop-after=8", "--then=die") as process:
         process.wait()
     job = rig.jobs()[0]
     expect(job["end"] == "interrupted" and "has ended" in job["diagnosis"]["verdict"], "its end", job)
-    saved = json.loads(output_of("env", f"XDG_STATE_HOME={rig.folder}/.local/state", BINARY, "status", "--history", "--json"))
+    saved = json.loads(
+        output_of("env", f"XDG_STATE_HOME={rig.folder}/.local/state", BINARY, "status", "--history", "--json")
+    )
     expect(saved["jobs"] == [job], "its summary on disk", saved)
     return Outcome([], job["diagnosis"])
 
@@ -105,7 +109,9 @@ def killed(rig: Rig) -> Outcome:
 def hung(rig: Rig) -> Outcome:
     with rig.start(*LOOP, "train", "--compute=0.02", "--stop-after=30", "--then=hang"):
         deadline = time.monotonic() + 30
-        while time.monotonic() < deadline and not any(job["diagnosis"]["state"] == "stalled" for job in rig.jobs()):
+        while time.monotonic() < deadline and not any(
+            job["diagnosis"]["state"] == "stalled" for job in rig.jobs()
+        ):
             pass
         return Outcome([], rig.diagnosis())
 
@@ -117,7 +123,9 @@ def unknown_size(rig: Rig) -> Outcome:
     return Outcome([], diagnosis)
 
 
-def two_ranks(python: str, flags: str, *, slowest: int | None, apart: bool = False) -> Callable[[Rig], Outcome]:
+def two_ranks(
+    python: str, flags: str, *, slowest: int | None, apart: bool = False
+) -> Callable[[Rig], Outcome]:
     """Rank 1 is given `flags`. With `apart`, it has a node of its own."""
 
     def play(rig: Rig) -> Outcome:
@@ -140,7 +148,12 @@ def all_cores(python: str, workers: int) -> Callable[[Rig], Outcome]:
     """A PyTorch loader whose decoding keeps a core busy for each worker."""
 
     def play(rig: Rig) -> Outcome:
-        program = (python, Path(__file__).with_name("torch_loop.py"), f"http://{rig.s3_address}", rig.weir.address)
+        program = (
+            python,
+            Path(__file__).with_name("torch_loop.py"),
+            f"http://{rig.s3_address}",
+            rig.weir.address,
+        )
         epochs = rig.run(*program, 96, 3, 0.03, 0.005, f"--workers={workers}", "--spin")
         diagnosis = rig.diagnosis()
         advised = [finding["change"]["value"] for finding in diagnosis["findings"] if finding["change"]]

@@ -51,9 +51,9 @@ fn it_follows_the_advice_on_a_small_cache_and_reports_the_cure() {
     assert!(!cured.contains("--cache-memory") && cured.contains("predicted"), "{printed}");
 
     let report: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
-    let phases = report["diagnosis"]["phases"].as_array().unwrap();
-    assert!(phases.iter().any(|phase| phase["cause"] == "small_cache"), "{phases:?}");
-    assert_ne!(phases.last().unwrap()["cause"], "small_cache", "{printed}");
+    let [after, before] = &report["jobs"].as_array().unwrap()[..] else { panic!("{}", report["jobs"]) };
+    assert_eq!(before["diagnosis"]["findings"][0]["cause"], "small_cache", "{before}");
+    assert_ne!(after["diagnosis"]["findings"][0]["cause"], "small_cache", "{printed}");
     let sources = report["snapshots"]["sources"].as_array().unwrap();
     let caches = sources.iter().filter(|source| source["kind"] == "cache");
     assert_eq!(Vec::from_iter(caches.map(|cache| &cache["name"])), ["default-2"], "the small one is gone");

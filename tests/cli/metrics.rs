@@ -91,9 +91,7 @@ fn the_page_lists_what_the_source_registers() {
         let source = std::fs::read_to_string(&path).unwrap_or_default();
         let code = source.split("#[cfg(test)]\nmod tests {").next().unwrap();
         let is_name = |text: &&str| text.starts_with("weir_") && !text.contains([' ', '{']);
-        // The diagnosis names a histogram by its parts.
-        let whole = |name: &str| name.trim_end_matches("_sum").trim_end_matches("_count").to_owned();
-        named.extend(code.split('"').filter(is_name).map(whole));
+        named.extend(code.split('"').filter(is_name).map(str::to_owned));
     }
     assert_eq!(named, documented().into_keys().filter(|name| name.starts_with("weir_")).collect());
 }

@@ -99,3 +99,16 @@ fn a_report_that_cannot_be_written_is_a_failure() {
     running.signal("TERM");
     running.wait().fails(1, "cannot write the report");
 }
+
+#[test]
+fn the_report_of_a_command_that_failed_says_so() {
+    let folder = Folder::new();
+    let (path, broken) = (folder.path("report.json"), folder.write("a.tfrecord", b"no records"));
+    assert_eq!(weir(&["scan", &broken, "--report", &path]).run().code, Some(1));
+    let report: serde_json::Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    assert_eq!(
+        (&report["jobs"][0]["name"], &report["jobs"][0]["end"]),
+        (&"weir scan".into(), &"failed".into())
+    );
+    assert!(report["diagnosis"]["verdict"].as_str().unwrap().starts_with("The job has failed."));
+}

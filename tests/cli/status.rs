@@ -102,7 +102,8 @@ fn findings_are_listed_and_no_text_steers_the_terminal() {
         "waits": [{"cause": "small_cache", "share": 0.6}], "findings": [finding],
     });
     let snapshots = json!({"version": "9", "started_ms": 0, "time_ms": 90_000, "sources": [{"kind": "new"}]});
-    let replies = [&*reply("200 OK", snapshots), &*reply("200 OK", &diagnosis)];
+    let replies =
+        [&*reply("200 OK", snapshots), &*reply("200 OK", &diagnosis), &*reply("200 OK", json!({"jobs": []}))];
     let [text, json] = [&[][..], &["--json"]].map(|flags| against(&replies, flags).text());
     assert!(!format!("{text}{json}").contains(['\u{1b}', '\u{9b}']));
     assert_eq!(serde_json::from_str::<Value>(&json).unwrap()["diagnosis"], diagnosis);

@@ -75,7 +75,13 @@ function mount(root) {
     "contents",
     tiles,
     card("Tiers", "half", "In use, with bookkeeping", use, settings),
-    card("Predicted hit ratio by cache size", "half", "On the reads that have reached it", curve.element, advice),
+    card(
+      "Predicted hit ratio by cache size",
+      "half",
+      "On the reads that have reached it",
+      curve.element,
+      advice,
+    ),
     shared,
     card("Misses by cause", "full", "Bytes that readers got from the origin", misses),
     card("Origin latency", "half", "Mean time until a reply begins", latency.element),
@@ -109,7 +115,9 @@ function mount(root) {
     const working = tiers.filter(([name]) => name !== "shared" || chosen.shared?.up);
     // The curve's sizes are of memory, and small files take more room on disk.
     const density = Math.min(chosen.working_set_bytes / chosen.working_set_disk_bytes || 1, 1);
-    const reach = Math.max(...working.map(([name, tier]) => tier.capacity_bytes * (name === "disk" ? density : 1)));
+    const reach = Math.max(
+      ...working.map(([name, tier]) => tier.capacity_bytes * (name === "disk" ? density : 1)),
+    );
     curve.show(chosen.predictions, reach);
     fill(advice, ...prose(chosen.working_set_bytes > reach ? roomForAll(chosen) : ""));
 
@@ -178,7 +186,11 @@ function headlines(snapshot, history) {
       percent(hits / total),
       total ? `${bytes(hits)} of ${bytes(total)} read${ofKernel}` : "Nothing read yet",
     ),
-    tile("Bytes saved", bytes(Math.max(total - fetched, 0)), `${bytes(fetched)} downloaded${listed ? `, ${bytes(listed)} of it listings` : ""}`),
+    tile(
+      "Bytes saved",
+      bytes(Math.max(total - fetched, 0)),
+      `${bytes(fetched)} downloaded${listed ? `, ${bytes(listed)} of it listings` : ""}`,
+    ),
     tile("Origin requests", count(requests), failed ? `${count(failed)} failed` : "None failed"),
     tile("Mean latency", duration(mean), "Until the origin's reply begins"),
   ];

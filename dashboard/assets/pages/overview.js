@@ -65,7 +65,8 @@ function mount(root) {
     fill(tables, ...(job ? details(job) : []));
 
     stepCard.hidden = !isLive;
-    for (const one of readCards) one.hidden = !isLive || (job && !view.jobs.some((it) => total(it, (rank) => rank.read_bytes))) === true;
+    for (const one of readCards)
+      one.hidden = !isLive || (job && !view.jobs.some((it) => total(it, (rank) => rank.read_bytes))) === true;
     stepCard.classList.toggle("full", readCards[0].hidden === true);
     steps.show({ ...axis, unit: SECONDS, layers: job ? stepLayers(shown, job) : [] });
     throughput.show({ ...axis, unit: BYTES_PER_SECOND, layers: layersBy(shown, READ_BYTES, "source") });
@@ -109,7 +110,11 @@ function stepLayers(shown, job) {
 function stepTile(job) {
   const steps = Math.max(0, ...(job?.ranks.map((rank) => rank.steps) ?? []));
   if (!job || !steps) return tile("Mean step", UNKNOWN, "No steps marked");
-  return tile("Mean step", duration(job.diagnosis.step_seconds ?? Number.NaN), `${counted(steps, "step")} in all`);
+  return tile(
+    "Mean step",
+    duration(job.diagnosis.step_seconds ?? Number.NaN),
+    `${counted(steps, "step")} in all`,
+  );
 }
 
 /** @param {Diagnosis} diagnosis */
@@ -136,5 +141,9 @@ function throughputTile(view) {
 function hitTile(job) {
   const read = job ? total(job, (rank) => rank.read_bytes) : 0;
   const hits = job ? read - total(job, (rank) => rank.missed_bytes) : 0;
-  return tile("Hit ratio", percent(hits / read), read ? `${bytes(hits)} of ${bytes(read)} read` : "Nothing read yet");
+  return tile(
+    "Hit ratio",
+    percent(hits / read),
+    read ? `${bytes(hits)} of ${bytes(read)} read` : "Nothing read yet",
+  );
 }

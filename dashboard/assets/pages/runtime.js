@@ -80,7 +80,11 @@ function headlines({ history }, runtimes) {
     total((one) => one.tape_ops),
     "op",
   );
-  const stepTile = tile("Steps", steps ? count(steps) : UNKNOWN, steps ? `${duration(stepTime)} in all` : "No steps marked");
+  const stepTile = tile(
+    "Steps",
+    steps ? count(steps) : UNKNOWN,
+    steps ? `${duration(stepTime)} in all` : "No steps marked",
+  );
   if (!runtimes.length) return [having(stepTile, { class: "card tile full" })];
   return [
     stepTile,

@@ -18,6 +18,8 @@ pub(super) struct Data {
     pub(super) basis: Basis,
     /// The memory that the other running jobs' data takes besides.
     pub(super) beside: f64,
+    /// The one of them that has read most.
+    pub(super) neighbour: Option<String>,
     /// The room that a byte of memory takes on disk.
     pub(super) disk_factor: f64,
     /// The memory of just what it has read.
@@ -86,7 +88,9 @@ fn measure(record: &Record, ranks: &[&Record], running: Footprint, node: &Node) 
     };
     let beside = if is_recent(record, node) { running.memory.saturating_sub(footprint.memory) } else { 0 };
     let disk_factor = ratio(footprint.disk as f64, read).max(0.5);
-    Data { bytes, basis, beside: beside as f64, disk_factor, read, local_ranks: ranks.len().max(1) }
+    let others = node.records.iter().filter(|other| !other.is_same_job(record) && is_recent(other, node));
+    let neighbour = others.max_by_key(|other| other.read.total().memory).map(|other| other.identity.name.clone());
+    Data { bytes, basis, neighbour, beside: beside as f64, disk_factor, read, local_ranks: ranks.len().max(1) }
 }
 
 /// The share of its first epoch that a rank has read.

@@ -109,7 +109,7 @@ async fn the_map_shows_both_tiers_until_the_file_is_evicted() {
 #[tokio::test(start_paused = true)]
 async fn warming_runs_in_the_background_and_says_what_it_could_not_do() {
     let (_, origin) = start(Duration::MAX, Habits::default());
-    for (key, blocks) in [("d/a", 3), ("d/b", 2), ("d/c", 100)] {
+    for (key, blocks) in [("d/a", 3), ("d/b", 2), ("d/c", 100), ("e/part-0", 1), ("e/part-1/a", 1)] {
         origin.store.insert(key, noise(blocks * BLOCK, blocks));
     }
     let fs = over(&origin, builder().cache_memory(50 * BLOCK));
@@ -117,8 +117,9 @@ async fn warming_runs_in_the_background_and_says_what_it_could_not_do() {
     for (url, blocks, error) in [
         ("t://b/d/a", 3, None),
         ("t://b/d/[ab]", 5, None),
-        ("t://b/d", 5, Some("only 2 of 3 files fit in the cache")),
+        ("t://b/d", 0, Some("the data does not fit")),
         ("t://b/x*", 0, Some("no file matches")),
+        ("t://b/e/part-", 2, None),
     ] {
         let warming = warm(&fs, url).await;
         assert_eq!((warming.done_bytes, warming.total_bytes), (blocks * BLOCK, blocks * BLOCK), "{url}");
@@ -126,12 +127,26 @@ async fn warming_runs_in_the_background_and_says_what_it_could_not_do() {
         assert!(warming.error.unwrap_or_default().contains(error.unwrap_or("")), "{url}");
     }
     assert_eq!(metric(&fs, "weir_read_stalled_seconds_total", ""), 0.0);
-    assert_eq!(fs.snapshot().urls, ["t://b/d/a", "t://b/d/b"]);
+    assert_eq!(fs.snapshot().urls, ["t://b/d/a", "t://b/d/b", "t://b/e/part-0", "t://b/e/part-1/a"]);
     cat(&fs, "t://b/d/b").await.unwrap();
     assert_eq!(fs.snapshot().read_bytes.memory, 2 * BLOCK);
     for url in ["", "unknown://b/a"] {
         assert!(matches!(command(&fs, Command::Warm { url: url.into() }), Err(Refusal::Invalid(_))));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn warming_can_be_cancelled() {
+    let origin =
+        Arc::new(tensorweir_filesystem::MemoryBackend::new().with_delay(Duration::from_secs(5), 1 << 30));
+    origin.insert("a", "x");
+    let fs = builder().scheme("t", move |_| Ok(origin.clone())).build().unwrap();
+    fs.confine("t://b").unwrap();
+    command(&fs, Command::Warm { url: "t://b/a".into() }).unwrap();
+    command(&fs, Command::CancelWarming).unwrap();
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    let warming = fs.snapshot().warming.unwrap();
+    assert_eq!((warming.is_running, warming.error.as_deref()), (false, Some("it was cancelled")));
 }
 
 fn is_refused(fs: &FileSystem, url: &str) -> bool {

@@ -141,7 +141,7 @@ fn connect(address: &str) -> anyhow::Result<Client> {
 async fn ask(client: &Client) -> anyhow::Result<Status> {
     let (snapshots, diagnosis) = (client.get("snapshots").await?, client.get("diagnosis").await?);
     text::Process::deserialize(&snapshots).map_err(|_| client.is_foreign())?;
-    Ok(Status { snapshots, diagnosis, jobs: client.get("jobs").await?, plans: Vec::new() })
+    Ok(Status { snapshots, diagnosis, jobs: client.get("jobs").await?["jobs"].take(), plans: Vec::new() })
 }
 
 fn jobs_of(status: &Status) -> anyhow::Result<Vec<JobSummary>> {

@@ -61,11 +61,14 @@ impl Facts<'_> {
             advice.adopt(sized(Setting::CacheMemory, 4.0 * self.cache.memory.capacity_bytes as f64));
         } else if self.working_set() * HEADROOM > self.capacity() {
             let (data, cache) = (self.data_size(), size(self.capacity()));
-            advice.because = match self.evicted_by.iter().max_by_key(|&(_, bytes)| bytes) {
-                Some((other, _)) if self.data.bytes * HEADROOM <= self.capacity() => {
-                    format!("`{}` pushes this job's data ({data}) out of the cache ({cache})", quoted(other))
+            let evictor = self.evicted_by.iter().max_by_key(|&(_, bytes)| bytes).map(|(name, _)| name);
+            let would_fit = self.data.bytes * HEADROOM <= self.capacity();
+            advice.because = match evictor.or(self.data.neighbour.as_ref()).filter(|_| would_fit) {
+                Some(other) => {
+                    let verb = if evictor.is_some() { "pushes" } else { "keeps" };
+                    format!("`{}` {verb} this job's data ({data}) out of the cache ({cache})", quoted(other))
                 }
-                _ => format!("the dataset ({data}) does not fit the cache ({cache})"),
+                None => format!("the dataset ({data}) does not fit the cache ({cache})"),
             };
             advice = self.with_larger_cache(Cause::SmallCache, advice);
             if self.shared_capacity() > 0.0 {
