@@ -295,3 +295,20 @@ fn a_report_keeps_names_as_text_and_drops_secrets() {
     assert!(plain.contains(&recording.diagnosis().verdict), "{plain}");
     assert!(plain.contains("<li>s3://b/&lt;/script&gt;&lt;/noscript&gt;&lt;!--&amp;\"assets/app.js\"</li>"));
 }
+
+#[test]
+fn a_summary_of_format_1_opens_whole() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/jobs-v1");
+    let saved: serde_json::Value =
+        serde_json::from_str(include_str!("fixtures/jobs-v1/1798744162321-2.json")).unwrap();
+    let [job] = &tensorweir_dashboard::Archive::new(folder).load()[..] else { panic!("not one job") };
+    let [rank] = &job.ranks[..] else { panic!("{job:?}") };
+    assert_eq!(
+        (&*job.name, &*job.diagnosis.verdict),
+        ("<b>fit</b>", saved["job"]["diagnosis"]["verdict"].as_str().unwrap())
+    );
+    assert_eq!(
+        (rank.steps, rank.missed_bytes, rank.values["loss"], rank.loaders[0].epoch_steps),
+        (4, 1000, None, Some(5))
+    );
+}

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::identity::{Identity, shortened};
+use crate::identity::Identity;
 use crate::loaders::Marks;
 use crate::record::{End, Record};
 use crate::timeline::{Point, now_ms};
@@ -16,6 +16,7 @@ use crate::totals::{Figures, Totals};
 use crate::working_set::{Footprint, Place};
 
 const MAX_VALUES: usize = 256;
+const MAX_VALUE_NAME_BYTES: usize = 256;
 /// Evictions are told apart for this many other accounts.
 const MAX_VICTIMS: usize = 64;
 /// Steps that are marked one by one are entered together at this interval.
@@ -203,8 +204,8 @@ impl Account {
     /// Keeps the latest of one of the job's own figures, such as its loss.
     pub fn report(&self, name: &str, value: f64) {
         let values = &mut self.state().record.values;
-        if values.len() < MAX_VALUES || values.contains_key(name) {
-            values.insert(shortened(name), Some(value).filter(|value| value.is_finite()));
+        if name.len() <= MAX_VALUE_NAME_BYTES && (values.len() < MAX_VALUES || values.contains_key(name)) {
+            values.insert(name.to_owned(), Some(value).filter(|value| value.is_finite()));
         }
     }
 

@@ -9,7 +9,7 @@ use crate::totals::{Figures, Steps, Totals};
 
 const MAX_LOADERS: usize = 8;
 /// Steps reach us about this much after their end.
-const DELAY_MS: u64 = 200;
+const DELAY_MS: u64 = 600;
 
 /// One loop over batches, through all its passes.
 #[derive(Debug, Clone)]
@@ -57,7 +57,7 @@ impl Loader {
         let last = self.timeline.last().clone();
         // The start of a pass after a pause, so that interpolated times do not fall into the pause.
         let began_ms = time_ms.saturating_sub((growth.seconds * 1e3) as u64);
-        if began_ms > last.time_ms + 5 * DELAY_MS {
+        if began_ms > last.time_ms + 2 * DELAY_MS {
             self.timeline.push(began_ms, Arc::clone(&last.totals));
         }
         self.timeline.push(time_ms, last.totals.plus(growth));

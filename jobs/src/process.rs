@@ -87,7 +87,7 @@ mod system {
     use super::{Identity, Process, Program, Status, name_of};
 
     /// A request waits for the search, which on a large machine could take seconds.
-    const MAX_SEARCH: Duration = Duration::from_millis(20);
+    const MAX_SEARCH: Duration = Duration::from_millis(200);
 
     fn entry(pid: u32) -> Option<Entry> {
         Entry::new(pid.try_into().ok()?).ok()

@@ -24,8 +24,8 @@ from ._profile import SAVING, Profile
 LOG = logging.getLogger("tensorweir")
 
 DEFAULT_ADDRESS = "127.0.0.1:7420"
-INTERVAL_SECONDS = 0.1
-SAMPLE_SECONDS = 0.04
+INTERVAL_SECONDS = 0.45
+SAMPLE_SECONDS = 0.1
 # A node that cannot see this process takes it to have ended after a minute of silence.
 HEARTBEAT_SECONDS = 10.0
 RETRY_SECONDS = 1.0
@@ -148,6 +148,7 @@ class Sender:
             if now < resume:
                 for loop in list(self._loops.values()):
                     loop.steps.clear()
+                    loop.has_news = True
             elif is_woken or now >= due:
                 due = now + INTERVAL_SECONDS
                 resume = 0.0 if self._send() else now + RETRY_SECONDS

@@ -41,12 +41,14 @@ def main() -> None:
     model = DistributedDataParallel(torch.nn.Linear(FEATURES, 1))
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     data = tensorweir.Dataset([f"s3://data/{index:05}.bin" for index in range(160)], transform=decode)
-    loader = tensorweir.torch.DataLoader(data, 2, sampler=DistributedSampler(data), num_workers=1)
+    loader = tensorweir.torch.DataLoader(
+        data, 2, sampler=DistributedSampler(data), num_workers=1, persistent_workers=True
+    )
     for _ in range(2):
         start = time.perf_counter()
         for batch in loader:
             optimizer.zero_grad()
-            time.sleep(0.01 + args.compute)
+            time.sleep(0.03 + args.compute)
             (model(batch) - 1).square().mean().backward()
             optimizer.step()
             if args.save:

@@ -24,7 +24,7 @@ Json = dict[str, Any]
 
 BUCKET = "data"
 # Longer than `tensorweir.watch` holds a step back.
-SETTLE_SECONDS = 0.25
+SETTLE_SECONDS = 0.6
 
 
 class StagingError(Exception):

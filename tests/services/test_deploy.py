@@ -81,9 +81,9 @@ def test_every_query_runs_and_names_only_what_we_export(weir, bucket, tmp_path):
             assert labels_in(query) <= {label for metric in metrics for label in known[metric]}, query
             prometheus.query(query)
 
-        # `serve` runs no op and reads no dataset.
+        # `serve` runs no op, reads no dataset and is sent no steps.
         for query in panels:
-            if not re.search("weir_op_|weir_input_", query):
+            if not re.search("weir_op_|weir_input_|weir_rank_step", query):
                 eventually(lambda query=query: prometheus.query(query), query)
         chooser = re.fullmatch(r"label_values\((\w+), (\w+)\)", board["templating"]["list"][1]["query"])
         assert prometheus.api(f"label/{chooser[2]}/values", **{"match[]": chooser[1]}) == [running.address]

@@ -127,7 +127,7 @@ def test_a_bad_token_is_warned_of_once_and_not_shown(weir, token):
 
 def test_time_is_split_into_waiting_and_working(mock, monkeypatch):
     now = 0
-    monkeypatch.setattr("tensorweir._watch.perf_counter", lambda: now)
+    monkeypatch.setattr("tensorweir._steps.perf_counter", lambda: now)
 
     def spend(seconds):
         nonlocal now
@@ -189,7 +189,7 @@ def test_a_job_ends_well_whatever_the_server_does(reply):
             tensorweir.report(**{f"name{step}": 1})
             time.sleep(0.3) if step == 0 else None
         [sender] = tensorweir._sender._senders.values()
-        assert len(sender._steps) <= 10_000 and len(sender._values) <= 64
+        assert [len(loop.steps) for loop in sender._loops.values()] <= [10_000] and len(sender._values) <= 256
     """
     with run_mock(reply) as server:
         assert "Traceback" not in run_job(job, server.address)
@@ -207,7 +207,7 @@ def test_reports_resume_when_weir_comes_back():
         eventually(lambda: server.bodies, "a first attempt")
         server.reply, server.bodies = ACCEPTED, []
         eventually(lambda: server.bodies, "a second attempt")
-        assert server.bodies == [{"steps": [], "workers": 2, "epoch_steps": 4}]
+        assert (server.steps(), server.latest("workers"), server.latest("epoch_steps")) == ([], 2, 4)
         list(loader)
         eventually(lambda: len(server.steps()) == 4, "the new steps")
 

@@ -298,9 +298,9 @@ def test_steps_are_marked_once_also_under_watch_which_keeps_persistent_workers(u
     }
     assert len(workers) == 1
     assert len(list(tensorweir.torch.DataLoader(dataset, batch_size=24))) == 2, "as for validation"
-    eventually(lambda: b"weir_step_duration_seconds_count 18\n" in fetch(metrics), "the steps")
+    eventually(lambda: b"weir_step_duration_seconds_count 20\n" in fetch(metrics), "the steps")
 
     plain = tensorweir.watch(data.DataLoader(range(6), batch_size=2))
     for each in (copy.copy(plain), pickle.loads(pickle.dumps(plain))):
         assert (isinstance(each, data.DataLoader), len(each), len(list(each))) == (True, 3, 3)
-    eventually(lambda: b"weir_step_duration_seconds_count 24\n" in fetch(metrics), "the steps")
+    eventually(lambda: b"weir_step_duration_seconds_count 26\n" in fetch(metrics), "the steps")

@@ -9,6 +9,8 @@ use super::{Node, RECENT_MS};
 
 /// Less of an epoch or a plan than this says little about the rest.
 const LEAST_PROGRESS: f64 = 0.02;
+/// Jobs that end within this time of each other have run side by side.
+const JUST_ENDED_MS: u64 = 2000;
 
 /// The data of all of a job's ranks on this node.
 #[derive(Debug, Clone, Default)]
@@ -64,7 +66,8 @@ impl<'a> Sizes<'a> {
 }
 
 fn is_recent(record: &Record, node: &Node) -> bool {
-    record.timeline.last().time_ms + RECENT_MS > node.time_ms
+    record.timeline.last().time_ms + if record.end.is_some() { JUST_ENDED_MS } else { RECENT_MS }
+        > node.time_ms
 }
 
 fn measure(record: &Record, ranks: &[&Record], running: Footprint, node: &Node) -> Data {
@@ -74,7 +77,7 @@ fn measure(record: &Record, ranks: &[&Record], running: Footprint, node: &Node) 
     // Ranks elsewhere have read the rest, which the next shuffle may deal to these.
     let spread = (f64::from(record.identity.world_size.unwrap_or(1)) / ranks.len().max(1) as f64).max(1.0);
 
-    let progress = progress(record, read);
+    let progress = ranks.iter().filter_map(|rank| progress(rank)).reduce(f64::max);
     let estimates = [
         (listed >= 0.9 * read && listed > 0.0).then_some((listed, Basis::Listed)),
         progress.map(|progress| (read * spread / progress, Basis::Extrapolated)),
@@ -89,14 +92,23 @@ fn measure(record: &Record, ranks: &[&Record], running: Footprint, node: &Node) 
     let beside = if is_recent(record, node) { running.memory.saturating_sub(footprint.memory) } else { 0 };
     let disk_factor = ratio(footprint.disk as f64, read).max(0.5);
     let others = node.records.iter().filter(|other| !other.is_same_job(record) && is_recent(other, node));
-    let neighbour = others.max_by_key(|other| other.read.total().memory).map(|other| other.identity.name.clone());
-    Data { bytes, basis, neighbour, beside: beside as f64, disk_factor, read, local_ranks: ranks.len().max(1) }
+    let neighbour =
+        others.max_by_key(|other| other.read.total().memory).map(|other| other.identity.name.clone());
+    Data {
+        bytes,
+        basis,
+        neighbour,
+        beside: beside as f64,
+        disk_factor,
+        read,
+        local_ranks: ranks.len().max(1),
+    }
 }
 
 /// The share of its first epoch that a rank has read.
-fn progress(record: &Record, distinct: f64) -> Option<f64> {
+fn progress(record: &Record) -> Option<f64> {
     let loader = record.main_loader();
-    let is_repeating = record.timeline.last().totals.reads.bytes() > 1.5 * distinct;
+    let is_repeating = record.timeline.last().totals.reads.bytes() > 1.5 * record.read.total().memory as f64;
     if is_repeating || loader.is_some_and(|loader| loader.epoch_steps.is_some()) {
         return Some(1.0);
     }

@@ -10,6 +10,8 @@ use super::{Cause, Diagnosis, End, Finding, JobSummary, RECENT_MS, RankSummary, 
 /// so that has to stand out more than its waits do.
 const WAIT_LAG: f64 = 0.1;
 const WORK_LAG: f64 = 0.2;
+/// How often the Python package samples a loop, each second.
+const SAMPLE_RATE: f64 = 10.0;
 
 /// The jobs that these ranks belong to, from one node or several. The one that most needs attention is first.
 pub fn join_ranks(mut ranks: Vec<RankSummary>) -> Vec<JobSummary> {
@@ -113,7 +115,10 @@ fn slow_rank(ranks: &[RankSummary]) -> Option<(u32, Diagnosis)> {
     }
     let (worker, extra) = highest(&|rank| step(rank) * (1.0 - rank.sync_share))?;
     let (rank, share) = (worker.identity.rank?, ratio(extra, step(worker)).min(0.99));
-    (share >= WORK_LAG).then(|| {
+    let samples = SAMPLE_RATE * worker.diagnosis.to_ms.saturating_sub(worker.diagnosis.from_ms) as f64 / 1e3;
+    let syncing = ratio(ranks.iter().map(|rank| rank.sync_share).sum(), ranks.len() as f64);
+    let standard_error = ratio(2.0 * syncing * (1.0 - syncing), samples).sqrt();
+    (share >= WORK_LAG.max(3.0 * standard_error)).then(|| {
         let (mut diagnosis, speedup) = (worker.diagnosis.clone(), 1.0 / (1.0 - share));
         let finding = Finding {
             cause: Cause::SlowRank,
