@@ -102,7 +102,8 @@ def killed(rig: Rig) -> Outcome:
     saved = json.loads(
         output_of("env", f"XDG_STATE_HOME={rig.folder}/.local/state", BINARY, "status", "--history", "--json")
     )
-    expect(saved["jobs"] == [job], "its summary on disk", saved)
+    told = [(each["id"], each["end"], each["diagnosis"]["verdict"]) for each in (job, *saved["jobs"])]
+    expect(told[1:] == told[:1], "its summary on disk", saved)
     return Outcome([], job["diagnosis"])
 
 

@@ -134,7 +134,8 @@ def test_keras_fit_tells_waiting_from_working(served, source):
         dataset = tf.data.Dataset.from_generator(lambda: generator, output_signature=shapes)
         model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(1)])
         model.compile("sgd", "mse")
-        tensorweir.keras.fit(model, {source}, epochs=3, steps_per_epoch=10, validation_data=batch(), verbose=0)
+        options = dict(epochs=3, steps_per_epoch=10, validation_data=batch(), verbose=0)
+        tensorweir.keras.fit(model, {source}, **options)
     """
     with served.start() as running:
         assert served.run(running, "fit.py", job) == 0
