@@ -10,7 +10,7 @@ use axum::Router;
 use axum::http::StatusCode;
 use axum::middleware::from_fn_with_state;
 use axum::routing::get;
-use tensorweir_listener::{AllowedHosts, Limits, Listener, Server, TowerToHyperService};
+use tensorweir_listener::{AllowedHosts, Limits, Listener, Server, TlsConfig, TowerToHyperService};
 use tensorweir_monitoring::Registry;
 use tensorweir_monitoring::http::metrics_router;
 
@@ -24,6 +24,7 @@ const MIN_SAMPLE_INTERVAL: Duration = Duration::from_millis(10);
 #[must_use = "the dashboard stops when this is dropped"]
 pub struct Dashboard {
     server: Server,
+    scheme: &'static str,
     ready: Arc<AtomicBool>,
     recording: Recording,
 }
@@ -41,6 +42,7 @@ impl Dashboard {
             sample_interval: Duration::from_secs(1),
             ready: true,
             archive: None,
+            tls: None,
         }
     }
 
@@ -59,7 +61,7 @@ impl Dashboard {
                 Ipv6Addr::LOCALHOST.into()
             });
         }
-        format!("http://{address}/")
+        format!("{}://{address}/", self.scheme)
     }
 
     /// The history that it shows, for a diagnosis or a report.
@@ -86,6 +88,7 @@ pub struct DashboardBuilder {
     sample_interval: Duration,
     ready: bool,
     archive: Option<Archive>,
+    tls: Option<Arc<TlsConfig>>,
 }
 
 impl DashboardBuilder {
@@ -110,6 +113,11 @@ impl DashboardBuilder {
     pub fn allow_host(mut self, host: impl Into<String>) -> Self {
         self.hosts.push(host.into());
         self
+    }
+
+    /// Speaks HTTPS, and no plain HTTP.
+    pub fn tls(self, tls: Arc<TlsConfig>) -> Self {
+        Self { tls: Some(tls), ..self }
     }
 
     /// Replaces the listener's default limits.
@@ -154,7 +162,8 @@ impl DashboardBuilder {
     /// neither a token nor [`no_auth`](Self::no_auth).
     pub fn start(self, address: SocketAddr) -> io::Result<Dashboard> {
         self.check_access(address).map_err(|reason| io::Error::new(io::ErrorKind::InvalidInput, reason))?;
-        let listener = Listener::bind(address)?.limits(self.limits);
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
+        let listener = Listener::bind(address)?.limits(self.limits).tls(self.tls);
         let recording = Recording::start(self.registry.clone(), self.sample_interval, self.archive)?;
         let hosts = AllowedHosts::new(address.ip(), self.token.is_some());
         let hosts = self.hosts.iter().fold(hosts, |all, host| all.allow(host));
@@ -170,7 +179,7 @@ impl DashboardBuilder {
                 Arc::new(Guard { hosts, token: self.token, is_private }),
                 guard::enforce,
             ));
-        Ok(Dashboard { server: listener.spawn(TowerToHyperService::new(router))?, ready, recording })
+        Ok(Dashboard { server: listener.spawn(TowerToHyperService::new(router))?, scheme, ready, recording })
     }
 
     /// As [`start`](Self::start), but takes a free port if that of `address` is in use.

@@ -13,16 +13,17 @@ use tensorweir_monitoring::Registry;
 use crate::environment::{TensorFlow, setting};
 use crate::filesystem::{Factory, Shared};
 use crate::inspect::{ReadUrls, Warmer};
-use crate::location::{LOCAL, is_scheme};
+use crate::location::is_scheme;
 use crate::lock::LockFirst;
 use crate::old_versions::OldVersions;
 use crate::origin::{Metrics, RetryConfig};
 use crate::plan::Plans;
 use crate::rights::Rights;
+use crate::schemes::Schemes;
 use crate::versions::{Limits, LiveOrigin, Versions};
 use crate::write::WriteBudget;
 use crate::{
-    Backend, Disk, Error, ErrorKind, Eviction, FileSystem, LocalBackend, Lock, Result, check_budget,
+    Backend, Disk, Error, ErrorKind, Eviction, FileSystem, Lock, Result, SourceConfig, check_budget,
     parse_duration, parse_local_path, parse_size,
 };
 
@@ -47,23 +48,16 @@ pub struct FileSystemBuilder {
     stale_if_error: Duration,
     stat_entries: Option<u64>,
     retry: RetryConfig,
-    anonymous: bool,
     lock: Option<Lock>,
-    #[cfg(feature = "aws")]
-    s3: crate::S3Config,
-    #[cfg(feature = "gcp")]
-    gcs: crate::GcsConfig,
-    #[cfg(feature = "azure")]
-    azure: crate::AzureConfig,
-    #[cfg(feature = "http")]
-    http: crate::HttpConfig,
+    built_in: Schemes,
+    sources: Vec<(String, SourceConfig)>,
     schemes: BTreeMap<String, Factory>,
 }
 
 impl FileSystemBuilder {
     /// Starts from the clouds' variables, and `WEIR_CACHE_MEMORY`, `WEIR_CACHE_DIR`, `WEIR_CACHE_DISK`,
     /// `WEIR_BLOCK_SIZE`, `WEIR_STAT_TTL`, `WEIR_STALE_IF_ERROR`, `WEIR_ORIGIN_TIMEOUT`, `WEIR_EVICTION` and
-    /// `WEIR_SHARED_CACHE` with its `_PASSWORD` and `_CA`.
+    /// `WEIR_SHARED_CACHE` with its `_PASSWORD`, `_CA`, `_CERT` and `_KEY`.
     /// TensorFlow's `GCS_READ_CACHE_*` and `GCS_STAT_CACHE_*` stand in for those that are unset.
     pub fn from_env() -> Result<Self> {
         let eviction = |text: &str| {
@@ -86,12 +80,7 @@ impl FileSystemBuilder {
             eviction: setting("WEIR_EVICTION", eviction)?.unwrap_or_default(),
             #[cfg(feature = "shared")]
             shared_cache: crate::environment::shared_cache()?,
-            #[cfg(feature = "aws")]
-            s3: crate::S3Config::from_env()?,
-            #[cfg(feature = "gcp")]
-            gcs: crate::GcsConfig::from_env()?,
-            #[cfg(feature = "azure")]
-            azure: crate::AzureConfig::from_env()?,
+            built_in: Schemes::from_env()?,
             ..Self::default()
         })
     }
@@ -191,8 +180,15 @@ impl FileSystemBuilder {
     }
 
     /// Sends requests unsigned and looks for no credentials, as public buckets need.
-    pub fn anonymous(self, anonymous: bool) -> Self {
-        Self { anonymous, ..self }
+    pub fn anonymous(mut self, anonymous: bool) -> Self {
+        self.built_in.anonymous = anonymous;
+        self
+    }
+
+    /// Agrees to pay for requests and downloads, as a Requester Pays bucket on S3 demands.
+    pub fn requester_pays(mut self, requester_pays: bool) -> Self {
+        self.built_in.requester_pays = requester_pays;
+        self
     }
 
     /// Reads by `lock`, as [`FileSystem::with_lock`] does.
@@ -202,26 +198,43 @@ impl FileSystemBuilder {
 
     /// Settings for `s3://`.
     #[cfg(feature = "aws")]
-    pub fn s3(self, s3: crate::S3Config) -> Self {
-        Self { s3, ..self }
+    pub fn s3(mut self, s3: crate::S3Config) -> Self {
+        self.built_in.s3 = s3;
+        self
     }
 
     /// Settings for `gs://`.
     #[cfg(feature = "gcp")]
-    pub fn gcs(self, gcs: crate::GcsConfig) -> Self {
-        Self { gcs, ..self }
+    pub fn gcs(mut self, gcs: crate::GcsConfig) -> Self {
+        self.built_in.gcs = gcs;
+        self
     }
 
     /// Settings for `az://`.
     #[cfg(feature = "azure")]
-    pub fn azure(self, azure: crate::AzureConfig) -> Self {
-        Self { azure, ..self }
+    pub fn azure(mut self, azure: crate::AzureConfig) -> Self {
+        self.built_in.azure = azure;
+        self
     }
 
     /// Settings for `http://` and `https://`.
     #[cfg(feature = "http")]
-    pub fn http(self, http: crate::HttpConfig) -> Self {
-        Self { http, ..self }
+    pub fn http(mut self, http: crate::HttpConfig) -> Self {
+        self.built_in.http = http;
+        self
+    }
+
+    /// Settings for `hf://`.
+    #[cfg(feature = "http")]
+    pub fn hub(mut self, hub: crate::HubConfig) -> Self {
+        self.built_in.hub = hub;
+        self
+    }
+
+    /// Settings for what is below `url` only. Where sources lie inside each other, the innermost wins.
+    pub fn source(mut self, url: impl Into<String>, config: SourceConfig) -> Self {
+        self.sources.push((url.into(), config));
+        self
     }
 
     /// Serves `name://bucket/key`, in place of a built-in scheme of that name. `backend` is given each
@@ -247,7 +260,8 @@ impl FileSystemBuilder {
         if !self.retry.timeout.is_zero() {
             self.retry.idle_timeout = self.retry.idle_timeout.min(self.retry.timeout);
         }
-        let mut schemes = self.built_in_schemes();
+        let sources = self.built_in.sources(&self.sources)?;
+        let mut schemes = self.built_in.factories(&SourceConfig::default())?;
         schemes.extend(self.schemes);
 
         let registry = self.registry.unwrap_or_else(Registry::global);
@@ -291,39 +305,14 @@ impl FileSystemBuilder {
             metrics,
             versions,
             resolver,
-            rights: Rights::new(ttl),
+            rights: Rights::default(),
             old_versions: OldVersions::default(),
             registry,
             cache,
             schemes,
+            sources,
         }));
         Ok(self.lock.map_or_else(|| fs.clone(), |lock| fs.with_lock(&lock)))
-    }
-
-    fn built_in_schemes(&self) -> BTreeMap<String, Factory> {
-        let mut schemes = BTreeMap::<String, Factory>::new();
-        schemes.insert(LOCAL.to_owned(), Arc::new(|_| Ok(Arc::new(LocalBackend::unconfined()))));
-        #[cfg(feature = "aws")]
-        {
-            let s3 = crate::backend::s3::S3::new(self.s3.clone(), self.anonymous);
-            schemes.insert("s3".to_owned(), Arc::new(move |bucket| s3.bucket(bucket)));
-        }
-        #[cfg(feature = "gcp")]
-        {
-            let gcs = crate::backend::gcs::Gcs::new(self.gcs.clone(), self.anonymous);
-            schemes.insert("gs".to_owned(), Arc::new(move |bucket| gcs.bucket(bucket)));
-        }
-        #[cfg(feature = "azure")]
-        {
-            let azure = crate::backend::azure::Azure::new(self.azure.clone(), self.anonymous);
-            schemes.insert("az".to_owned(), Arc::new(move |container| azure.container(container)));
-        }
-        #[cfg(feature = "http")]
-        for scheme in ["http", "https"] {
-            let http = crate::backend::http::Http::new(scheme, &self.http);
-            schemes.insert(scheme.to_owned(), Arc::new(move |authority| http.server(authority)));
-        }
-        schemes
     }
 }
 
@@ -343,7 +332,7 @@ impl fmt::Debug for FileSystemBuilder {
             .field("cache_dir", &self.cache_dir)
             .field("block_size", &self.block_size)
             .field("stat_ttl", &self.stat_ttl)
-            .field("anonymous", &self.anonymous)
+            .field("anonymous", &self.built_in.anonymous)
             .finish_non_exhaustive()
     }
 }

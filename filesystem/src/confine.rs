@@ -1,11 +1,13 @@
 //! Roots that keys cannot leave.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::filesystem::Shared;
 use crate::inspect::canonical;
 use crate::location::{LOCAL, Location, Shown, as_directory, root};
 use crate::origin::Origin;
+use crate::sources::Source;
 use crate::{Backend, Error, ErrorKind, FileSystem, LocalBackend, Result};
 
 /// The scheme of confined local folders.
@@ -33,7 +35,7 @@ impl FileSystem {
                 let error = Error::new(ErrorKind::Unsupported, "a local folder cannot be served by a lock");
                 return Err(error.context(Shown(url)));
             }
-            return self.confine_folder(&location.key);
+            return self.confine_folder(&location.key, folder.origin.own_ttl(folder.key()));
         }
         if location.scheme.starts_with("http") && url.contains(['?', '#']) {
             return Err(
@@ -44,7 +46,7 @@ impl FileSystem {
         Ok(location.url_of(&as_directory(&location.key)))
     }
 
-    fn confine_folder(&self, key: &str) -> Result<String> {
+    fn confine_folder(&self, key: &str, stat_ttl: Option<Duration>) -> Result<String> {
         let backend = LocalBackend::confined(format!("/{key}"))?;
         let path = backend.namespace().unwrap_or_default();
         let label: String =
@@ -56,7 +58,11 @@ impl FileSystem {
             .find(|name| {
                 let origin = || {
                     let (backend, metrics) = (Arc::new(backend.clone()), self.shared.metrics.clone());
-                    Arc::new(Origin::new(FOLDER, name, backend, self.shared.retry, metrics))
+                    let whole = Source { prefix: String::new(), backend: None, stat_ttl };
+                    Arc::new(
+                        Origin::new(FOLDER, name, backend, self.shared.retry, metrics)
+                            .with_sources(vec![whole]),
+                    )
                 };
                 origins.entry(root(FOLDER, name)).or_insert_with(origin).object("").namespace() == path
             })

@@ -29,6 +29,11 @@ pub(crate) fn shared_cache() -> Result<Option<crate::SharedCache>> {
     if let Some(file) = env::var_os("WEIR_SHARED_CACHE_CA").filter(|file| !file.is_empty()) {
         servers = servers.ca(file);
     }
+    if let (Some(certificate), Some(key)) =
+        (variable("WEIR_SHARED_CACHE_CERT")?, variable("WEIR_SHARED_CACHE_KEY")?)
+    {
+        servers = servers.client_certificate(certificate, key);
+    }
     Ok(Some(servers))
 }
 

@@ -8,11 +8,12 @@ use bytes::Bytes;
 use futures::future::Either;
 use futures::{Stream, TryStreamExt};
 use tensorweir_cache::{CachedFile, Fetcher, Reader};
+use tokio::time::Instant;
 
 use crate::filesystem::named;
 use crate::location::Shown;
 use crate::open::Pinned;
-use crate::{FileSystem, Metadata, Result};
+use crate::{Error, ErrorKind, FileSystem, Metadata, Result};
 
 /// One version of a file.
 ///
@@ -116,6 +117,34 @@ impl File {
             filled += chunk.len();
         }
         Ok(filled)
+    }
+
+    /// Fails with [`Changed`](crate::ErrorKind::Changed) if the first read would, for a caller that can open the
+    /// file again only now. That takes no request if some bytes are cached or the version was checked since the call `began`.
+    /// Otherwise a file that `is_read_whole` has its download begun, and any other is asked for.
+    #[doc(hidden)]
+    pub async fn confirm(&self, began: Instant, is_read_whole: bool) -> Result<()> {
+        let Some(cached) = self.cached.as_ref().filter(|_| self.size() > 0) else { return Ok(()) };
+        let Pinned { object, version, .. } = &*self.pinned;
+        let is_held = async || self.bytes_in_memory() > 0 || self.bytes_on_disk().await > 0;
+        if self.was_checked_since(began) || object.is_locked() || is_held().await {
+            return Ok(());
+        }
+        if is_read_whole && !self.fs.shared.cache.is_sharing().await {
+            let (now, bytes) = object.get(0..self.size()).await?;
+            if let Some((range, body)) = bytes.filter(|_| !now.contradicts(version)) {
+                cached.adopt(range, body);
+                return Ok(());
+            }
+        }
+        // An origin that is down may leave the read to another tier.
+        self.fs.try_revalidate(&self.url).await?;
+        match self.fs.shared.versions.last_known(object) {
+            Some(now) if now.contradicts(version) => {
+                Err(Error::new(ErrorKind::Changed, "the file has changed"))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Says that `range` will be read soon. This never waits, but needs a tokio runtime.

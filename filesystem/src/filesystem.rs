@@ -50,6 +50,8 @@ pub(crate) struct Shared {
     pub(crate) retry: RetryConfig,
     pub(crate) schemes: BTreeMap<String, Factory>,
     /// By [`Origin::root`].
+    pub(crate) sources: BTreeMap<String, Vec<crate::sources::Source>>,
+    /// By [`Origin::root`].
     pub(crate) origins: DashMap<String, Arc<Origin>, foldhash::fast::RandomState>,
     pub(crate) plans: Plans,
     pub(crate) read_urls: ReadUrls,
@@ -113,6 +115,11 @@ impl FileSystem {
     /// How long a file's version is trusted without asking.
     pub fn stat_ttl(&self) -> Duration {
         self.shared.versions.ttl()
+    }
+
+    /// The same for `url`, whose [source](FileSystemBuilder::source) may have a TTL of its own.
+    pub fn stat_ttl_of(&self, url: &str) -> Duration {
+        self.resolve(url).map_or(self.stat_ttl(), |object| self.shared.versions.ttl_of(&object))
     }
 
     /// The unit of caching in bytes.
@@ -254,7 +261,16 @@ impl Shared {
                 format!("the scheme {scheme} is not supported (known: {known})"),
             )
         })?;
-        let origin = Origin::new(scheme, bucket, factory(bucket)?, self.retry, Arc::clone(&self.metrics));
+        let sources = self.sources.get(&*root).cloned().unwrap_or_default();
+        let mut own = sources.iter().rev().filter_map(|source| source.backend.as_ref());
+        let backend = match (factory(bucket), own.next()) {
+            (Ok(usual), Some(own)) if usual.namespace() == own.namespace() => usual,
+            // A source has said where this bucket is. At the usual endpoint, its name would be someone else's.
+            (_, Some(own)) => Arc::clone(own),
+            (usual, None) => usual?,
+        };
+        let origin =
+            Origin::new(scheme, bucket, backend, self.retry, Arc::clone(&self.metrics)).with_sources(sources);
         Ok(Arc::clone(&self.origins.entry(root.into_owned()).or_insert_with(|| Arc::new(origin))))
     }
 }
@@ -264,6 +280,10 @@ pub(crate) async fn stat_with(object: &Object, head: Result<Metadata>) -> Result
     let missing = match head {
         Ok(marker) if object.key().ends_with('/') && marker.size == 0 => return Ok(Metadata::directory()),
         Err(error) if error.kind() == ErrorKind::NotFound => error,
+        // A policy for `team/*` does not cover the name `team`.
+        Err(error) if error.kind() == ErrorKind::Denied && !object.key().ends_with('/') => {
+            return if has_keys(object).await == Ok(true) { Ok(Metadata::directory()) } else { Err(error) };
+        }
         outcome => return outcome,
     };
     match has_keys(object).await {

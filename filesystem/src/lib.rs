@@ -48,6 +48,8 @@ pub mod readers;
 mod rights;
 #[doc(hidden)]
 pub mod route;
+mod schemes;
+mod sources;
 mod stale;
 mod store;
 mod units;
@@ -62,6 +64,8 @@ pub use backend::azure::AzureConfig;
 pub use backend::gcs::GcsConfig;
 #[cfg(feature = "http")]
 pub use backend::http::HttpConfig;
+#[cfg(feature = "http")]
+pub use backend::hub::HubConfig;
 #[cfg(feature = "aws")]
 pub use backend::s3::S3Config;
 pub use backend::{Backend, LocalBackend, MemoryBackend};
@@ -75,6 +79,7 @@ pub use metadata::{Attributes, Entry, Metadata};
 pub use object_store;
 pub use os_path::decode_path;
 pub use plan::{Plan, PlanSummary};
+pub use sources::{Addressing, SourceConfig};
 pub use store::CachedStore;
 #[cfg(feature = "shared")]
 pub use tensorweir_cache::SharedCache;

@@ -2,6 +2,7 @@
 
 mod guess;
 mod pages;
+mod records;
 mod select;
 mod walk;
 

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use sha2::{Digest, Sha256};
 
+use crate::schemes::AZURE;
 use crate::{Error, ErrorKind, Result, os_path};
 
 pub(crate) const LOCAL: &str = "file";
@@ -40,7 +41,7 @@ impl<'a> Location<'a> {
             (LOCAL, "" | "localhost") => "",
             (LOCAL, _) => return Err(invalid("a file URL needs an absolute path, as in file:///data")),
             (_, "") => return Err(invalid("the URL names no bucket")),
-            _ if has_password(split_query(&scheme, rest).0) => {
+            _ if has_password(&scheme, split_query(&scheme, rest).0) => {
                 return Err(invalid("credentials do not belong in a URL"));
             }
             _ => bucket,
@@ -100,8 +101,8 @@ fn refuse_mistyped_url(path: &str) -> Result<()> {
 
 /// The scheme, in lower case, that the start of a relative path was probably meant to be.
 fn mistyped_scheme(path: &str) -> Option<String> {
-    const STORES: [&str; 12] =
-        ["s3", "s3a", "s3n", "gs", "gcs", "az", "abfs", "abfss", "wasb", "wasbs", "http", "https"];
+    const STORES: [&str; 13] =
+        ["s3", "s3a", "s3n", "gs", "gcs", "az", "abfs", "abfss", "wasb", "wasbs", "hf", "http", "https"];
     // Pasting, and quoting twice, leave these before a URL.
     let text = path.trim_start_matches(|c: char| c.is_whitespace() || "\"'\u{feff}".contains(c));
     let (name, rest) = text.split_at(text.find([':', ';', '/'])?);
@@ -151,8 +152,12 @@ pub(crate) fn conceal_query(key: &str) -> Option<String> {
 }
 
 /// Whether what follows `://` starts with `user:password@`. A secret key may hold slashes.
-fn has_password(rest: &str) -> bool {
+fn has_password(scheme: &str, rest: &str) -> bool {
     let authority = rest.split('/').next().unwrap_or(rest);
+    // In `abfss://container@account.dfs.core.windows.net`, it is no user that stands before the `@`.
+    if AZURE[1..].iter().any(|name| scheme.eq_ignore_ascii_case(name)) && !authority.contains(':') {
+        return false;
+    }
     let is_port = |text: &str| text.ends_with(']') || text.parse::<u16>().is_ok();
     authority.contains('@')
         || (rest.contains('@') && authority.rsplit_once(':').is_some_and(|(_, after)| !is_port(after)))
@@ -197,7 +202,7 @@ impl Display for Shown<'_> {
         if let Some((scheme, rest)) = &parts {
             write_line(f, &text[..text.len() - rest.len()])?;
             (text, query) = split_query(scheme, rest);
-            if has_password(text) {
+            if has_password(scheme, text) {
                 f.write_str("***@")?;
                 text = text.rsplit('@').next().unwrap_or_default();
             }

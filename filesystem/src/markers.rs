@@ -13,6 +13,7 @@ use crate::backend::ListPage;
 use crate::filesystem::has_keys;
 use crate::location::is_http;
 use crate::origin::{Object, Origin};
+use crate::schemes::AZURE;
 use crate::{ErrorKind, Metadata, Result};
 
 /// How many of a page's empty objects are examined at once.
@@ -88,7 +89,7 @@ async fn has_children(object: &Object) -> Result<bool> {
 
 /// Whether `object` is an empty Azure blob with `hdi_isfolder`. Listings carry no metadata, so this may ask.
 async fn is_flagged(object: &Object, known: Option<&Metadata>) -> Result<bool> {
-    if scheme(object) != "az" {
+    if !AZURE.contains(&scheme(object)) {
         return Ok(false);
     }
     let found = match known.filter(|known| known.attributes.is_some()) {

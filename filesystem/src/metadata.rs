@@ -79,6 +79,9 @@ pub struct Attributes {
     pub expires: Option<String>,
     /// User metadata, without the store's header prefix.
     pub user: BTreeMap<String, String>,
+    /// The headers in which S3 told the encryption and the storage class. A write does not send them.
+    #[doc(hidden)]
+    pub s3_headers: BTreeMap<String, String>,
     /// The permissions of a new local file, before the umask. Its owner may always read and write it.
     #[doc(hidden)]
     pub mode: Option<u32>,

@@ -39,7 +39,7 @@ impl FileSystem {
             // A version never changes, but it may be deleted or barred, so the stat TTL holds here too.
             let (name, asked) = ((Arc::clone(&object.url), id.to_owned()), Instant::now());
             let known = self.shared.old_versions.0.lock().get(&name).cloned();
-            let version = match known.filter(|(_, checked)| checked.elapsed() < self.stat_ttl()) {
+            let version = match known.filter(|(_, checked)| checked.elapsed() < self.stat_ttl_of(url)) {
                 Some((version, _)) => version,
                 None => {
                     let version = Arc::new(object.version_by_id(id).await?);

@@ -153,7 +153,8 @@ impl Fetcher for Pinned {
         Box::pin(async {
             let closed = || Error::new(ErrorKind::FailedPrecondition, "the filesystem is closed");
             let shared = self.shared.upgrade().ok_or_else(closed)?;
-            shared.rights.prove(&self.object, &self.version).await.inspect_err(|error| self.note(error))
+            let ttl = shared.versions.ttl_of(&self.object);
+            shared.rights.prove(&self.object, &self.version, ttl).await.inspect_err(|error| self.note(error))
         })
     }
 

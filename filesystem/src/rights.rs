@@ -28,17 +28,15 @@ pub(crate) struct Rights {
     /// When each read was asked for.
     proofs: Mutex<LruCache<Subject, Instant>>,
     reads: Flights<Subject, Instant, ()>,
-    life: Duration,
+}
+
+impl Default for Rights {
+    fn default() -> Self {
+        Self { proofs: Mutex::new(LruCache::sparse(MAX_PROOFS)), reads: Flights::default() }
+    }
 }
 
 impl Rights {
-    pub(crate) fn new(stat_ttl: Duration) -> Self {
-        // Made unbounded first, so that it takes memory only as it fills.
-        let mut proofs = LruCache::unbounded();
-        proofs.resize(MAX_PROOFS);
-        Self { proofs: Mutex::new(proofs), reads: Flights::default(), life: stat_ttl.max(LEAST_LIFE) }
-    }
-
     /// Learns the current version with a GET of its first byte, which is a proof too.
     pub(crate) async fn learn_version(&self, object: &Object) -> Result<Arc<Metadata>> {
         let (version, first_byte) = object.get(0..1).await?;
@@ -51,9 +49,14 @@ impl Rights {
     }
 
     /// Fails unless the origin lets this process read `version`, which is not empty.
-    pub(crate) async fn prove(&self, object: &Object, version: &Arc<Metadata>) -> Result<()> {
+    pub(crate) async fn prove(
+        &self,
+        object: &Object,
+        version: &Arc<Metadata>,
+        stat_ttl: Duration,
+    ) -> Result<()> {
         let subject = (Arc::clone(&object.url), version.signature());
-        let is_fresh = |asked: &Instant| asked.elapsed() <= self.life;
+        let is_fresh = |asked: &Instant| asked.elapsed() <= stat_ttl.max(LEAST_LIFE);
         if self.proofs.lock().get(&subject).is_some_and(is_fresh) {
             return Ok(());
         }

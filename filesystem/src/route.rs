@@ -70,7 +70,7 @@ impl FileSystem {
     pub fn route(&self, url: &str) -> Result<Arc<Route>> {
         let (target, object) = (self.server_url(url)?, self.shared.resolve(url)?);
         // A back end that sends no HTTP requests closes no loop, and need not know its route.
-        Ok(object.origin.routes().unwrap_or(&Routes::default()).get_or_insert(target))
+        Ok(object.routes().unwrap_or(&Routes::default()).get_or_insert(target))
     }
 
     /// Where requests for what is under `url` go, such as `http://host:9000/bucket`. No request is made.

@@ -27,3 +27,5 @@ pub use hyper_util::service::TowerToHyperService;
 pub use listener::{Limits, Listener, Server};
 pub use pages::is_cross_origin;
 pub use peer::Peer;
+#[doc(no_inline)]
+pub use tokio_rustls::rustls::ServerConfig as TlsConfig;

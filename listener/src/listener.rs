@@ -3,6 +3,7 @@ use std::error::Error;
 use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -12,10 +13,13 @@ use hyper::service::{Service, service_fn};
 use hyper::{Request, Response};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use socket2::{Domain, Socket, Type};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
 
 use super::capacity::{Capacity, refuse};
 use super::peer::{Peer, SocketTable};
@@ -67,8 +71,14 @@ impl Default for Limits {
 #[derive(Debug)]
 pub struct Listener {
     socket: std::net::TcpListener,
+    settings: Settings,
+}
+
+#[derive(Debug)]
+struct Settings {
     address: SocketAddr,
     limits: Limits,
+    tls: Option<Arc<ServerConfig>>,
     sockets: Option<SocketTable>,
     open: watch::Sender<usize>,
 }
@@ -83,28 +93,39 @@ impl Listener {
             .map_err(|error| io::Error::new(error.kind(), format!("cannot listen on {address}: {error}")))?;
         let address = socket.local_addr()?;
         let (sockets, open) = (SocketTable::open(address), watch::Sender::new(0));
-        Ok(Self { address, socket, limits: Limits::default(), sockets, open })
+        Ok(Self {
+            socket,
+            settings: Settings { address, limits: Limits::default(), tls: None, sockets, open },
+        })
     }
 
     /// Replaces the default limits.
     #[must_use]
-    pub fn limits(self, limits: Limits) -> Self {
-        Self { limits, ..self }
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.settings.limits = limits;
+        self
+    }
+
+    /// With a configuration, speaks TLS and nothing else. A handshake may take [`Limits::head_timeout`].
+    #[must_use]
+    pub fn tls(mut self, tls: Option<Arc<ServerConfig>>) -> Self {
+        self.settings.tls = tls;
+        self
     }
 
     /// The bound address.
     pub fn address(&self) -> SocketAddr {
-        self.address
+        self.settings.address
     }
 
     /// Whether this system tells which user a local client is. If not, no [`Peer`] has a `uid`.
     pub fn knows_users(&self) -> bool {
-        self.sockets.is_some()
+        self.settings.sockets.is_some()
     }
 
     /// Follows the number of open connections.
     pub fn connections(&self) -> watch::Receiver<usize> {
-        self.open.subscribe()
+        self.settings.open.subscribe()
     }
 
     /// Serves on the current tokio runtime until `shutdown` completes, then closes the socket and idle
@@ -118,8 +139,7 @@ impl Listener {
         S: Clone + Send + 'static,
         B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
     {
-        let Self { socket, address, limits, sockets, open } = self;
-        run(TcpListener::from_std(socket)?, address, sockets, limits, open, service, shutdown).await;
+        run(TcpListener::from_std(self.socket)?, self.settings, service, shutdown).await;
         Ok(())
     }
 
@@ -133,7 +153,7 @@ impl Listener {
         S: Clone + Send + 'static,
         B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
     {
-        let Self { socket, address, limits, sockets, open } = self;
+        let (address, Self { socket, settings }) = (self.address(), self);
         let (stop, stopped) = oneshot::channel::<()>();
         let (report, started) = std::sync::mpsc::sync_channel(1);
         // The runtime lives wholly on the new thread: dropping one inside the caller's would panic.
@@ -148,7 +168,7 @@ impl Listener {
                 Ok((runtime, socket)) => {
                     let _ = report.send(Ok(()));
                     let shutdown = async { _ = stopped.await };
-                    runtime.block_on(run(socket, address, sockets, limits, open, service, shutdown));
+                    runtime.block_on(run(socket, settings, service, shutdown));
                     runtime.shutdown_background();
                 }
                 Err(error) => _ = report.send(Err(error)),
@@ -196,10 +216,7 @@ fn listen(address: SocketAddr) -> io::Result<std::net::TcpListener> {
 
 async fn run<S, B>(
     socket: TcpListener,
-    address: SocketAddr,
-    mut sockets: Option<SocketTable>,
-    limits: Limits,
-    open: watch::Sender<usize>,
+    Settings { address, limits, tls, mut sockets, open }: Settings,
     service: S,
     shutdown: impl Future<Output = ()>,
 ) where
@@ -260,22 +277,24 @@ async fn run<S, B>(
 
         // Fails only if the peer has already gone, which the first read will show.
         let _ = tune(&stream);
-        let io = TokioIo::new(StallGuard::new(stream, limits.stall_timeout));
+        let stream = StallGuard::new(stream, limits.stall_timeout);
         let service = service.clone();
         let with_peer = service_fn(move |mut request: Request<Incoming>| {
             request.extensions_mut().insert(peer);
             service.call(request)
         });
-        let connection = http.serve_connection(io, with_peer);
-        let (signal, drain) = oneshot::channel::<()>();
+        let (signal, mut drain) = oneshot::channel::<()>();
+        let (http, tls, handshake_time) =
+            (http.clone(), tls.clone(), limits.head_timeout.min(MAX_HEAD_TIMEOUT));
         let task = connections.spawn(async move {
-            let mut connection = pin!(connection);
-            tokio::select! {
-                biased;
-                _ = &mut connection => return,
-                _ = drain => connection.as_mut().graceful_shutdown(),
+            let Some(tls) = tls else { return converse(&http, stream, with_peer, drain).await };
+            let stream = tokio::select! {
+                stream = timeout(handshake_time, TlsAcceptor::from(tls).accept(stream)) => stream,
+                _ = &mut drain => return,
+            };
+            if let Ok(Ok(stream)) = stream {
+                converse(&http, stream, with_peer, drain).await;
             }
-            let _ = connection.await;
         });
         drain_signals.insert(task.id(), signal);
     }
@@ -283,6 +302,25 @@ async fn run<S, B>(
     drop((socket, drain_signals));
     let _ = timeout(limits.drain_timeout, async { while connections.join_next().await.is_some() {} }).await;
     connections.shutdown().await;
+}
+
+/// Answers the requests of one connection. Once `drain` ends, the one under way is the last.
+async fn converse<S, B>(
+    http: &http1::Builder,
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    service: S,
+    drain: oneshot::Receiver<()>,
+) where
+    S: Service<Request<Incoming>, Response = Response<B>, Error: Into<BoxError>>,
+    B: Body<Error: Into<BoxError>> + 'static,
+{
+    let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
+    tokio::select! {
+        biased;
+        _ = &mut connection => return,
+        _ = drain => connection.as_mut().graceful_shutdown(),
+    }
+    let _ = connection.await;
 }
 
 fn identify(stream: &TcpStream, address: SocketAddr, sockets: Option<&mut SocketTable>) -> io::Result<Peer> {

@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 
 /// The variables that choose endpoints and credentials start with one of these. Whole families count, since
 /// one variable too many costs only a second node, and one too few lends a job another's rights.
-const PREFIXES: [&str; 17] = [
+const PREFIXES: [&str; 20] = [
     "ALL_PROXY",
     "AWS_",
     "AZURE_",
@@ -22,6 +22,9 @@ const PREFIXES: [&str; 17] = [
     "GCE_",
     "GCS_",
     "GOOGLE_",
+    "HF_ENDPOINT",
+    "HF_HOME",
+    "HF_TOKEN",
     "HTTPS_PROXY",
     "HTTP_PROXY",
     "IDENTITY_",
@@ -34,11 +37,11 @@ const PREFIXES: [&str; 17] = [
 ];
 
 /// Variables that end in one of these name a file or a folder, perhaps relative to the working directory.
-const PATH_SUFFIXES: [&str; 5] = ["_BUNDLE", "_CONFIG", "_CREDENTIALS", "_DIR", "_FILE"];
+const PATH_SUFFIXES: [&str; 7] = ["_BUNDLE", "_CONFIG", "_CREDENTIALS", "_DIR", "_FILE", "_HOME", "_PATH"];
 
 /// The files that say who the user is: the variable that moves each, what is added to that variable's value,
 /// and the usual place in the home folder. Files of tokens are left out, since they change while a job runs.
-const CREDENTIAL_FILES: [(&str, Option<&str>, &str); 7] = [
+const CREDENTIAL_FILES: [(&str, Option<&str>, &str); 9] = [
     ("AWS_CONFIG_FILE", None, ".aws/config"),
     ("AWS_SHARED_CREDENTIALS_FILE", None, ".aws/credentials"),
     ("AWS_CREDENTIAL_FILE", None, ".boto"),
@@ -46,7 +49,10 @@ const CREDENTIAL_FILES: [(&str, Option<&str>, &str); 7] = [
     ("AZURE_CONFIG_DIR", Some("azureProfile.json"), ".azure/azureProfile.json"),
     ("CLOUDSDK_CONFIG", Some("application_default_credentials.json"), GCLOUD_FILE),
     ("GOOGLE_APPLICATION_CREDENTIALS", None, GCLOUD_FILE),
+    ("HF_HOME", Some("token"), HUB_FILE),
+    ("HF_TOKEN_PATH", None, HUB_FILE),
 ];
+const HUB_FILE: &str = ".cache/huggingface/token";
 const GCLOUD_FILE: &str = ".config/gcloud/application_default_credentials.json";
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
@@ -155,6 +161,7 @@ mod tests {
             "AZURE_STORAGE_SAS_TOKEN",
             "GOOGLE_APPLICATION_CREDENTIALS",
             "STORAGE_EMULATOR_HOST",
+            "HF_TOKEN",
             "https_proxy",
             "WEIR_SHARED_CACHE_PASSWORD",
         ] {

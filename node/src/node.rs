@@ -93,7 +93,7 @@ impl Node {
             ..NodeInfo::default()
         };
         let endpoint = settings.endpoint.map(|(endpoint, digest)| {
-            info.endpoint = Some(format!("http://{}", endpoint.address()));
+            info.endpoint = Some(endpoint.url());
             info.offers.push(digest);
             endpoint
         });

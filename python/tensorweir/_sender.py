@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import atexit
+import functools
 import json
 import logging
 import multiprocessing.util
 import os
+import ssl
 import random
 import sys
 import threading
@@ -14,7 +16,7 @@ import time
 from collections import deque
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from http.client import HTTPConnection
+from http.client import HTTPConnection, HTTPSConnection
 from urllib.parse import urlsplit
 
 from . import _identity
@@ -58,17 +60,33 @@ class Target:
 
     def post(self, body: dict[str, object]) -> int:
         """The reply's status. `http.client` knows no proxies or redirects, so the token goes nowhere else."""
-        url = urlsplit(self.address if "://" in self.address else f"http://{self.address}")
-        if url.scheme != "http" or not url.hostname or not url.port:
+        scheme = "https" if os.environ.get("WEIR_TLS_CERT") else "http"
+        url = urlsplit(self.address if "://" in self.address else f"{scheme}://{self.address}")
+        if url.scheme not in ("http", "https") or not url.hostname or not url.port:
             raise ValueError("not HOST:PORT")
         headers = {"Content-Type": "application/json"}
         if self.token:
             headers["Authorization"] = f"Bearer {self.token}"
         host = _WILDCARDS.get(url.hostname, url.hostname)
-        with closing(HTTPConnection(host, url.port, timeout=TIMEOUT_SECONDS)) as connection:
+        if url.scheme == "https":
+            connection: HTTPConnection = HTTPSConnection(
+                host, url.port, timeout=TIMEOUT_SECONDS, context=_tls(host in _WILDCARDS.values())
+            )
+        else:
+            connection = HTTPConnection(host, url.port, timeout=TIMEOUT_SECONDS)
+        with closing(connection):
             connection.request("POST", "/api/v1/steps", json.dumps(body).encode(), headers)
             with connection.getresponse() as reply:
                 return reply.status
+
+
+@functools.cache
+def _tls(is_loopback: bool) -> ssl.SSLContext:  # noqa: FBT001
+    """A node's certificate is made for the name that other machines use, and loopback has no one between."""
+    context = ssl.create_default_context()
+    if is_loopback:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
 
 
 @dataclass(eq=False)

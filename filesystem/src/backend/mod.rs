@@ -12,6 +12,8 @@ mod cloud;
 pub(crate) mod gcs;
 #[cfg(feature = "http")]
 pub(crate) mod http;
+#[cfg(feature = "http")]
+pub(crate) mod hub;
 mod local;
 mod memory;
 mod pager;
@@ -21,6 +23,7 @@ mod write;
 #[cfg(any(feature = "aws", feature = "gcp"))]
 mod xml_api;
 
+use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
 use std::time::Duration;
@@ -30,7 +33,7 @@ use async_trait::async_trait;
 pub use local::LocalBackend;
 pub use memory::MemoryBackend;
 pub(crate) use pager::Pager;
-pub use write::{Part, Payload, S3Copy, WriteBackend};
+pub use write::{Headers, Part, Payload, S3Checksums, S3Copy, S3Reply, S3Request, WriteBackend};
 
 use crate::route::Routes;
 use crate::{ByteStream, Error, Metadata};
@@ -54,6 +57,11 @@ pub trait Backend: fmt::Debug + Send + Sync + 'static {
     /// Whether this is a disk of the machine, where neither racing a request nor listing for many saves time.
     fn is_local(&self) -> bool {
         false
+    }
+
+    /// Whether a page of a listing costs about as much as a few HEADs, and so may stand in for many.
+    fn has_cheap_listings(&self) -> bool {
+        !self.is_local()
     }
 
     /// Whether a page with a `start_after` costs no more than any other, and is a stretch of the whole listing with
@@ -219,6 +227,8 @@ pub struct ListPage {
     pub prefixes: Vec<String>,
     /// The token of the next page, if there is one.
     pub next: Option<String>,
+    /// The keys that S3 lists in another storage class than `STANDARD`, with that class.
+    pub storage_classes: HashMap<String, String>,
     /// The size of the reply that it came in, if a server sent one.
     pub reply_bytes: u64,
 }

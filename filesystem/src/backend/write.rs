@@ -1,5 +1,7 @@
 //! The half of a back end that changes things.
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
 
 use super::Failure;
@@ -45,6 +47,19 @@ pub trait WriteBackend: Send + Sync {
         condition: &Condition,
     ) -> Result<Option<String>, Failure>;
 
+    /// The same, with the checksums that a client of the endpoint gave.
+    #[doc(hidden)]
+    async fn complete_upload_with(
+        &self,
+        key: &str,
+        id: &str,
+        parts: &[(u32, String)],
+        condition: &Condition,
+        _checksums: &S3Checksums,
+    ) -> Result<Option<String>, Failure> {
+        self.complete_upload(key, id, parts, condition).await
+    }
+
     /// Discards an upload and its parts.
     async fn abort_upload(&self, key: &str, id: &str) -> Result<(), Failure>;
 
@@ -56,6 +71,12 @@ pub trait WriteBackend: Send + Sync {
     /// A copy from any bucket of the same S3 server.
     #[doc(hidden)]
     async fn copy_with(&self, _copy: &S3Copy, _to: &str) -> Result<(), Failure> {
+        Err(unsupported())
+    }
+
+    /// Sends a request to an S3 server as it is. An empty `key` means the bucket.
+    #[doc(hidden)]
+    async fn relay(&self, _key: &str, _request: &S3Request) -> Result<S3Reply, Failure> {
         Err(unsupported())
     }
 
@@ -86,6 +107,44 @@ pub struct S3Copy {
     pub options: WriteOptions,
 }
 
+/// Headers by their names in lower case.
+#[doc(hidden)]
+pub type Headers = BTreeMap<String, String>;
+
+/// A request of a client of the endpoint that only S3 itself can answer, and that changes no object's bytes.
+#[doc(hidden)]
+#[derive(Debug, Clone, Default)]
+pub struct S3Request {
+    /// Such as `GET`.
+    pub method: &'static str,
+    /// Names and values, not escaped.
+    pub query: Vec<(&'static str, String)>,
+    /// Its headers.
+    pub headers: Headers,
+    /// Its body.
+    pub body: Payload,
+}
+
+/// The success that answers an [`S3Request`].
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct S3Reply {
+    /// Its headers.
+    pub headers: Headers,
+    /// Its body.
+    pub xml: String,
+}
+
+/// What the completion of an upload says of checksums.
+#[doc(hidden)]
+#[derive(Debug, Clone, Default)]
+pub struct S3Checksums {
+    /// By the number of a part, elements such as `ChecksumCRC32` with their texts.
+    pub of_parts: BTreeMap<u32, Vec<(String, String)>>,
+    /// The headers about the whole object.
+    pub of_object: Headers,
+}
+
 /// One part of an upload.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -96,6 +155,9 @@ pub struct Part {
     pub offset: Option<u64>,
     /// The bytes.
     pub payload: Payload,
+    /// Its checksums, for S3.
+    #[doc(hidden)]
+    pub s3_headers: Headers,
 }
 
 pub(super) fn unsupported() -> Failure {

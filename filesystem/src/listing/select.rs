@@ -53,12 +53,4 @@ impl FileSystem {
         });
         lookups.buffered(PARALLEL_LOOKUPS).map_ok(|found| stream::iter(found).map(Ok)).try_flatten().boxed()
     }
-
-    /// What all `arguments` [expand](Self::expand) to, in their order, or the error of the first that fails.
-    /// They are looked up side by side.
-    #[doc(hidden)]
-    pub async fn expand_each(&self, arguments: &[String]) -> Result<Vec<Entry>> {
-        let lookups = stream::iter(arguments).map(|argument| self.expand(argument));
-        lookups.buffered(PARALLEL_LOOKUPS).try_concat().await
-    }
 }

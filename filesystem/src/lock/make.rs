@@ -1,5 +1,6 @@
 //! Making a lock from what the origins list now.
 
+use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::bucket::Row;
@@ -64,11 +65,6 @@ impl FileSystem {
         let mut files: Vec<Found> = stream::iter(found).buffered(PARALLEL_LOOKUPS).try_concat().await?;
         files.sort_by(|a, b| a.url().cmp(b.url()));
         files.dedup_by(|a, b| a.url() == b.url());
-        // A listing gives no version to a local file that has only just been written. A stat waits for one.
-        for file in files.iter_mut().filter(|file| file.etag_length == 0 && file.url().starts_with("file:")) {
-            *file =
-                Found::new(Entry { metadata: self.revalidate(file.url()).await?, url: file.url().into() });
-        }
         assemble(&sources, files.into_iter())
     }
 
@@ -89,8 +85,51 @@ impl FileSystem {
             Ok(files) if !may_be_empty && files.is_empty() => {
                 Err(Error::new(ErrorKind::NotFound, "no file is there").context(Shown(url)))
             }
+            Ok(files) if *kind != SourceKind::File => self.with_true_etags(files).await,
             found => found,
         }
+    }
+
+    /// Some stores list no ETags, or others than their GETs send, and a lock of those could never be read. Nor does
+    /// a listing give one to a local file that has only just been written. Such files are asked for one by one.
+    async fn with_true_etags(&self, files: Vec<Found>) -> Result<Vec<Found>> {
+        // The largest too, since a store may differ only for what was uploaded in parts.
+        let samples = [files.first(), files.iter().max_by_key(|file| file.size)];
+        let mut is_listing_true = true;
+        for file in samples.into_iter().flatten().filter(|file| file.etag_length > 0) {
+            // Who may only list can still make a lock.
+            let asked = self.revalidate(file.url()).await.ok();
+            is_listing_true &= asked.is_none_or(|asked| asked.strong_etag() == Some(file.row(0).etag));
+        }
+        let mend = async |file: Found| match is_listing_true && file.etag_length > 0 {
+            true => Ok::<_, Error>(file),
+            false => {
+                Ok(Found::new(Entry { metadata: self.revalidate(file.url()).await?, url: file.url().into() }))
+            }
+        };
+        let mut mended = Vec::with_capacity(files.len());
+        let mut files = files.into_iter().peekable();
+        while files.peek().is_some() {
+            mended.extend(try_join_all(files.by_ref().take(PARALLEL_LOOKUPS).map(&mend)).await?);
+        }
+        Ok(mended)
+    }
+}
+
+impl Lock {
+    /// One lock that has the sources and files of both. It is an error if they disagree about a file.
+    pub fn join(&self, other: &Self) -> Result<Self> {
+        let mut sources = [&self.0.sources[..], &other.0.sources].concat();
+        sources.sort_unstable();
+        sources.dedup();
+        let mut files: Vec<Found> = self.files().chain(other.files()).map(Found::new).collect();
+        files.sort_by(|a, b| a.url().cmp(b.url()));
+        files.dedup_by(|a, b| a.text == b.text);
+        if let Some(pair) = files.windows(2).find(|pair| pair[0].url() == pair[1].url()) {
+            return Err(Error::new(ErrorKind::Invalid, "two locks name different versions")
+                .context(Shown(pair[0].url())));
+        }
+        assemble(&sources, files.into_iter())
     }
 }
 

@@ -160,7 +160,7 @@ async fn request(object: &Object, version: &Metadata, range: Range<u64>) -> Resu
         let (if_match, version_id) =
             (version.strong_etag().map(str::to_owned), version_id.map(str::to_owned));
         let request = GetRequest { range: range.clone(), if_match, version_id };
-        match within(origin.retry.idle_timeout, origin.backend.get(object.key(), &request)).await {
+        match within(origin.retry.idle_timeout, object.backend().get(object.key(), &request)).await {
             Ok(reply) if version.contradicts(&reply.metadata) => Err(changed("changed")),
             Err(failure) if matches!(failure.error.kind(), ErrorKind::Changed | ErrorKind::OutOfRange) => {
                 Err(changed("changed"))
@@ -187,7 +187,8 @@ async fn request(object: &Object, version: &Metadata, range: Range<u64>) -> Resu
         let outcome = async {
             let found = match (id, version.strong_etag()) {
                 (None, Some(etag)) => {
-                    within(origin.retry.idle_timeout, origin.backend.find_version(object.key(), etag)).await?
+                    within(origin.retry.idle_timeout, object.backend().find_version(object.key(), etag))
+                        .await?
                 }
                 _ => id.map(str::to_owned),
             };

@@ -12,6 +12,7 @@ mod upload;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tensorweir_monitoring::jobs::Account;
@@ -32,6 +33,7 @@ use crate::backend::{Backend, Failure, GetRequest, ListPage, ListRequest};
 use crate::location::{LOCAL, Shown, conceal_query, is_http, normalize_path, root};
 use crate::lock::{Answer, LockedBucket};
 use crate::route::Routes;
+use crate::sources::Source;
 use crate::versions::Bucket;
 use crate::{ByteStream, Error, ErrorKind, Metadata, Result};
 
@@ -82,6 +84,8 @@ impl<'a> Call<'a> {
 /// One bucket.
 pub(crate) struct Origin {
     backend: Arc<dyn Backend>,
+    /// The prefixes with settings of their own, the longest first.
+    sources: Vec<Source>,
     /// `scheme://bucket/`
     root: String,
     namespace: String,
@@ -120,6 +124,7 @@ impl Origin {
             hedging: (is_remote && retry.attempts > 1).then(Mutex::default),
             known: OnceLock::new(),
             lock: None,
+            sources: Vec::new(),
             backend,
             root,
             namespace,
@@ -130,10 +135,32 @@ impl Origin {
         }
     }
 
+    pub(crate) fn with_sources(self, sources: Vec<Source>) -> Self {
+        Self { sources, ..self }
+    }
+
+    fn own_backend(&self, key: &str) -> Option<&Arc<dyn Backend>> {
+        self.sources.iter().filter(|source| source.holds(key)).find_map(|source| source.backend.as_ref())
+    }
+
+    fn backend_for(&self, key: &str) -> &dyn Backend {
+        &**self.own_backend(key).unwrap_or(&self.backend)
+    }
+
+    /// The TTL of the source that `key` is in, if that has one.
+    pub(crate) fn own_ttl(&self, key: &str) -> Option<Duration> {
+        self.sources.iter().filter(|source| source.holds(key)).find_map(|source| source.stat_ttl)
+    }
+
+    pub(crate) fn longest_own_ttl(&self) -> Duration {
+        self.sources.iter().filter_map(|source| source.stat_ttl).max().unwrap_or_default()
+    }
+
     /// The same bucket, as it is seen through a lock.
     pub(crate) fn with_lock(&self, lock: Arc<LockedBucket>) -> Self {
         Self {
             backend: Arc::clone(&self.backend),
+            sources: self.sources.clone(),
             root: self.root.clone(),
             namespace: self.namespace.clone(),
             metrics: Arc::clone(&self.metrics),
@@ -160,7 +187,7 @@ impl Origin {
 
     /// Whether listings may stand in for HEADs.
     pub(crate) fn may_list(&self) -> bool {
-        !self.backend.is_local() && !self.is_http
+        self.backend.has_cheap_listings() && !self.is_http
     }
 
     pub(crate) fn can_list_from_any_key(&self) -> bool {
@@ -185,10 +212,6 @@ impl Origin {
     /// What the URLs of its objects start with.
     pub(crate) fn root(&self) -> &str {
         &self.root
-    }
-
-    pub(crate) fn routes(&self) -> Option<&Routes> {
-        self.backend.routes()
     }
 
     pub(crate) fn is_throttling(&self) -> bool {
@@ -227,7 +250,8 @@ impl Origin {
     async fn page(&self, request: &ListRequest) -> Result<ListPage> {
         let limit = self.retry.idle_timeout.saturating_mul(PAGE_PATIENCE);
         let call = Call::new(Operation::List, &request.prefix);
-        let (mut page, _) = self.retrying(call, || within(limit, self.backend.list(request))).await?;
+        let (mut page, _) =
+            self.retrying(call, || within(limit, self.backend_for(&request.prefix).list(request))).await?;
         self.metrics.listed(&page);
         if page.next.is_some() && page.next == request.token {
             return Err(Error::new(ErrorKind::Corrupt, "the listing does not advance"));
@@ -241,7 +265,7 @@ impl Origin {
     pub(crate) async fn list_once(&self, request: &ListRequest) -> Result<ListPage> {
         // It stands in for HEADs.
         let _busy = self.metrics.busy(None);
-        let page = within(self.retry.idle_timeout, self.backend.list(request));
+        let page = within(self.retry.idle_timeout, self.backend_for(&request.prefix).list(request));
         let call = Call::new(Operation::List, &request.prefix);
         let (page, _) = self.attempt(call, page).await.map_err(|failure| failure.error)?;
         self.metrics.listed(&page);
@@ -336,6 +360,14 @@ impl Object {
         &self.origin.namespace
     }
 
+    fn backend(&self) -> &dyn Backend {
+        self.origin.backend_for(self.key())
+    }
+
+    pub(crate) fn routes(&self) -> Option<&Routes> {
+        self.backend().routes()
+    }
+
     pub(crate) fn is_locked(&self) -> bool {
         self.origin.lock.as_ref().is_some_and(|lock| lock.covers(self.key()))
     }
@@ -357,7 +389,7 @@ impl Object {
         if let Some(locked) = self.ask_lock().and_then(|answer| answer.into_file(self.is_locked())) {
             return locked;
         }
-        let Origin { backend, retry, .. } = &*self.origin;
+        let (backend, retry) = (self.backend(), &self.origin.retry);
         let request = || within(retry.idle_timeout, backend.head(self.key()));
         Ok(self.origin.retrying(Call::on(Operation::Head, self), request).await?.0)
     }
@@ -367,7 +399,7 @@ impl Object {
         &self,
         range: Range<u64>,
     ) -> Result<(Arc<Metadata>, Option<(Range<u64>, ByteStream)>)> {
-        let Origin { backend, retry, .. } = &*self.origin;
+        let (backend, retry) = (self.backend(), &self.origin.retry);
         let request = GetRequest::new(range.clone());
         let request = || within(retry.idle_timeout, backend.get(self.key(), &request));
         let (reply, attempt) = match self.origin.retrying(Call::get(self, &range), request).await {
@@ -388,7 +420,7 @@ impl Object {
 
     /// The version with this id. It is asked for by a GET of one byte, since a back end's HEAD takes no id.
     pub(crate) async fn version_by_id(&self, id: &str) -> Result<Metadata> {
-        let Origin { backend, retry, .. } = &*self.origin;
+        let (backend, retry) = (self.backend(), &self.origin.retry);
         let request = GetRequest { version_id: Some(id.to_owned()), ..GetRequest::new(0..1) };
         let get = || within(retry.idle_timeout, backend.get(self.key(), &request));
         match self.origin.retrying(Call::get(self, &request.range), get).await {

@@ -1,5 +1,6 @@
 //! Requests that change an origin.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -7,7 +8,7 @@ use futures::future::BoxFuture;
 use super::metrics::Operation;
 use super::retry::{Retry, within};
 use super::{Call, Object};
-use crate::backend::{Failure, Part, Payload, S3Copy, WriteBackend};
+use crate::backend::{Failure, Part, Payload, S3Checksums, S3Copy, S3Reply, S3Request, WriteBackend};
 use crate::{Condition, Error, ErrorKind, Metadata, Result, WriteOptions};
 
 /// The HTTP client does not show how far a request's body has got. So a request gets one more idle timeout for
@@ -32,6 +33,12 @@ impl Object {
 
     pub(crate) fn shares_bucket(&self, other: &Self) -> bool {
         self.namespace() == other.namespace()
+    }
+
+    /// Whether one request can reach both, as a copy on the server must.
+    pub(crate) fn shares_credentials(&self, other: &Self) -> bool {
+        self.origin.own_backend(self.key()).map(Arc::as_ptr).map(<*const _>::cast::<()>)
+            == other.origin.own_backend(other.key()).map(Arc::as_ptr).map(<*const _>::cast::<()>)
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {
@@ -71,6 +78,15 @@ impl Object {
         self.send(Operation::Copy, SERVER_WORK, Repeat::Harmless, |to| to.copy_with(copy, self.key())).await
     }
 
+    /// Sends a request about `key` with the credentials of this object.
+    pub(crate) async fn relay(&self, key: &str, request: &S3Request) -> Result<S3Reply> {
+        let (operation, timeouts) = match request.method {
+            "GET" | "HEAD" => (Operation::Head, 1),
+            _ => (Operation::Put, SERVER_WORK),
+        };
+        self.send(operation, timeouts, Repeat::Harmless, |to| to.relay(key, request)).await
+    }
+
     pub(crate) async fn rename_to(&self, target: &Self) -> Result<()> {
         self.send(Operation::Copy, SERVER_WORK, Repeat::Ambiguous, |to| to.rename(self.key(), target.key()))
             .await
@@ -90,9 +106,10 @@ impl Object {
         id: &str,
         parts: &[(u32, String)],
         condition: &Condition,
+        checksums: &S3Checksums,
     ) -> Result<Option<String>> {
         self.send(Operation::Put, SERVER_WORK, Repeat::Ambiguous, |to| {
-            to.complete_upload(self.key(), id, parts, condition)
+            to.complete_upload_with(self.key(), id, parts, condition, checksums)
         })
         .await
     }
@@ -104,7 +121,7 @@ impl Object {
     async fn writable(&self) -> Result<&dyn WriteBackend> {
         let mut retry = Retry::new();
         loop {
-            match within(self.idle_timeout(), self.origin.backend.writable()).await {
+            match within(self.idle_timeout(), self.backend().writable()).await {
                 Ok(backend) => return Ok(backend),
                 Err(failure) => retry.after(failure, &self.origin).await?,
             }

@@ -200,5 +200,8 @@ impl Task {
 }
 
 fn renewal<'a>(fs: &'a FileSystem, object: &'a Object) -> Lookup<'a> {
-    Lookup { margin: fs.stat_ttl() / RENEWAL_MARGIN, ..Lookup::new(fs, object, Purpose::Read, None) }
+    Lookup {
+        margin: fs.shared.versions.ttl_of(object) / RENEWAL_MARGIN,
+        ..Lookup::new(fs, object, Purpose::Read, None)
+    }
 }

@@ -84,6 +84,8 @@ struct AttributesEntry {
     headers: BTreeMap<u32, String>,
     #[prost(btree_map = "string, string", tag = "2")]
     user: BTreeMap<String, String>,
+    #[prost(btree_map = "string, string", tag = "3")]
+    s3_headers: BTreeMap<String, String>,
 }
 
 impl PageRecord {
@@ -105,7 +107,11 @@ impl PageRecord {
         let attributes = version.attributes.as_deref().map(|attributes| {
             let headers =
                 (0..).zip(attributes.headers()).filter_map(|(at, value)| Some((at, value.clone()?)));
-            let entry = AttributesEntry { headers: headers.collect(), user: attributes.user.clone() };
+            let entry = AttributesEntry {
+                headers: headers.collect(),
+                user: attributes.user.clone(),
+                s3_headers: attributes.s3_headers.clone(),
+            };
             let index = self.attributes.iter().position(|known| *known == entry).unwrap_or_else(|| {
                 self.attributes.push(entry);
                 self.attributes.len() - 1
@@ -118,7 +124,7 @@ impl PageRecord {
     }
 
     pub(super) fn unpack(self) -> impl Iterator<Item = (String, Metadata, Evidence)> {
-        let unpack = |AttributesEntry { mut headers, user }| {
+        let unpack = |AttributesEntry { mut headers, user, s3_headers }| {
             Arc::new(Attributes {
                 content_type: headers.remove(&0),
                 content_encoding: headers.remove(&1),
@@ -127,6 +133,7 @@ impl PageRecord {
                 cache_control: headers.remove(&4),
                 expires: headers.remove(&5),
                 user,
+                s3_headers,
                 mode: None,
             })
         };

@@ -14,6 +14,7 @@ use super::table::Hit;
 use super::{Evidence, Interest, Known, Stamp, State, Status, Versions, file_key, renewal};
 use crate::flights::Flights;
 use crate::location::as_directory;
+use crate::origin::Object;
 use crate::stale::or_stale;
 use crate::{ErrorKind, Metadata, Result};
 
@@ -100,8 +101,7 @@ impl Resolver for LiveOrigin {
             }
             self.ask_once(lookup, decision).await
         };
-        let stale =
-            previous.filter(|row| self.may_stand_in(row, lookup.purpose)).map(|row| row.version.into());
+        let stale = previous.filter(|row| self.may_stand_in(row, lookup)).map(|row| row.version.into());
         let outcome = or_stale(&object.origin, stale, check).await;
         wait.end(outcome.as_ref().ok().map(|resolved| &*resolved.version));
         outcome
@@ -110,7 +110,7 @@ impl Resolver for LiveOrigin {
     fn is_folder_in_outage(&self, Lookup { object, .. }: &Lookup<'_>) -> bool {
         let below =
             |oldest| self.versions.table(object).check_below(&as_directory(object.public_key()), oldest);
-        self.oldest_in_outage().and_then(below).is_some()
+        self.oldest_in_outage(object).and_then(below).is_some()
     }
 
     async fn revalidate(&self, lookup: &Lookup<'_>) -> Result<Arc<Metadata>> {
@@ -183,7 +183,7 @@ impl LiveOrigin {
     /// Makes the request that was decided on, or shares one that is under way.
     async fn ask_once(&self, lookup: &Lookup<'_>, decision: Decision) -> Result<Resolved> {
         let (versions, object) = (&self.versions, lookup.object);
-        let oldest = versions.timeline.now().oldest_within(versions.ttl);
+        let oldest = versions.timeline.now().oldest_within(versions.ttl_of(object));
         // An answer must be young enough for this caller too, and must not hide a write that has ended.
         let may_share = |&began: &Stamp| {
             began >= oldest && !versions.table(object).has_news_since(object.public_key(), began)
@@ -246,13 +246,14 @@ impl LiveOrigin {
     }
 
     /// Whether `row` may be used while its origin is down.
-    fn may_stand_in(&self, row: &Known, purpose: Purpose) -> bool {
-        let is_young = row.checked().zip(self.oldest_in_outage()).is_some_and(|(at, oldest)| at >= oldest);
+    fn may_stand_in(&self, row: &Known, &Lookup { object, purpose, .. }: &Lookup<'_>) -> bool {
+        let is_young =
+            row.checked().zip(self.oldest_in_outage(object)).is_some_and(|(at, oldest)| at >= oldest);
         is_young && row.status.evidence >= evidence_for(purpose)
     }
 
-    fn oldest_in_outage(&self) -> Option<Stamp> {
-        let age = self.versions.ttl.saturating_add(self.stale_if_error);
+    fn oldest_in_outage(&self, object: &Object) -> Option<Stamp> {
+        let age = self.versions.ttl_of(object).saturating_add(self.stale_if_error);
         (!self.stale_if_error.is_zero()).then(|| self.versions.timeline.now().oldest_within(age))
     }
 }

@@ -94,6 +94,10 @@ impl Versions {
         self.ttl
     }
 
+    pub(crate) fn ttl_of(&self, object: &Object) -> Duration {
+        object.origin.own_ttl(object.key()).unwrap_or(self.ttl)
+    }
+
     /// How many files the dashboard may show.
     pub(crate) fn shown_files(&self) -> usize {
         self.totals.shown.load(Relaxed)
@@ -154,7 +158,7 @@ impl Versions {
         let (now, prefix) = (self.timeline.now(), as_directory(folder.public_key()));
         // A web server has no folders, and a local one may have gone with its files.
         let table = folder.origin.may_list().then(|| self.table(folder))?;
-        Some(now.since(table.check_below(&prefix, now.oldest_within(self.ttl))?))
+        Some(now.since(table.check_below(&prefix, now.oldest_within(self.ttl_of(folder)))?))
     }
 
     /// Notes what a caller's listing showed, which began at `asked`.
@@ -209,10 +213,11 @@ impl Versions {
             let new = || {
                 // Where each file is checked by itself, that request tells all that a record could.
                 let is_stored = origin.may_list() && origin.may_persist() && self.cache.has_disk();
+                let is_trusted = !self.ttl.max(origin.longest_own_ttl()).is_zero();
                 Arc::new(Bucket {
                     table: Table::new(Arc::clone(&self.totals)),
-                    renewal: (origin.may_list() && !self.ttl.is_zero()).then(Renewal::default),
-                    archive: (is_stored && !self.ttl.is_zero()).then(|| Archive::new(origin.namespace())),
+                    renewal: (origin.may_list() && is_trusted).then(Renewal::default),
+                    archive: (is_stored && is_trusted).then(|| Archive::new(origin.namespace())),
                 })
             };
             Arc::clone(buckets.entry(origin.root().to_owned()).or_insert_with(new))

@@ -283,9 +283,13 @@ impl Extras {
         const NODE: usize = 550;
         let attributes = self.attributes.as_deref().map_or(0, |attributes| {
             let headers = attributes.headers().into_iter().flatten().map(String::len);
-            let user = attributes.user.iter().map(|(name, value)| name.len() + value.len());
+            let user = attributes
+                .user
+                .iter()
+                .chain(&attributes.s3_headers)
+                .map(|(name, value)| name.len() + value.len());
             size_of::<Attributes>()
-                + attributes.user.len().div_ceil(8) * NODE
+                + (attributes.user.len().div_ceil(8) + attributes.s3_headers.len().div_ceil(8)) * NODE
                 + headers.chain(user).sum::<usize>()
         });
         attributes + self.description.as_ref().map_or(0, |_| NODE)

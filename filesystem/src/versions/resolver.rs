@@ -71,7 +71,7 @@ impl<'a> Lookup<'a> {
 
     /// How long ago the origin may have confirmed the answer.
     pub(crate) fn max_age(&self) -> Duration {
-        self.fs.stat_ttl().saturating_sub(self.margin)
+        self.fs.shared.versions.ttl_of(self.object).saturating_sub(self.margin)
     }
 
     pub(crate) async fn resolve(&self) -> Result<Resolved> {

@@ -4,7 +4,7 @@ mod directories;
 mod files;
 mod objects;
 mod options;
-mod s3_copy;
+mod s3;
 mod spool;
 mod unfinished;
 mod writer;

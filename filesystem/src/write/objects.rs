@@ -7,14 +7,14 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::writer::Draft;
 use super::{MAX_PARTS, Target};
-use crate::backend::Part;
+use crate::backend::{Headers, Part, Payload, S3Checksums};
 use crate::filesystem::named;
 use crate::location::Shown;
 use crate::{
     Attributes, ByteStream, Condition, Error, ErrorKind, FileSystem, Metadata, Result, WriteOptions,
 };
 
-const MAX_PART_SIZE: u64 = 5 << 30;
+pub(super) const MAX_PART_SIZE: u64 = 5 << 30;
 
 impl FileSystem {
     /// Stores `body` as the object `url`, in bounded memory. If `body` fails, even after its last byte, or
@@ -76,16 +76,25 @@ impl FileSystem {
         length: u64,
         body: ByteStream,
     ) -> Result<String> {
+        let payload = named(url, self.spool(length, body)).await?;
+        self.upload_part_with(url, id, number, payload, Headers::new()).await
+    }
+
+    /// The same, for a body that has been [held](Self::spool), with its checksums.
+    #[doc(hidden)]
+    pub async fn upload_part_with(
+        &self,
+        url: &str,
+        id: &str,
+        number: u32,
+        payload: Payload,
+        s3_headers: Headers,
+    ) -> Result<String> {
         named(url, async {
-            if !(1..=MAX_PARTS).contains(&number) || length > MAX_PART_SIZE {
-                return Err(invalid("parts are numbered from 1 to 10,000 and hold at most 5 GiB"));
+            if !(1..=MAX_PARTS).contains(&number) {
+                return Err(invalid("parts are numbered from 1 to 10,000"));
             }
-            let object = self.resolve_file(url)?;
-            let (mut spool, mut body) = (self.shared.write_budget.spool(), exactly(length, body));
-            while let Some(chunk) = body.try_next().await? {
-                spool.push(&chunk).await?;
-            }
-            object.put_part(id, &Part { number, offset: None, payload: spool.take()? }).await
+            self.resolve_file(url)?.put_part(id, &Part { number, offset: None, payload, s3_headers }).await
         })
         .await
     }
@@ -98,14 +107,28 @@ impl FileSystem {
         parts: &[(u32, String)],
         condition: Condition,
     ) -> Result<Metadata> {
+        self.complete_upload_with(url, id, parts, condition, S3Checksums::default()).await
+    }
+
+    /// The same, with the checksums that a client of the endpoint gave.
+    #[doc(hidden)]
+    pub async fn complete_upload_with(
+        &self,
+        url: &str,
+        id: &str,
+        parts: &[(u32, String)],
+        condition: Condition,
+        checksums: S3Checksums,
+    ) -> Result<Metadata> {
         named(url, async {
             let in_range = parts.iter().all(|(number, _)| (1..=MAX_PARTS).contains(number));
             if parts.is_empty() || !in_range || !parts.is_sorted_by(|a, b| a.0 < b.0) {
                 return Err(invalid("an upload needs parts with ascending numbers from 1 to 10,000"));
             }
             let (target, id, parts) = (self.keyed_target(url)?, id.to_owned(), parts.to_vec());
-            let complete =
-                target.change(|object| async move { object.complete_upload(&id, &parts, &condition).await });
+            let complete = target.change(|object| async move {
+                object.complete_upload(&id, &parts, &condition, &checksums).await
+            });
             let written = Metadata::file(0, complete.await?.as_deref());
             // Only the origin knows the size, and its silence must not make a finished write look failed.
             Ok(target.object.head().await.ok().filter(|now| now.etag == written.etag).unwrap_or(written))
@@ -133,7 +156,9 @@ impl Target {
             return Ok(version);
         }
         // The store would copy the current version, which need not be the locked one.
-        if replace.is_none() && self.object.shares_bucket(&source.object) && !source.object.is_locked() {
+        let is_near =
+            self.object.shares_bucket(&source.object) && self.object.shares_credentials(&source.object);
+        if replace.is_none() && is_near && !source.object.is_locked() {
             let (from, size) = (source.object.clone(), version.size);
             match named(url, self.change(|to| async move { from.copy_to(&to, size).await })).await {
                 Ok(()) => return named(url, self.object.head()).await,
@@ -151,7 +176,7 @@ impl Target {
 }
 
 /// `body`, which fails as soon as it turns out to have another length.
-fn exactly(length: u64, body: ByteStream) -> ByteStream {
+pub(super) fn exactly(length: u64, body: ByteStream) -> ByteStream {
     let chunks = stream::try_unfold((body, length), move |(mut body, left)| async move {
         match body.try_next().await? {
             Some(chunk) => match left.checked_sub(chunk.len() as u64) {

@@ -14,6 +14,9 @@ pub struct WriteOptions {
     pub acl: Option<String>,
     /// A storage class of S3 or GCS, such as `STANDARD`. Other stores ignore it.
     pub storage_class: Option<String>,
+    /// Tags, encryption and checksums, as a client of the endpoint asked for them. Only S3 takes them.
+    #[doc(hidden)]
+    pub s3_headers: crate::backend::Headers,
 }
 
 impl WriteOptions {

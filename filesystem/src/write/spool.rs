@@ -9,12 +9,13 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::TryStreamExt;
 use memmap2::Mmap;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::UnfinishedWrites;
 use crate::backend::Payload;
-use crate::{Error, Result};
+use crate::{ByteStream, Error, Result};
 
 /// The unit of the budget. The one segment that a spool is filling is outside it.
 const SEGMENT: usize = 128 << 10;
@@ -85,6 +86,13 @@ impl Spool {
             bytes = later;
         }
         Ok(())
+    }
+
+    pub(super) async fn hold(mut self, mut body: ByteStream) -> Result<Payload> {
+        while let Some(chunk) = body.try_next().await? {
+            self.push(&chunk).await?;
+        }
+        self.take()
     }
 
     async fn retire_tail(&mut self) -> Result<()> {

@@ -216,7 +216,7 @@ impl Upload {
         self.wait_until_sending(PARALLEL_PARTS - 1).await?;
         self.parts += 1;
         let (object, id) = (self.object.clone(), self.id.clone());
-        let part = Part { number: self.parts, offset: Some(offset), payload };
+        let part = Part { number: self.parts, offset: Some(offset), payload, s3_headers: Default::default() };
         self.sending.spawn(async move { Ok((part.number, object.put_part(&id, &part).await?)) });
         Ok(())
     }
@@ -232,7 +232,7 @@ impl Upload {
 
     async fn complete(mut self, condition: &Condition) -> Result<Option<String>> {
         self.sent.sort_unstable();
-        let outcome = self.object.complete_upload(&self.id, &self.sent, condition).await;
+        let outcome = self.object.complete_upload(&self.id, &self.sent, condition, &Default::default()).await;
         match outcome {
             Ok(_) => self.id.clear(),
             Err(_) => report(self.abort().await),

@@ -9,9 +9,9 @@ use std::task::{Context, Waker};
 use std::time::Duration;
 
 use fuser::{
-    AccessFlags, Errno, FileHandle, Filesystem, FopenFlags, Generation, INodeNo, InitFlags, KernelConfig,
-    LockOwner, OpenFlags, ReplyAttr, ReplyData, ReplyDirectory, ReplyDirectoryPlus, ReplyEmpty, ReplyEntry,
-    ReplyOpen, ReplyStatfs, Request, RequestId,
+    AccessFlags, Errno, FileAttr, FileHandle, FileType, Filesystem, FopenFlags, Generation, INodeNo,
+    InitFlags, KernelConfig, LockOwner, OpenFlags, ReplyAttr, ReplyData, ReplyDirectory, ReplyDirectoryPlus,
+    ReplyEmpty, ReplyEntry, ReplyOpen, ReplyStatfs, Request, RequestId,
 };
 use tokio::runtime::Handle;
 use tokio::sync::Mutex;
@@ -53,6 +53,11 @@ impl Driver {
     }
 }
 
+/// For attributes that come with a name. A folder's time is checked only when a stat asks for it.
+fn attribute_ttl(attributes: &FileAttr) -> Duration {
+    if attributes.kind == FileType::Directory { Duration::ZERO } else { FOREVER }
+}
+
 impl Drop for Driver {
     fn drop(&mut self) {
         self.tree.inodes.close();
@@ -85,7 +90,9 @@ impl Filesystem for Driver {
         let name = name.to_owned();
         self.answer(request, |tree, caller| async move {
             match tree.serve(Operation::Lookup, caller, tree.look_up(caller, parent, &name)).await {
-                Ok((attributes, ttl)) => reply.entry_with_ttls(&FOREVER, &ttl, &attributes, GENERATION),
+                Ok((attributes, ttl)) => {
+                    reply.entry_with_ttls(&attribute_ttl(&attributes), &ttl, &attributes, GENERATION)
+                }
                 Err(errno) => reply.error(errno),
             }
         });
@@ -95,13 +102,13 @@ impl Filesystem for Driver {
         self.tree.inodes.forget(number, times);
     }
 
-    fn getattr(&self, _: &Request, number: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
-        // A stat of the root is how scripts find out that a mount is dead.
-        let ttl = if number == INodeNo::ROOT { Duration::ZERO } else { FOREVER };
-        match self.tree.stat(number) {
-            Ok(attributes) => reply.attr(&ttl, &attributes),
-            Err(errno) => reply.error(errno),
-        }
+    fn getattr(&self, request: &Request, number: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
+        self.answer(request, |tree, caller| async move {
+            match tree.callers.serve(caller, tree.stat(caller, number)).await {
+                Ok((attributes, ttl)) => reply.attr(&ttl, &attributes),
+                Err(errno) => reply.error(errno),
+            }
+        });
     }
 
     fn access(&self, _: &Request, number: INodeNo, wanted: AccessFlags, reply: ReplyEmpty) {
@@ -190,7 +197,15 @@ impl Filesystem for Driver {
     ) {
         self.answer(request, |tree, caller| async move {
             let add = |Row { name, next, attributes, ttl }: Row<'_>| {
-                reply.add_with_ttls(attributes.ino, next, name, &FOREVER, &ttl, &attributes, GENERATION)
+                reply.add_with_ttls(
+                    attributes.ino,
+                    next,
+                    name,
+                    &attribute_ttl(&attributes),
+                    &ttl,
+                    &attributes,
+                    GENERATION,
+                )
             };
             match tree
                 .serve(Operation::List, caller, tree.list(caller, number, handle, offset, true, add))

@@ -3,13 +3,15 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use fuser::INodeNo;
 use lru::LruCache;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use tensorweir_filesystem::Metadata;
 use tensorweir_monitoring::IntGaugeCell;
+
+use super::folder_time::FolderTime;
 
 /// How many inodes the kernel is told to forget before the table is looked at again.
 const BATCH: usize = 1024;
@@ -51,12 +53,21 @@ pub(super) struct Node {
     pub(super) version: Option<Version>,
     /// How many of its bytes the kernel has been given, and may still have.
     pub(super) delivered: AtomicU64,
+    /// When the latest lookup of its name began. That of an open comes right before it.
+    pub(super) looked_up: Mutex<Instant>,
+    /// `None` for a file.
+    pub(super) time: Option<Box<FolderTime>>,
 }
 
 impl Node {
     pub(super) fn child(&self, number: INodeNo, name: &str, version: Option<Version>) -> Self {
         let path = [&*self.path, name, if version.is_some() { "" } else { "/" }].concat();
-        Self { parent: number, path: path.into(), version, delivered: 0.into() }
+        Self::new(number, path.into(), version)
+    }
+
+    fn new(parent: INodeNo, path: Box<str>, version: Option<Version>) -> Self {
+        let time = version.is_none().then(|| Box::new(FolderTime::new()));
+        Self { parent, path, version, delivered: 0.into(), looked_up: Mutex::new(Instant::now()), time }
     }
 
     fn name(&self) -> &str {
@@ -101,12 +112,7 @@ impl Table {
 impl Inodes {
     pub(super) fn new(limit: usize, count: IntGaugeCell) -> Self {
         Self {
-            root: Arc::new(Node {
-                parent: INodeNo::ROOT,
-                path: "".into(),
-                version: None,
-                delivered: 0.into(),
-            }),
+            root: Arc::new(Node::new(INodeNo::ROOT, "".into(), None)),
             limit,
             table: Mutex::new(Table { nodes: LruCache::unbounded(), folders: 0, is_closed: false }),
             overfull: Condvar::new(),

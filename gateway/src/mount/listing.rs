@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use tensorweir_filesystem::{FileSystem, Result};
 
-use super::inodes::Version;
+use super::inodes::{Node, Version};
 use super::source::{Source, is_name};
 
 pub(super) struct Listed {
@@ -47,7 +47,7 @@ impl Listing {
         &mut self,
         source: &Source,
         fs: &FileSystem,
-        folder: &str,
+        folder: &Node,
         position: u64,
     ) -> Result<(&[Listed], Instant)> {
         if position < self.start {
@@ -68,7 +68,7 @@ impl Listing {
         &mut self,
         source: &Source,
         fs: &FileSystem,
-        folder: &str,
+        folder: &Node,
         token: Option<String>,
     ) -> Result<()> {
         let asked = Instant::now();
@@ -80,7 +80,7 @@ impl Listing {
         let mut keys: Vec<_> = objects.chain(page.prefixes.into_iter().map(|key| (key, None))).collect();
         keys.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
 
-        let prefix = source.prefix(folder);
+        let prefix = source.prefix(&folder.path);
         self.start += self.page.len() as u64;
         self.page.clear();
         for (key, version) in keys {

@@ -6,6 +6,7 @@
 mod callers;
 mod driver;
 mod errors;
+mod folder_time;
 mod habits;
 mod handles;
 mod inodes;

@@ -1,10 +1,13 @@
 //! The mounted URL, and which URL a path below it stands for.
 
+use std::time::Instant;
+
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tensorweir_filesystem::backend::{ListPage, ListRequest};
 use tensorweir_filesystem::{Error, ErrorKind, FileSystem, Result, display_url};
 
 use super::errors::ErrorLog;
+use super::inodes::Node;
 
 /// The longest name that Linux programs expect, in bytes.
 pub(super) const LONGEST_NAME: usize = 255;
@@ -18,7 +21,7 @@ pub(super) struct Source {
     pub(super) log: ErrorLog,
     /// A URL that ends in `/`.
     root: String,
-    is_web: bool,
+    pub(super) is_web: bool,
 }
 
 impl Source {
@@ -63,12 +66,16 @@ impl Source {
     pub(super) async fn page(
         &self,
         fs: &FileSystem,
-        folder: &str,
+        folder: &Node,
         token: Option<String>,
     ) -> Result<ListPage> {
-        let mut request = ListRequest::new(self.prefix(folder)).shallow();
+        let (mut request, asked) = (ListRequest::new(self.prefix(&folder.path)).shallow(), Instant::now());
         request.token = token;
-        fs.list_path_page(&self.root, &request).await
+        let page = fs.list_path_page(&self.root, &request).await?;
+        if let Some(time) = folder.time.as_ref().filter(|_| request.token.is_none()) {
+            time.note_first_page(&page, asked);
+        }
+        Ok(page)
     }
 }
 

@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
@@ -27,6 +28,7 @@ pub(super) const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
 pub(super) const BLOCK: u32 = 128 << 10;
 /// The kernel rounds a timeout up to its clock's tick, which is at most this long.
 const TICK: Duration = Duration::from_millis(10);
+const FOLDER_CHECK_TIME: Duration = Duration::from_secs(2);
 const WHOLE: Range<u64> = 0..u64::MAX;
 /// How many entries stand before a folder's own: `.` and `..`.
 const DOTS: u64 = 2;
@@ -65,7 +67,7 @@ impl Tree {
             folders: Handles::new(),
             callers: Callers::default(),
             habits: Habits::new(),
-            stat_ttl: source.fs.stat_ttl().min(FOREVER),
+            stat_ttl: source.fs.stat_ttl_of(&source.url("")).min(FOREVER),
             // SAFETY: these calls take no arguments and cannot fail.
             owner: unsafe { (libc::geteuid(), libc::getegid()) },
             mounted: SystemTime::now(),
@@ -94,8 +96,18 @@ impl Tree {
         if is_file && wanted.contains(AccessFlags::X_OK) { Err(Errno::EACCES) } else { Ok(()) }
     }
 
-    pub(super) fn stat(&self, number: INodeNo) -> Result<FileAttr, Errno> {
-        Ok(self.attributes(number, &*self.node(number)?))
+    /// The attributes, and how long the kernel may keep them.
+    pub(super) async fn stat(&self, caller: Caller, number: INodeNo) -> Result<(FileAttr, Duration), Errno> {
+        let node = self.node(number)?;
+        let Some(time) = &node.time else { return Ok((self.attributes(number, &node), FOREVER)) };
+        if time.age().is_some_and(|age| age >= self.stat_ttl) {
+            // The old time will do if the origin is down, since a stat of a folder is rarely about that.
+            let fs = self.fs_for(caller).await;
+            _ = tokio::time::timeout(FOLDER_CHECK_TIME, self.source.page(&fs, &node, None)).await;
+        }
+        // A stat of the root is how scripts find out that a mount is dead.
+        let age = if number == INodeNo::ROOT { FOREVER } else { time.age().unwrap_or_default() };
+        Ok((self.attributes(number, &node), self.stat_ttl.saturating_sub(age)))
     }
 
     /// What `name` is now, and how long the kernel may go on thinking so.
@@ -118,7 +130,7 @@ impl Tree {
             .await;
         let (found, age) = found.map_err(|error| match error.kind() {
             // No request can name such a key, so the origin was not even asked.
-            ErrorKind::Invalid if name.contains(|c: char| c.is_ascii_control()) => Errno::ENOENT,
+            ErrorKind::Invalid if self.source.is_web && name.contains(char::is_control) => Errno::ENOENT,
             _ => self.source.log.errno(&error, Errno::ENOENT),
         })?;
         if !found.is_dir {
@@ -132,6 +144,7 @@ impl Tree {
         };
         let version = (!found.is_dir).then(|| Version::of(&found));
         let (number, node) = self.inodes.remember(folder.child(parent, name, version));
+        *node.looked_up.lock() = asked;
         Ok((self.attributes(number, &node), ttl))
     }
 
@@ -159,6 +172,13 @@ impl Tree {
         };
         if Version::of(file.metadata()).identity() != version.identity() {
             return Err(Errno::ESTALE);
+        }
+        // The version may be as old as the TTL, and a read that finds it gone cannot be tried again as an open can.
+        if node.delivered.load(Relaxed) == 0 {
+            let began = (*node.looked_up.lock()).into();
+            file.confirm(began, is_small)
+                .await
+                .map_err(|error| self.source.log.errno(&error, Errno::ESTALE))?;
         }
         let caching =
             if version.etag.is_some() { FopenFlags::FOPEN_KEEP_CACHE } else { FopenFlags::FOPEN_DIRECT_IO };
@@ -199,7 +219,7 @@ impl Tree {
             *listing = Listing::new();
         }
         let first = offset.max(DOTS);
-        let listed = listing.at(&self.source, &self.fs_for(caller).await, &folder.path, first - DOTS).await;
+        let listed = listing.at(&self.source, &self.fs_for(caller).await, &folder, first - DOTS).await;
         // Never ENOENT, which `readdir` takes for the end of the folder.
         let (entries, asked) = listed.map_err(|error| self.source.log.errno(&error, Errno::EIO))?;
 
@@ -248,6 +268,7 @@ impl Tree {
         let size = version.map_or(0, |version| version.size);
         let time = version
             .and_then(|version| UNIX_EPOCH.checked_add(Duration::from_secs(version.modified?)))
+            .or(node.time.as_ref().map(|time| time.get()))
             .unwrap_or(self.mounted);
         let (kind, perm) =
             if version.is_some() { (FileType::RegularFile, 0o644) } else { (FileType::Directory, 0o755) };

@@ -21,7 +21,7 @@ pub(super) enum Audience {
 pub(super) fn check<B>(hosts: &AllowedHosts, audience: Audience, request: &Request<B>) -> Result<(), Fault> {
     if !hosts.admits(request) {
         return Err(denied(
-            "this Host is not served; use path-style addresses, or admit it with --allow-host",
+            "this Host is not served; admit it, or the DOMAIN of BUCKET.DOMAIN, with --allow-host",
         ));
     }
     // A page has no signature unless it was given a presigned URL.

@@ -18,11 +18,13 @@ pub(crate) const IN_KEY: &AsciiSet =
 #[derive(Debug)]
 pub(crate) struct Buckets {
     by_name: BTreeMap<String, Bucket>,
+    /// The bucket of each host name `BUCKET.DOMAIN`.
+    by_host: BTreeMap<String, String>,
     pub(crate) created: SystemTime,
 }
 
 impl Buckets {
-    pub(crate) fn new(fs: &FileSystem, sources: Vec<(String, String)>) -> Result<Self> {
+    pub(crate) fn new(fs: &FileSystem, sources: Vec<(String, String)>, domains: &[String]) -> Result<Self> {
         let mut by_name = BTreeMap::new();
         for (name, url) in sources {
             if !is_bucket_name(&name) {
@@ -35,7 +37,23 @@ impl Buckets {
             let root = fs.confine(&url)?;
             by_name.insert(name, Bucket::new(fs.route(&root)?, root));
         }
-        Ok(Self { by_name, created: SystemTime::now() })
+        // Only below domains that we know. A machine's own name may well begin with a bucket's.
+        let domains: Vec<_> =
+            domains.iter().map(|domain| without_port(domain)).chain(["localhost".into()]).collect();
+        let hosts = domains.iter().flat_map(|domain| {
+            by_name.keys().map(move |name| (format!("{}.{domain}", name.to_ascii_lowercase()), name.clone()))
+        });
+        let by_host = hosts.filter(|(host, _)| !domains.contains(host)).collect();
+        Ok(Self { by_name, by_host, created: SystemTime::now() })
+    }
+
+    pub(crate) fn hosts(&self) -> impl Iterator<Item = &String> {
+        self.by_host.keys()
+    }
+
+    /// The bucket that a virtual-hosted request names in its `Host`.
+    pub(crate) fn in_host(&self, host: &str) -> Option<&str> {
+        self.by_host.get(&without_port(host)).map(String::as_str)
     }
 
     pub(crate) fn get(&self, name: &str) -> Result<&Bucket, Fault> {
@@ -47,6 +65,10 @@ impl Buckets {
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         self.by_name.keys().map(String::as_str)
     }
+}
+
+fn without_port(host: &str) -> String {
+    host.split(':').next().unwrap_or(host).to_ascii_lowercase()
 }
 
 fn is_bucket_name(name: &str) -> bool {

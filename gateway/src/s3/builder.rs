@@ -1,12 +1,13 @@
 //! Setting an endpoint up, and running it.
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use hyper::service::service_fn;
 use tensorweir_filesystem::{Error, ErrorKind, FileSystem, Result};
-use tensorweir_listener::{AllowedHosts, Limits, Listener};
+use tensorweir_listener::{AllowedHosts, Limits, Listener, TlsConfig};
 
 use super::Endpoint;
 use super::access::Audience;
@@ -37,12 +38,19 @@ impl S3Endpoint {
             keys: None,
             no_auth: false,
             allow_writes: false,
+            allow_writes_to: BTreeMap::new(),
+            tls: None,
         }
     }
 
     /// The address that it listens on.
     pub fn address(&self) -> SocketAddr {
         self.listener.address()
+    }
+
+    /// Its address with the scheme.
+    pub fn url(&self) -> String {
+        format!("{}://{}", self.endpoint.scheme, self.address())
     }
 
     /// Follows the number of open connections.
@@ -74,6 +82,8 @@ pub struct S3EndpointBuilder {
     keys: Option<Keys>,
     no_auth: bool,
     allow_writes: bool,
+    allow_writes_to: BTreeMap<String, bool>,
+    tls: Option<Arc<TlsConfig>>,
 }
 
 impl S3EndpointBuilder {
@@ -88,6 +98,17 @@ impl S3EndpointBuilder {
         Self { allow_writes, ..self }
     }
 
+    /// The same for the bucket `name` alone, whatever holds for the others.
+    pub fn allow_writes_to(mut self, name: impl Into<String>, allow_writes: bool) -> Self {
+        self.allow_writes_to.insert(name.into(), allow_writes);
+        self
+    }
+
+    /// Speaks HTTPS, and no plain HTTP.
+    pub fn tls(self, tls: Arc<TlsConfig>) -> Self {
+        Self { tls: Some(tls), ..self }
+    }
+
     /// Answers only requests that are signed with these keys (SigV4).
     pub fn keys(self, access_key: &str, secret_key: &str) -> Self {
         Self { keys: Some(Keys::new(access_key, secret_key)), ..self }
@@ -99,7 +120,7 @@ impl S3EndpointBuilder {
         Self { no_auth, ..self }
     }
 
-    /// Also answers to this `Host`, such as a proxy's name.
+    /// Also answers to this `Host`, such as a proxy's name, and to `BUCKET.host` for each bucket.
     pub fn allow_host(mut self, host: impl Into<String>) -> Self {
         self.hosts.push(host.into());
         self
@@ -128,10 +149,13 @@ impl S3EndpointBuilder {
             None if self.no_auth => Audience::Anyone,
             None => Audience::Owner,
         };
+        let buckets = Buckets::new(&self.fs, self.buckets, &self.hosts)?;
         let endpoint = Endpoint {
             audience,
-            buckets: Buckets::new(&self.fs, self.buckets)?,
-            hosts: self.hosts.iter().fold(hosts, |hosts, host| hosts.allow(host)),
+            hosts: self.hosts.iter().chain(buckets.hosts()).fold(hosts, |hosts, host| hosts.allow(host)),
+            buckets,
+            allow_writes_to: self.allow_writes_to,
+            scheme: if self.tls.is_some() { "https" } else { "http" },
             metrics: self.fs.registry().component()?,
             keys: self.keys,
             allow_writes: self.allow_writes,
@@ -140,7 +164,7 @@ impl S3EndpointBuilder {
             readers: Default::default(),
             fs: self.fs,
         };
-        let listener = Listener::bind(address)?.limits(self.limits);
+        let listener = Listener::bind(address)?.limits(self.limits).tls(self.tls);
         if audience == Audience::Owner && !listener.knows_users() {
             let message = "this system does not tell which user a client is, so the endpoint needs keys \
                            (WEIR_ACCESS_KEY and WEIR_SECRET_KEY), or --no-auth to answer every user";

@@ -1,6 +1,7 @@
 //! S3's errors.
 
-use http::{HeaderName, HeaderValue, StatusCode};
+use http::header::CONTENT_RANGE;
+use http::{HeaderValue, StatusCode};
 use tensorweir_filesystem::{Error, ErrorKind};
 
 use super::reply::{Reply, Xml};
@@ -11,12 +12,13 @@ pub(crate) struct Fault {
     pub(crate) status: StatusCode,
     pub(crate) code: &'static str,
     pub(crate) message: String,
-    header: Option<Box<(HeaderName, HeaderValue)>>,
+    /// Of the object whose range cannot be served.
+    object_size: Option<u64>,
 }
 
 impl Fault {
     pub(crate) fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
-        Self { status, code, message: message.into(), header: None }
+        Self { status, code, message: message.into(), object_size: None }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
@@ -27,14 +29,21 @@ impl Fault {
         Self::new(StatusCode::NOT_IMPLEMENTED, "NotImplemented", format!("{what} is not supported"))
     }
 
-    pub(crate) fn with_header(self, name: HeaderName, value: HeaderValue) -> Self {
-        Self { header: Some(Box::new((name, value))), ..self }
+    pub(crate) fn unsatisfiable(size: u64) -> Self {
+        let message = format!("the range selects nothing of the object's {size} bytes");
+        Self {
+            object_size: Some(size),
+            ..Self::new(StatusCode::RANGE_NOT_SATISFIABLE, "InvalidRange", message)
+        }
     }
 
     pub(crate) fn into_reply(self) -> Reply {
-        let mut reply = Xml::error().text("Code", self.code).text("Message", self.message).into_reply();
+        let xml = Xml::error().text("Code", self.code).text("Message", self.message);
+        // The AWS CRT begins every read with a range, and learns from this that an object is empty.
+        let mut reply = xml.optional("ActualObjectSize", self.object_size).into_reply();
         *reply.status_mut() = self.status;
-        reply.headers_mut().extend(self.header.map(|header| *header));
+        let range = self.object_size.and_then(|size| HeaderValue::try_from(format!("bytes */{size}")).ok());
+        reply.headers_mut().extend(range.map(|range| (CONTENT_RANGE, range)));
         reply
     }
 }

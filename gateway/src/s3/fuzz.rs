@@ -39,7 +39,7 @@ fn parse(head: &[u8]) -> Option<Call> {
     for (name, value) in lines.filter_map(|line| line.split_once(':')) {
         request = request.header(name, value);
     }
-    Call::parse(request.body(()).ok()?.into_parts().0).ok()
+    Call::parse(request.body(()).ok()?.into_parts().0, None).ok()
 }
 
 fn verify(call: &Call) -> Option<auth::Verified> {

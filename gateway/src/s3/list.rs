@@ -13,7 +13,7 @@ use super::buckets::{Bucket, IN_KEY};
 use super::error::Fault;
 use super::reply::{Reply, Xml, empty, quote, timestamp};
 use super::request::{Call, Query};
-use super::{Endpoint, object};
+use super::{Endpoint, object, relay};
 
 const MAX_KEYS: usize = 1000;
 
@@ -26,6 +26,11 @@ const PARAMETERS: [&str; 7] =
 
 pub(super) async fn handle(endpoint: &Endpoint, fs: &FileSystem, call: &Call) -> Result<Reply, Fault> {
     if call.bucket.is_empty() {
+        if ["list-type", "delimiter", "marker", "max-keys"].iter().any(|name| call.query.has(name)) {
+            return Err(Fault::invalid(
+                "this listing names no bucket; for addresses like BUCKET.DOMAIN, start with --allow-host DOMAIN",
+            ));
+        }
         return Ok(buckets(endpoint, call.query.get("prefix").unwrap_or("")));
     }
     let bucket = endpoint.bucket(&call.bucket)?;
@@ -37,6 +42,9 @@ pub(super) async fn handle(endpoint: &Endpoint, fs: &FileSystem, call: &Call) ->
     if call.query.has("location") {
         // This is how S3 says us-east-1. Requests may be signed for any region.
         return Ok(Xml::new("LocationConstraint").into_reply());
+    }
+    if call.query.has("versioning") {
+        return relay::versioning(fs, call, bucket.root()).await;
     }
     call.query.refuse_subresources(&PARAMETERS)?;
     let listing = Listing::parse(&call.query)?;
@@ -121,6 +129,10 @@ impl<'a> Listing<'a> {
             let mut page = fs.list_page(bucket.root(), &request).await?;
             page.objects.retain_mut(|(key, _)| keep(key));
             page.prefixes.retain_mut(keep);
+            let classes = page.storage_classes.drain();
+            page.storage_classes = classes
+                .filter_map(|(key, class)| Some((key.strip_prefix(root)?.to_owned(), class)))
+                .collect();
             if page.next.is_none() || !page.objects.is_empty() || !page.prefixes.is_empty() {
                 return Ok(page);
             }
@@ -161,7 +173,7 @@ impl<'a> Listing<'a> {
                     .text("LastModified", timestamp(object.modified.unwrap_or(SystemTime::UNIX_EPOCH)))
                     .optional("ETag", object.etag.as_deref().map(quote))
                     .text("Size", object.size)
-                    .text("StorageClass", "STANDARD")
+                    .text("StorageClass", page.storage_classes.get(key).map_or("STANDARD", String::as_str))
             });
         }
         for prefix in &page.prefixes {

@@ -1,4 +1,4 @@
-//! Path-style S3 over a filesystem.
+//! S3 over a filesystem.
 
 mod access;
 mod auth;
@@ -13,15 +13,17 @@ mod list;
 mod metrics;
 mod object;
 mod range;
+mod relay;
 mod reply;
 mod request;
 #[cfg(test)]
 mod tests;
 mod write;
 
+use std::collections::BTreeMap;
 use std::time::{Instant, SystemTime};
 
-use http::header::{CONNECTION, VIA};
+use http::header::{CONNECTION, HOST, VIA};
 use http::{HeaderName, HeaderValue, Method, Request, StatusCode};
 use hyper::body::{Body, Incoming};
 use tensorweir_filesystem::readers::Readers;
@@ -49,6 +51,9 @@ struct Endpoint {
     audience: Audience,
     keys: Option<Keys>,
     allow_writes: bool,
+    /// The buckets for which that is decided otherwise.
+    allow_writes_to: BTreeMap<String, bool>,
+    scheme: &'static str,
     body_limits: write::BodyLimits,
     receipts: write::Receipts,
     readers: Readers,
@@ -80,7 +85,8 @@ impl Endpoint {
     async fn route(&self, request: Request<Incoming>) -> Result<Reply, Fault> {
         access::check(&self.hosts, self.audience, &request)?;
         let (head, body) = request.into_parts();
-        let call = Call::parse(head)?;
+        let in_host = head.headers.get(HOST).and_then(|host| self.buckets.in_host(host.to_str().ok()?));
+        let call = Call::parse(head, in_host)?;
         let verified = auth::verify(self.keys.as_ref(), &call, SystemTime::now())?;
         let Ok(bucket) = self.bucket(&call.bucket) else { return self.dispatch(call, verified, body).await };
         let via = call.head.headers.get_all(VIA).iter().filter_map(|value| value.to_str().ok());
@@ -108,8 +114,12 @@ impl Endpoint {
                 Box::pin(list::handle(self, &self.fs_for(&call).await, &call)).await
             }
             Method::GET | Method::HEAD => object::handle(self, &self.fs_for(&call).await, &call).await,
-            _ if self.allow_writes => Box::pin(write::handle(self, call, verified, body)).await,
-            _ => Err(denied("this endpoint is read-only; start it with --allow-writes")),
+            _ if *self.allow_writes_to.get(&call.bucket).unwrap_or(&self.allow_writes) => {
+                Box::pin(write::handle(self, call, verified, body)).await
+            }
+            _ => Err(denied(
+                "this bucket is read-only here; start with --allow-writes, or give its source allow-writes",
+            )),
         }
     }
 }

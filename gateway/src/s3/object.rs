@@ -12,12 +12,12 @@ use tensorweir_listener::Peer;
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use super::Endpoint;
 use super::conditions::{Conditions, Verdict, range_applies};
 use super::error::Fault;
 use super::range::ByteRange;
 use super::reply::{Body, Reply, empty, quoted, unix_seconds};
 use super::request::Call;
+use super::{Endpoint, relay};
 
 /// How often a file is opened anew because it changed before the reply began.
 const ATTEMPTS: usize = 4;
@@ -31,6 +31,9 @@ const OVERRIDES: [HeaderName; 6] =
 
 pub(super) async fn handle(endpoint: &Endpoint, fs: &FileSystem, call: &Call) -> Result<Reply, Fault> {
     let url = endpoint.bucket(&call.bucket)?.url(&call.key)?;
+    if call.query.has("tagging") {
+        return Box::pin(relay::tags(fs, call, &url)).await;
+    }
     let (range, conditions) = (requested_range(call)?, Conditions::of_read(call));
     let read = Read { call, range, reader: reader(endpoint, call, &url), conditions };
     let span = tracing::debug_span!("endpoint", method = %call.head.method, url = %display_url(&url), ?range);
@@ -57,6 +60,13 @@ pub(super) async fn handle(endpoint: &Endpoint, fs: &FileSystem, call: &Call) ->
             outcome => outcome??,
         };
         apply_overrides(call, reply.headers_mut())?;
+        // Not for a GET: SDKs ask with every one, and a hit must not wait for the origin.
+        if call.head.method == Method::HEAD
+            && call.header("x-amz-checksum-mode").is_some()
+            && let Some(etag) = reply.headers().get(ETAG).filter(|_| fs.is_on_s3(&url)).cloned()
+        {
+            reply.headers_mut().extend(Box::pin(relay::checksums(fs, call, &url, etag.as_bytes())).await?);
+        }
         return Ok(reply);
     }
     Err(Error::new(ErrorKind::Unavailable, format!("{}: the object keeps changing", display_url(&url)))
@@ -117,7 +127,9 @@ impl Read<'_> {
             None => (0..object.size, StatusCode::OK),
             Some(range) => match range.within(object.size) {
                 Some(range) => (range, StatusCode::PARTIAL_CONTENT),
-                None => return Ok(Err(unsatisfiable(object.size))),
+                // An empty object still has its one part.
+                None if self.call.query.has("partNumber") && object.size == 0 => (0..0, StatusCode::OK),
+                None => return Ok(Err(Fault::unsatisfiable(object.size))),
             },
         };
         let mut reply = describe(object, range.clone(), status);
@@ -185,16 +197,8 @@ fn requested_range(call: &Call) -> Result<Option<ByteRange>, Fault> {
             "an object has one part",
         ));
     }
-    Ok(call.header(RANGE).and_then(ByteRange::parse))
-}
-
-fn unsatisfiable(size: u64) -> Fault {
-    let message = format!("the range selects nothing of the object's {size} bytes");
-    let fault = Fault::new(StatusCode::RANGE_NOT_SATISFIABLE, "InvalidRange", message);
-    match format!("bytes */{size}").try_into() {
-        Ok(range) => fault.with_header(CONTENT_RANGE, range),
-        Err(_) => fault,
-    }
+    let whole_part = call.query.has("partNumber").then_some(ByteRange::Span { first: 0, last: u64::MAX });
+    Ok(call.header(RANGE).and_then(ByteRange::parse).or(whole_part))
 }
 
 /// A reply that names the version.
@@ -236,6 +240,7 @@ fn describe(object: &Metadata, range: Range<u64>, status: StatusCode) -> Reply {
     set_some(headers, CONTENT_ENCODING, attributes.content_encoding.as_deref());
     set_some(headers, CONTENT_DISPOSITION, attributes.content_disposition.as_deref());
     set_some(headers, CONTENT_LANGUAGE, attributes.content_language.as_deref());
+    headers.extend(relay::to_header_map(&attributes.s3_headers));
     for (name, value) in &attributes.user {
         if let Ok(name) = format!("x-amz-meta-{name}").try_into() {
             set(headers, name, value);

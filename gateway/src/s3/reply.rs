@@ -164,10 +164,14 @@ impl Xml {
 
     pub(crate) fn into_reply(mut self) -> Reply {
         self.text.extend(["</", self.root, ">"]);
-        let mut reply = Reply::new(Bytes::from(self.text).into());
-        reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/xml"));
-        reply
+        document(self.text)
     }
+}
+
+pub(crate) fn document(xml: String) -> Reply {
+    let mut reply = Reply::new(Bytes::from(xml).into());
+    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/xml"));
+    reply
 }
 
 /// Escapes as S3 does: control characters become references, since a parser would change or refuse them.

@@ -19,9 +19,11 @@ pub(crate) struct Call {
 }
 
 impl Call {
-    pub(crate) fn parse(head: Parts) -> Result<Self, Fault> {
+    /// With a bucket `in_host`, all of the path is the key.
+    pub(crate) fn parse(head: Parts, in_host: Option<&str>) -> Result<Self, Fault> {
         let path = head.uri.path().strip_prefix('/').ok_or_else(invalid_uri)?;
-        let (bucket, key) = path.split_once('/').unwrap_or((path, ""));
+        let (bucket, key) =
+            in_host.map(|bucket| (bucket, path)).or(path.split_once('/')).unwrap_or((path, ""));
         let (bucket, key) = (decode(bucket)?, decode(key)?);
         if key.len() > MAX_KEY_BYTES {
             let message = format!("a key may have up to {MAX_KEY_BYTES} bytes");

@@ -42,7 +42,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(mut args: Args) -> anyhow::Result<()> {
     // WEIR_LOCK may well name the very file that is to be made.
-    args.options.cache.lock = None;
+    (args.options.cache.lock, args.options.cache.ignores_sources_locks) = (None, true);
     let session = Session::start(&args.options)?;
     let fs = session.fs.inner();
     session.fs.block_on(async {

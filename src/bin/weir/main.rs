@@ -3,6 +3,7 @@
 mod cache;
 mod cat;
 mod completions;
+mod config;
 mod cp;
 mod demo;
 mod exit;
@@ -29,10 +30,12 @@ mod start;
 mod stat;
 mod status;
 mod stop;
+mod tls;
 mod urls;
 mod variables;
 mod warm;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
@@ -50,6 +53,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+
+    /// Take flags and sources from this TOML file. A flag beats a variable, which beats the file
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
 
     /// Least severe messages to print on stderr: off, error, warn, info, debug or trace
     #[arg(long, global = true, value_name = "LEVEL", default_value = "warn", help_heading = "Logging")]
@@ -94,8 +101,11 @@ enum Command {
 
 fn main() -> ExitCode {
     let mut parser = variables::attach(Cli::command());
-    let matches =
-        parser.try_get_matches_from_mut(std::env::args_os()).unwrap_or_else(|error| exit::usage(&error));
+    let arguments = match config::arguments(&parser) {
+        Ok(arguments) => arguments,
+        Err(error) => return exit::report(Err(error.into())),
+    };
+    let matches = parser.try_get_matches_from_mut(arguments).unwrap_or_else(|error| exit::usage(&error));
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| exit::usage(&error.format(&mut parser)));
     // Its own complaint about a terminal that has hung up would panic.
     tracing_subscriber::fmt()

@@ -14,7 +14,7 @@ use crate::options::{TOKEN_VARIABLE, secret};
 use crate::serve::Endpoint;
 use crate::session::Session;
 use crate::urls::canonical;
-use crate::{report, signals};
+use crate::{config, report, signals};
 
 const DASHBOARD: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 7420));
 
@@ -37,8 +37,12 @@ impl Plan<'_> {
         let mut stop_requested = pin!(signals::stop_requested()?);
         let settings = self.settings(&session)?;
         session.fs.block_on(async {
+            let start = async {
+                config::check_sources(session.fs.inner()).await?;
+                anyhow::Ok(Node::start(settings).await?)
+            };
             let node = tokio::select! {
-                node = Node::start(settings) => node?,
+                node = start => node?,
                 () = &mut stop_requested => return Ok(()),
             };
             report::follow(node.dashboard().recording());

@@ -14,9 +14,11 @@ use tensorweir::filesystem::{
 use tensorweir::monitoring::Registry;
 use tensorweir_node::{Identity, digest, real_path};
 
+use crate::config::{self, Source};
 use crate::exit::Usage;
 use crate::limits::ClientLimits;
 use crate::report::Target;
+use crate::tls::TlsOptions;
 use crate::variables::LISTEN_VARIABLE;
 
 pub(crate) const TOKEN_VARIABLE: &str = "WEIR_TOKEN";
@@ -58,6 +60,14 @@ pub(crate) struct CacheOptions {
     #[arg(long, value_name = "FILE", requires = "shared_cache", help_heading = "Reading")]
     shared_cache_ca: Option<PathBuf>,
 
+    /// Show --shared-cache the client certificate in this PEM file
+    #[arg(long, value_name = "FILE", requires_all = ["shared_cache", "shared_cache_key"], help_heading = "Reading")]
+    shared_cache_cert: Option<PathBuf>,
+
+    /// That certificate's private key, in PEM
+    #[arg(long, value_name = "FILE", requires = "shared_cache_cert", help_heading = "Reading")]
+    shared_cache_key: Option<PathBuf>,
+
     /// The unit of caching [default: 1MiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Reading")]
     block_size: Option<u64>,
@@ -83,9 +93,17 @@ pub(crate) struct CacheOptions {
     #[arg(long, help_heading = "Reading")]
     anonymous: bool,
 
+    /// Agree to pay for requests to S3, as a Requester Pays bucket demands
+    #[arg(long, help_heading = "Reading")]
+    requester_pays: bool,
+
     /// Read exactly the files and versions that `weir lock` recorded in this file, which may be at a URL
     #[arg(long, value_name = "FILE", help_heading = "Reading")]
     pub(crate) lock: Option<String>,
+
+    // For the command that makes those locks.
+    #[arg(skip)]
+    pub(crate) ignores_sources_locks: bool,
 }
 
 impl CacheOptions {
@@ -94,16 +112,29 @@ impl CacheOptions {
         // By what the lock says, since its file may be made anew while a node runs.
         let mut settings =
             Self { lock: self.read_lock()?.map(|lock| lock.digest().to_owned()), ..self.clone() };
-        for path in [&mut settings.cache_dir, &mut settings.shared_cache_ca].into_iter().flatten() {
+        let Self { cache_dir, shared_cache_ca, shared_cache_cert, shared_cache_key, .. } = &mut settings;
+        for path in [cache_dir, shared_cache_ca, shared_cache_cert, shared_cache_key].into_iter().flatten() {
             *path = real_path(path);
         }
         // Through `Debug`, so that a flag which is added later cannot be forgotten here.
-        Ok(Identity::from_env(&format!("{settings:?}")))
+        let sources: Vec<_> = config::sources().iter().map(Source::identity).collect();
+        Ok(Identity::from_env(&format!("{settings:?} {sources:?}")))
     }
 
     /// Whether blocks are kept anywhere but in memory.
     pub(crate) fn outlives_process(&self) -> bool {
         self.cache_dir.is_some() || self.shared_cache.is_some()
+    }
+
+    /// Sets on `builder` how origins are reached.
+    fn connect(&self, mut builder: FileSystemBuilder) -> FileSystemBuilder {
+        if let Some(timeout) = self.origin_timeout {
+            builder = builder.origin_timeout(timeout);
+        }
+        for source in config::sources() {
+            builder = builder.source(&source.url, source.settings.clone());
+        }
+        builder.anonymous(self.anonymous).requester_pays(self.requester_pays)
     }
 
     /// Sets on `builder` what the user chose.
@@ -127,6 +158,9 @@ impl CacheOptions {
             if let Some(file) = &self.shared_cache_ca {
                 servers = servers.ca(file);
             }
+            if let (Some(certificate), Some(key)) = (&self.shared_cache_cert, &self.shared_cache_key) {
+                servers = servers.client_certificate(certificate, key);
+            }
             builder = builder.shared_cache(servers);
         }
         if let Some(bytes) = self.block_size {
@@ -138,24 +172,24 @@ impl CacheOptions {
         if let Some(grace) = self.stale_if_error {
             builder = builder.stale_if_error(grace);
         }
-        if let Some(timeout) = self.origin_timeout {
-            builder = builder.origin_timeout(timeout);
-        }
-        Ok(builder.eviction(self.eviction).anonymous(self.anonymous))
+        Ok(self.connect(builder.eviction(self.eviction)))
     }
 
-    /// The lock, which is read once, so that a node's identity and its reads go by the same.
+    /// The flag's lock and those of the sources as one. It is read once, so that a node's identity and its reads
+    /// go by the same.
     fn read_lock(&self) -> anyhow::Result<Option<Lock>> {
         static READ: OnceLock<Lock> = OnceLock::new();
-        let Some(url) = &self.lock else { return Ok(None) };
+        let of_sources = config::sources()
+            .iter()
+            .filter(|_| !self.ignores_sources_locks)
+            .filter_map(|source| source.lock.as_ref());
+        let mut urls = self.lock.iter().chain(of_sources);
+        let Some(first) = urls.next() else { return Ok(None) };
         if READ.get().is_none() {
-            let mut builder =
-                FileSystemBuilder::from_env()?.registry(Registry::new()).anonymous(self.anonymous);
-            if let Some(timeout) = self.origin_timeout {
-                builder = builder.origin_timeout(timeout);
-            }
+            let builder = self.connect(FileSystemBuilder::from_env()?.registry(Registry::new()));
             let fs = blocking::FileSystem::new(builder.without_tiers().build()?)?;
-            let _ = READ.set(fs.block_on(fs.inner().read_lock(url))?);
+            let read = |url| fs.block_on(fs.inner().read_lock(url));
+            let _ = READ.set(urls.try_fold(read(first)?, |all, url| all.join(&read(url)?))?);
         }
         Ok(READ.get().cloned())
     }
@@ -181,6 +215,8 @@ pub(crate) struct DashboardOptions {
     pub(crate) report: Option<Target>,
 
     #[command(flatten)]
+    pub(crate) tls: TlsOptions,
+    #[command(flatten)]
     pub(crate) limits: ClientLimits,
 }
 
@@ -201,6 +237,7 @@ impl DashboardOptions {
         let wishes = [
             self.listen.filter(|_| self.insists_on_address()).map(|address| format!("listen {address}")),
             secret(TOKEN_VARIABLE).map(|token| format!("token {token}")),
+            self.tls.files().map(|files| format!("tls {files:?}")),
             self.no_auth.then(|| "no-auth".to_owned()),
             self.report.as_ref().map(|target| format!("report {:?}", real_path(&target.path))),
         ];
@@ -213,6 +250,7 @@ impl DashboardOptions {
         crate::metrics::register()?;
         let builder = self.limits.apply(Dashboard::builder().no_auth(self.no_auth));
         let builder = self.allow_host.iter().fold(builder, |builder, host| builder.allow_host(host));
+        let builder = self.tls.config()?.into_iter().fold(builder, DashboardBuilder::tls);
         match secret(TOKEN_VARIABLE) {
             Some(token) => Ok(builder.token(token)),
             None if self.no_auth || address.ip().to_canonical().is_loopback() => Ok(builder),

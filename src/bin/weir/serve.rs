@@ -6,15 +6,16 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::path::Path;
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use tensorweir::filesystem::{ErrorKind, FileSystem, parse_size};
 use tensorweir::gateway::{S3Endpoint, S3EndpointBuilder};
 use tensorweir_node::{Lifetime, digest};
 
+use crate::config;
 use crate::exit::Usage;
 use crate::node::Plan;
 use crate::options::{DashboardOptions, ReadOptions, parse_address, secret};
-use crate::urls::canonical;
+use crate::urls::{canonical, is_http};
 
 const ACCESS_KEY: &str = "WEIR_ACCESS_KEY";
 const SECRET_KEY: &str = "WEIR_SECRET_KEY";
@@ -30,8 +31,9 @@ const SECRET_KEY: &str = "WEIR_SECRET_KEY";
 The dashboard is at 127.0.0.1:7420 unless --listen is given. With WEIR_ACCESS_KEY and WEIR_SECRET_KEY set,
 requests must be signed with those keys. Without them, only your own user and root are answered.")]
 pub(crate) struct Args {
-    /// What to serve. Each URL is the root of the bucket NAME, by default its own bucket's or folder's name
-    #[arg(value_name = "[NAME=]URL", required = true)]
+    /// What to serve. Each URL is the root of the bucket NAME, by default its own bucket's or folder's name. The
+    /// sources of --config are served too
+    #[arg(value_name = "[NAME=]URL")]
     sources: Vec<String>,
 
     #[command(flatten)]
@@ -56,9 +58,11 @@ pub(crate) struct EndpointOptions {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    let endpoint = args.endpoint.serving(&args.sources, &args.options.dashboard);
+    ensure!(endpoint.is_some(), Usage("name a [NAME=]URL to serve, or a --config file with sources".into()));
     let plan = Plan {
         options: &args.options,
-        endpoint: args.endpoint.serving(&args.sources, &args.options.dashboard),
+        endpoint,
         mounts: Vec::new(),
         lifetime: Lifetime::UntilStopped,
         is_background: false,
@@ -67,19 +71,24 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
 }
 
 impl EndpointOptions {
-    /// The endpoint for `sources`, if there are any.
+    /// The endpoint for `arguments` and the configured sources, if there are any.
     pub(crate) fn serving<'a>(
         &'a self,
-        sources: &'a [String],
+        arguments: &'a [String],
         access: &'a DashboardOptions,
     ) -> Option<Endpoint<'a>> {
-        (!sources.is_empty()).then_some(Endpoint { sources, options: self, access })
+        let mut buckets: Vec<_> = arguments.iter().map(|argument| split(argument)).collect();
+        let configured = config::sources().iter().map(|source| (source.name.clone(), source.url.as_str()));
+        let configured: Vec<_> = configured.filter(|bucket| !buckets.contains(bucket)).collect();
+        buckets.extend(configured);
+        (!buckets.is_empty()).then_some(Endpoint { buckets, options: self, access })
     }
 }
 
 /// An S3 endpoint as the command line describes it.
 pub(crate) struct Endpoint<'a> {
-    sources: &'a [String],
+    /// Names and URLs.
+    buckets: Vec<(String, &'a str)>,
     options: &'a EndpointOptions,
     access: &'a DashboardOptions,
 }
@@ -91,8 +100,8 @@ impl Endpoint<'_> {
                 ErrorKind::Invalid => anyhow::Error::new(Usage(error.to_string())),
                 _ => error.into(),
             })?;
-        for source in self.sources {
-            own_origin::refuse(fs, split(source).1, endpoint.address())?;
+        for (_, url) in &self.buckets {
+            own_origin::refuse(fs, url, endpoint.address())?;
         }
         Ok(endpoint)
     }
@@ -100,18 +109,20 @@ impl Endpoint<'_> {
     /// Equal for endpoints that would serve the same, to the same clients.
     pub(crate) fn digest(&self) -> String {
         let buckets: BTreeSet<_> = self
-            .sources
+            .buckets
             .iter()
-            .map(|source| split(source))
-            .map(|(name, url)| (name, canonical(url)))
+            .map(|(name, url)| (name, canonical(url), config::allows_writes(url)))
             .collect();
-        let DashboardOptions { no_auth, allow_host, limits, .. } = self.access;
+        let DashboardOptions { no_auth, allow_host, limits, tls, .. } = self.access;
         let keys = (secret(ACCESS_KEY), secret(SECRET_KEY));
-        digest([format!("endpoint {:?}", (buckets, self.options, no_auth, allow_host, limits, keys))])
+        digest([format!(
+            "endpoint {:?}",
+            (buckets, self.options, no_auth, allow_host, limits, tls.files(), keys)
+        )])
     }
 
     fn builder(&self, fs: &FileSystem) -> anyhow::Result<S3EndpointBuilder> {
-        let Self { sources, options, access } = *self;
+        let Self { buckets, options, access } = self;
         let mut builder = S3Endpoint::builder(fs.clone())
             .allow_writes(options.allow_writes)
             .limits(access.limits.listener())
@@ -122,9 +133,12 @@ impl Endpoint<'_> {
         for host in &access.allow_host {
             builder = builder.allow_host(host);
         }
-        for source in sources {
-            let (name, url) = split(source);
-            builder = builder.bucket(name, url);
+        for (name, url) in buckets {
+            let allow_writes = config::allows_writes(url).unwrap_or(options.allow_writes);
+            builder = builder.bucket(name, *url).allow_writes_to(name, allow_writes);
+        }
+        if let Some(tls) = access.tls.config()? {
+            builder = builder.tls(tls);
         }
         match (secret(ACCESS_KEY), secret(SECRET_KEY)) {
             (Some(access_key), Some(secret_key)) => Ok(builder.keys(&access_key, &secret_key)),
@@ -149,7 +163,11 @@ fn split(source: &str) -> (String, &str) {
         Some((_, rest)) => rest.split_at(rest.find('/').unwrap_or(rest.len())),
         None => ("", source),
     };
-    let host = authority.rsplit('@').next().unwrap_or("").split(':').next().unwrap_or("");
+    // In `abfss://container@account`, the bucket comes first. Anywhere else an `@` is refused later.
+    let is_container = |name: &&str| !name.contains(':') && !is_http(source);
+    let container = authority.split_once('@').map(|(name, _)| name).filter(is_container);
+    let host = container
+        .unwrap_or_else(|| authority.rsplit('@').next().unwrap_or("").split(':').next().unwrap_or(""));
     if !host.is_empty() {
         return (host.to_owned(), source);
     }

@@ -10,6 +10,7 @@ use anyhow::{Context as _, ensure};
 use tensorweir::filesystem::{parse_duration, parse_local_path};
 use tensorweir_node::{Client, Identity, Lifetime, Sockets};
 
+use crate::config;
 use crate::exit::note;
 use crate::mount::MountOptions;
 use crate::node::{self, Plan};
@@ -26,7 +27,8 @@ use crate::serve::EndpointOptions;
 It returns when the node is ready, and prints its socket. If such a node is running, no other is started. The
 dashboard is at 127.0.0.1:7420 or on a free port, unless --listen is given.")]
 pub(crate) struct Args {
-    /// What the S3 endpoint serves, as in `weir serve`. Without any, there is no endpoint
+    /// What the S3 endpoint serves, as in `weir serve`. Without any, and without sources in --config, there is no
+    /// endpoint
     #[arg(value_name = "[NAME=]URL")]
     sources: Vec<String>,
 
@@ -55,10 +57,13 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    let configured =
+        config::sources().iter().filter_map(|source| Some((source.mount.as_ref()?, &source.url)));
+    let mounts = args.mount.iter().map(|(folder, url)| (folder, url)).chain(configured);
     let plan = Plan {
         options: &args.options,
         endpoint: args.endpoint.serving(&args.sources, &args.options.dashboard),
-        mounts: args.mount.iter().map(|(folder, url)| args.mounts.settings(url, folder)).collect(),
+        mounts: mounts.map(|(folder, url)| args.mounts.settings(url, folder)).collect(),
         lifetime: args.idle_timeout.map_or(Lifetime::UntilStopped, Lifetime::UntilIdle),
         is_background: !args.foreground,
     };

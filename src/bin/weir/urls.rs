@@ -17,7 +17,7 @@ pub(crate) fn split(url: &str) -> Option<(String, &str, &str)> {
     Some((scheme.to_ascii_lowercase(), bucket, key))
 }
 
-fn is_http(url: &str) -> bool {
+pub(crate) fn is_http(url: &str) -> bool {
     split(url).is_some_and(|(scheme, ..)| matches!(&*scheme, "http" | "https"))
 }
 

@@ -10,16 +10,25 @@ pub(crate) const LISTEN_VARIABLE: &str = "WEIR_LISTEN";
 const EXCLUSIVE_VARIABLES: [&str; 2] = [LISTEN_VARIABLE, "WEIR_REPORT"];
 const NODES_AND_JOBS: [&str; 6] = ["serve", "mount", "start", "demo", "scan", "run"];
 
-/// Attaches a variable to each long flag of `command` and its subcommands.
-pub(crate) fn attach(command: Command) -> Command {
-    let is_tool = !NODES_AND_JOBS.contains(&command.get_name());
-    command.mut_args(|flag| attach_to_flag(flag, is_tool)).mut_subcommands(attach)
+/// Whether `command` takes the flag `long` only from its arguments.
+pub(crate) fn is_ignored(command: &Command, long: &str) -> bool {
+    !NODES_AND_JOBS.contains(&command.get_name()) && EXCLUSIVE_VARIABLES.contains(&variable_of(long).as_str())
 }
 
-fn attach_to_flag(flag: Arg, is_tool: bool) -> Arg {
+/// Attaches a variable to each long flag of `command` and its subcommands.
+pub(crate) fn attach(command: Command) -> Command {
+    let bare = Command::new(command.get_name().to_owned());
+    command.mut_args(|flag| attach_to_flag(flag, &bare)).mut_subcommands(attach)
+}
+
+fn variable_of(long: &str) -> String {
+    format!("WEIR_{}", long.to_uppercase().replace('-', "_"))
+}
+
+fn attach_to_flag(flag: Arg, command: &Command) -> Arg {
     let Some(long) = flag.get_long() else { return flag };
-    let name = format!("WEIR_{}", long.to_uppercase().replace('-', "_"));
-    if is_tool && EXCLUSIVE_VARIABLES.contains(&name.as_str()) {
+    let name = variable_of(long);
+    if is_ignored(command, long) {
         let help =
             format!("{} [ignores {name}]", flag.get_help().map(ToString::to_string).unwrap_or_default());
         return flag.help(help);

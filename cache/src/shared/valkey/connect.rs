@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 use redis::cluster::ClusterClient;
 use redis::io::tcp::TcpSettings;
 use redis::{
-    AsyncConnectionConfig, Client, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo,
-    RedisError, RedisResult, TlsCertificates,
+    AsyncConnectionConfig, Client, ClientTlsConfig, ConnectionAddr, ConnectionInfo, IntoConnectionInfo,
+    RedisConnectionInfo, RedisError, RedisResult, TlsCertificates,
 };
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use tokio::time::{sleep, timeout};
@@ -155,7 +155,13 @@ impl Fleet {
     }
 
     fn certificates(&self) -> Option<TlsCertificates> {
-        Some(TlsCertificates { client_tls: None, root_cert: Some(self.target.ca.clone()?) })
+        let client_tls = self
+            .target
+            .client
+            .clone()
+            .map(|[client_cert, client_key]| ClientTlsConfig { client_cert, client_key });
+        let root_cert = self.target.ca.clone();
+        (client_tls.is_some() || root_cert.is_some()).then_some(TlsCertificates { client_tls, root_cert })
     }
 }
 

@@ -18,13 +18,15 @@ pub struct SharedCache {
     url: String,
     password: Option<String>,
     ca: Option<PathBuf>,
+    /// The files of the certificate and of its key.
+    client: Option<[PathBuf; 2]>,
 }
 
 impl SharedCache {
     /// The servers at `redis://[user:password@]host[:port][,host[:port]...][/db]`, or `rediss://` for TLS.
     /// `valkey://` and `valkeys://` mean the same. Whether they are a cluster is found out.
     pub fn new(url: impl Into<String>) -> Self {
-        Self { url: url.into(), password: None, ca: None }
+        Self { url: url.into(), password: None, ca: None, client: None }
     }
 
     /// The password, unless the URL has one.
@@ -37,6 +39,11 @@ impl SharedCache {
         Self { ca: Some(file.into()), ..self }
     }
 
+    /// Shows the servers this certificate. Both files are PEM, and may be the same.
+    pub fn client_certificate(self, certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
+        Self { client: Some([certificate.into(), key.into()]), ..self }
+    }
+
     pub(super) fn resolve(&self) -> Result<Target> {
         let mut target = Target::parse(&self.url).map_err(|flaw| {
             // No part of the URL is repeated: in one that is malformed, any may be the password.
@@ -46,17 +53,24 @@ impl SharedCache {
         if target.user.is_some() && target.password.is_none() {
             return Err(invalid("the shared cache's URL names a user, but there is no password".into()));
         }
-        if let Some(file) = &self.ca {
-            let unusable = |why: &dyn fmt::Display| invalid(format!("the shared cache's CA {file:?}: {why}"));
-            if !target.is_tls {
+        let is_tls = target.is_tls;
+        let read = |what: &str, file: &PathBuf, label: &str| {
+            let unusable =
+                |why: &dyn fmt::Display| invalid(format!("the shared cache's {what} {file:?}: {why}"));
+            if !is_tls {
                 return Err(unusable(&"it needs a URL that begins with rediss://"));
             }
             let pem = std::fs::read_to_string(file).map_err(|error| unusable(&error))?;
-            if !pem.contains("-----BEGIN CERTIFICATE-----") {
-                return Err(unusable(&"it holds no certificate in PEM format"));
+            if !pem.contains(&format!("{}-----", label.to_uppercase())) {
+                return Err(unusable(&format_args!("it holds no {label} in PEM format")));
             }
-            // A byte-order mark hides the certificate after it.
-            target.ca = Some(pem.replace('\u{feff}', "").into());
+            // A byte-order mark hides what follows it.
+            Ok(pem.replace('\u{feff}', "").into_bytes())
+        };
+        target.ca = self.ca.as_ref().map(|file| read("CA", file, "certificate")).transpose()?;
+        if let Some([certificate, key]) = &self.client {
+            target.client =
+                Some([read("certificate", certificate, "certificate")?, read("key", key, "private key")?]);
         }
         Ok(target)
     }
@@ -81,6 +95,7 @@ pub(super) struct Target {
     pub(super) user: Option<String>,
     pub(super) password: Option<String>,
     pub(super) ca: Option<Vec<u8>>,
+    pub(super) client: Option<[Vec<u8>; 2]>,
 }
 
 impl Target {
@@ -110,6 +125,7 @@ impl Target {
             user: decode(user)?,
             password: decode(password)?,
             ca: None,
+            client: None,
         })
     }
 }

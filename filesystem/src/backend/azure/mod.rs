@@ -3,9 +3,10 @@
 mod config;
 mod credentials;
 mod listing;
+mod names;
 mod write;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use async_trait::async_trait;
@@ -16,53 +17,48 @@ use object_store::client::{HttpRequest, HttpRequestBody};
 use reqwest::Response;
 
 pub use self::config::AzureConfig;
+use self::credentials::Entra;
 use self::write::Uploads;
 use super::client::{Client, Pool, Request, parse_url};
-use super::cloud::search::Search;
+use super::cloud::credentials::Credentials;
 use super::cloud::{self, Cloud, Reader, check_name, push_parameter};
 use super::{Backend, Failure, GetReply, GetRequest, ListPage, ListRequest, WriteBackend};
 use crate::route::Routes;
 use crate::{Error, ErrorKind, Metadata, Result};
 
 const API_VERSION: &str = "2023-11-03";
-const HINT: &str =
-    "set AZURE_STORAGE_CONNECTION_STRING, AZURE_STORAGE_KEY or AZURE_STORAGE_SAS_TOKEN, run `az login`";
 
 /// What the containers of one filesystem share.
 #[derive(Debug)]
 pub(crate) struct Azure {
     config: AzureConfig,
-    anonymous: bool,
-    credentials: OnceLock<Arc<Search<AzureCredential>>>,
+    credentials: Option<Arc<Credentials<Entra>>>,
     pool: Arc<Pool>,
 }
 
 impl Azure {
     pub(crate) fn new(config: AzureConfig, anonymous: bool) -> Self {
         let pool = cloud::pool(config.checked_endpoint().ok().as_deref(), None);
-        Self { config, anonymous, credentials: OnceLock::new(), pool }
+        let credentials =
+            (!anonymous).then(|| Arc::new(Credentials::new(Entra::new(config.identity.clone()))));
+        Self { config, credentials, pool }
     }
 
     /// Settings are checked here, so that bad ones do not stand in the way of other schemes.
     pub(crate) fn container(&self, name: &str) -> Result<Arc<dyn Backend>> {
+        if let Some((name, host)) = name.rsplit_once('@') {
+            return Self::new(self.config.for_host(host)?, self.credentials.is_none()).container(name);
+        }
         // Azure's own containers are named like `$web`.
         check_name("container", name.strip_prefix('$').unwrap_or(name), "-")?;
         Ok(Arc::new(Container {
             client: Client::new(&self.pool),
             url: format!("{}/{name}", self.config.checked_endpoint()?),
             account: self.config.checked_account()?.to_owned(),
-            credentials: if self.anonymous { None } else { Some(self.credentials()?) },
+            credentials: self.credentials.clone(),
             reader: Reader::default(),
             uploads: Uploads::default(),
         }))
-    }
-
-    fn credentials(&self) -> Result<Arc<Search<AzureCredential>>> {
-        if let Some(search) = self.credentials.get() {
-            return Ok(Arc::clone(search));
-        }
-        let search = Search::new("Azure", HINT, self.config.identity.sources()?);
-        Ok(Arc::clone(self.credentials.get_or_init(|| Arc::new(search))))
     }
 }
 
@@ -73,7 +69,7 @@ struct Container {
     url: String,
     account: String,
     /// `None` where requests are unsigned.
-    credentials: Option<Arc<Search<AzureCredential>>>,
+    credentials: Option<Arc<Credentials<Entra>>>,
     reader: Reader,
     uploads: Uploads,
 }
@@ -115,6 +111,14 @@ impl Cloud for Container {
             self.authorize(&mut url, &mut request, &*credentials.get().await?)?;
         }
         self.client.send(parse_url(&url)?, request).await
+    }
+
+    fn encode_name(name: &str) -> String {
+        names::encode(name)
+    }
+
+    fn decode_name(name: &str) -> String {
+        names::decode(name)
     }
 
     /// Only an account with a hierarchical namespace sends this header.

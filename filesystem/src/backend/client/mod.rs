@@ -9,7 +9,7 @@ use std::error::Error as StdError;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use http::header::{CONTENT_LENGTH, IF_MATCH, LOCATION, RANGE, VIA};
+use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, IF_MATCH, LOCATION, RANGE, VIA};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use reqwest::Response;
 use url::{Position, Url};
@@ -70,17 +70,23 @@ impl Request {
 pub(super) struct Client {
     pool: Arc<Pool>,
     pub(super) routes: Routes,
+    /// What routes know the bucket as, since its requests may name it in the host.
+    bucket_url: Option<String>,
 }
 
 impl Client {
     pub(super) fn new(pool: &Arc<Pool>) -> Self {
-        Self { pool: Arc::clone(pool), routes: Routes::default() }
+        Self { pool: Arc::clone(pool), routes: Routes::default(), bucket_url: None }
+    }
+
+    pub(super) fn for_bucket(pool: &Arc<Pool>, url: String) -> Self {
+        Self { bucket_url: Some(url), ..Self::new(pool) }
     }
 
     /// Makes one attempt, and gives the reply whatever its status.
     pub(super) async fn send(&self, url: Url, request: Request) -> Result<Response, Failure> {
         let Request { method, mut headers, body } = request;
-        let route = self.routes.find(url.as_str());
+        let route = self.routes.find(self.bucket_url.as_deref().unwrap_or(url.as_str()));
         if let Some(route) = &route {
             // No cloud's signature covers this header.
             headers.extend(route.via().try_into().ok().map(|names| (VIA, names)));
@@ -94,13 +100,7 @@ impl Client {
 
     async fn follow_redirects(&self, mut url: Url, mut request: Request) -> Result<Response, Failure> {
         for _ in 0..=self.pool.max_redirects {
-            let mut sent = reqwest::Request::new(request.method.clone(), url.clone());
-            *sent.headers_mut() = request.headers.clone();
-            if request.body.content_length() > 0 {
-                let pieces = stream::iter(request.body.clone()).map(Ok::<_, Error>);
-                *sent.body_mut() = Some(reqwest::Body::wrap_stream(pieces));
-            }
-            let response = self.pool.client()?.execute(sent).await.map_err(no_reply)?;
+            let response = self.send_once(url.clone(), &request).await?;
             // A write is signed for one URL, and its conditions must not be lost on the way to another.
             let Some(target) = redirect_target(&response).filter(|_| request.method.is_safe()) else {
                 return Ok(response);
@@ -112,9 +112,20 @@ impl Client {
         }
         Err(Error::new(ErrorKind::Refused, "cannot follow the server's redirect: too many redirects").into())
     }
+
+    /// Gives a redirect as it is.
+    pub(super) async fn send_once(&self, url: Url, request: &Request) -> Result<Response, Failure> {
+        let mut sent = reqwest::Request::new(request.method.clone(), url);
+        *sent.headers_mut() = request.headers.clone();
+        if request.body.content_length() > 0 {
+            let pieces = stream::iter(request.body.clone()).map(Ok::<_, Error>);
+            *sent.body_mut() = Some(reqwest::Body::wrap_stream(pieces));
+        }
+        self.pool.client()?.execute(sent).await.map_err(no_reply)
+    }
 }
 
-fn redirect_target(response: &Response) -> Option<Url> {
+pub(super) fn redirect_target(response: &Response) -> Option<Url> {
     let is_redirect = matches!(response.status().as_u16(), 301..=303 | 307 | 308);
     let location = response.headers().get(LOCATION).filter(|_| is_redirect)?;
     response.url().join(str::from_utf8(location.as_bytes()).ok()?).ok()
@@ -122,7 +133,7 @@ fn redirect_target(response: &Response) -> Option<Url> {
 
 /// Any header may be a credential, so another server gets only those that say which bytes are wanted.
 fn without_credentials(headers: &HeaderMap) -> HeaderMap {
-    let kept = headers.iter().filter(|(name, _)| [RANGE, IF_MATCH, VIA].contains(name));
+    let kept = headers.iter().filter(|(name, _)| [RANGE, IF_MATCH, ACCEPT_ENCODING, VIA].contains(name));
     kept.map(|(name, value)| (name.clone(), value.clone())).collect()
 }
 

@@ -1,8 +1,7 @@
 //! What S3, GCS and Azure have in common: keys in URLs, reads, and the headers of a write.
 
+pub(super) mod credentials;
 mod read;
-#[cfg(any(feature = "azure", feature = "gcp"))]
-pub(super) mod search;
 mod settings;
 pub(super) mod write;
 
@@ -51,6 +50,16 @@ pub(super) trait Cloud: fmt::Debug + Send + Sync + 'static {
         Ok(reply::length(headers))
     }
 
+    /// A name of user metadata as the cloud takes it.
+    fn encode_name(name: &str) -> String {
+        name.to_owned()
+    }
+
+    /// The reverse of that.
+    fn decode_name(name: &str) -> String {
+        name.to_owned()
+    }
+
     /// Whether a reply is about a real folder, and not an object.
     fn is_folder(_headers: &HeaderMap) -> bool {
         false
@@ -64,9 +73,8 @@ pub(super) fn path(key: &str) -> Result<String> {
     }
     // A URL parser, or a server on the way, would take these for another key.
     let has_dots = key.split('/').any(|segment| matches!(segment, "." | ".."));
-    if key.is_empty() || key.starts_with('/') || has_dots || key.contains(|c: char| c.is_ascii_control()) {
-        let rule =
-            "cannot address a key that starts with '/' or holds a control character or a '.' or '..' segment";
+    if key.is_empty() || key.starts_with('/') || has_dots || key.contains('\0') {
+        let rule = "cannot address a key that starts with '/' or holds a NUL or a '.' or '..' segment";
         return Err(Error::new(ErrorKind::Invalid, rule));
     }
     Ok(format!("/{}", utf8_percent_encode(key, IN_PATH)))
@@ -124,10 +132,10 @@ mod tests {
 
     #[test]
     fn a_key_names_itself_or_nothing() {
-        for key in ["a", "a/", "a//b", "a%2Fb", "ü [1]+#?*\\", "a/.../b", "%2e%2e/a"] {
+        for key in ["a", "a/", "a//b", "a%2Fb", "ü [1]+#?*\\", "a/.../b", "%2e%2e/a", "a\tb\r"] {
             let url = client::parse_url(&format!("http://host{}", path(key).unwrap())).unwrap();
             assert_eq!(percent_encoding::percent_decode_str(&url.path()[1..]).decode_utf8().unwrap(), key);
         }
-        assert!(["", "/a", "a/./b", "../a", "a\tb"].iter().all(|key| path(key).is_err()));
+        assert!(["", "/a", "a/./b", "../a", "a\0b"].iter().all(|key| path(key).is_err()));
     }
 }

@@ -1,12 +1,15 @@
 //! HEAD and GET of an object.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use http::header::CONTENT_RANGE;
 use http::{HeaderMap, Method, StatusCode};
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
+use reqwest::Response;
 
 use super::{Cloud, path, push_parameter, version_id};
 use crate::backend::client::{self, Refusal, Request, corrupt, reply};
@@ -18,6 +21,8 @@ use crate::{Attributes, Error, ErrorKind, Metadata, Result};
 pub(in crate::backend) struct Reader {
     /// Most objects of a bucket have the same attributes, which then take no memory of their own.
     recent: Mutex<Arc<Attributes>>,
+    /// Whether the store has refused an `If-Match` that was true.
+    refuses_conditions: AtomicBool,
 }
 
 impl Reader {
@@ -44,7 +49,7 @@ impl Reader {
         if let Some(id) = &request.version_id {
             push_parameter(&mut target, C::VERSION_PARAMETER, id);
         }
-        let response = cloud.call(&target, Request::get(request)?).await?;
+        let response = self.download(cloud, &target, request).await?;
         if C::is_folder(response.headers()) {
             return Err(Error::new(ErrorKind::NotFound, "not found").into());
         }
@@ -52,8 +57,29 @@ impl Reader {
         Ok(GetReply::new(self.describe::<C>(response.headers(), size), range, client::body(response)))
     }
 
+    /// Drops the condition if the store objects to it. The caller checks the ETag of every reply, so versions
+    /// do not mix without one.
+    async fn download(
+        &self,
+        cloud: &impl Cloud,
+        target: &str,
+        request: &GetRequest,
+    ) -> Result<Response, Failure> {
+        if request.if_match.is_some() && !self.refuses_conditions.load(Relaxed) {
+            match Refusal::check(cloud.send(target, Request::get(request)?).await?).await {
+                Err(refusal) if matches!(refusal.status, 400 | 412 | 501) => {}
+                outcome => return Ok(outcome?),
+            }
+        }
+        let response = cloud.call(target, Request::get(&GetRequest::new(request.range.clone()))?).await?;
+        if request.if_match.is_some() && reply::version(response.headers(), 0).etag == request.if_match {
+            self.refuses_conditions.store(true, Relaxed);
+        }
+        Ok(response)
+    }
+
     fn describe<C: Cloud>(&self, headers: &HeaderMap, size: u64) -> Metadata {
-        let mut attributes = Attributes::default();
+        let mut attributes = Attributes { s3_headers: s3_headers(headers), ..Attributes::default() };
         for (name, value) in headers {
             let attribute = match name.as_str() {
                 "content-type" => &mut attributes.content_type,
@@ -66,7 +92,7 @@ impl Reader {
                     if let Some(name) =
                         name.strip_prefix(C::PREFIX).and_then(|rest| rest.strip_prefix("meta-"))
                     {
-                        attributes.user.insert(name.to_owned(), ascii(value.as_bytes()));
+                        attributes.user.insert(C::decode_name(name), ascii(value.as_bytes()));
                     }
                     continue;
                 }
@@ -80,6 +106,14 @@ impl Reader {
         let version_id = headers.get(C::VERSION_HEADER).and_then(|id| version_id(id.to_str().ok()?));
         Metadata { attributes: Some(Arc::clone(&recent)), version_id, ..reply::version(headers, size) }
     }
+}
+
+/// What a reply says of the object's encryption and storage class.
+pub(super) fn s3_headers(headers: &HeaderMap) -> BTreeMap<String, String> {
+    let is_kept =
+        |name: &str| name.starts_with("x-amz-server-side-encryption") || name == "x-amz-storage-class";
+    let kept = headers.iter().filter(|(name, _)| is_kept(name.as_str()));
+    kept.map(|(name, value)| (name.to_string(), ascii(value.as_bytes()))).collect()
 }
 
 /// What a reply holds of an object, and that object's size. A server that ignores the range sends all of it.

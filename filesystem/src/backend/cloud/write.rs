@@ -7,6 +7,7 @@ use http::{HeaderMap, Method};
 use reqwest::Response;
 
 use super::Cloud;
+use super::read::s3_headers;
 use crate::backend::Failure;
 use crate::backend::client::{Refusal, Request, corrupt, reply};
 use crate::{Attributes, Condition, Error, ErrorKind, Metadata, Result};
@@ -29,7 +30,7 @@ pub(in crate::backend) fn set_attributes<C: Cloud>(
         }
     }
     for (name, value) in &attributes.user {
-        request.set(format!("{}meta-{name}", C::PREFIX), value)?;
+        request.set(format!("{}meta-{}", C::PREFIX, C::encode_name(name)), value)?;
     }
     Ok(())
 }
@@ -81,8 +82,12 @@ pub(in crate::backend) async fn put(
 ) -> Result<Metadata, Failure> {
     let size = request.body.content_length() as u64;
     let response = Refusal::check(cloud.send(path, request).await?).await;
-    let etag = stored_etag(&response.map_err(|refusal| refused(refusal, condition))?)?;
-    Ok(Metadata { attributes: Some(Arc::new(attributes.clone())), ..Metadata::file(size, Some(&etag)) })
+    let response = response.map_err(|refusal| refused(refusal, condition))?;
+    let attributes = Attributes { s3_headers: s3_headers(response.headers()), ..attributes.clone() };
+    Ok(Metadata {
+        attributes: Some(Arc::new(attributes)),
+        ..Metadata::file(size, Some(&stored_etag(&response)?))
+    })
 }
 
 /// A success without an ETag comes from something other than a store, which has kept nothing.

@@ -2,32 +2,17 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use object_store::StaticCredentialProvider;
-use object_store::gcp::{GcpCredential, GoogleCloudStorageBuilder};
-
+use super::credentials::Identity;
+use crate::Result;
 use crate::backend::cloud::check_endpoint;
-use crate::backend::cloud::search::{Source, no_retries};
 use crate::environment::variable;
-use crate::{Error, ErrorKind, Result};
 
 /// Settings for `gs://` URLs. The default is Google itself, with no credentials.
 #[derive(Clone, Default)]
 pub struct GcsConfig {
     endpoint: Option<String>,
-    identity: Identity,
-}
-
-#[derive(Clone, Default)]
-enum Identity {
-    #[default]
-    Missing,
-    /// Emulators take unsigned requests, and are not to be handed real tokens.
-    Emulator,
-    Token(String),
-    File(PathBuf),
-    MetadataServer,
+    pub(super) identity: Identity,
 }
 
 impl GcsConfig {
@@ -55,7 +40,7 @@ impl GcsConfig {
         Self { endpoint: Some(url.into()), ..self }
     }
 
-    /// A service account's key, or the file that `gcloud auth application-default login` writes.
+    /// A service account's key, an external account, or what `gcloud auth application-default login` writes.
     pub fn credentials_file(self, path: impl Into<PathBuf>) -> Self {
         Self { identity: Identity::File(path.into()), ..self }
     }
@@ -73,33 +58,6 @@ impl GcsConfig {
         let check = |endpoint| check_endpoint("the GCS endpoint (STORAGE_EMULATOR_HOST)", endpoint);
         self.endpoint.as_deref().map(check).transpose()
     }
-
-    /// `object_store` makes token providers only as part of a store, so each comes from one that is dropped.
-    pub(super) fn source(&self) -> Result<Option<Source<GcpCredential>>> {
-        let builder = GoogleCloudStorageBuilder::new().with_bucket_name("unused").with_retry(no_retries());
-        let provider = |builder: GoogleCloudStorageBuilder| Some(builder.build().ok()?.credentials().clone());
-        Ok(match &self.identity {
-            Identity::Missing | Identity::Emulator => None,
-            Identity::Token(token) => {
-                let credential = GcpCredential { bearer: token.trim().to_owned() };
-                Some(("the token", Arc::new(StaticCredentialProvider::new(credential))))
-            }
-            Identity::File(path) => {
-                std::fs::File::open(path).map_err(|error| unusable(&format!("cannot be read ({error})")))?;
-                // The parser's error may quote the file.
-                let provider = provider(builder.with_application_credentials(path.to_string_lossy()))
-                    .ok_or_else(|| unusable("holds neither a service account's key nor a user's login"))?;
-                Some(("signing in with the credentials file", provider))
-            }
-            Identity::MetadataServer => provider(builder).map(|provider| ("the metadata server", provider)),
-        })
-    }
-}
-
-/// The path is left out, because people put the key itself in the variable.
-fn unusable(why: &str) -> Error {
-    let file = "the Google credentials file (GOOGLE_APPLICATION_CREDENTIALS, or gcloud's own)";
-    Error::new(ErrorKind::Denied, format!("{file} {why}; replace it, or use --anonymous for public data"))
 }
 
 fn gcloud_file() -> Option<PathBuf> {

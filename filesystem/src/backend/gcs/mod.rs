@@ -1,40 +1,39 @@
 //! Google Cloud Storage, through its XML API.
 
 mod config;
+mod credentials;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use http::header::{ACCEPT_ENCODING, AUTHORIZATION};
 use http::{HeaderMap, Method};
-use object_store::gcp::GcpCredential;
 use reqwest::Response;
 
 pub use self::config::GcsConfig;
+use self::credentials::Google;
 use super::client::{Client, Pool, Request, parse_url, reply};
-use super::cloud::search::Search;
+use super::cloud::credentials::Credentials;
 use super::cloud::{self, Cloud, check_name};
 use super::xml_api::{Bucket, XmlApi};
 use super::{Backend, Failure};
 use crate::{Error, ErrorKind, Result};
 
 const GOOGLE: &str = "https://storage.googleapis.com";
-const HINT: &str = "set GOOGLE_APPLICATION_CREDENTIALS, run `gcloud auth application-default login`";
 
 /// What the buckets of one filesystem share.
 #[derive(Debug)]
 pub(crate) struct Gcs {
     config: GcsConfig,
-    anonymous: bool,
-    credentials: OnceLock<Arc<Search<GcpCredential>>>,
+    credentials: Option<Arc<Credentials<Google>>>,
     pool: Arc<Pool>,
 }
 
 impl Gcs {
     pub(crate) fn new(config: GcsConfig, anonymous: bool) -> Self {
+        let is_signed = !anonymous && !config.is_emulator();
         Self {
-            anonymous: anonymous || config.is_emulator(),
-            credentials: OnceLock::new(),
+            credentials: is_signed.then(|| Arc::new(Credentials::new(Google::new(config.identity.clone())))),
             pool: cloud::pool(config.checked_endpoint().ok().flatten().as_deref(), None),
             config,
         }
@@ -47,17 +46,9 @@ impl Gcs {
         let cloud = GcsBucket {
             client: Client::new(&self.pool),
             url: format!("{endpoint}/{name}"),
-            credentials: if self.anonymous { None } else { Some(self.credentials()?) },
+            credentials: self.credentials.clone(),
         };
         Ok(Arc::new(Bucket::new(cloud, &endpoint, name)))
-    }
-
-    fn credentials(&self) -> Result<Arc<Search<GcpCredential>>> {
-        if let Some(search) = self.credentials.get() {
-            return Ok(Arc::clone(search));
-        }
-        let search = Search::new("Google", HINT, self.config.source()?.into_iter().collect());
-        Ok(Arc::clone(self.credentials.get_or_init(|| Arc::new(search))))
     }
 }
 
@@ -66,7 +57,7 @@ struct GcsBucket {
     client: Client,
     url: String,
     /// `None` where requests are unsigned.
-    credentials: Option<Arc<Search<GcpCredential>>>,
+    credentials: Option<Arc<Credentials<Google>>>,
 }
 
 #[async_trait]
@@ -77,7 +68,7 @@ impl Cloud for GcsBucket {
 
     async fn send(&self, target: &str, mut request: Request) -> Result<Response, Failure> {
         if let Some(credentials) = &self.credentials {
-            request.set(AUTHORIZATION, format!("Bearer {}", credentials.get().await?.bearer))?;
+            request.set(AUTHORIZATION, format!("Bearer {}", credentials.get().await?))?;
         }
         // Otherwise GCS unpacks a gzip-encoded object, ignores ranges of it, and gives it no size and no ETag.
         // A listing, which has no path, must not come compressed.

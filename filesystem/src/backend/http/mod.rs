@@ -1,7 +1,9 @@
 //! Any web server, read-only. A key is the path and query string of a URL.
 
 mod config;
+pub(super) mod redirects;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -13,6 +15,7 @@ use reqwest::Response;
 use url::Url;
 
 pub use self::config::HttpConfig;
+use self::redirects::Redirects;
 use super::client::{Client, Pool, Refusal, Request, Roots, body, parse_url, reply};
 use super::{Backend, Failure, GetReply, GetRequest, ListPage, ListRequest};
 use crate::route::Routes;
@@ -32,13 +35,23 @@ impl Http {
         Self { scheme, max_unsized: config.max_unsized, pool }
     }
 
-    pub(crate) fn server(&self, authority: &str) -> Result<Arc<dyn Backend>> {
+    /// `headers` go with each request to this server, and to no other that it redirects to.
+    pub(crate) fn server(
+        &self,
+        authority: &str,
+        headers: &BTreeMap<String, String>,
+    ) -> Result<Arc<dyn Backend>> {
+        let mut own = Request::default();
+        headers.iter().try_for_each(|(name, value)| own.set(name, value))?;
+        own.headers.values_mut().for_each(|value| value.set_sensitive(true));
         let root =
             Url::parse(&format!("{}://{authority}/", self.scheme)).ok().filter(|url| url.path() == "/");
         Ok(Arc::new(Server {
             root: root.ok_or_else(|| invalid("the URL's host or port is not valid"))?,
             client: Client::new(&self.pool),
             max_unsized: self.max_unsized,
+            headers: own.headers,
+            redirects: Redirects::new(),
             refuses_conditions: AtomicBool::new(false),
         }))
     }
@@ -49,6 +62,8 @@ struct Server {
     root: Url,
     client: Client,
     max_unsized: u64,
+    headers: HeaderMap,
+    redirects: Redirects<Url>,
     refuses_conditions: AtomicBool,
 }
 
@@ -70,8 +85,21 @@ impl Server {
     }
 
     async fn send(&self, url: &Url, mut request: Request) -> Result<Response, Failure> {
+        if url.origin() == self.root.origin() {
+            for (name, value) in &self.headers {
+                // Those that say which bytes are wanted stay ours.
+                request.headers.entry(name).or_insert_with(|| value.clone());
+            }
+        }
         request.set(ACCEPT_ENCODING, "identity")?;
-        self.client.send(url.clone(), request).await
+        let response = self.client.send(url.clone(), request).await?;
+        if response.url() != url
+            && response.status().is_success()
+            && let Some(etag) = reply::version(response.headers(), 0).strong_etag()
+        {
+            self.redirects.note(url.as_str(), etag, response.url().clone());
+        }
+        Ok(response)
     }
 
     /// The answer to a HEAD, if it can be relied on. Signed URLs refuse the method, and scripts answer it with
@@ -174,7 +202,15 @@ impl Backend for Server {
     }
 
     async fn get(&self, key: &str, request: &GetRequest) -> Result<GetReply, Failure> {
-        self.download(&self.url(key)?, request).await
+        let url = self.url(key)?;
+        if let Some(target) = request.if_match.as_ref().and_then(|etag| self.redirects.get(url.as_str(), etag))
+            // Its signature may have expired, and then the server gives a new one.
+            && let Ok(reply) = self.download(&target, request).await
+            && reply.metadata.etag == request.if_match
+        {
+            return Ok(reply);
+        }
+        self.download(&url, request).await
     }
 
     async fn list(&self, _: &ListRequest) -> Result<ListPage, Failure> {

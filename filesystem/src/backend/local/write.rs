@@ -121,7 +121,7 @@ impl WriteBackend for LocalBackend {
     }
 
     async fn put_part(&self, key: &str, id: &str, part: &Part) -> Result<String, Failure> {
-        let (id, Part { number, offset, payload }) = (id.to_owned(), part.clone());
+        let (id, Part { number, offset, payload, .. }) = (id.to_owned(), part.clone());
         self.change(key, move |root, key| {
             let staging = Staging::find(root, key, &id)?;
             if let Some(offset) = offset {

@@ -10,12 +10,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use http::{Method, StatusCode};
+use parking_lot::Mutex;
 use reqwest::Response;
 use tokio::sync::OnceCell;
 
 pub use self::config::S3Config;
-use self::credentials::Credentials;
+use self::credentials::Aws;
 use super::client::{Client, Pool, Request, parse_url};
+use super::cloud::credentials::Credentials;
 use super::cloud::{self, Cloud, check_name};
 use super::xml_api::{Bucket, XmlApi};
 use super::{Backend, Failure};
@@ -31,7 +33,7 @@ const DISCOVERY_TIME: Duration = Duration::from_secs(5);
 pub(crate) struct S3 {
     config: S3Config,
     /// `None` where requests are unsigned.
-    credentials: Option<Arc<Credentials>>,
+    credentials: Option<Arc<Credentials<Aws>>>,
     pool: Arc<Pool>,
 }
 
@@ -40,7 +42,7 @@ impl S3 {
         let endpoint = config.checked_endpoint().ok().flatten();
         Self {
             pool: cloud::pool(endpoint.as_deref(), config.ca_bundle.clone()),
-            credentials: (!anonymous).then(|| Arc::new(Credentials::new(config.clone()))),
+            credentials: (!anonymous).then(|| Arc::new(Credentials::new(Aws::new(config.clone())))),
             config,
         }
     }
@@ -48,28 +50,26 @@ impl S3 {
     /// Settings are checked here, so that bad ones do not stand in the way of other schemes.
     pub(crate) fn bucket(&self, name: &str) -> Result<Arc<dyn Backend>> {
         check_name("bucket", name, "-._")?;
-        let endpoint = self.config.checked_endpoint()?;
+        let endpoint = self.config.checked_endpoint()?.unwrap_or_else(|| AWS.to_owned());
         let cloud = S3Bucket {
-            client: Client::new(&self.pool),
+            client: Client::for_bucket(&self.pool, format!("{endpoint}/{name}")),
             credentials: self.credentials.clone(),
             name: name.to_owned(),
-            endpoint: endpoint.clone(),
-            configured_region: self.config.region.clone(),
+            config: self.config.clone(),
             address: OnceCell::new(),
         };
-        Ok(Arc::new(Bucket::new(cloud, endpoint.as_deref().unwrap_or(AWS), name)))
+        Ok(Arc::new(Bucket::new(cloud, &endpoint, name)))
     }
 }
 
 #[derive(Debug)]
 struct S3Bucket {
     client: Client,
-    credentials: Option<Arc<Credentials>>,
+    credentials: Option<Arc<Credentials<Aws>>>,
     name: String,
-    /// `None` for AWS itself.
-    endpoint: Option<String>,
-    configured_region: Option<String>,
-    address: OnceCell<Address>,
+    config: S3Config,
+    /// The first may be a guess, which S3 corrects in its refusal.
+    address: OnceCell<Mutex<Arc<Address>>>,
 }
 
 /// Where a bucket's requests go, and which region they are signed for.
@@ -80,15 +80,17 @@ struct Address {
 }
 
 impl S3Bucket {
-    async fn locate(&self) -> Result<Address> {
-        let configured = self.configured_region.clone();
-        let region = match self.endpoint {
-            Some(_) => configured.unwrap_or_else(|| DEFAULT_REGION.to_owned()),
-            None => self.discover_region().await.or_else(|error| configured.ok_or(error))?,
+    async fn locate(&self) -> Result<Mutex<Arc<Address>>> {
+        let configured = self.config.region.clone();
+        let region = match self.config.may_discover_region() {
+            true => self.discover_region().await.or_else(|error| configured.ok_or(error))?,
+            false => configured.unwrap_or_else(|| DEFAULT_REGION.to_owned()),
         };
-        check_name("region", &region, "-_")?;
-        let endpoint = self.endpoint.clone().unwrap_or_else(|| format!("https://s3.{region}.amazonaws.com"));
-        Ok(Address { url: format!("{endpoint}/{}", self.name), region })
+        self.address_in(&region).map(Mutex::new)
+    }
+
+    fn address_in(&self, region: &str) -> Result<Arc<Address>> {
+        Ok(Arc::new(Address { url: self.config.bucket_url(&self.name, region)?, region: region.to_owned() }))
     }
 
     async fn discover_region(&self) -> Result<String> {
@@ -120,8 +122,11 @@ async fn ask_region(client: &Client, url: &str) -> Result<String> {
     if response.status() == StatusCode::NOT_FOUND {
         return Err(Error::new(ErrorKind::NotFound, "bucket not found"));
     }
-    let region = response.headers().get("x-amz-bucket-region").and_then(|region| region.to_str().ok());
-    region.map(str::to_owned).ok_or_else(|| unknown("the reply names none"))
+    named_region(&response).map(str::to_owned).ok_or_else(|| unknown("the reply names none"))
+}
+
+fn named_region(response: &Response) -> Option<&str> {
+    response.headers().get("x-amz-bucket-region")?.to_str().ok().filter(|region| !region.is_empty())
 }
 
 #[async_trait]
@@ -137,12 +142,26 @@ impl Cloud for S3Bucket {
             None => None,
         };
         // Boxed, so that the future of every later request stays small.
-        let address = self.address.get_or_try_init(|| Box::pin(self.locate())).await?;
+        let known = self.address.get_or_try_init(|| Box::pin(self.locate())).await?;
+        let address = Arc::clone(&known.lock());
         let url = parse_url(&[&address.url, target].concat())?;
-        if let Some(keys) = keys {
-            signature::sign(&url, &mut request, keys, &address.region)?;
+        if self.config.requester_pays {
+            request.set("x-amz-request-payer", "requester")?;
         }
-        self.client.send(url, request).await
+        if let Some(keys) = keys {
+            signature::sign(&url, &mut request, Arc::unwrap_or_clone(keys), &address.region)?;
+        }
+        let response = self.client.send(url, request).await?;
+        match named_region(&response).filter(|_| matches!(response.status().as_u16(), 301 | 400)) {
+            // The caller's retry goes there.
+            Some(region) if region != address.region => {
+                *known.lock() = self.address_in(region)?;
+                let message =
+                    format!("the bucket is in the region {region}; check AWS_REGION and the endpoint");
+                Err(Error::new(ErrorKind::Unavailable, message).into())
+            }
+            _ => Ok(response),
+        }
     }
 }
 

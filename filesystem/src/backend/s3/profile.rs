@@ -18,6 +18,8 @@ use crate::{Error, ErrorKind, Result};
 pub(super) struct Profiles {
     /// The name of the one in use.
     pub(super) selected: String,
+    /// It was named in the settings, and so ranks above the keys and tokens in variables.
+    pub(super) is_explicit: bool,
     /// Both files. Where they differ, the credentials file wins.
     pub(super) merged: EnvConfigSections,
     /// The credentials file alone, whose keys rank above those of the config file.
@@ -28,13 +30,22 @@ pub(super) struct Profiles {
     pub(super) is_broken: bool,
 }
 
+/// Which of AWS's own host names are used.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(super) struct Hosts {
+    pub(super) is_fips: bool,
+    pub(super) is_dual_stack: bool,
+}
+
 impl Profiles {
     /// A profile that is asked for must exist. Falling back would read with someone else's rights.
-    pub(super) fn from_env() -> Result<Self> {
-        let named = match variable("AWS_DEFAULT_PROFILE")? {
-            Some(name) => Some(("AWS_DEFAULT_PROFILE", name)),
-            None => variable("AWS_PROFILE")?.map(|name| ("AWS_PROFILE", name)),
+    pub(super) fn load(explicit: Option<&str>) -> Result<Self> {
+        let named = match (explicit, variable("AWS_DEFAULT_PROFILE")?) {
+            (Some(name), _) => Some(("the source's profile", name.to_owned())),
+            (None, Some(name)) => Some(("AWS_DEFAULT_PROFILE", name)),
+            (None, None) => variable("AWS_PROFILE")?.map(|name| ("AWS_PROFILE", name)),
         };
+        let is_explicit = explicit.is_some();
         let selected = named.as_ref().map_or("default", |(_, name)| name).to_owned();
         let path =
             |variable, default: &str| env::var_os(variable).map_or_else(|| default.into(), PathBuf::from);
@@ -43,7 +54,7 @@ impl Profiles {
         let (config, credentials) = (read(&config_path), read(&credentials_path));
         let (Some(merged), Some(credentials)) = (parse(&config, &credentials), parse("", &credentials))
         else {
-            return Ok(Self { selected, is_broken: true, ..Self::default() });
+            return Ok(Self { selected, is_explicit, is_broken: true, ..Self::default() });
         };
         if let Some((variable, name)) = named.filter(|(_, name)| merged.get_profile(name).is_none()) {
             let message = format!(
@@ -53,7 +64,7 @@ impl Profiles {
         }
         let services = config.lines().filter_map(|line| line.strip_prefix("[services")?.split_once(']'));
         let services = services.map(|(name, _)| name.trim().to_owned()).collect();
-        Ok(Self { selected, merged, credentials, services, is_broken: false })
+        Ok(Self { selected, is_explicit, merged, credentials, services, is_broken: false })
     }
 
     /// The variable or, if that is unset, the setting of the profile in use.
@@ -64,9 +75,7 @@ impl Profiles {
     /// The endpoint of `service`, such as `s3` or `sts`. Variables win over the profile, and within each, the
     /// service's own endpoint wins over that of all services.
     pub(super) fn endpoint(&self, service: &str) -> Result<Option<String>> {
-        let ignore =
-            self.setting("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "ignore_configured_endpoint_urls")?;
-        if ignore.is_some_and(|value| value.eq_ignore_ascii_case("true")) {
+        if self.is_on("ignore_configured_endpoint_urls")? {
             return Ok(None);
         }
         let own = variable(&format!("AWS_ENDPOINT_URL_{}", service.to_uppercase()))?;
@@ -74,6 +83,25 @@ impl Profiles {
             return Ok(Some(url));
         }
         Ok(self.services_endpoint(service)?.or(self.get("endpoint_url")).map(str::to_owned))
+    }
+
+    pub(super) fn hosts(&self) -> Result<Hosts> {
+        let for_s3 =
+            self.s3_setting("use_dualstack_endpoint").is_some_and(|value| value.eq_ignore_ascii_case("true"));
+        let is_dual_stack = for_s3 || self.is_on("use_dualstack_endpoint")?;
+        Ok(Hosts { is_fips: self.is_on("use_fips_endpoint")?, is_dual_stack })
+    }
+
+    /// One of the settings that are indented below `s3 =`.
+    pub(super) fn s3_setting(&self, key: &str) -> Option<&str> {
+        let mut settings = self.get("s3")?.lines().filter_map(|line| line.split_once('='));
+        settings.find(|(name, _)| name.trim().eq_ignore_ascii_case(key)).map(|(_, value)| value.trim())
+    }
+
+    /// A switch, whose variable is named after it.
+    fn is_on(&self, key: &str) -> Result<bool> {
+        let value = self.setting(&format!("AWS_{}", key.to_uppercase()), key)?;
+        Ok(value.is_some_and(|value| value.trim().eq_ignore_ascii_case("true")))
     }
 
     fn services_endpoint(&self, service: &str) -> Result<Option<&str>> {

@@ -71,8 +71,12 @@ fn parse(xml: &str) -> Result<ListPage> {
     let (mut is_truncated, mut is_encoded, mut is_old, mut next_key) = (false, false, false, None);
     // The fields of the object that is being read.
     let (mut key, mut size, mut version) = (None, None, Metadata::default());
+    let (mut class, mut classes) = (None, Vec::new());
     xml::walk(xml, |xml::Element { parent, name, text, .. }| {
         match (parent, name) {
+            (b"Contents", b"StorageClass") if !matches!(text.trim(), "" | "STANDARD") => {
+                class = Some(text.trim().to_owned());
+            }
             (b"Contents" | b"Version", b"Key") => key = Some(text.to_owned()),
             (b"Contents" | b"Version", b"Size") => size = text.trim().parse().ok(),
             (b"Contents" | b"Version", b"ETag") => version.etag = Metadata::file(0, Some(text.trim())).etag,
@@ -86,6 +90,7 @@ fn parse(xml: &str) -> Result<ListPage> {
                     return Err(corrupt("the listing has an object without a key or a size"));
                 };
                 let version = Metadata { size, ..std::mem::take(&mut version) };
+                classes.extend(class.take().map(|class| (key.clone(), class)));
                 page.objects.extend((!is_old).then_some((key, version)));
             }
             (b"CommonPrefixes", b"Prefix") => page.prefixes.push(text.to_owned()),
@@ -99,9 +104,10 @@ fn parse(xml: &str) -> Result<ListPage> {
     })?;
     // Not every server encodes keys when asked, and one that does may say so only after them.
     if is_encoded {
-        let keys = page.objects.iter_mut().map(|(key, _)| key);
+        let keys = page.objects.iter_mut().map(|(key, _)| key).chain(classes.iter_mut().map(|(key, _)| key));
         keys.chain(&mut page.prefixes).chain(&mut next_key).for_each(decode);
     }
+    page.storage_classes = classes.into_iter().collect();
     page.next = page.next.or(next_key.filter(|_| is_truncated));
     // It would pass for a complete listing, and so hide files.
     if is_truncated && page.next.is_none() {

@@ -11,7 +11,9 @@ use crate::backend::client::{self, Refusal, Request, corrupt, xml};
 use crate::backend::cloud::write::{self, precheck, refused, set_attributes, set_condition, stored_etag};
 use crate::backend::cloud::{MAX_QUERY, path, push_parameter};
 use crate::backend::write::{no_such_upload, unsupported};
-use crate::backend::{Failure, Part, Payload, S3Copy, WriteBackend};
+use crate::backend::{
+    Failure, Headers, Part, Payload, S3Checksums, S3Copy, S3Reply, S3Request, WriteBackend,
+};
 use crate::{Attributes, Condition, Metadata, Result, WriteOptions};
 
 /// The most that S3 copies in one request.
@@ -90,7 +92,8 @@ impl<C: XmlApi> WriteBackend for Bucket<C> {
 
     async fn put_part(&self, key: &str, id: &str, part: &Part) -> Result<String, Failure> {
         let target = format!("{}&partNumber={}", upload(key, id)?, part.number);
-        let request = Request::with_body(Method::PUT, part.payload.clone());
+        let request =
+            with_headers::<C>(Request::with_body(Method::PUT, part.payload.clone()), &part.s3_headers)?;
         Ok(stored_etag(&self.cloud.call(&target, request).await?)?)
     }
 
@@ -101,8 +104,20 @@ impl<C: XmlApi> WriteBackend for Bucket<C> {
         parts: &[(u32, String)],
         condition: &Condition,
     ) -> Result<Option<String>, Failure> {
+        self.complete_upload_with(key, id, parts, condition, &S3Checksums::default()).await
+    }
+
+    async fn complete_upload_with(
+        &self,
+        key: &str,
+        id: &str,
+        parts: &[(u32, String)],
+        condition: &Condition,
+        checksums: &S3Checksums,
+    ) -> Result<Option<String>, Failure> {
         let target = upload(key, id)?;
-        let mut request = Request::with_body(Method::POST, part_list(parts).into());
+        let request = Request::with_body(Method::POST, part_list(parts, checksums).into());
+        let mut request = with_headers::<C>(request, &checksums.of_object)?;
         if *condition != Condition::Always {
             precheck(&self.cloud, &path(key)?, condition).await?;
         }
@@ -118,6 +133,33 @@ impl<C: XmlApi> WriteBackend for Bucket<C> {
     async fn abort_upload(&self, key: &str, id: &str) -> Result<(), Failure> {
         self.cloud.call(&upload(key, id)?, empty(Method::DELETE)).await.map(drop)
     }
+
+    async fn relay(&self, key: &str, relayed: &S3Request) -> Result<S3Reply, Failure> {
+        let mut target = if key.is_empty() { String::new() } else { path(key)? };
+        relayed.query.iter().for_each(|(name, value)| push_parameter(&mut target, name, value));
+        let request =
+            match relayed.method.parse::<Method>().ok().filter(|_| !C::IS_GCS).ok_or_else(unsupported)? {
+                method if method.is_safe() => Request::new(method),
+                method => Request::with_body(method, relayed.body.clone()),
+            };
+        let response = self.cloud.call(&target, with_headers::<C>(request, &relayed.headers)?).await?;
+        let headers = response.headers().iter();
+        let headers =
+            headers.filter_map(|(name, value)| Some((name.to_string(), value.to_str().ok()?.to_owned())));
+        let reply = S3Reply { headers: headers.collect(), xml: client::text(response, MAX_RESULT).await? };
+        if xml::has_root(&reply.xml, "Error") {
+            Err(Refusal::after_success(&reply.xml).into())
+        } else {
+            Ok(reply)
+        }
+    }
+}
+
+fn with_headers<C: XmlApi>(mut request: Request, s3_headers: &Headers) -> Result<Request> {
+    if !C::IS_GCS {
+        s3_headers.iter().try_for_each(|(name, value)| request.set(name, value))?;
+    }
+    Ok(request)
 }
 
 fn empty(method: Method) -> Request {
@@ -143,7 +185,7 @@ fn with_settings<C: XmlApi>(mut request: Request, options: &WriteOptions) -> Res
             request.set(format!("{}{name}", C::PREFIX), value)?;
         }
     }
-    Ok(request)
+    with_headers::<C>(request, &options.s3_headers)
 }
 
 /// GCS's number for the version of an object with these headers. That of a missing object is 0.
@@ -164,9 +206,15 @@ fn upload(key: &str, id: &str) -> Result<String> {
     Ok(target)
 }
 
-fn part_list(parts: &[(u32, String)]) -> String {
+fn part_list(parts: &[(u32, String)], checksums: &S3Checksums) -> String {
     let part = |(number, etag): &(u32, String)| {
-        format!("<Part><PartNumber>{number}</PartNumber><ETag>\"{}\"</ETag></Part>", escape(etag.as_str()))
+        let checksums = checksums.of_parts.get(number).into_iter().flatten();
+        let checksums: String =
+            checksums.map(|(name, text)| format!("<{name}>{}</{name}>", escape(text.as_str()))).collect();
+        format!(
+            "<Part><PartNumber>{number}</PartNumber><ETag>\"{}\"</ETag>{checksums}</Part>",
+            escape(etag.as_str())
+        )
     };
     format!(
         "<CompleteMultipartUpload>{}</CompleteMultipartUpload>",

@@ -45,9 +45,11 @@ impl Renewal {
 
 /// Starts the listing that would answer `lookup`, if that pays, and `waits` for it.
 pub(super) async fn request(versions: &Arc<Versions>, lookup: &Lookup<'_>, waits: bool) {
-    let (object, origin, ttl) = (lookup.object, &lookup.object.origin, versions.ttl);
+    let (object, origin, ttl) = (lookup.object, &lookup.object.origin, versions.ttl_of(lookup.object));
     let bucket = versions.bucket(origin);
-    let Some(renewal) = bucket.renewal.as_ref().filter(|_| !origin.is_throttling()) else { return };
+    let Some(renewal) = bucket.renewal.as_ref().filter(|_| !origin.is_throttling() && !ttl.is_zero()) else {
+        return;
+    };
     let (job, done) = renewal.plan.lock().for_key(object.key(), &bucket.table, ttl, lookup.max_age());
     if let Some(job) = job {
         start(job, versions, origin);
@@ -67,12 +69,13 @@ pub(super) fn note_head(versions: &Versions, object: &Object) {
 /// Notes that a listing has spared `object` a request, which is the sign to keep listing.
 pub(super) fn note_saving(versions: &Arc<Versions>, object: &Object) {
     let Some(renewal) = &versions.bucket(&object.origin).renewal else { return };
-    let pays = renewal.plan.lock().note_saving(object.key(), versions.ttl);
+    let ttl = versions.ttl_of(object);
+    let pays = renewal.plan.lock().note_saving(object.key(), ttl);
     if pays
         && let Ok(turn) = Arc::clone(&renewal.task).try_lock_owned()
         && let Ok(runtime) = Handle::try_current()
     {
-        let task = renew_ahead(Arc::downgrade(versions), Arc::clone(&object.origin));
+        let task = renew_ahead(Arc::downgrade(versions), Arc::clone(&object.origin), ttl);
         runtime.spawn(async move {
             task.await;
             drop(turn);
@@ -81,12 +84,12 @@ pub(super) fn note_saving(versions: &Arc<Versions>, object: &Object) {
 }
 
 /// Lists the readers' pages before they are needed, until the readers stop or that no longer pays.
-async fn renew_ahead(versions: Weak<Versions>, origin: Arc<Origin>) -> Option<()> {
+async fn renew_ahead(versions: Weak<Versions>, origin: Arc<Origin>, ttl: Duration) -> Option<()> {
     let mut last_hit = Instant::now();
     loop {
         let pause = {
             let versions = versions.upgrade()?;
-            let (bucket, ttl) = (versions.bucket(&origin), versions.ttl);
+            let bucket = versions.bucket(&origin);
             let renewal = bucket.renewal.as_ref().filter(|_| !origin.is_throttling())?;
             if renewal.was_hit.swap(false, Relaxed) {
                 last_hit = Instant::now();

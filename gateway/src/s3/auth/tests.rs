@@ -18,7 +18,7 @@ pub(crate) fn call(line: &str, headers: &str) -> Call {
     let headers = headers.lines().map(|header| header.split_once(": ").unwrap());
     let request =
         headers.fold(http::Request::builder(), |request, (name, value)| request.header(name, value));
-    Call::parse(request.method(method).uri(target).body(()).unwrap().into_parts().0).unwrap()
+    Call::parse(request.method(method).uri(target).body(()).unwrap().into_parts().0, None).unwrap()
 }
 
 /// `headers` and the examples' date, with an `Authorization` header that lists them all.

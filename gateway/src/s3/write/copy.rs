@@ -6,21 +6,23 @@ use std::time::SystemTime;
 
 use futures::StreamExt;
 use http::{HeaderMap, StatusCode};
-use percent_encoding::percent_decode_str;
-use tensorweir_filesystem::backend::S3Copy;
+use percent_encoding::{percent_decode_str, utf8_percent_encode};
+use tensorweir_filesystem::backend::{Headers, S3Copy, S3Request};
 use tensorweir_filesystem::{Attributes, Condition, File, Metadata};
 
 use super::headers::{self, text};
 use super::payload::MAX_UPLOAD;
 use super::receipts::Receipt;
-use super::{bad, multipart};
+use super::{bad, multipart, with_encryption};
 use crate::s3::Endpoint;
+use crate::s3::buckets::IN_KEY;
 use crate::s3::conditions::{Conditions, Verdict};
 use crate::s3::error::Fault;
 use crate::s3::reply::{self, Reply, Xml};
 use crate::s3::request::Call;
 
 const CONDITION: &str = "x-amz-copy-source-if-";
+const RANGE: &str = "x-amz-copy-source-range";
 const METADATA_DIRECTIVE: &str = "x-amz-metadata-directive";
 const TAGGING_DIRECTIVE: &str = "x-amz-tagging-directive";
 
@@ -53,21 +55,26 @@ pub(super) async fn object(endpoint: &Endpoint, call: &Call, to: &str) -> Result
         let source = fs.revalidate(&from).await?;
         if source.size <= MAX_UPLOAD {
             check_source(call, &source)?;
+            options.s3_headers.extend(headers::checksums(&call.head.headers));
             let copy = S3Copy {
-                source: from.split_once("://").map_or(&*from, |(_, path)| path).to_owned(),
+                source: path_of(&from).to_owned(),
                 source_etag: judged_etag(call, &source)?,
                 replaces_attributes: replaces,
                 tagging_directive: text(call, TAGGING_DIRECTIVE)?,
                 options,
             };
             let written = fs.copy_on_s3(copy, to).await?;
-            return Ok(copied("CopyObjectResult", written.etag.as_deref(), written.modified));
+            return Ok(with_encryption(
+                copied("CopyObjectResult", written.etag.as_deref(), written.modified),
+                &written,
+            ));
         }
     }
     if tags == Some(Directive::Copy) && fs.share_s3_server(&from, &from) {
         return Err(Fault::not_implemented("Keeping tags in a copy that the origin cannot make by itself"));
     }
-    let has_settings = options.acl.is_some() || options.storage_class.is_some();
+    let has_settings =
+        options.acl.is_some() || options.storage_class.is_some() || !options.s3_headers.is_empty();
     let written = if guards_target || has_source_condition(call) || has_settings || tags.is_some() {
         // A plain copy on the origin takes no options, and could take another version than the one that met
         // the conditions.
@@ -97,8 +104,12 @@ fn judged_etag(call: &Call, source: &Metadata) -> Result<Option<String>, Fault> 
 
 pub(super) async fn part(endpoint: &Endpoint, call: &Call, to: &str) -> Result<Reply, Fault> {
     let (id, number) = multipart::part(call)?;
-    let (file, _) = open(endpoint, call, &source(endpoint, call)?).await?;
-    let range = match text(call, "x-amz-copy-source-range")? {
+    let from = source(endpoint, call)?;
+    if endpoint.fs.share_s3_server(&from, to) {
+        return part_on_server(endpoint, call, &from, to).await;
+    }
+    let (file, _) = open(endpoint, call, &from).await?;
+    let range = match text(call, RANGE)? {
         Some(text) => range(&text, file.size())?,
         None => 0..file.size(),
     };
@@ -110,6 +121,32 @@ pub(super) async fn part(endpoint: &Endpoint, call: &Call, to: &str) -> Result<R
     let etag = etag.map_err(multipart::in_upload)?;
     endpoint.receipts.note(id, number, Receipt::new(&etag, length, &HeaderMap::new()));
     Ok(copied("CopyPartResult", Some(&etag), None))
+}
+
+async fn part_on_server(endpoint: &Endpoint, call: &Call, from: &str, to: &str) -> Result<Reply, Fault> {
+    let (id, number) = multipart::part(call)?;
+    let source = endpoint.fs.revalidate(from).await?;
+    check_source(call, &source)?;
+    let mut headers = Headers::from([(
+        "x-amz-copy-source".to_owned(),
+        utf8_percent_encode(path_of(from), IN_KEY).to_string(),
+    )]);
+    headers
+        .extend(judged_etag(call, &source)?.map(|etag| (format!("{CONDITION}match"), reply::quote(&etag))));
+    if let Some(text) = text(call, RANGE)? {
+        range(&text, source.size)?;
+        headers.insert(RANGE.to_owned(), text);
+    }
+    let query = vec![("partNumber", number.to_string()), ("uploadId", id.to_owned())];
+    let request = S3Request { method: "PUT", query, headers, ..S3Request::default() };
+    let copied = endpoint.fs.relay_to_s3(to, &request).await.map_err(multipart::in_upload)?;
+    // S3 pads the document with spaces while it works, and parsers want none before its declaration.
+    Ok(reply::document(copied.xml.trim_start().to_owned()))
+}
+
+/// `bucket/key`
+fn path_of(url: &str) -> &str {
+    url.split_once("://").map_or(url, |(_, path)| path)
 }
 
 /// The URL of the object that `x-amz-copy-source` names.

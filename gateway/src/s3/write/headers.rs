@@ -1,10 +1,12 @@
 //! What a write's headers ask for, and which of them we must refuse.
 
-use http::{HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue};
+use tensorweir_filesystem::backend::Headers;
 use tensorweir_filesystem::{Attributes, Condition, WriteOptions};
 
 use super::operation::{Operation, is_amz};
 use crate::s3::error::Fault;
+use crate::s3::relay;
 use crate::s3::request::Call;
 
 /// The checksums of no bytes: CRC32 or CRC32C, CRC64NVME, SHA-1 and SHA-256.
@@ -32,12 +34,28 @@ pub(super) fn adopt_from_query(call: &mut Call) -> Result<(), Fault> {
 }
 
 /// A client that asks for encryption, a lock or a condition must not be told that it got one.
-pub(super) fn refuse_unsupported(call: &Call, operation: Operation) -> Result<(), Fault> {
+pub(super) fn refuse_unsupported(call: &Call, operation: Operation, is_s3: bool) -> Result<(), Fault> {
     let mut headers = call.head.headers.iter();
-    match headers.find(|(name, value)| !is_honoured(name.as_str(), value.as_bytes(), operation)) {
+    let is_for_s3 = |name: &str| is_s3 && (is_relayed(name) || name == "x-amz-storage-class");
+    match headers.find(|(name, value)| {
+        !is_for_s3(name.as_str()) && !is_honoured(name.as_str(), value.as_bytes(), operation)
+    }) {
         Some((name, _)) => Err(Fault::not_implemented(format_args!("This use of the header {name}"))),
         None => Ok(()),
     }
+}
+
+/// Not a key of the client's own: reads would need it, and the cache would give the object to those without.
+fn is_relayed(name: &str) -> bool {
+    name == "x-amz-tagging"
+        || (name.starts_with("x-amz-server-side-encryption") && !name.contains("-customer-"))
+}
+
+/// The headers that give checksums, or ask for some to be made.
+pub(super) fn checksums(headers: &HeaderMap) -> Headers {
+    relay::from_header_map(headers, |name| {
+        name.starts_with("x-amz-checksum-") || name == "x-amz-mp-object-size"
+    })
 }
 
 fn is_honoured(name: &str, value: &[u8], operation: Operation) -> bool {
@@ -88,6 +106,7 @@ pub(super) fn write_options(call: &Call) -> Result<WriteOptions, Fault> {
     let mut options = WriteOptions::default().attributes(attributes(call)?).condition(condition(call)?);
     options.acl = text(call, "x-amz-acl")?.filter(|value| !value.is_empty());
     options.storage_class = text(call, "x-amz-storage-class")?.filter(|value| !value.is_empty());
+    options.s3_headers = relay::from_header_map(&call.head.headers, is_relayed);
     Ok(options)
 }
 

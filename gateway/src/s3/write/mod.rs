@@ -18,12 +18,13 @@ mod tests;
 use http::header::ETAG;
 use http::{HeaderMap, StatusCode};
 use hyper::body::Incoming;
+use tensorweir_filesystem::{FileSystem, Metadata};
 
-use super::Endpoint;
 use super::auth::Verified;
 use super::error::Fault;
 use super::reply::{self, Reply};
 use super::request::Call;
+use super::{Endpoint, relay};
 use checksums::Subject;
 use operation::Operation;
 pub(super) use payload::BodyLimits;
@@ -40,7 +41,8 @@ pub(crate) async fn handle(
     headers::adopt_from_query(&mut call)?;
     let call = &call;
     let operation = Operation::of(call)?;
-    headers::refuse_unsupported(call, operation)?;
+    let is_s3 = endpoint.bucket(&call.bucket).is_ok_and(|bucket| endpoint.fs.is_on_s3(bucket.root()));
+    headers::refuse_unsupported(call, operation, is_s3)?;
     let bucket = match endpoint.bucket(&call.bucket) {
         Err(_) if operation == Operation::CreateBucket => {
             return Err(Fault::not_implemented("Making a new bucket"));
@@ -52,12 +54,11 @@ pub(crate) async fn handle(
     let reply = match operation {
         // Some clients make sure of their bucket before each upload.
         Operation::CreateBucket => Ok(reply::empty(StatusCode::OK)),
-        Operation::Put => {
-            let (url, options) = (url()?, headers::write_options(call)?);
-            let store = |length, body| fs.put_object(&url, length, body, options);
-            let (written, checksums) = payload(Subject::Body)?.pour(store).await?;
-            Ok(stored(written?.etag.as_deref(), checksums))
+        Operation::Put => put(fs, call, &url()?, payload(Subject::Body)?).await,
+        Operation::PutTags => {
+            relay::set_tags(fs, call, &url()?, Some(payload(Subject::Body)?.collect().await?)).await
         }
+        Operation::DeleteTags => relay::set_tags(fs, call, &url()?, None).await,
         Operation::Copy => copy::object(endpoint, call, &url()?).await,
         Operation::Delete => delete::one(fs, &url()?).await,
         Operation::DeleteMany => delete::many(fs, bucket, payload(Subject::Body)?).await,
@@ -73,6 +74,28 @@ pub(crate) async fn handle(
         endpoint.readers.note_write(&url()?);
     }
     Ok(reply)
+}
+
+async fn put(fs: &FileSystem, call: &Call, url: &str, payload: Payload) -> Result<Reply, Fault> {
+    let mut options = headers::write_options(call)?;
+    let (written, checksums) = if fs.is_on_s3(url) {
+        // In one request, however large, so that the ETag is the MD5 that clients compare with their own.
+        let (held, checksums) = payload.pour(|length, body| fs.spool(length, body)).await?;
+        options.s3_headers.extend(headers::checksums(&checksums));
+        (fs.put_whole(url, held?, options).await, checksums)
+    } else {
+        payload.pour(|length, body| fs.put_object(url, length, body, options)).await?
+    };
+    let written = written?;
+    Ok(with_encryption(stored(written.etag.as_deref(), checksums), &written))
+}
+
+/// Repeats what the origin said of how it keeps the object.
+fn with_encryption(mut reply: Reply, written: &Metadata) -> Reply {
+    if let Some(attributes) = &written.attributes {
+        reply.headers_mut().extend(relay::to_header_map(&attributes.s3_headers));
+    }
+    reply
 }
 
 /// The reply to an upload of an object or a part.

@@ -1,12 +1,13 @@
 //! Multipart uploads. Their ids and parts are the origin's, so any endpoint can carry one on.
 
 use http::StatusCode;
+use tensorweir_filesystem::backend::S3Checksums;
 use tensorweir_filesystem::{Error, ErrorKind, FileSystem};
 
 use super::document::{Element, malformed};
 use super::payload::Payload;
 use super::receipts::Receipt;
-use super::{bad, headers, stored};
+use super::{bad, headers, stored, with_encryption};
 use crate::s3::Endpoint;
 use crate::s3::error::Fault;
 use crate::s3::reply::{self, Reply, Xml};
@@ -15,7 +16,9 @@ use crate::s3::request::Call;
 const MAX_PARTS: u32 = 10_000;
 
 pub(super) async fn begin(fs: &FileSystem, call: &Call, url: &str) -> Result<Reply, Fault> {
-    let id = fs.begin_upload_with(url, headers::write_options(call)?).await?;
+    let mut options = headers::write_options(call)?;
+    options.s3_headers.extend(headers::checksums(&call.head.headers));
+    let id = fs.begin_upload_with(url, options).await?;
     let xml = Xml::new("InitiateMultipartUploadResult").text("Bucket", &call.bucket).text("Key", &call.key);
     Ok(xml.text("UploadId", id).into_reply())
 }
@@ -27,10 +30,14 @@ pub(super) async fn upload(
     payload: Payload,
 ) -> Result<Reply, Fault> {
     let (id, number) = part(call)?;
-    let store =
-        |length, body| async move { (endpoint.fs.upload_part(url, id, number, length, body).await, length) };
-    let ((etag, length), checksums) = payload.pour(store).await?;
-    let etag = etag.map_err(in_upload)?;
+    let (held, checksums) = payload.pour(|length, body| endpoint.fs.spool(length, body)).await?;
+    let held = held?;
+    let length = held.content_length() as u64;
+    let etag = endpoint
+        .fs
+        .upload_part_with(url, id, number, held, headers::checksums(&checksums))
+        .await
+        .map_err(in_upload)?;
     endpoint.receipts.note(id, number, Receipt::new(&etag, length, &checksums));
     Ok(stored(Some(&etag), checksums))
 }
@@ -42,22 +49,34 @@ pub(super) async fn complete(
     payload: Payload,
 ) -> Result<Reply, Fault> {
     let (id, condition) = (upload_id(call)?, headers::condition(call)?);
-    let parts = parts(&Element::parse(&payload.collect().await?, "CompleteMultipartUpload")?)?;
+    let list = Element::parse(&payload.collect().await?, "CompleteMultipartUpload")?;
+    let parts = parts(&list)?;
+    let of_parts = parts.iter().zip(list.all("Part")).map(|((number, _), part)| (*number, checksums(part)));
+    let checksums =
+        S3Checksums { of_parts: of_parts.collect(), of_object: headers::checksums(&call.head.headers) };
     endpoint.receipts.check(call, id, &parts)?;
     let written =
-        endpoint.fs.complete_upload(url, id, &parts, condition).await.map_err(|error| {
+        endpoint.fs.complete_upload_with(url, id, &parts, condition, checksums).await.map_err(|error| {
             match error.kind() {
                 ErrorKind::Invalid => bad("InvalidPart", error.to_string()),
                 _ => in_upload(error),
             }
         })?;
     endpoint.receipts.forget(id);
-    let location = format_args!("http://{}{}", call.header("host").unwrap_or_default(), call.head.uri.path());
+    let location = format_args!(
+        "{}://{}{}",
+        endpoint.scheme,
+        call.header("host").unwrap_or_default(),
+        call.head.uri.path()
+    );
     let xml = Xml::new("CompleteMultipartUploadResult")
         .text("Location", location)
         .text("Bucket", &call.bucket)
         .text("Key", &call.key);
-    Ok(xml.optional("ETag", written.etag.as_deref().map(reply::quote)).into_reply())
+    Ok(with_encryption(
+        xml.optional("ETag", written.etag.as_deref().map(reply::quote)).into_reply(),
+        &written,
+    ))
 }
 
 pub(super) async fn abort(endpoint: &Endpoint, call: &Call, url: &str) -> Result<Reply, Fault> {
@@ -92,6 +111,14 @@ fn no_such_upload() -> Fault {
 fn part_number(text: &str) -> Result<u32, Fault> {
     let number = text.trim().parse().ok().filter(|number| (1..=MAX_PARTS).contains(number));
     number.ok_or_else(|| Fault::invalid(format!("A part's number must be from 1 to {MAX_PARTS}.")))
+}
+
+/// The names go into the XML that the origin is sent, so they must be plain.
+fn checksums(part: &Element) -> Vec<(String, String)> {
+    let is_checksum =
+        |name: &str| name.starts_with("Checksum") && name.chars().all(|c| c.is_ascii_alphanumeric());
+    let fields = part.children.iter().filter(|field| is_checksum(&field.name) && !field.text.is_empty());
+    fields.map(|field| (field.name.clone(), field.text.clone())).collect()
 }
 
 fn parts(list: &Element) -> Result<Vec<(u32, String)>, Fault> {

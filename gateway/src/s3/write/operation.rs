@@ -18,6 +18,8 @@ pub(super) enum Operation {
     CopyPart,
     CompleteUpload,
     AbortUpload,
+    PutTags,
+    DeleteTags,
 }
 
 impl Operation {
@@ -39,6 +41,8 @@ impl Operation {
             ("PUT", true, ["partNumber", "uploadId"], true) => Self::CopyPart,
             ("POST", true, ["uploadId"], false) => Self::CompleteUpload,
             ("DELETE", true, ["uploadId"], false) => Self::AbortUpload,
+            ("PUT", true, ["tagging"] | ["tagging", "versionId"], false) => Self::PutTags,
+            ("DELETE", true, ["tagging"] | ["tagging", "versionId"], false) => Self::DeleteTags,
             _ => {
                 let target = if has_key { "an object" } else { "a bucket" };
                 let query = if names.is_empty() { String::new() } else { format!(" ?{}", names.join("&")) };

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use aws_credential_types::Credentials as Keys;
 use aws_runtime::env_config::section::Profile as Section;
 
-use crate::backend::s3::profile::{self, Profiles, invalid};
+use crate::backend::s3::profile::{self, Hosts, Profiles, invalid};
 use crate::environment::variable;
 use crate::{Error, ErrorKind, Result};
 
@@ -16,9 +16,10 @@ use crate::{Error, ErrorKind, Result};
 const MAX_ROLES: usize = 16;
 
 /// Where credentials come from.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(in crate::backend::s3) enum Identity {
-    Keys(Keys),
+    Variables(Keys),
+    File(Keys),
     /// A role that `source` assumes.
     Role {
         role: Role,
@@ -29,6 +30,11 @@ pub(in crate::backend::s3) enum Identity {
         token_file: PathBuf,
     },
     Sso(Sso),
+    /// The session that `aws login` began for a profile.
+    Login {
+        session: String,
+        profile: String,
+    },
     /// A command that prints credentials.
     Process(String),
     Container,
@@ -36,33 +42,38 @@ pub(in crate::backend::s3) enum Identity {
     Instance(Option<String>),
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(in crate::backend::s3) struct Role {
     pub(super) arn: String,
     pub(super) session_name: Option<String>,
     pub(super) external_id: Option<String>,
     pub(super) duration_seconds: Option<i32>,
+    pub(super) mfa_serial: Option<String>,
     pub(super) sts_endpoint: Option<String>,
+    pub(super) hosts: Hosts,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(in crate::backend::s3) struct Sso {
     pub(super) account: String,
     pub(super) role: String,
     pub(super) start_url: String,
     pub(super) region: String,
     pub(super) session: Option<String>,
+    pub(super) profile: String,
 }
 
 impl Identity {
     pub(in crate::backend::s3) fn from_env(profiles: &Profiles) -> Result<Self> {
-        if let Some(keys) = keys_in_variables()? {
-            return Ok(keys);
+        if !profiles.is_explicit
+            && let Some(keys) = keys_in_variables()?
+        {
+            return Ok(Self::Variables(keys));
         }
         if profiles.is_broken {
             return Err(profile::unparsable());
         }
-        let profile = Profile { profiles, name: &profiles.selected, is_selected: true };
+        let profile = Profile { profiles, name: &profiles.selected, is_selected: !profiles.is_explicit };
         if profile.assumes_role() {
             return profile.assumed_role(1);
         }
@@ -73,6 +84,13 @@ impl Identity {
             return Ok(keys);
         }
         if is_in_container()? { Ok(Self::Container) } else { instance(profiles) }
+    }
+
+    pub(super) fn rests_on_a_file(&self) -> bool {
+        match self {
+            Self::Role { source, .. } => source.rests_on_a_file(),
+            _ => matches!(self, Self::File(_)),
+        }
     }
 }
 
@@ -103,12 +121,6 @@ impl Profile<'_> {
                 self.invalid(&format!("source_profile leads in a loop, or through over {MAX_ROLES} roles"))
             );
         }
-        if self.get("mfa_serial").is_some() {
-            let advice = "run `eval \"$(aws configure export-credentials --format env)\"` first";
-            return Err(
-                self.invalid(&format!("mfa_serial asks for a code, which is not supported; {advice}"))
-            );
-        }
         let source = match (self.get("source_profile"), self.get("credential_source")) {
             (Some(name), None) => Profile { name: &name, is_selected: false, ..*self }.as_source(depth)?,
             (None, Some(name)) => self.credential_source(&name)?,
@@ -119,7 +131,9 @@ impl Profile<'_> {
             session_name: self.get("role_session_name"),
             external_id: self.get("external_id"),
             duration_seconds: self.get("duration_seconds").and_then(|text| text.parse().ok()),
+            mfa_serial: self.get("mfa_serial"),
             sts_endpoint: self.profiles.endpoint("sts")?,
+            hosts: self.profiles.hosts()?,
         };
         Ok(Identity::Role { role, source: Box::new(source) })
     }
@@ -138,7 +152,7 @@ impl Profile<'_> {
         match name.to_lowercase().as_str() {
             "ec2instancemetadata" => instance(self.profiles),
             "ecscontainer" if is_in_container()? => Ok(Identity::Container),
-            // Keys in the variables would have won over the profile, so `Environment` has none.
+            "environment" if let Some(keys) = keys_in_variables()? => Ok(Identity::Variables(keys)),
             _ => Err(self.invalid("its credential_source is unknown or has no credentials")),
         }
     }
@@ -155,9 +169,8 @@ impl Profile<'_> {
         if let Some(keys) = keys_in_section(self.profiles.credentials.get_profile(self.name), &place)? {
             return Ok(Some(keys));
         }
-        if self.get("login_session").is_some() {
-            let advice = "use a profile whose credential_process is `aws configure export-credentials`";
-            return Err(self.invalid(&format!("login_session is not supported; {advice}")));
+        if let Some(session) = self.get("login_session") {
+            return Ok(Some(Identity::Login { session, profile: self.name.to_owned() }));
         }
         if let Some(command) = self.get("credential_process") {
             return Ok(Some(Identity::Process(command)));
@@ -177,6 +190,8 @@ impl Profile<'_> {
             session_name: setting("AWS_ROLE_SESSION_NAME", "role_session_name")?,
             external_id: None,
             duration_seconds: None,
+            mfa_serial: None,
+            hosts: self.profiles.hosts()?,
             sts_endpoint: self.profiles.endpoint("sts")?,
         };
         Ok(Some(Identity::WebToken { role, token_file: token_file.into() }))
@@ -200,11 +215,12 @@ impl Profile<'_> {
             start_url: required("sso_start_url")?,
             region: required("sso_region")?,
             session,
+            profile: self.name.to_owned(),
         })))
     }
 }
 
-fn keys_in_variables() -> Result<Option<Identity>> {
+fn keys_in_variables() -> Result<Option<Keys>> {
     let token = variable("AWS_SECURITY_TOKEN")?.or(variable("AWS_SESSION_TOKEN")?);
     keys(variable("AWS_ACCESS_KEY_ID")?, variable("AWS_SECRET_ACCESS_KEY")?, token, "AWS_ACCESS_KEY_ID")
 }
@@ -212,7 +228,7 @@ fn keys_in_variables() -> Result<Option<Identity>> {
 fn keys_in_section(section: Option<&Section>, place: &str) -> Result<Option<Identity>> {
     let get = |key| section?.get(key).map(str::to_owned);
     let token = get("aws_security_token").or(get("aws_session_token"));
-    keys(get("aws_access_key_id"), get("aws_secret_access_key"), token, place)
+    Ok(keys(get("aws_access_key_id"), get("aws_secret_access_key"), token, place)?.map(Identity::File))
 }
 
 /// The files of the first EC2 tools and of boto 2, which botocore still prefers to a machine's role.
@@ -228,7 +244,7 @@ fn keys_in_boto_files() -> Result<Option<Identity>> {
         let section = section(&path, "[Credentials]")?;
         let get = |key| section.as_ref()?.get(key).map(str::to_owned);
         if let Some(keys) = keys(get("awsaccesskeyid"), get("awssecretkey"), None, &path)? {
-            return Ok(Some(keys));
+            return Ok(Some(Identity::File(keys)));
         }
     }
     let named = variable("BOTO_CONFIG")?;
@@ -246,13 +262,13 @@ fn keys(
     secret: Option<String>,
     token: Option<String>,
     place: &str,
-) -> Result<Option<Identity>> {
+) -> Result<Option<Keys>> {
     let Some(id) = id else { return Ok(None) };
     let secret = secret.ok_or_else(|| {
         Error::new(ErrorKind::Invalid, format!("{place} gives an access key, but its secret key is missing"))
     })?;
     let token = token.filter(|token| !token.is_empty());
-    Ok(Some(Identity::Keys(Keys::new(id, secret, token, None, "static"))))
+    Ok(Some(Keys::new(id, secret, token, None, "static")))
 }
 
 fn is_in_container() -> Result<bool> {

@@ -1,98 +1,83 @@
-//! The credentials of an identity, renewed before they end.
+//! Whose keys sign the requests.
 
 mod fetch;
 mod identity;
 
-use std::time::{Duration, SystemTime};
+use std::mem::discriminant;
+use std::time::{Duration, Instant};
 
 use aws_credential_types::Credentials as Keys;
-use tokio::sync::Mutex;
-use tracing::instrument::WithSubscriber;
-use tracing::subscriber::NoSubscriber;
+use parking_lot::Mutex;
 
 pub(super) use self::identity::Identity;
+use super::profile::Profiles;
 use super::{DEFAULT_REGION, S3Config};
+use crate::backend::cloud::credentials::{Grant, Issuer};
 use crate::{Error, ErrorKind, Result};
 
-const SEARCH_TIME: Duration = Duration::from_secs(4);
-/// How long before their end credentials are renewed.
-const MARGIN: Duration = Duration::from_secs(300);
-/// How often renewal is tried within that margin.
-const RENEWAL_PAUSE: Duration = Duration::from_secs(10);
+/// How often keys that come from a file are read again. Tools such as `aws-vault` and `saml2aws` renew them there.
+const REREAD_EVERY: Duration = Duration::from_secs(1);
 
-/// The credentials of all buckets of a filesystem.
-pub(super) struct Credentials {
+pub(super) struct Aws {
     config: S3Config,
-    current: Mutex<Option<Lease>>,
+    /// The identity of the environment, and when its files were last read.
+    ambient: Mutex<(Option<Result<Identity>>, Instant)>,
 }
 
-struct Lease {
-    keys: Keys,
-    asked: SystemTime,
-}
-
-impl Lease {
-    fn lasts(&self, time: Duration) -> bool {
-        self.keys.expiry().is_none_or(|expiry| SystemTime::now() + time < expiry)
-    }
-
-    fn is_due(&self) -> bool {
-        let paused = self.asked.elapsed().is_ok_and(|time| time < RENEWAL_PAUSE);
-        !self.lasts(if paused { Duration::ZERO } else { MARGIN })
-    }
-}
-
-impl Credentials {
+impl Aws {
     pub(super) fn new(config: S3Config) -> Self {
-        Self { config, current: Mutex::new(None) }
-    }
-
-    pub(super) async fn get(&self) -> Result<Keys> {
-        // Waiting for another caller's search counts too, so that nobody queues behind many failures.
-        let deadline = tokio::time::Instant::now() + SEARCH_TIME;
-        let mut current = self.current.lock().await;
-        if let Some(lease) = current.as_ref().filter(|lease| !lease.is_due()) {
-            return Ok(lease.keys.clone());
-        }
-        let found = tokio::time::timeout_at(deadline, self.search()).await;
-        let lease = match found.unwrap_or_else(|_| Err(missing("no AWS credentials were found in time"))) {
-            Ok(lease) => lease,
-            Err(error) => {
-                let old = current.take().filter(|lease| lease.lasts(Duration::ZERO)).ok_or(error)?;
-                Lease { asked: SystemTime::now(), ..old }
-            }
-        };
-        Ok(current.insert(lease).keys.clone())
-    }
-
-    async fn search(&self) -> Result<Lease> {
-        if let Some((id, secret)) = &self.config.keys {
-            return lease(Keys::new(id, secret, self.config.session_token.clone(), None, "static"));
-        }
-        let identity = self.config.ambient.clone().ok_or_else(|| missing("no AWS credentials are set"))??;
-        let region = self.config.region.as_deref().unwrap_or(DEFAULT_REGION);
-        // The SDK's logs can quote a token or a program's output.
-        lease(Box::pin(identity.fetch(region)).with_subscriber(NoSubscriber::default()).await?)
+        Self { ambient: Mutex::new((config.ambient.clone(), Instant::now())), config }
     }
 }
 
-fn lease(keys: Keys) -> Result<Lease> {
+impl Issuer for Aws {
+    type Credential = Keys;
+
+    async fn issue(&self) -> Result<Grant<Keys>> {
+        if let Some((id, secret)) = &self.config.keys {
+            return grant(Keys::new(id, secret, self.config.session_token.clone(), None, "static"));
+        }
+        let identity =
+            self.ambient.lock().0.clone().ok_or_else(|| missing("no AWS credentials are set"))??;
+        grant(Box::pin(identity.fetch(self.config.region.as_deref().unwrap_or(DEFAULT_REGION))).await?)
+    }
+
+    fn has_changed(&self) -> bool {
+        let Some(mut ambient) = self.ambient.try_lock().filter(|_| self.config.keys.is_none()) else {
+            return false;
+        };
+        let (Some(Ok(known)), read) = &mut *ambient else { return false };
+        if read.elapsed() < REREAD_EVERY || !known.rests_on_a_file() {
+            return false;
+        }
+        *read = Instant::now();
+        match Profiles::load(self.config.profile.as_deref()).and_then(|files| Identity::from_env(&files)) {
+            // A file that is half written must not turn the job into the machine's role.
+            Ok(found)
+                if found != *known
+                    && found.rests_on_a_file()
+                    && discriminant(&found) == discriminant(known) =>
+            {
+                *known = found;
+                true
+            }
+            _ => false,
+        }
+    }
+}
+
+fn grant(keys: Keys) -> Result<Grant<Keys>> {
     // These two are sent as headers.
     let mut sent = keys.access_key_id().chars().chain(keys.session_token().unwrap_or_default().chars());
     if sent.any(|c| !c.is_ascii() || c.is_ascii_control()) {
         let message = "the AWS access key or session token holds a line break or another stray character";
         return Err(Error::new(ErrorKind::Denied, message));
     }
-    Ok(Lease { keys, asked: SystemTime::now() })
+    let expiry = keys.expiry();
+    Ok(Grant::until(keys, expiry))
 }
 
 fn missing(cause: &str) -> Error {
     let hint = "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or AWS_PROFILE, or use --anonymous for a public bucket";
     Error::new(ErrorKind::Denied, format!("{cause}; {hint}"))
-}
-
-impl std::fmt::Debug for Credentials {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Credentials").finish_non_exhaustive()
-    }
 }
