@@ -26,13 +26,10 @@ spec:
           image: tensorweir:0.1.0
           args:
             - serve
-            - s3://datasets
+            - --config=/etc/weir/weir.toml
             - --s3-listen=0.0.0.0:7421
             - --listen=0.0.0.0:7420
-            - --cache-memory=8GiB
             - --cache-dir=/cache
-            - --cache-disk=450GiB
-            - --stat-ttl=1h
           envFrom:
             # The AWS_* variables, where the pod has no role of its own.
             - secretRef: {name: weir-origin, optional: true}
@@ -61,7 +58,7 @@ spec:
             httpGet: {path: /healthz, port: dashboard}
             timeoutSeconds: 5
           resources:
-            requests: {cpu: "2", memory: 14Gi, ephemeral-storage: 500Gi}
+            requests: {cpu: "2", memory: 14Gi, ephemeral-storage: 520Gi}
             limits: {memory: 14Gi}
           securityContext:
             allowPrivilegeEscalation: false
@@ -70,12 +67,32 @@ spec:
           volumeMounts:
             - {name: cache, mountPath: /cache}
             - {name: socket, mountPath: /run/weir}
+            - {name: config, mountPath: /etc/weir, readOnly: true}
+            # Writes wait here on their way to the origin.
+            - {name: tmp, mountPath: /tmp}
       volumes:
         # This outlasts a crash but not the pod. To outlast upgrades, use a hostPath that user 65532 owns.
         - name: cache
           emptyDir: {sizeLimit: 500Gi}
         - name: socket
           emptyDir: {medium: Memory, sizeLimit: 1Mi}
+        - name: config
+          configMap: {name: weir-node}
+        - name: tmp
+          emptyDir: {sizeLimit: 20Gi}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: weir-node
+data:
+  weir.toml: |
+    cache-memory = "8GiB"
+    cache-disk = "450GiB"
+
+    [sources.datasets]
+    url = "s3://datasets"
+    stat-ttl = "1h"
 ---
 apiVersion: v1
 kind: Service

@@ -25,13 +25,10 @@ spec:
           restartPolicy: Always
           args:
             - serve
-            - s3://datasets
+            - --config=/etc/weir/weir.toml
             - --s3-listen=127.0.0.1:7421
             - --listen=0.0.0.0:7420
-            - --cache-memory=2GiB
             - --cache-dir=/cache
-            - --cache-disk=90GiB
-            - --stat-ttl=1h
           envFrom:
             # The AWS_* variables, where the pod has no role of its own.
             - secretRef: {name: weir-origin, optional: true}
@@ -55,7 +52,7 @@ spec:
             httpGet: {path: /healthz, port: dashboard}
             timeoutSeconds: 5
           resources:
-            requests: {cpu: "1", memory: 4Gi, ephemeral-storage: 100Gi}
+            requests: {cpu: "1", memory: 4Gi, ephemeral-storage: 120Gi}
             limits: {memory: 4Gi}
           securityContext:
             allowPrivilegeEscalation: false
@@ -64,6 +61,9 @@ spec:
           volumeMounts:
             - {name: cache, mountPath: /cache}
             - {name: socket, mountPath: /run/weir}
+            - {name: config, mountPath: /etc/weir, readOnly: true}
+            # Writes wait here on their way to the origin.
+            - {name: tmp, mountPath: /tmp}
       containers:
         - name: train
           image: your-training-image
@@ -77,3 +77,20 @@ spec:
           emptyDir: {sizeLimit: 100Gi}
         - name: socket
           emptyDir: {medium: Memory, sizeLimit: 1Mi}
+        - name: config
+          configMap: {name: weir-sidecar}
+        - name: tmp
+          emptyDir: {sizeLimit: 20Gi}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: weir-sidecar
+data:
+  weir.toml: |
+    cache-memory = "2GiB"
+    cache-disk = "90GiB"
+
+    [sources.datasets]
+    url = "s3://datasets"
+    stat-ttl = "1h"

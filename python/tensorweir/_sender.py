@@ -8,8 +8,8 @@ import json
 import logging
 import multiprocessing.util
 import os
-import ssl
 import random
+import ssl
 import sys
 import threading
 import time
@@ -81,7 +81,7 @@ class Target:
 
 
 @functools.cache
-def _tls(is_loopback: bool) -> ssl.SSLContext:  # noqa: FBT001
+def _tls(is_loopback: bool) -> ssl.SSLContext:
     """A node's certificate is made for the name that other machines use, and loopback has no one between."""
     context = ssl.create_default_context()
     if is_loopback:

@@ -73,7 +73,14 @@ class Aws(BaseHTTPRequestHandler):
         if role == "forbidden":
             self.reply("<ErrorResponse><Error><Code>AccessDenied</Code></Error></ErrorResponse>", 403)
             return
-        options = [form[name] for name in ["ExternalId", "DurationSeconds"] if name in form]
+        if role == "down":
+            self.reply("<ErrorResponse><Error><Code>ServiceUnavailable</Code></Error></ErrorResponse>", 503)
+            return
+        options = [
+            form[name]
+            for name in ["ExternalId", "DurationSeconds", "SerialNumber", "TokenCode"]
+            if name in form
+        ]
         name = "-".join(
             [role, "by", form.get("WebIdentityToken") or self.caller(), *options, str(self.port())]
         )

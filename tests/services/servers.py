@@ -70,6 +70,7 @@ def run_minio(folder: Path) -> Iterator[str]:
         "MINIO_ROOT_PASSWORD": SECRET_KEY,
         "MINIO_BROWSER": "off",
         "MINIO_CALLHOME_ENABLE": "off",
+        "MINIO_KMS_SECRET_KEY": f"tests:{base64.b64encode(bytes(32)).decode()}",
         "MINIO_UPDATE": "off",
     }
     command = ["minio", "server", "--quiet", "--address", address, folder / "data"]

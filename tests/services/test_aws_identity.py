@@ -5,16 +5,21 @@ Both run in a network namespace that has only loopback, against the mocks of aws
 
 import hashlib
 import json
+import os
+import pty
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
+from urllib.error import HTTPError
 
 import pytest
 
 from aws_mock import EXPIRY, PORTS, credentials
-from processes import PATIENCE_SECONDS
+from processes import PATIENCE_SECONDS, eventually, fetch, find, free_address
 from product import BINARY
+from servers import ACCESS_KEY, SECRET_KEY
 
 A, B, C, D, E = (f"http://127.0.0.1:{port}" for port in PORTS)
 ARN = "arn:aws:iam::123456789012:role"
@@ -26,6 +31,19 @@ PROCESS = "credential_process = /bin/cat process.json\n"
 SSO = "sso_account_id = 1\nsso_role_name = r\nsso_region = us-east-1\nsso_start_url = start\n"
 SERVICES = f"[services s]\ns3 =\n  endpoint_url = {C}\nsts =\n  endpoint_url = {E}\n"
 NO_ENDPOINT = {"AWS_ENDPOINT_URL": None}
+LOGIN = "login_session = me\n"
+ACCESS_TOKEN = {
+    "accessKeyId": "login",
+    "secretAccessKey": "hush",
+    "sessionToken": "session",
+    "accountId": "1",
+}
+LOGIN_CACHE = {
+    f".aws/login/cache/{hashlib.sha256(b'me').hexdigest()}.json": json.dumps(
+        {"accessToken": ACCESS_TOKEN | {"expiresAt": EXPIRY}, "tokenType": "aws_sigv4"}
+        | dict.fromkeys(["refreshToken", "idToken", "clientId", "dpopKey"], "hush")
+    )
+}
 
 
 def keys(name):
@@ -78,6 +96,13 @@ IDENTITIES = {
         default(f"role_arn = {ARN}/r\ncredential_source = Ec2InstanceMetadata\n"),
         "r-by-instance-19001",
     ),
+    "slow process": (
+        {},
+        default("credential_process = /bin/sh -c '/bin/sleep 4.5; /bin/cat process.json'\n"),
+        "process",
+    ),
+    "login over process": ({}, default(PROCESS + LOGIN) | LOGIN_CACHE, "login"),
+    "credentials file over login": ({}, THREE | default(LOGIN) | LOGIN_CACHE, "default"),
     "SSO over keys": ({}, THREE | default(SSO), "sso"),
     "credentials file over process": ({}, THREE | default(PROCESS), "default"),
     "process over config file": ({}, default(PROCESS + keys("config")), "process"),
@@ -116,6 +141,9 @@ MISTAKES = {
     "misspelt source": ({}, default(role("r", "oen")), '"oen"'),
     "role without source": (WEB, default(f"role_arn = {ARN}/r\n"), "source_profile"),
     "loop": ({}, default(f"{role('r', 'x')}[profile x]\n{role('s', 'default')}"), "loop"),
+    "STS is down": (WEB | {"AWS_ROLE_ARN": f"{ARN}/down"}, THREE, "STS is down or busy"),
+    "no SSO login": ({}, default(SSO.replace("= start", "= other")), "`aws sso login --profile default`"),
+    "no login": ({}, default(LOGIN), "`aws login --profile default`"),
     "half of SSO": ({}, default("sso_role_name = r\n"), "sso_account_id"),
     "failing process": ({}, default("credential_process = /bin/false\n"), "credential_process"),
     "misspelt services": (KEYS | NO_ENDPOINT, default(f"services = z\nendpoint_url = {D}\n"), "[services z]"),
@@ -161,6 +189,7 @@ def read(namespace, tmp_path_factory):
     command = namespace.command(sys.executable, Path(__file__).with_name("aws_mock.py"))
     pipe = subprocess.PIPE
     with subprocess.Popen(command, env=usual, cwd=home, stdin=pipe, stdout=pipe, text=True) as mock:
+        read.env, read.home = usual, home
         yield read
 
 
@@ -187,3 +216,34 @@ def test_a_mistake_is_an_error_and_never_another_identity(read, variables, files
 def test_a_misspelt_profile_does_not_stop_other_schemes(namespace, tmp_path):
     (tmp_path / "a").write_text("local")
     assert namespace.run(BINARY, "cat", tmp_path / "a", HOME=str(tmp_path), AWS_PROFILE="oen") == "local"
+
+
+def test_the_code_for_mfa_is_asked_on_the_terminal(read, namespace):
+    read({}, THREE)
+    (read.home / CONFIG).write_text(f"[default]\n{role('r', 'one')}mfa_serial = phone\n")
+    command = namespace.command(BINARY, "cat", "s3://bucket/who")
+    options = {"env": read.env, "capture_output": True, "text": True, "timeout": PATIENCE_SECONDS}
+    assert "needs a terminal" in subprocess.run([find("setsid"), "--wait", *command], **options).stderr
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"123456\n")
+    done = subprocess.run([find("setsid"), "--wait", "--ctty", *command], stdin=terminal, **options)
+    assert done.stdout == "r-by-one-phone-123456-19001 at 19001", done.stderr
+    os.close(keyboard), os.close(terminal)
+
+
+def test_keys_that_are_renewed_in_the_file_are_read_again(weir, bucket):
+    bucket.put("a", b"bytes")
+    file, address = weir.folder / "credentials", free_address()
+    file.write_text(f"[default]\n{keys('expired')}")
+    env = {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": "", "AWS_SHARED_CREDENTIALS_FILE": str(file)}
+
+    def attempt():
+        with suppress(HTTPError):
+            return fetch(f"http://{address}/data/a")
+
+    with weir.start("serve", f"data={bucket.url()}", "--s3-listen", address, **env):
+        assert attempt() is None
+        file.write_text(
+            f"[default]\naws_access_key_id = {ACCESS_KEY}\naws_secret_access_key = {SECRET_KEY}\n"
+        )
+        assert eventually(attempt, "the new keys") == b"bytes"

@@ -1,5 +1,6 @@
 """Unmodified S3 clients read and write through `weir serve`, in front of MinIO or a local folder."""
 
+import hashlib
 import io
 import random
 import re
@@ -124,7 +125,7 @@ def test_boto3_metadata_conditions_and_failed_uploads(gateway, bucket):
         ({"IfNoneMatch": "*"}, "PreconditionFailed"),
         ({"IfMatch": '"other"'}, "PreconditionFailed"),
         ({"ChecksumCRC32": "AAAAAA=="}, "BadDigest"),
-        ({"ServerSideEncryption": "AES256"}, "NotImplemented"),
+        ({"ObjectLockLegalHoldStatus": "ON"}, "NotImplemented"),
     ]:
         for body in [b"new", LARGE]:
             assert refusal(client.put_object, **target, Body=body, **options) == code
@@ -169,6 +170,7 @@ def test_a_copy_keeps_or_drops_tags_as_it_is_asked(gateway, bucket):
     for options, expected in [
         ({}, tags),
         ({"TaggingDirective": "REPLACE"}, []),
+        ({"TaggingDirective": "REPLACE", "Tagging": "a=b"}, [{"Key": "a", "Value": "b"}]),
         ({"TaggingDirective": "COPY", "ACL": "private"}, tags),
         ({"MetadataDirective": "REPLACE", "Metadata": {"new": "yes"}}, tags),
         ({"CopySourceIfMatch": etag}, tags),
@@ -178,7 +180,6 @@ def test_a_copy_keeps_or_drops_tags_as_it_is_asked(gateway, bucket):
         assert client.head_object(Bucket="data", Key="copy")["Metadata"] == options.get("Metadata", {})
     for options, code in [
         ({"CopySourceIfMatch": '"other"'}, "PreconditionFailed"),
-        ({"TaggingDirective": "REPLACE", "Tagging": "a=b"}, "NotImplemented"),
         ({"TaggingDirective": "COPY", "Bucket": "local"}, "NotImplemented"),
         ({"TaggingDirective": "MERGE"}, "InvalidArgument"),
     ]:
@@ -301,3 +302,63 @@ def test_rclone(gateway, tmp_path, name):
     assert {key: (down / key).read_bytes() for key in files} == files
     rclone("delete", f"weir:{name}/moved")
     assert rclone("lsf", "--recursive", "--files-only", f"weir:{name}") == b""
+
+
+def test_tags_classes_checksums_and_versioning_are_the_origins(gateway, bucket):
+    client, ours, theirs = (
+        gateway.boto3(),
+        {"Bucket": "data", "Key": "a"},
+        {"Bucket": bucket.name, "Key": "root/a"},
+    )
+    settings = {"Tagging": "a=b", "StorageClass": "REDUCED_REDUNDANCY", "ChecksumAlgorithm": "SHA256"}
+    put = client.put_object(**ours, Body=LARGE, **settings)
+    assert put["ETag"] == f'"{hashlib.md5(LARGE).hexdigest()}"'
+    for head in [
+        it.head_object(**key, ChecksumMode="ENABLED") for it, key in [(client, ours), (bucket.client, theirs)]
+    ]:
+        assert (head["StorageClass"], head["ChecksumSHA256"]) == ("REDUCED_REDUNDANCY", put["ChecksumSHA256"])
+    assert client.list_objects_v2(Bucket="data")["Contents"][0]["StorageClass"] == "REDUCED_REDUNDANCY"
+    assert client.get_object(**ours, PartNumber=1)["ContentRange"] == f"bytes 0-{len(LARGE) - 1}/{len(LARGE)}"
+
+    assert client.get_object_tagging(**ours)["TagSet"] == [{"Key": "a", "Value": "b"}]
+    client.put_object_tagging(**ours, Tagging={"TagSet": (tags := [{"Key": "c", "Value": "d"}])})
+    assert bucket.client.get_object_tagging(**theirs)["TagSet"] == tags
+    client.delete_object_tagging(**ours)
+    assert client.get_object_tagging(**ours)["TagSet"] == []
+
+    client.upload_fileobj(io.BytesIO(LARGE), "data", "a", {"ChecksumAlgorithm": "SHA256"}, Config=IN_PARTS)
+    assert bucket.client.head_object(**theirs, ChecksumMode="ENABLED")["ChecksumSHA256"].endswith("-3")
+    bucket.keep_versions()
+    assert [client.get_bucket_versioning(Bucket=name).get("Status") for name in ["data", "local"]] == [
+        "Enabled",
+        None,
+    ]
+    assert (
+        refusal(client.put_object, Bucket="local", Key="a", ServerSideEncryption="AES256") == "NotImplemented"
+    )
+
+
+def test_encryption_is_asked_of_the_origin_and_told_to_readers(gateway, bucket):
+    client, key = gateway.boto3(), {"Bucket": "data", "Key": "a"}
+    assert (
+        client.put_object(**key, Body=b"x", ServerSideEncryption="AES256")["ServerSideEncryption"] == "AES256"
+    )
+    assert bucket.client.head_object(Bucket=bucket.name, Key="root/a")["ServerSideEncryption"] == "AES256"
+    assert client.get_object(**key)["ServerSideEncryption"] == "AES256"
+    assert (
+        refusal(client.put_object, **key, SSECustomerAlgorithm="AES256", SSECustomerKey="k" * 32)
+        == "NotImplemented"
+    )
+
+
+def test_a_bucket_may_be_named_in_the_host(serve, bucket):
+    bucket.put("root/data/a", b"bytes")
+    with serve(has_keys=False, WEIR_ALLOW_HOST="weir.test") as gateway:
+
+        def get(host, target):
+            return fetch(Request(gateway.url + target, headers={"Host": host}))
+
+        assert get("data.weir.test:1", "/data/a") == get("data.localhost", "/data/a") == b"bytes"
+        assert b"<Key>data/a</Key>" in get("data.weir.test", "/?list-type=2")
+        with pytest.raises(HTTPError, match="400"):
+            get("weir.test", "/?list-type=2")

@@ -98,12 +98,14 @@ SECRETS = {
 
 
 @contextmanager
-def example(weir, args, env, places):
+def example(weir, args, env, config, places):
     """Runs `weir` on loopback until SIGTERM, which must end it well. Yields the address of each port."""
     ports = {int(port): free_address() for port in re.findall(r"listen=[\d.]+:(\d+)", " ".join(args))}
-    for old, new in places.items():
-        assert any(old in arg for arg in args), old
+    for old, new in (places | {"/etc/weir": weir.folder}).items():
+        assert any(old in text for text in [*args, config]), old
+        config = config.replace(f'"{old}', f'"{new}')
         args = [re.sub(f"(^|=){re.escape(old)}", rf"\g<1>{new}", arg) for arg in args]
+    (weir.folder / "weir.toml").write_text(config)
     args = [re.sub(r"(?<=listen=)[\d.]+:(\d+)", lambda match: ports[int(match[1])], arg) for arg in args]
     dashboard = next(arg for arg in args if arg.startswith("--listen=")).removeprefix("--listen=")
     # A misspelt variable would be ignored.
@@ -122,41 +124,43 @@ def example(weir, args, env, places):
             assert process.wait(PATIENCE_SECONDS) == 0, log.read_text()
 
 
-def read_through(endpoint, bucket, access_key="unused", secret_key="unused"):
+def read_through(endpoint, access_key="unused", secret_key="unused"):
     keys = {"aws_access_key_id": access_key, "aws_secret_access_key": secret_key, "region_name": REGION}
     client = boto3.client("s3", endpoint_url=f"http://{endpoint}", config=Config(proxies={}), **keys)
-    return client.get_object(Bucket=bucket.name, Key="a")["Body"].read()
+    return client.get_object(Bucket="datasets", Key="a")["Body"].read()
 
 
 def unit(name):
     """The arguments and variables that systemd would give to `weir`."""
     settings = re.compile(r"^(\w+)=(.*)$", re.MULTILINE)
     env = dict(settings.findall((DEPLOY / "systemd/weir.env").read_text()))
-    service = dict(settings.findall((DEPLOY / "systemd" / name).read_text()))
-    env |= dict(settings.findall(service["Environment"]))
-    line = service["ExecStart"]
-    _, *args = shlex.split(re.sub(r"\$\{(\w+)\}", lambda match: env[match[1]], line))
-    return args, env
+    service = settings.findall((DEPLOY / "systemd" / name).read_text())
+    env |= dict(value.split("=") for key, value in service if key == "Environment")
+    assert env.pop("TMPDIR").removeprefix("%C/") in dict(service)["CacheDirectory"].split()
+    _, *args = shlex.split(dict(service)["ExecStart"])
+    return args, env, (DEPLOY / "systemd/weir.toml").read_text()
 
 
 def test_the_endpoints_unit_serves_the_bucket(weir, bucket, tmp_path):
     bucket.put("a", DATA)
     places = {"s3://datasets": bucket.url(), "%C": tmp_path}
-    args, env = unit("weir-serve.service")
+    args, env, config = unit("weir-serve.service")
     # The unit has a user of its own, so it must not start without the key that admits the jobs.
     assert weir.run(args[0], bucket.url(), "--s3-listen=127.0.0.1:0", **env).returncode == 2
-    with example(weir, args, env | {"WEIR_SECRET_KEY": "a-secret-key"}, places) as ports:
-        assert read_through(ports[7421], bucket, env["WEIR_ACCESS_KEY"], "a-secret-key") == DATA
+    with example(weir, args, env | {"WEIR_SECRET_KEY": "a-secret-key"}, config, places) as ports:
+        assert read_through(ports[7421], env["WEIR_ACCESS_KEY"], "a-secret-key") == DATA
     assert list((tmp_path / "weir-serve").rglob("*.pack"))
 
 
 def test_the_nodes_unit_serves_and_mounts_the_bucket(weir, bucket, tmp_path):
     bucket.put("a", DATA)
     (folder := tmp_path / "datasets").mkdir()
-    args, env = unit("weir-node.service")
+    args, env, config = unit("weir-node.service")
     places = {"s3://datasets": bucket.url(), "%C": tmp_path, "/mnt/datasets": folder}
-    with example(weir, args, env | {"PATH": "/usr/bin:/bin", "WEIR_SECRET_KEY": "a-key"}, places) as ports:
-        assert read_through(ports[7421], bucket, env["WEIR_ACCESS_KEY"], "a-key") == DATA
+    with example(
+        weir, args, env | {"PATH": "/usr/bin:/bin", "WEIR_SECRET_KEY": "a-key"}, config, places
+    ) as ports:
+        assert read_through(ports[7421], env["WEIR_ACCESS_KEY"], "a-key") == DATA
         assert (folder / "a").read_bytes() == DATA
     assert not folder.is_mount()
 
@@ -184,23 +188,24 @@ def pod(weir, name, bucket, cache, sources):
     spec = next(iter(manifests(name).values()))["spec"]["template"]["spec"]
     (container,) = (it for it in spec.get("initContainers", []) + spec["containers"] if it["name"] == "weir")
     (volume,) = (it for it in container["volumeMounts"] if it["name"] == "cache")
+    config = manifests(name)["ConfigMap"]["data"]["weir.toml"]
     places = {"s3://datasets": bucket.url(), volume["mountPath"]: cache}
-    with example(weir, container["args"], variables(container, sources), places) as ports:
+    with example(weir, container["args"], variables(container, sources), config, places) as ports:
         named = {port["name"]: ports[port["containerPort"]] for port in container["ports"]}
         for probe in (container[key]["httpGet"] for key in container if key.endswith("Probe")):
             fetch(f"http://{named[probe['port']]}{probe['path']}")
         yield ports
 
 
-def read_as_a_job(ports, bucket):
-    return read_through(ports[7421], bucket, SECRETS["weir"]["access-key"], SECRETS["weir"]["secret-key"])
+def read_as_a_job(ports):
+    return read_through(ports[7421], SECRETS["weir"]["access-key"], SECRETS["weir"]["secret-key"])
 
 
 @pytest.mark.parametrize(("name", "closed"), [("sidecar.yaml", [7420]), ("node.yaml", [7420, 7421])])
 def test_a_pod_serves_the_bucket_and_guards_what_it_exposes(weir, bucket, tmp_path, name, closed):
     bucket.put("a", DATA)
     with pod(weir, name, bucket, tmp_path / "cache", {"weir": SECRETS["weir"]}) as ports:
-        assert read_as_a_job(ports, bucket) == DATA
+        assert read_as_a_job(ports) == DATA
         for port in closed:
             with pytest.raises(HTTPError, match=r"401|403"):
                 fetch(f"http://{ports[port]}/")
@@ -238,9 +243,9 @@ def test_the_fleets_valkey_spares_the_second_pod_its_download(weir, bucket, tmp_
         try:
             eventually(lambda: log.exists() and "Ready to accept" in log.read_text(), "Valkey")
             with pod(weir, "node.yaml", bucket, tmp_path / "first", sources) as ports:
-                assert read_as_a_job(ports, bucket) == DATA
+                assert read_as_a_job(ports) == DATA
             with pod(weir, "sidecar.yaml", bucket, tmp_path / "second", sources) as ports:
-                assert read_as_a_job(ports, bucket) == DATA
+                assert read_as_a_job(ports) == DATA
                 token = {"Authorization": f"Bearer {SECRETS['weir']['token']}"}
                 scrape = fetch(Request(f"http://{ports[7420]}/metrics", headers=token)).decode()
         finally:

@@ -548,3 +548,20 @@ def test_warming_needs_no_disk_and_says_what_the_server_lacks(weir, bucket, orig
     assert "does not fit in the shared cache" in own.failure(*warm)
     valkey.kill()
     assert "cannot use the shared cache" in own.failure(*warm, "--log=off")
+
+
+def test_a_server_may_ask_for_a_client_certificate(start, put, tmp_path):
+    (ca, options), port = certify(tmp_path / "ours"), free_port()
+    options += ["--tls-auth-clients", "yes", "--tls-ca-cert-file", ca]
+    shown = [
+        "--shared-cache-cert",
+        ca.with_name("server.pem"),
+        "--shared-cache-key",
+        ca.with_name("server.key"),
+    ]
+    with run_valkey(tmp_path, "--tls-port", port, *options) as server:
+        url, files = f"rediss://127.0.0.1:{port}", put(2, MIB)
+        assert_shared(*(start(url, "--shared-cache-ca", ca, *shown) for _ in range(2)), [server], files)
+        stranger = start(url, "--shared-cache-ca", ca)
+        stranger.check(files)
+        assert stranger.downloaded() == size_of(files)

@@ -253,8 +253,9 @@ async fn a_refused_head_names_its_cause_though_it_has_no_body() {
     for (replies, kind, cause) in [
         (vec![reply(400, "", ""), failure(400, "ExpiredToken")], ErrorKind::Denied, "ExpiredToken"),
         (vec![reply(400, "", ""), reply(400, "", region)], ErrorKind::Refused, "in the region eu-west-1"),
+        // The first moves the bucket there, so only a second is an error.
         (
-            vec![reply(301, "x-amz-bucket-region: eu-west-1\r\n", "")],
+            vec![reply(301, "x-amz-bucket-region: eu-west-1\r\n", ""); 2],
             ErrorKind::Refused,
             "in the region eu-west-1",
         ),

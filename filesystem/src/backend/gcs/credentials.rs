@@ -40,7 +40,7 @@ impl Google {
     async fn ask_metadata_server(&self, source: &AccessTokenCredentials) -> Result<String> {
         let is_outage = match tokio::time::timeout(METADATA_TIME, source.access_token()).await {
             Ok(Ok(token)) => return Ok(token.token),
-            Ok(Err(error)) => error.is_transient() && has_status(&error),
+            Ok(Err(error)) => error.is_transient() && !is_unreachable(&error),
             Err(_) => false,
         };
         // Silence means that this is not Google's cloud, unless the server has answered before.
@@ -99,10 +99,9 @@ fn read(path: &Path) -> Result<AccessTokenCredentials> {
     built.map_err(|_| unusable("lacks a field that its type needs"))
 }
 
-/// Whether a server answered.
-fn has_status(error: &CredentialsError) -> bool {
+fn is_unreachable(error: &CredentialsError) -> bool {
     let causes = std::iter::successors(Some(error as &dyn StdError), |&error| error.source());
-    causes.filter_map(|cause| cause.downcast_ref::<reqwest::Error>()).any(|cause| cause.status().is_some())
+    causes.filter_map(|cause| cause.downcast_ref::<reqwest::Error>()).any(|cause| cause.status().is_none())
 }
 
 fn outage() -> Error {
