@@ -10,6 +10,7 @@ use bytes::Bytes;
 use crate::block::Block;
 use crate::caller::Caller;
 use crate::cursor::{Cursor, Piece};
+use crate::disk::{self, DiskCache};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fetch::{self, Batch};
 use crate::fetcher::ByteStream;
@@ -130,6 +131,33 @@ impl CachedFile {
             }
         }
         Ok(())
+    }
+
+    /// Whether [`store`](Self::store) can take all of it and push nothing out. In memory, which reads need too, it
+    /// may have only half of what is free.
+    pub fn has_room(&self) -> bool {
+        match self.0.disk().map(DiskCache::usage) {
+            Some(disk) => {
+                disk::budget_for(disk.used_bytes.saturating_add(self.size())) <= disk.capacity_bytes
+            }
+            None => {
+                let memory = self.0.engine.memory.usage();
+                self.0.fits() && self.size() <= memory.capacity_bytes.saturating_sub(memory.used_bytes) / 2
+            }
+        }
+    }
+
+    /// Keeps a block that the caller has written to the origin: on the disk if there is one, or else in free memory.
+    /// `bytes` must be the whole block at `offset`.
+    pub async fn store(&self, offset: u64, bytes: Bytes) {
+        let key = self.key().block(self.0.cell(offset));
+        if key.range != (offset..offset + bytes.len() as u64) {
+            return;
+        }
+        match self.0.disk() {
+            Some(disk) => disk.keep(self.key(), offset, bytes).await,
+            None => self.0.engine.memory.keep_if_free(&key, &bytes),
+        }
     }
 
     /// Drops this version from every tier, the shared one too, because someone has asked for that. Its next misses

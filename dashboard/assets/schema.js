@@ -28,6 +28,7 @@
  * @property {SharedTier | null} shared
  * @property {number | null} stat_ttl_seconds
  * @property {{digest: string, folder: string, files: number}[]} locks
+ * @property {{url: string, sent_bytes: number, error: string | null}[]} uploads
  * @property {Record<string, number>} read_bytes
  * @property {Record<string, number>} missed_bytes
  * @property {number} origin_bytes

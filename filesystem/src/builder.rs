@@ -21,7 +21,7 @@ use crate::plan::Plans;
 use crate::rights::Rights;
 use crate::schemes::Schemes;
 use crate::versions::{Limits, LiveOrigin, Versions};
-use crate::write::WriteBudget;
+use crate::write::{CachedWrites, Journal, ScratchSpace, WriteBudget};
 use crate::{
     Backend, Disk, Error, ErrorKind, Eviction, FileSystem, Lock, Result, SourceConfig, check_budget,
     parse_duration, parse_local_path, parse_size,
@@ -42,6 +42,9 @@ pub struct FileSystemBuilder {
     #[cfg(feature = "shared")]
     shared_cache: Option<crate::SharedCache>,
     write_memory: Option<u64>,
+    write_disk: Option<u64>,
+    cache_writes: bool,
+    upload_journal: Option<PathBuf>,
     block_size: Option<u64>,
     eviction: Eviction,
     stat_ttl: Option<Duration>,
@@ -137,6 +140,22 @@ impl FileSystemBuilder {
     /// The memory that all writes share, by default 128 MiB. What does not fit waits in temporary files.
     pub fn write_memory(self, bytes: u64) -> Self {
         Self { write_memory: Some(bytes), ..self }
+    }
+
+    /// The room in `TMPDIR` for a mount's open files and for writes on their way into the cache. By default, half of
+    /// what is free there.
+    pub fn write_disk(self, bytes: u64) -> Self {
+        Self { write_disk: Some(bytes), ..self }
+    }
+
+    /// Keeps what is written in the cache, where that pushes out nothing that has been read. A node does so.
+    pub fn cache_writes(self, cache_writes: bool) -> Self {
+        Self { cache_writes, ..self }
+    }
+
+    /// Notes each unfinished upload in this folder, for [`FileSystem::abort_orphaned_uploads`].
+    pub fn upload_journal(self, folder: impl Into<PathBuf>) -> Self {
+        Self { upload_journal: Some(folder.into()), ..self }
     }
 
     /// The unit of caching, by default 1 MiB.
@@ -298,6 +317,9 @@ impl FileSystemBuilder {
             accounts: registry.accounts(),
             plans: Plans::default(),
             write_budget: WriteBudget::new(self.write_memory.unwrap_or(WriteBudget::DEFAULT)),
+            scratch: ScratchSpace::new(self.write_disk),
+            cached_writes: CachedWrites::new(self.cache_writes),
+            journal: self.upload_journal.map(Journal::new),
             origins: DashMap::default(),
             read_urls: ReadUrls::default(),
             warmer: Warmer::new(shared.clone()),

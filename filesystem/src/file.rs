@@ -126,7 +126,8 @@ impl File {
     pub async fn confirm(&self, began: Instant, is_read_whole: bool) -> Result<()> {
         let Some(cached) = self.cached.as_ref().filter(|_| self.size() > 0) else { return Ok(()) };
         let Pinned { object, version, .. } = &*self.pinned;
-        let is_held = async || self.bytes_in_memory() > 0 || self.bytes_on_disk().await > 0;
+        let is_written = || self.fs.shared.cached_writes.is_waiting(&object.url, cached.key());
+        let is_held = async || self.bytes_in_memory() > 0 || is_written() || self.bytes_on_disk().await > 0;
         if self.was_checked_since(began) || object.is_locked() || is_held().await {
             return Ok(());
         }

@@ -22,7 +22,7 @@ use crate::plan::Plans;
 use crate::rights::Rights;
 use crate::stale::or_stale;
 use crate::versions::{Lookup, Purpose, Resolved, Resolver, Versions};
-use crate::write::WriteBudget;
+use crate::write::{CachedWrites, Journal, ScratchSpace, WriteBudget};
 use crate::{Backend, Error, ErrorKind, FileSystemBuilder, Metadata, Result, markers};
 
 pub(crate) type Factory = Arc<dyn Fn(&str) -> Result<Arc<dyn Backend>> + Send + Sync>;
@@ -46,6 +46,9 @@ pub(crate) struct Shared {
     pub(crate) rights: Rights,
     pub(crate) old_versions: OldVersions,
     pub(crate) write_budget: WriteBudget,
+    pub(crate) scratch: Arc<ScratchSpace>,
+    pub(crate) cached_writes: CachedWrites,
+    pub(crate) journal: Option<Journal>,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) retry: RetryConfig,
     pub(crate) schemes: BTreeMap<String, Factory>,

@@ -72,6 +72,7 @@ pub use backend::{Backend, LocalBackend, MemoryBackend};
 pub use builder::FileSystemBuilder;
 pub use file::File;
 pub use filesystem::FileSystem;
+pub use glob::PathFilter;
 pub use listing::{PARALLEL_LOOKUPS, Selected, may_be_glob};
 pub use location::{display_url, parse_local_path};
 pub use lock::{Change, Lock};
@@ -88,4 +89,7 @@ pub use tensorweir_cache::{
     SystemDisk, Urgency,
 };
 pub use units::{check_budget, format_size, parse_duration, parse_size};
+#[cfg(target_os = "linux")]
+#[doc(hidden)]
+pub use write::StagedFile;
 pub use write::{Condition, WriteOptions, Writer};

@@ -71,6 +71,7 @@ impl FileSystem {
     pub(crate) fn open_version(&self, url: &str, object: Object, version: Arc<Metadata>) -> File {
         if self.is_awaited() {
             self.shared.read_urls.note(&object.url);
+            self.shared.cached_writes.note_read(&object.url);
         }
         let url = if *object.url == *url { Arc::clone(&object.url) } else { url.into() };
         let pinned = self.pin(object, version);
@@ -138,6 +139,13 @@ impl Pinned {
 
 impl Fetcher for Pinned {
     fn fetch(&self, range: Range<u64>) -> ByteStream {
+        let written = || {
+            let key = file_key(&self.object, &self.version)?;
+            self.shared.upgrade()?.cached_writes.read(&self.object.url, &key, range.clone())
+        };
+        if let Some(bytes) = written() {
+            return bytes;
+        }
         self.watch(self.object.read(Arc::clone(&self.version), range))
     }
 

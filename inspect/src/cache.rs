@@ -51,8 +51,23 @@ pub struct CacheSnapshot {
     pub urls: Vec<String>,
     /// The locks that readers have gone by, the latest first.
     pub locks: Vec<LockSnapshot>,
+    /// The uploads in progress, and then the latest that failed.
+    pub uploads: Vec<UploadSnapshot>,
     /// The latest warming that a command started, running or not.
     pub warming: Option<Warming>,
+}
+
+/// An object on its way to an origin.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct UploadSnapshot {
+    /// Where it goes.
+    pub url: String,
+    /// How much the origin has taken.
+    pub sent_bytes: u64,
+    /// Why it failed, if it has.
+    pub error: Option<String>,
 }
 
 /// A lock file.

@@ -7,7 +7,7 @@ use tensorweir_filesystem::{FileSystem, Result};
 
 use crate::MountInfo;
 
-/// A URL to show as a read-only folder.
+/// A URL to show as a folder.
 #[derive(Debug, Clone)]
 pub struct MountSettings {
     /// The bucket, prefix or folder to show.
@@ -16,6 +16,8 @@ pub struct MountSettings {
     pub folder: PathBuf,
     /// Whether every user of the machine may read it.
     pub allow_other: bool,
+    /// Whether it can be written.
+    pub allow_writes: bool,
     /// How many files and folders the kernel may remember, if not the default.
     pub max_inodes: Option<usize>,
 }
@@ -44,8 +46,9 @@ pub(crate) async fn mount(
     settings: &MountSettings,
     shutdown: impl Future<Output = ()> + Send + 'static,
 ) -> Result<(MountInfo, Serving)> {
-    let mut builder =
-        tensorweir_gateway::Mount::builder(fs.clone(), &settings.url).allow_other(settings.allow_other);
+    let mut builder = tensorweir_gateway::Mount::builder(fs.clone(), &settings.url)
+        .allow_other(settings.allow_other)
+        .allow_writes(settings.allow_writes);
     if let Some(count) = settings.max_inodes {
         builder = builder.max_inodes(count);
     }

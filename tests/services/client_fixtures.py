@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -43,6 +44,14 @@ def weir(minio: str, tmp_path: Path) -> Weir:
         "AZURE_TOKEN_CREDENTIALS": "dev",
     }
     return Weir(tmp_path, env)
+
+
+@pytest.fixture
+def mnt(tmp_path: Path) -> Iterator[Path]:
+    """An empty folder, which is left unmounted even if its node was killed."""
+    (folder := tmp_path / "mnt").mkdir()
+    yield folder
+    subprocess.run(["umount", "-l", folder], capture_output=True)
 
 
 class Node:

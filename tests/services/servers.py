@@ -42,6 +42,21 @@ class Bucket:
         self.client.put_object(Bucket=self.name, Key=key, Body=data)
         return self.url(key)
 
+    def get(self, key: str) -> bytes:
+        return bytes(self.client.get_object(Bucket=self.name, Key=key)["Body"].read())
+
+    def keys(self) -> list[str]:
+        pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.name)
+        return [entry["Key"] for page in pages for entry in page.get("Contents", [])]
+
+    def files(self) -> dict[str, bytes]:
+        """All objects but the folders' markers."""
+        return {key: self.get(key) for key in self.keys() if not key.endswith("/")}
+
+    def uploads(self) -> list[str]:
+        """The keys of the unfinished uploads."""
+        return [it["Key"] for it in self.client.list_multipart_uploads(Bucket=self.name).get("Uploads", [])]
+
     def keep_versions(self) -> None:
         self.client.put_bucket_versioning(Bucket=self.name, VersioningConfiguration={"Status": "Enabled"})
 

@@ -25,14 +25,6 @@ from product import BINARY
 MIB = 1 << 20
 
 
-@pytest.fixture
-def mnt(tmp_path):
-    folder = tmp_path / "mnt"
-    folder.mkdir()
-    yield folder
-    subprocess.run(["umount", "-l", folder], capture_output=True)
-
-
 def total(running, name, *labels):
     lines = fetch(f"http://{running.address}/metrics").decode().splitlines()
     chosen = [line for line in lines if line.startswith(name + "{") and all(part in line for part in labels)]

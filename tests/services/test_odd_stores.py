@@ -3,7 +3,6 @@
 import importlib.util
 import json
 import random
-import subprocess
 import sys
 from urllib.parse import unquote, urlsplit
 from urllib.request import Request
@@ -15,13 +14,6 @@ from processes import eventually, fetch, free_address
 from servers import AZURE_ACCOUNT
 
 DATA = random.Random(0).randbytes(1 << 20)
-
-
-@pytest.fixture
-def mnt(tmp_path):
-    (folder := tmp_path / "mnt").mkdir()
-    yield folder
-    subprocess.run(["umount", "-l", folder], capture_output=True)
 
 
 @pytest.mark.parametrize("status", [400, 412, 501])

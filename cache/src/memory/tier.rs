@@ -176,7 +176,22 @@ impl Memory {
         if !self.residency().read_elsewhere(key.fingerprint(), charge(key)) {
             return;
         }
-        let Some(mut buffer) = self.try_reserve(key, job) else { return };
+        if let Some(buffer) = self.try_reserve(key, job) {
+            self.keep_copy(key, bytes, buffer, cause);
+        }
+    }
+
+    /// Keeps a copy of a block that no reader has asked for, if that evicts nothing.
+    pub(crate) fn keep_if_free(&self, key: &BlockKey, bytes: &[u8]) {
+        if self.find(&key.file, &key.range).is_none()
+            && let Ok(Some(buffer)) = self.budget.take(key)
+        {
+            self.keep_copy(key, bytes, buffer, Cause::FirstRead);
+        }
+    }
+
+    /// It counts as read already, so that every read of it is a hit in memory.
+    fn keep_copy(&self, key: &BlockKey, bytes: &[u8], mut buffer: Buffer, cause: Cause) {
         buffer.as_mut().copy_from_slice(bytes);
         let block = self.new_block(key.clone(), buffer, Source::Disk, cause);
         block.passes.lock().read(0..bytes.len());

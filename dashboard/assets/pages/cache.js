@@ -13,7 +13,7 @@ import { address, parameter } from "../route.js";
 import { latest, layersBy, means, sum } from "../series.js";
 import { frame } from "../timeline.js";
 import { PER_SECOND, SECONDS } from "../units.js";
-import { card, empty, facts, gauge, given, link, prose, tile } from "../widgets.js";
+import { badge, card, empty, facts, gauge, given, link, prose, table, tile } from "../widgets.js";
 
 const REQUESTS = "weir_origin_requests_total";
 const LATENCY = "weir_origin_request_duration_seconds";
@@ -70,10 +70,13 @@ function mount(root) {
   const [use, misses, settings] = [html("div", "stack"), html("div", "stack"), html("div")];
   const [sharedState, sharedFacts] = [having(html("span"), { role: "status" }), html("div", "stack")];
   const shared = card("Shared tier", "full", sharedState, sharedFacts);
+  const uploadList = html("div", "stack");
+  const uploads = card("Uploads", "full", "In progress, and the latest that failed", uploadList);
   const body = html(
     "div",
     "contents",
     tiles,
+    uploads,
     card("Tiers", "half", "In use, with bookkeeping", use, settings),
     card(
       "Predicted hit ratio by cache size",
@@ -106,6 +109,8 @@ function mount(root) {
     fill(use, ...tiers.map(([name, tier]) => tierGauge(name, tier)));
     fill(settings, describe(chosen));
     fill(misses, ...missGauges(chosen));
+    uploads.hidden = chosen.uploads.length === 0;
+    fill(uploadList, describeUploads(chosen));
     shared.hidden = !chosen.shared;
     if (chosen.shared) {
       fill(sharedState, chosen.shared.up ? "Up" : "Down: reads go to the origin until it is back");
@@ -194,6 +199,16 @@ function headlines(snapshot, history) {
     tile("Origin requests", count(requests), failed ? `${count(failed)} failed` : "None failed"),
     tile("Mean latency", duration(mean), "Until the origin's reply begins"),
   ];
+}
+
+/** @param {CacheSnapshot} snapshot */
+function describeUploads({ uploads }) {
+  const rows = uploads.map(({ url, sent_bytes: sent, error }) => [
+    given(url),
+    error === null ? badge("Uploading", "accent") : badge("Failed", "danger"),
+    error === null ? `${bytes(sent)} sent` : given(error),
+  ]);
+  return table(["File", "State", "Details"], rows);
 }
 
 /** @param {CacheSnapshot} snapshot */

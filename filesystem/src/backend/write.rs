@@ -27,6 +27,12 @@ pub trait WriteBackend: Send + Sync {
     /// Deletes an object, if it is there.
     async fn delete(&self, key: &str) -> Result<(), Failure>;
 
+    /// Deletes up to 1,000 objects, and gives those that were refused. If this is unsupported, the caller deletes
+    /// one by one.
+    async fn delete_many(&self, _keys: &[&str]) -> Result<Vec<(String, Error)>, Failure> {
+        Err(unsupported())
+    }
+
     /// Starts an upload in parts, and gives its id.
     async fn begin_upload(&self, key: &str, attributes: &Attributes) -> Result<String, Failure>;
 
@@ -68,9 +74,9 @@ pub trait WriteBackend: Send + Sync {
         Err(unsupported())
     }
 
-    /// A copy from any bucket of the same S3 server.
+    /// A copy from any bucket of the same S3 server. Gives the copy's ETag.
     #[doc(hidden)]
-    async fn copy_with(&self, _copy: &S3Copy, _to: &str) -> Result<(), Failure> {
+    async fn copy_with(&self, _copy: &S3Copy, _to: &str) -> Result<Option<String>, Failure> {
         Err(unsupported())
     }
 

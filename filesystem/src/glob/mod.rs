@@ -1,8 +1,10 @@
 //! Glob patterns, and which listings they need. Nothing here does I/O.
 
 mod braces;
+mod filter;
 mod name;
 
+pub use self::filter::PathFilter;
 pub(crate) use self::name::Name;
 use crate::{Error, ErrorKind, Result};
 

@@ -27,6 +27,10 @@ impl Shared {
         snapshot.urls = self.read_urls.list().into_iter().map(|url| self.unconfined(url)).collect();
         snapshot.urls.sort_unstable();
         snapshot.locks = self.versions.views.latest();
+        snapshot.uploads = self.metrics.uploads.snapshot();
+        for upload in &mut snapshot.uploads {
+            upload.url = self.unconfined(std::mem::take(&mut upload.url));
+        }
         snapshot.warming = self.warmer.progress();
         snapshot.failing = self.failing_origins();
         snapshot

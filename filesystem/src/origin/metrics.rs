@@ -129,6 +129,7 @@ impl Component for Families {
 
 /// The cells of one cache.
 pub(crate) struct Metrics {
+    pub(crate) uploads: super::progress::Progress,
     bytes: CounterCell,
     requests: [[CounterCell; OUTCOMES.len()]; OPERATIONS.len()],
     seconds: [SamplerCell; OPERATIONS.len()],
@@ -154,6 +155,7 @@ impl Metrics {
             })
         };
         Ok(Self {
+            uploads: super::progress::Progress::new(),
             hedges: by_phase(&families.hedges),
             hedge_wins: by_phase(&families.hedge_wins),
             bytes: families.bytes.cell([cache]),

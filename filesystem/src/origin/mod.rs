@@ -5,6 +5,7 @@ mod download;
 mod health;
 mod hedge;
 mod metrics;
+mod progress;
 mod retry;
 mod throttle;
 mod upload;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 
 use super::metrics::Operation;
+use super::progress::Progress;
 use super::retry::{Retry, within};
 use super::{Call, Object};
 use crate::backend::{Failure, Part, Payload, S3Checksums, S3Copy, S3Reply, S3Request, WriteBackend};
@@ -53,10 +54,27 @@ impl Object {
     pub(crate) async fn put(&self, payload: Payload, options: &WriteOptions) -> Result<Metadata> {
         let repeat =
             if options.condition == Condition::Always { Repeat::Harmless } else { Repeat::Ambiguous };
-        self.send(Operation::Put, patience_for(&payload), repeat, |to| {
+        let put = self.send(Operation::Put, patience_for(&payload), repeat, |to| {
             to.put(self.key(), payload.clone(), options)
-        })
-        .await
+        });
+        self.progress().advance(&self.url, "", 0);
+        let outcome = put.await;
+        self.progress().end(&self.url, "");
+        outcome.inspect_err(|error| self.note_failure(error))
+    }
+
+    /// Shows on the dashboard that a write of it has failed.
+    pub(crate) fn note_failure(&self, error: &Error) {
+        self.progress().fail(&self.url, error);
+    }
+
+    fn progress(&self) -> &Progress {
+        &self.origin.metrics.uploads
+    }
+
+    /// Deletes `keys` of this object's bucket with one request, and gives those that were refused.
+    pub(crate) async fn delete_many(&self, keys: &[&str]) -> Result<Vec<(String, Error)>> {
+        self.send(Operation::Delete, SERVER_WORK, Repeat::Harmless, |to| to.delete_many(keys)).await
     }
 
     pub(crate) async fn delete(&self) -> Result<()> {
@@ -74,7 +92,7 @@ impl Object {
         .await
     }
 
-    pub(crate) async fn copy_from_s3(&self, copy: &S3Copy) -> Result<()> {
+    pub(crate) async fn copy_from_s3(&self, copy: &S3Copy) -> Result<Option<String>> {
         self.send(Operation::Copy, SERVER_WORK, Repeat::Harmless, |to| to.copy_with(copy, self.key())).await
     }
 
@@ -93,12 +111,20 @@ impl Object {
     }
 
     pub(crate) async fn begin_upload(&self, options: &WriteOptions) -> Result<String> {
-        self.send(Operation::Put, 1, Repeat::Harmless, |to| to.begin_upload_with(self.key(), options)).await
+        let begun =
+            self.send(Operation::Put, 1, Repeat::Harmless, |to| to.begin_upload_with(self.key(), options));
+        let id = begun.await.inspect_err(|error| self.note_failure(error))?;
+        self.progress().advance(&self.url, &id, 0);
+        Ok(id)
     }
 
     pub(crate) async fn put_part(&self, id: &str, part: &Part) -> Result<String> {
         let timeouts = patience_for(&part.payload);
-        self.send(Operation::Put, timeouts, Repeat::Harmless, |to| to.put_part(self.key(), id, part)).await
+        let sent =
+            self.send(Operation::Put, timeouts, Repeat::Harmless, |to| to.put_part(self.key(), id, part));
+        let etag = sent.await.inspect_err(|error| self.note_failure(error))?;
+        self.progress().advance(&self.url, id, part.payload.content_length() as u64);
+        Ok(etag)
     }
 
     pub(crate) async fn complete_upload(
@@ -112,9 +138,12 @@ impl Object {
             to.complete_upload_with(self.key(), id, parts, condition, checksums)
         })
         .await
+        .inspect(|_| self.progress().end(&self.url, id))
+        .inspect_err(|error| self.note_failure(error))
     }
 
     pub(crate) async fn abort_upload(&self, id: &str) -> Result<()> {
+        self.progress().end(&self.url, id);
         self.send(Operation::Delete, 3, Repeat::Harmless, |to| to.abort_upload(self.key(), id)).await
     }
 

@@ -154,7 +154,11 @@ impl LiveOrigin {
         let (&Lookup { object, purpose, .. }, cache) = (lookup, &self.versions.cache);
         let file = row.filter(|row| row.status.is_file());
         let is_download_useless = row.is_some_and(|row| match file_key(object, &row.version) {
-            Some(key) => row.version.size == 0 || cache.cached_bytes(&key) > 0,
+            Some(key) => {
+                row.version.size == 0
+                    || cache.cached_bytes(&key) > 0
+                    || lookup.fs.shared.cached_writes.is_waiting(&object.url, &key)
+            }
             // A file that cannot be cached, or a folder.
             None => file.is_some() || purpose == Purpose::Stat,
         });

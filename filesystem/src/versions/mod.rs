@@ -167,6 +167,13 @@ impl Versions {
         self.learn(self.table(object), object.public_key(), &version, news);
     }
 
+    /// Notes a version whose bytes this process has written and cached. Someone else may have written since, so the
+    /// next open still asks, but with no download.
+    pub(crate) fn note_written(&self, object: &Object, version: &Metadata) {
+        let news = Status::new(self.timeline.tick(), State::Doubted, Evidence::CachedBytes, Interest::Listed);
+        self.learn(self.table(object), object.public_key(), version, news);
+    }
+
     /// Notes that `version` is gone, so that the next open asks. Another version that is known may be older
     /// still, and an answer on its way may be this one, so both are forgotten. The other keeps its blocks.
     pub(crate) fn discard(&self, object: &Object, version: &Metadata) {

@@ -1,14 +1,11 @@
 //! Directories. In an object store one is a prefix of keys, or an empty marker object.
 
-use futures::{StreamExt, TryStreamExt, stream};
-
 use super::Target;
+use super::deletions::delete_all;
 use crate::backend::{ListRequest, Payload};
 use crate::filesystem::named;
-use crate::location::{Shown, as_directory};
+use crate::location::as_directory;
 use crate::{Error, ErrorKind, FileSystem, Result, WriteOptions, markers};
-
-const PARALLEL_DELETES: usize = 32;
 
 impl FileSystem {
     /// Whether `url` is a file or a directory. Not being able to tell is an error.
@@ -150,18 +147,10 @@ impl Target {
         let (mut first, mut left) = (None, 0);
         loop {
             let page = self.object.origin.list(&request).await?;
-            let delete = |(key, _): (String, _)| async move {
-                match self.at(&key).delete().await.map_err(|error| error.context(Shown(&key))) {
-                    // Each further key would wait out its own retries.
-                    Err(error) if error.kind() == ErrorKind::Unavailable => Err(error),
-                    outcome => Ok(outcome.err()),
-                }
-            };
-            let mut refusals = stream::iter(page.objects).map(delete).buffer_unordered(PARALLEL_DELETES);
-            while let Some(refusal) = refusals.try_next().await? {
-                left += usize::from(refusal.is_some());
-                first = first.or(refusal);
-            }
+            let refusals =
+                delete_all(&Vec::from_iter(page.objects.iter().map(|(key, _)| self.at(key)))).await?;
+            left += refusals.len();
+            first = first.or(refusals.into_iter().next());
             request.token = page.next;
             if request.token.is_none() {
                 return first.map_or(Ok(()), |error| Err(error.context(format_args!("{left} not deleted"))));

@@ -1,20 +1,33 @@
 //! Changing files. `files` and `directories` check their paths as a disk would; `objects` behaves like S3.
 
+mod cached;
+mod deletions;
 mod directories;
 mod files;
+mod journal;
+mod moves;
 mod objects;
 mod options;
 mod s3;
+mod scratch;
 mod spool;
+#[cfg(target_os = "linux")]
+mod staged;
 mod unfinished;
+mod upload;
 mod writer;
 
 use std::sync::Arc;
 
 use tokio::task::JoinError;
 
+pub(crate) use self::cached::CachedWrites;
+pub(crate) use self::journal::Journal;
 pub use self::options::{Condition, WriteOptions};
+pub(crate) use self::scratch::ScratchSpace;
 pub(crate) use self::spool::WriteBudget;
+#[cfg(target_os = "linux")]
+pub use self::staged::StagedFile;
 pub(crate) use self::unfinished::UnfinishedWrites;
 pub use self::writer::Writer;
 use crate::filesystem::{Shared, has_keys, is_a_directory, stat_with};

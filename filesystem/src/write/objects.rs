@@ -94,7 +94,11 @@ impl FileSystem {
             if !(1..=MAX_PARTS).contains(&number) {
                 return Err(invalid("parts are numbered from 1 to 10,000"));
             }
-            self.resolve_file(url)?.put_part(id, &Part { number, offset: None, payload, s3_headers }).await
+            let (target, part) =
+                (self.keyed_target(url)?, Part { number, offset: None, payload, s3_headers });
+            let etag = target.object.put_part(id, &part).await?;
+            target.copy_part(id, number, &etag, part.payload).await;
+            Ok(etag)
         })
         .await
     }
@@ -126,10 +130,12 @@ impl FileSystem {
                 return Err(invalid("an upload needs parts with ascending numbers from 1 to 10,000"));
             }
             let (target, id, parts) = (self.keyed_target(url)?, id.to_owned(), parts.to_vec());
+            let copy = target.copy_of_parts(&id, &parts);
             let complete = target.change(|object| async move {
                 object.complete_upload(&id, &parts, &condition, &checksums).await
             });
             let written = Metadata::file(0, complete.await?.as_deref());
+            target.cache(written.etag.as_deref(), copy);
             // Only the origin knows the size, and its silence must not make a finished write look failed.
             Ok(target.object.head().await.ok().filter(|now| now.etag == written.etag).unwrap_or(written))
         })
@@ -138,6 +144,7 @@ impl FileSystem {
 
     /// Discards an upload and its parts.
     pub async fn abort_upload(&self, url: &str, id: &str) -> Result<()> {
+        self.shared.cached_writes.forget_upload(id);
         named(url, async { self.resolve_file(url)?.abort_upload(id).await }).await
     }
 }

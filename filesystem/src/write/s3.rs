@@ -67,13 +67,19 @@ impl FileSystem {
     /// Stores an object with one request, so that it gets the ETag which its client would have been given.
     #[doc(hidden)]
     pub async fn put_whole(&self, url: &str, payload: Payload, options: WriteOptions) -> Result<Metadata> {
-        let put = |object: Object| async move { object.put(payload, &options).await };
-        named(url, async { self.keyed_target(url)?.change(put).await }).await
+        named(url, async {
+            let target = self.keyed_target(url)?;
+            let copy = target.add_to_copy(target.empty_copy(), &payload).await;
+            let written = target.change(|object| async move { object.put(payload, &options).await }).await?;
+            target.cache(written.etag.as_deref(), copy);
+            Ok(written)
+        })
+        .await
     }
 }
 
 /// The namespace of an S3 bucket is its endpoint and its name.
-fn s3_server(object: &Object) -> Option<&str> {
+pub(super) fn s3_server(object: &Object) -> Option<&str> {
     let (endpoint, _) = object.namespace().rsplit_once('/')?;
     (object.url.starts_with("s3://") && endpoint.starts_with("http")).then_some(endpoint)
 }

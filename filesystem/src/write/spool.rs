@@ -23,12 +23,18 @@ const SEGMENT: usize = 128 << 10;
 const MAX_SEGMENTS: usize = (32 << 20) / SEGMENT;
 /// A file larger than this has its pages given back while it is being sent.
 const RESIDENT: usize = 16 << 20;
+/// The memory for the parts of staged files that are being sent.
+#[cfg(target_os = "linux")]
+const STAGED_MIB: u64 = 64;
 const RELEASE_EVERY: Duration = Duration::from_millis(20);
 
 /// What all writes of a filesystem share: their memory, and the count of those under way.
 #[derive(Clone)]
 pub(crate) struct WriteBudget {
     segments: Arc<Semaphore>,
+    /// In MiB. Apart from the spools', since those may be held by clients that have stalled.
+    #[cfg(target_os = "linux")]
+    staged_parts: Arc<Semaphore>,
     pub(crate) unfinished: UnfinishedWrites,
 }
 
@@ -39,8 +45,17 @@ impl WriteBudget {
         let segments = (bytes / SEGMENT as u64).min(Semaphore::MAX_PERMITS as u64);
         Self {
             segments: Arc::new(Semaphore::new(segments as usize)),
+            #[cfg(target_os = "linux")]
+            staged_parts: Arc::new(Semaphore::new(STAGED_MIB as usize)),
             unfinished: UnfinishedWrites::default(),
         }
+    }
+
+    /// Waits for the memory to send `length` bytes of a staged file. A larger part than all of it goes alone.
+    #[cfg(target_os = "linux")]
+    pub(super) async fn reserve_for_part(&self, length: u64) -> Option<OwnedSemaphorePermit> {
+        let mebibytes = length.div_ceil(1 << 20).min(STAGED_MIB) as u32;
+        Arc::clone(&self.staged_parts).acquire_many_owned(mebibytes).await.ok()
     }
 
     pub(super) fn spool(&self) -> Spool {

@@ -2,33 +2,17 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use futures::TryStreamExt;
-use tokio::runtime::Handle;
-use tokio::task::JoinSet;
+use futures::future::ready;
 
+use super::Target;
+use super::cached::Copy;
 use super::spool::Spool;
-use super::unfinished::WriteGuard;
-use super::{MAX_PARTS, Target, cut_short};
-use crate::backend::{Part, Payload};
+use super::upload::{Upload, part_size, report};
 use crate::location::Shown;
-use crate::origin::Object;
-use crate::{ByteStream, Condition, Error, ErrorKind, Metadata, Result, WriteOptions};
-
-const PARALLEL_PARTS: usize = 4;
-
-/// How long an abort waits for the parts being sent. It is short, since the process may have been told to stop.
-const LANDING_TIME: Duration = Duration::from_secs(2);
-
-/// The largest part that every cloud takes: Azure's limit.
-const MAX_BLOCK: u64 = 4000 << 20;
-
-/// Parts start at 8 MiB and double every thousand, so that 10,000 of them hold more than S3's 5 TiB.
-fn part_size(parts_before: u32) -> u64 {
-    MAX_BLOCK.min((8 << 20) << (parts_before / 1000))
-}
+use crate::{ByteStream, Error, ErrorKind, Metadata, Result, WriteOptions};
 
 /// A new version of a file, which nobody sees until [`finish`](Self::finish). Dropping it aborts.
 ///
@@ -96,12 +80,17 @@ pub(super) struct Draft {
     options: WriteOptions,
     spool: Spool,
     upload: Option<Upload>,
+    /// How many have been handed to the upload.
+    parts: u32,
+    /// Of those parts, for the cache.
+    copy: Option<Copy>,
     length: u64,
 }
 
 impl Draft {
     pub(super) fn new(target: Target, options: WriteOptions) -> Self {
-        Self { spool: target.shared.write_budget.spool(), target, options, upload: None, length: 0 }
+        let (spool, copy) = (target.shared.write_budget.spool(), target.empty_copy());
+        Self { spool, target, options, upload: None, parts: 0, copy, length: 0 }
     }
 
     /// Adds all of `body`, or aborts.
@@ -120,7 +109,7 @@ impl Draft {
 
     async fn push(&mut self, mut bytes: &[u8]) -> Result<()> {
         while !bytes.is_empty() {
-            let room = part_size(self.upload.as_ref().map_or(0, |upload| upload.parts)) - self.spool.len();
+            let room = part_size(self.parts) - self.spool.len();
             if room == 0 {
                 self.send_part().await?;
                 continue;
@@ -138,7 +127,11 @@ impl Draft {
             Some(upload) => upload,
             none => none.insert(Upload::begin(&self.target, &self.options).await?),
         };
-        upload.send(self.length - self.spool.len(), self.spool.take()?).await
+        let payload = self.spool.take()?;
+        upload.send(self.parts, ready(Ok(payload.clone()))).await?;
+        self.parts += 1;
+        self.copy = self.target.add_to_copy(self.copy.take(), &payload).await;
+        Ok(())
     }
 
     pub(super) async fn finish(mut self) -> Result<Metadata> {
@@ -147,17 +140,17 @@ impl Draft {
         {
             return Err(self.fail(error).await);
         }
-        let Self { target, options, mut spool, upload, length } = self;
-        let attributes = Arc::new(options.attributes.clone());
+        let Self { target, options, mut spool, upload, copy, length, .. } = self;
+        let (attributes, rest) = (Arc::new(options.attributes.clone()), spool.take()?);
+        let copy = if upload.is_none() { target.add_to_copy(copy, &rest).await } else { copy };
         let published = target.change(move |object| async move {
-            match upload {
-                Some(upload) => {
-                    Ok(Metadata::file(length, upload.complete(&options.condition).await?.as_deref()))
-                }
-                None => object.put(spool.take()?, &options).await,
-            }
+            let Some(mut upload) = upload else { return object.put(rest, &options).await };
+            let etag = upload.complete(&options.condition).await;
+            report(upload.abort().await);
+            Ok(Metadata::file(length, etag?.as_deref()))
         });
         let metadata = published.await?;
+        target.cache(metadata.etag.as_deref(), copy);
         Ok(Metadata { attributes: metadata.attributes.or(Some(attributes)), ..metadata })
     }
 
@@ -174,119 +167,5 @@ impl Draft {
             report(upload.abort().await);
         }
         error
-    }
-}
-
-/// An upload in parts, which is aborted unless it is completed.
-struct Upload {
-    object: Object,
-    /// Empty once there is nothing left to abort.
-    id: String,
-    parts: u32,
-    sending: JoinSet<Result<(u32, String)>>,
-    sent: Vec<(u32, String)>,
-    runtime: Handle,
-    guard: WriteGuard,
-}
-
-impl Upload {
-    /// On a task of its own, so that an id which arrives after the caller has gone is still aborted.
-    async fn begin(target: &Target, options: &WriteOptions) -> Result<Self> {
-        let (object, options) = (target.object.clone(), options.clone());
-        let guard = target.shared.write_budget.unfinished.begin();
-        let begun = tokio::spawn(async move {
-            let id = object.begin_upload(&options).await?;
-            Ok(Self {
-                object,
-                id,
-                parts: 0,
-                sending: JoinSet::new(),
-                sent: Vec::new(),
-                runtime: Handle::current(),
-                guard,
-            })
-        });
-        begun.await.map_err(cut_short)?
-    }
-
-    async fn send(&mut self, offset: u64, payload: Payload) -> Result<()> {
-        if self.parts == MAX_PARTS {
-            return Err(Error::new(ErrorKind::Invalid, "the file is too large for 10,000 parts"));
-        }
-        self.wait_until_sending(PARALLEL_PARTS - 1).await?;
-        self.parts += 1;
-        let (object, id) = (self.object.clone(), self.id.clone());
-        let part = Part { number: self.parts, offset: Some(offset), payload, s3_headers: Default::default() };
-        self.sending.spawn(async move { Ok((part.number, object.put_part(&id, &part).await?)) });
-        Ok(())
-    }
-
-    async fn wait_until_sending(&mut self, at_most: usize) -> Result<()> {
-        while self.sending.len() > at_most
-            && let Some(part) = self.sending.join_next().await
-        {
-            self.sent.push(part.map_err(cut_short)??);
-        }
-        Ok(())
-    }
-
-    async fn complete(mut self, condition: &Condition) -> Result<Option<String>> {
-        self.sent.sort_unstable();
-        let outcome = self.object.complete_upload(&self.id, &self.sent, condition, &Default::default()).await;
-        match outcome {
-            Ok(_) => self.id.clear(),
-            Err(_) => report(self.abort().await),
-        }
-        outcome
-    }
-
-    async fn abort(mut self) -> Result<()> {
-        let discard = self.discard();
-        self.runtime.spawn(discard).await.map_err(cut_short)?
-    }
-
-    fn discard(&mut self) -> impl Future<Output = Result<()>> + use<> {
-        let (object, id) = (self.object.clone(), std::mem::take(&mut self.id));
-        let (mut sending, guard) = (std::mem::take(&mut self.sending), self.guard.clone());
-        async move {
-            let _guard = guard;
-            // A part that lands after the abort may outlive it.
-            let landed = async { while sending.join_next().await.is_some() {} };
-            let _ = tokio::time::timeout(LANDING_TIME, landed).await;
-            sending.shutdown().await;
-            match object.abort_upload(&id).await {
-                Err(error) if error.kind() != ErrorKind::NotFound => {
-                    Err(error.context(format_args!("cannot abort the upload {id}")))
-                }
-                _ => Ok(()),
-            }
-        }
-    }
-}
-
-impl Drop for Upload {
-    fn drop(&mut self) {
-        if !self.id.is_empty() {
-            let discard = self.discard();
-            self.runtime.spawn(async { report(discard.await) });
-        }
-    }
-}
-
-/// For an abort whose failure no caller will see.
-fn report(outcome: Result<()>) {
-    if let Err(error) = outcome {
-        tracing::warn!("{error}");
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn parts_grow_to_hold_the_largest_object() {
-        assert!((0..MAX_PARTS).map(part_size).sum::<u64>() > 5 << 40);
-        assert!((0..MAX_PARTS).map(part_size).all(|size| (5 << 20..=4000 << 20).contains(&size)));
     }
 }

@@ -29,6 +29,10 @@ impl FolderTime {
         self.0.lock().changed
     }
 
+    pub(super) fn touch(&self) {
+        self.0.lock().changed = SystemTime::now();
+    }
+
     /// How long ago its names were checked, if anyone has listed them.
     pub(super) fn age(&self) -> Option<Duration> {
         self.0.lock().listed.map(|(_, asked)| asked.elapsed())

@@ -21,22 +21,36 @@ const FASTEST_READ: f64 = 20e9;
 
 pub(super) struct Handles<T> {
     open: RwLock<HashMap<u64, Arc<T>>>,
-    next: AtomicU64,
 }
+
+/// One series for all kinds, since the kernel does not say which kind it means.
+static NEXT_HANDLE: AtomicU64 = AtomicU64::new(1);
 
 impl<T> Handles<T> {
     pub(super) fn new() -> Self {
-        Self { open: RwLock::default(), next: AtomicU64::new(1) }
+        Self { open: RwLock::default() }
     }
 
     pub(super) fn insert(&self, value: T) -> FileHandle {
-        let number = self.next.fetch_add(1, Ordering::Relaxed);
-        self.open.write().insert(number, Arc::new(value));
-        FileHandle(number)
+        let handle = self.reserve();
+        self.replace(handle, value);
+        handle
     }
 
     pub(super) fn get(&self, handle: FileHandle) -> Result<Arc<T>, Errno> {
         self.open.read().get(&handle.0).cloned().ok_or(Errno::EBADF)
+    }
+
+    /// A handle that is given its value later, if at all.
+    pub(super) fn reserve(&self) -> FileHandle {
+        FileHandle(NEXT_HANDLE.fetch_add(1, Ordering::Relaxed))
+    }
+
+    /// The kernel does not release a handle while a request on it is under way.
+    pub(super) fn replace(&self, handle: FileHandle, value: T) -> Arc<T> {
+        let value = Arc::new(value);
+        self.open.write().insert(handle.0, Arc::clone(&value));
+        value
     }
 
     pub(super) fn remove(&self, handle: FileHandle) -> Option<Arc<T>> {
@@ -47,7 +61,7 @@ impl<T> Handles<T> {
 pub(super) struct OpenFile {
     file: File,
     pub(super) job: Account,
-    node: Arc<Node>,
+    pub(super) node: Arc<Node>,
     opened: Instant,
     /// How much of the file the kernel had been given by then.
     delivered_before: u64,

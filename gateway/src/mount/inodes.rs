@@ -1,9 +1,12 @@
 //! The inodes that the kernel holds, each one version of a file or a folder.
+//!
+//! Only a change through the mount itself gives an inode another version or another path.
 
+use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use fuser::INodeNo;
 use lru::LruCache;
@@ -11,6 +14,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use tensorweir_filesystem::Metadata;
 use tensorweir_monitoring::IntGaugeCell;
 
+use super::drafts::Draft;
 use super::folder_time::FolderTime;
 
 /// How many inodes the kernel is told to forget before the table is looked at again.
@@ -40,6 +44,21 @@ impl Version {
         }
     }
 
+    /// One that no origin has, for an inode that no lookup is to find by its version.
+    pub(super) fn unique() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        // An ETag holds no NUL.
+        Self { etag: Some(format!("\0{}", NEXT.fetch_add(1, Relaxed)).into()), ..Self::default() }
+    }
+
+    /// With `time` as its own, since the reply to a write tells none.
+    pub(super) fn at(self, time: SystemTime) -> Self {
+        Self {
+            modified: self.modified.or(time.duration_since(UNIX_EPOCH).ok().map(|time| time.as_secs())),
+            ..self
+        }
+    }
+
     pub(super) fn identity(&self) -> (u64, Option<&str>, Option<u64>) {
         (self.size, self.etag.as_deref(), self.modified.filter(|_| self.etag.is_none()))
     }
@@ -57,6 +76,9 @@ pub(super) struct Node {
     pub(super) looked_up: Mutex<Instant>,
     /// `None` for a file.
     pub(super) time: Option<Box<FolderTime>>,
+    /// While it is open for writing, what it holds in place of its version.
+    pub(super) draft: Option<Arc<Draft>>,
+    before_detaching: Weak<Node>,
 }
 
 impl Node {
@@ -65,12 +87,37 @@ impl Node {
         Self::new(number, path.into(), version)
     }
 
-    fn new(parent: INodeNo, path: Box<str>, version: Option<Version>) -> Self {
+    pub(super) fn new(parent: INodeNo, path: Box<str>, version: Option<Version>) -> Self {
         let time = version.is_none().then(|| Box::new(FolderTime::new()));
-        Self { parent, path, version, delivered: 0.into(), looked_up: Mutex::new(Instant::now()), time }
+        Self {
+            parent,
+            path,
+            version,
+            delivered: 0.into(),
+            looked_up: Mutex::new(Instant::now()),
+            time,
+            draft: None,
+            before_detaching: Weak::new(),
+        }
     }
 
-    fn name(&self) -> &str {
+    pub(super) fn with_draft(&self, draft: Arc<Draft>) -> Self {
+        Self { draft: Some(draft), ..Self::new(self.parent, self.path.clone(), self.version.clone()) }
+    }
+
+    /// Whether this is what became of `earlier` when its name was deleted, with no change between.
+    pub(super) fn was_detached_from(&self, earlier: &Arc<Self>) -> bool {
+        self.before_detaching.as_ptr() == Arc::as_ptr(earlier)
+    }
+
+    /// Notes that a folder's names have been changed through the mount.
+    pub(super) fn touch(&self) {
+        if let Some(time) = &self.time {
+            time.touch();
+        }
+    }
+
+    pub(super) fn name(&self) -> &str {
         self.path.trim_end_matches('/').rsplit('/').next().unwrap_or_default()
     }
 
@@ -90,13 +137,84 @@ pub(super) struct Inodes {
 struct Table {
     /// With the number of times that the kernel was given each.
     nodes: LruCache<INodeNo, (Arc<Node>, u64)>,
+    /// In a writable mount, the inode that each path last had. One that has been changed is not found by its hash.
+    by_path: Option<HashMap<Box<str>, INodeNo>>,
     folders: usize,
     is_closed: bool,
 }
 
 impl Table {
-    /// A hash, so that an unchanged file has the same number after the kernel has forgotten it.
     fn number(&self, node: &Node) -> INodeNo {
+        let latest = self
+            .at(&node.path)
+            .filter(|(_, known)| known.draft.is_some() || known.identity() == node.identity());
+        latest.map_or_else(|| self.hashed_number(node), |(number, _)| number)
+    }
+
+    fn at(&self, path: &str) -> Option<(INodeNo, Arc<Node>)> {
+        let number = *self.by_path.as_ref()?.get(path)?;
+        Some((number, Arc::clone(&self.nodes.peek(&number)?.0)))
+    }
+
+    fn link(&mut self, path: &str, number: INodeNo) {
+        if let Some(by_path) = self.by_path.as_mut().filter(|by_path| by_path.get(path) != Some(&number)) {
+            by_path.insert(path.into(), number);
+        }
+    }
+
+    fn unlink(&mut self, path: &str, number: INodeNo) {
+        if let Some(by_path) = self.by_path.as_mut().filter(|by_path| by_path.get(path) == Some(&number)) {
+            by_path.remove(path);
+        }
+    }
+
+    fn replace(&mut self, number: INodeNo, node: Node) {
+        let Some((known, _)) = self.nodes.peek_mut(&number) else { return };
+        let node = Arc::new(node);
+        let old = std::mem::replace(known, Arc::clone(&node));
+        self.unlink(&old.path, number);
+        self.link(&node.path, number);
+    }
+
+    /// Makes an inode stand for nothing at the origin, so that its name gets another.
+    fn detach(&mut self, number: INodeNo, keeps_draft: bool) {
+        let Some((known, _)) = self.nodes.peek_mut(&number) else { return };
+        let draft = known.draft.clone().filter(|_| keeps_draft);
+        let detached = match &known.version {
+            Some(old) => Node::new(
+                known.parent,
+                known.path.clone(),
+                Some(Version { etag: Version::unique().etag, ..old.clone() }),
+            ),
+            // No name holds a NUL, so nothing is ever found in it.
+            None => Node::new(known.parent, format!("{}\0{}/", known.path, number.0).into(), None),
+        };
+        let detached = Arc::new(Node { draft, before_detaching: Arc::downgrade(known), ..detached });
+        let old = std::mem::replace(known, detached);
+        self.unlink(&old.path, number);
+    }
+
+    /// `versions` are those of a file's object before and after its move. One that had none has only a draft.
+    fn rename(
+        &mut self,
+        number: INodeNo,
+        node: &Node,
+        parent: INodeNo,
+        to: String,
+        versions: Option<(Version, Version)>,
+    ) {
+        let version = match (&node.version, versions) {
+            (Some(own), Some((old, new))) if own.identity() == old.identity() => {
+                Some(Version { modified: own.modified, ..new })
+            }
+            // If it was out of date, it is found to be so under the new name too.
+            (own, _) => own.clone(),
+        };
+        self.replace(number, Node { draft: node.draft.clone(), ..Node::new(parent, to.into(), version) });
+    }
+
+    /// A hash, so that an unchanged file has the same number after the kernel has forgotten it.
+    fn hashed_number(&self, node: &Node) -> INodeNo {
         let mut hasher = DefaultHasher::new();
         node.identity().hash(&mut hasher);
         let mut number = INodeNo(hasher.finish());
@@ -110,11 +228,16 @@ impl Table {
 }
 
 impl Inodes {
-    pub(super) fn new(limit: usize, count: IntGaugeCell) -> Self {
+    pub(super) fn new(limit: usize, count: IntGaugeCell, is_writable: bool) -> Self {
         Self {
             root: Arc::new(Node::new(INodeNo::ROOT, "".into(), None)),
             limit,
-            table: Mutex::new(Table { nodes: LruCache::unbounded(), folders: 0, is_closed: false }),
+            table: Mutex::new(Table {
+                nodes: LruCache::unbounded(),
+                by_path: is_writable.then(HashMap::new),
+                folders: 0,
+                is_closed: false,
+            }),
             overfull: Condvar::new(),
             count,
         }
@@ -136,6 +259,26 @@ impl Inodes {
     pub(super) fn remember(&self, node: Node) -> (INodeNo, Arc<Node>) {
         let mut table = self.table.lock();
         let number = table.number(&node);
+        self.enter(&mut table, number, node)
+    }
+
+    /// The same for the file that is being written at `path`, if there is one.
+    pub(super) fn remember_draft(&self, path: &str) -> Option<(INodeNo, Arc<Node>)> {
+        let mut table = self.table.lock();
+        let (number, node) = table.at(path).filter(|(_, node)| node.draft.is_some())?;
+        table.nodes.get_mut(&number)?.1 += 1;
+        Some((number, node))
+    }
+
+    /// The same for a file that has just been created, whatever has had its name.
+    pub(super) fn add_new(&self, node: Node) -> (INodeNo, Arc<Node>) {
+        let mut table = self.table.lock();
+        let number = table.hashed_number(&node);
+        self.enter(&mut table, number, node)
+    }
+
+    fn enter(&self, table: &mut Table, number: INodeNo, node: Node) -> (INodeNo, Arc<Node>) {
+        table.link(&node.path, number);
         if let Some((known, references)) = table.nodes.get_mut(&number) {
             *references += 1;
             return (number, Arc::clone(known));
@@ -155,10 +298,70 @@ impl Inodes {
         let Some((node, references)) = table.nodes.peek_mut(&number) else { return };
         *references = references.saturating_sub(times);
         if *references == 0 {
+            let node = Arc::clone(node);
             let is_folder = node.version.is_none();
+            table.unlink(&node.path, number);
             table.folders -= usize::from(is_folder);
             table.nodes.pop(&number);
             self.count.set(table.nodes.len() as i64);
+        }
+    }
+
+    pub(super) fn replace(&self, number: INodeNo, node: Node) {
+        self.table.lock().replace(number, node);
+    }
+
+    /// The same, unless the inode is no longer `expected`.
+    pub(super) fn replace_if(&self, number: INodeNo, expected: &Arc<Node>, node: Node) -> bool {
+        let mut table = self.table.lock();
+        let is_same = table.nodes.peek(&number).is_some_and(|(known, _)| Arc::ptr_eq(known, expected));
+        is_same.then(|| table.replace(number, node)).is_some()
+    }
+
+    /// For an inode whose pages may hold what the origin never got. Its handles go on with its draft, if that is kept.
+    pub(super) fn detach(&self, number: INodeNo, keeps_draft: bool) {
+        self.table.lock().detach(number, keeps_draft);
+    }
+
+    /// For a name that has been deleted. The kernel takes its inode for dead, so a new file there needs another.
+    pub(super) fn detach_path(&self, path: &str) {
+        let mut table = self.table.lock();
+        if let Some((number, _)) = table.at(path) {
+            table.detach(number, true);
+        }
+    }
+
+    pub(super) fn rename_file(
+        &self,
+        from: &str,
+        to: &str,
+        parent: INodeNo,
+        versions: Option<(Version, Version)>,
+    ) -> Option<INodeNo> {
+        let mut table = self.table.lock();
+        let (number, node) = table.at(from)?;
+        table.rename(number, &node, parent, to.to_owned(), versions);
+        Some(number)
+    }
+
+    pub(super) fn rename_folder(
+        &self,
+        from: &str,
+        to: &str,
+        parent: INodeNo,
+        versions: impl Fn(&str) -> Option<(Version, Version)>,
+    ) {
+        let mut table = self.table.lock();
+        let paths = table.by_path.iter().flat_map(HashMap::keys).filter(|path| path.starts_with(from));
+        for (number, node) in Vec::from_iter(paths.filter_map(|path| table.at(path))) {
+            let parent = if *node.path == *from { parent } else { node.parent };
+            table.rename(
+                number,
+                &node,
+                parent,
+                [to, &node.path[from.len()..]].concat(),
+                versions(&node.path),
+            );
         }
     }
 
@@ -216,7 +419,7 @@ mod tests {
     use super::*;
 
     fn inodes(limit: usize) -> Inodes {
-        Inodes::new(limit, Registry::new().component::<Metrics>().unwrap().inodes("/mnt"))
+        Inodes::new(limit, Registry::new().component::<Metrics>().unwrap().inodes("/mnt"), true)
     }
 
     fn add(inodes: &Inodes, name: &str, etag: Option<&str>) -> INodeNo {

@@ -1,5 +1,6 @@
 //! An open folder, which holds one page of its listing at a time.
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 use tensorweir_filesystem::{FileSystem, Result};
@@ -22,6 +23,8 @@ pub(super) struct Listing {
     next: Next,
     /// Objects that a prefix of the same name may yet follow. Each name starts with the one before it.
     rivals: Vec<(String, Rival)>,
+    /// The names that a writable mount adds. They come first, and hide the origin's entries of those names.
+    added: BTreeSet<String>,
 }
 
 enum Rival {
@@ -37,8 +40,16 @@ enum Next {
 }
 
 impl Listing {
-    pub(super) fn new() -> Self {
-        Self { page: Vec::new(), start: 0, asked: Instant::now(), next: Next::First, rivals: Vec::new() }
+    /// In `added`, the names of folders end in `/`.
+    pub(super) fn new(added: BTreeSet<String>) -> Self {
+        Self {
+            page: Vec::new(),
+            start: 0,
+            asked: Instant::now(),
+            next: Next::First,
+            rivals: Vec::new(),
+            added,
+        }
     }
 
     /// Some entries from `position` on, which are none only at the end, and since when they are known.
@@ -51,7 +62,7 @@ impl Listing {
         position: u64,
     ) -> Result<(&[Listed], Instant)> {
         if position < self.start {
-            *self = Self::new();
+            *self = Self::new(std::mem::take(&mut self.added));
         }
         while position - self.start >= self.page.len() as u64 {
             let token = match &self.next {
@@ -71,7 +82,7 @@ impl Listing {
         folder: &Node,
         token: Option<String>,
     ) -> Result<()> {
-        let asked = Instant::now();
+        let (asked, is_first) = (Instant::now(), token.is_none());
         let page = source.page(fs, folder, token).await?;
         let objects = page.objects.into_iter().map(|(key, found)| {
             let version = (!found.is_dir).then(|| Version::of(&found));
@@ -83,6 +94,13 @@ impl Listing {
         let prefix = source.prefix(&folder.path);
         self.start += self.page.len() as u64;
         self.page.clear();
+        for name in self.added.iter().filter(|_| is_first) {
+            let folder = name.strip_suffix('/');
+            self.page.push(Listed {
+                name: folder.unwrap_or(name).to_owned(),
+                version: folder.is_none().then(Version::default),
+            });
+        }
         for (key, version) in keys {
             match self.admit(key.strip_prefix(&prefix).unwrap_or_default(), version) {
                 Ok(entry) => self.page.extend(entry),
@@ -100,6 +118,11 @@ impl Listing {
         match self.rivals.last().filter(|(rival, _)| rival == name) {
             // The marker of the folder that is being listed.
             _ if key.is_empty() => return Ok(None),
+            _ if !self.added.is_empty()
+                && (self.added.contains(name) || self.added.contains(&format!("{name}/"))) =>
+            {
+                return Ok(None);
+            }
             _ if !is_name(name) => return Err("no file can have that name"),
             Some((_, Rival::File)) => return Err("a file has the same name"),
             Some((_, Rival::Marker)) => return Ok(None),
@@ -117,7 +140,7 @@ mod tests {
     use super::*;
 
     fn shown(keys: &[&str]) -> Vec<String> {
-        let mut listing = Listing::new();
+        let mut listing = Listing::new(BTreeSet::new());
         let admit = |key: &&&str| {
             let is_folder = key.ends_with('/') || **key == "marker";
             matches!(listing.admit(key, (!is_folder).then(Version::default)), Ok(Some(_)))

@@ -9,6 +9,9 @@ pub(super) enum Operation {
     Open,
     Read,
     List,
+    Write,
+    Close,
+    Change,
 }
 
 #[derive(Debug)]
@@ -54,6 +57,9 @@ impl Metrics {
             Operation::Open => "open",
             Operation::Read => "read",
             Operation::List => "list",
+            Operation::Write => "write",
+            Operation::Close => "close",
+            Operation::Change => "change",
         };
         let label = match outcome.as_ref().map_err(|errno| errno.code()) {
             Ok(_) => "ok",

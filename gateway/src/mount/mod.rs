@@ -1,9 +1,11 @@
-//! A read-only folder over the cache, through FUSE.
+//! A folder over the cache, through FUSE.
 //!
 //! An inode stands for one version of a file. The kernel may therefore keep its attributes and pages for good,
 //! and only the way from a name to an inode expires.
 
 mod callers;
+mod closing;
+mod drafts;
 mod driver;
 mod errors;
 mod folder_time;
@@ -12,9 +14,11 @@ mod handles;
 mod inodes;
 mod listing;
 mod metrics;
+mod names;
 mod setup;
 mod source;
 mod tree;
+mod writes;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -30,7 +34,7 @@ use self::driver::Driver;
 use self::source::Source;
 use self::tree::Tree;
 
-/// A URL that is mounted as a read-only folder. Dropping it unmounts.
+/// A URL that is mounted as a folder. Dropping it unmounts.
 ///
 /// ```no_run
 /// use tensorweir_filesystem::FileSystem;
@@ -55,13 +59,14 @@ pub struct MountBuilder {
     fs: FileSystem,
     url: String,
     allow_other: bool,
+    allow_writes: bool,
     max_inodes: usize,
 }
 
 impl Mount {
     /// A builder for a mount of the directory `url`.
     pub fn builder(fs: FileSystem, url: impl Into<String>) -> MountBuilder {
-        MountBuilder { fs, url: url.into(), allow_other: false, max_inodes: 1 << 18 }
+        MountBuilder { fs, url: url.into(), allow_other: false, allow_writes: false, max_inodes: 1 << 18 }
     }
 
     /// Where it is mounted.
@@ -101,6 +106,11 @@ impl MountBuilder {
         Self { allow_other, ..self }
     }
 
+    /// Lets programs write, rename and delete. A file reaches the origin whole, when it is closed. Off by default.
+    pub fn allow_writes(self, allow_writes: bool) -> Self {
+        Self { allow_writes, ..self }
+    }
+
     /// How many files and folders the kernel may remember before it is told to forget the least recently used,
     /// with their pages. The default is 262,144.
     pub fn max_inodes(self, max_inodes: usize) -> Self {
@@ -114,15 +124,20 @@ impl MountBuilder {
         let (folder, url) = (folder.as_ref().to_owned(), self.url.clone());
         let folder =
             spawn_blocking(move || setup::check(&folder, &url)).await.map_err(io::Error::other)??;
-        let source = Source::connect(self.fs, &self.url).await?;
-        let tree = Arc::new(Tree::new(source, &folder, self.max_inodes)?);
+        let source = Source::connect(self.fs, &self.url, self.allow_writes).await?;
+        let tree = Arc::new(Tree::new(source, &folder, self.max_inodes, self.allow_writes)?);
         let start = move || start(tree, folder, self.allow_other);
         spawn_blocking(start).await.map_err(io::Error::other)?
     }
 }
 
 fn start(tree: Arc<Tree>, folder: PathBuf, allow_other: bool) -> Result<Mount> {
-    let mut session = setup::attach(Driver::new(Arc::clone(&tree), Handle::current()), &folder, allow_other)?;
+    let mut session = setup::attach(
+        Driver::new(Arc::clone(&tree), Handle::current()),
+        &folder,
+        allow_other,
+        tree.is_writable,
+    )?;
     let (report, ended) = oneshot::channel();
     let mount = Mount { folder, unmounter: session.unmount_callable(), ended };
 

@@ -36,12 +36,17 @@ pub(super) fn check(folder: &Path, url: &str) -> Result<PathBuf> {
     Ok(real)
 }
 
-pub(super) fn attach(driver: Driver, folder: &Path, allow_other: bool) -> Result<Session<Driver>> {
+pub(super) fn attach(
+    driver: Driver,
+    folder: &Path,
+    allow_other: bool,
+    is_writable: bool,
+) -> Result<Session<Driver>> {
     let mut config = Config::default();
     config.mount_options = vec![
         MountOption::FSName("tensorweir".into()),
         MountOption::Subtype("weir".into()),
-        MountOption::RO,
+        if is_writable { MountOption::RW } else { MountOption::RO },
         MountOption::NoAtime,
         MountOption::NoDev,
         MountOption::NoSuid,

@@ -21,16 +21,21 @@ pub(super) struct Source {
     pub(super) log: ErrorLog,
     /// A URL that ends in `/`.
     root: String,
-    pub(super) is_web: bool,
+    is_web: bool,
 }
 
 impl Source {
     /// Fails unless `url` is a directory that may be listed, or on a web server that answers.
-    pub(super) async fn connect(fs: FileSystem, url: &str) -> Result<Self> {
+    pub(super) async fn connect(fs: FileSystem, url: &str, is_writable: bool) -> Result<Self> {
         let root = fs.confine(url)?;
         let scheme = root.split(':').next().unwrap_or_default().to_ascii_lowercase();
         let source =
             Self { fs, log: ErrorLog::new(), root, is_web: matches!(scheme.as_str(), "http" | "https") };
+        if is_writable && (source.is_web || scheme == "hf" || source.fs.is_locked(&source.root)) {
+            let error =
+                Error::new(ErrorKind::Unsupported, "cannot be written: it is on the web, or read by a lock");
+            return Err(error.context(display_url(url)));
+        }
         if source.is_web {
             // Web servers refuse the URL of a folder whose files they serve, so any answer will do.
             return match source.fs.revalidate(&source.url("index.html")).await {
@@ -42,7 +47,12 @@ impl Source {
         request.limit = Some(1);
         let page = source.fs.list_page(&source.root, &request).await?;
         let is_empty = page.objects.is_empty() && page.prefixes.is_empty() && page.next.is_none();
-        if is_empty && !request.prefix.is_empty() && !source.fs.is_dir(url).await? {
+        // A new run's folder has no files yet.
+        let is_dir = async || match source.fs.is_dir(url).await {
+            Err(error) if is_writable && error.kind() == ErrorKind::NotFound => Ok(true),
+            outcome => outcome,
+        };
+        if is_empty && !request.prefix.is_empty() && !is_dir().await? {
             let error =
                 Error::new(ErrorKind::FailedPrecondition, "is a file: mount the folder that holds it");
             return Err(error.context(display_url(url)));

@@ -1,8 +1,8 @@
 //! `weir cp`: copies files between any two schemes.
 
-mod place;
-mod plan;
-mod transfer;
+pub(crate) mod place;
+pub(crate) mod plan;
+pub(crate) mod transfer;
 
 use std::num::NonZeroUsize;
 
@@ -32,6 +32,10 @@ pub(crate) struct Args {
     #[arg(short, long, short_alias = 'R')]
     recursive: bool,
 
+    /// Print what would be copied, and copy nothing
+    #[arg(long)]
+    dry_run: bool,
+
     /// How many files to copy at once
     #[arg(short, long, value_name = "N", default_value = "8")]
     jobs: NonZeroUsize,
@@ -45,6 +49,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let (fs, failures) = (session.fs.inner(), Failures::default());
     session.fs.block_on(async {
         let jobs = plan::make(fs, &args, &failures).await?;
+        if args.dry_run {
+            jobs.iter().try_for_each(plan::Job::print)?;
+            return failures.finish();
+        }
         let progress = session::progress(jobs.iter().fold(0, |sum, job| job.size.saturating_add(sum)), "cp");
         let transfer = Transfer { fs, progress: &progress };
         let copy = async |job| {
@@ -52,7 +60,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
                 progress.suspend(|| failures.report(error));
             }
         };
-        interruptible(stream::iter(jobs).for_each_concurrent(args.jobs.get(), copy)).await?;
+        let copies = stream::iter(jobs).for_each_concurrent(args.jobs.get(), copy);
+        interruptible(transfer::with_cleanup(fs, copies)).await?;
         failures.finish()
     })
 }

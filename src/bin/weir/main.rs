@@ -7,7 +7,6 @@ mod config;
 mod cp;
 mod demo;
 mod exit;
-mod history;
 mod inspect;
 mod limits;
 mod lock;
@@ -28,8 +27,10 @@ mod signals;
 mod sizes;
 mod start;
 mod stat;
+mod state;
 mod status;
 mod stop;
+mod sync;
 mod tls;
 mod urls;
 mod variables;
@@ -92,6 +93,7 @@ enum Command {
     Ls(ls::Args),
     Stat(stat::Args),
     Cp(cp::Args),
+    Sync(sync::Args),
     Rm(rm::Args),
     Lock(lock::Args),
     Warm(warm::Args),
@@ -152,6 +154,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Ls(args) => ls::run(args),
         Command::Stat(args) => stat::run(args),
         Command::Cp(args) => cp::run(args),
+        Command::Sync(args) => sync::run(args),
         Command::Rm(args) => rm::run(args),
         Command::Lock(args) => lock::run(args),
         Command::Warm(args) => warm::run(args),

@@ -8,11 +8,11 @@ use tensorweir::filesystem::FileSystemBuilder;
 use tensorweir_node::{Lifetime, MountSettings, Node, NodeInfo, Settings, Sockets, digest, real_path};
 
 use crate::exit::{note, one_line};
-use crate::history;
 use crate::options::ReadOptions;
 use crate::options::{TOKEN_VARIABLE, secret};
 use crate::serve::Endpoint;
 use crate::session::Session;
+use crate::state;
 use crate::urls::canonical;
 use crate::{config, report, signals};
 
@@ -32,7 +32,12 @@ impl Plan<'_> {
     /// Runs the node to its end. `on_ready` is called before it serves, and stops it by failing.
     pub(crate) fn run(self, on_ready: impl FnOnce(&Node) -> anyhow::Result<()>) -> anyhow::Result<()> {
         // A node's blocks lie in memory that its clients can map.
-        let builder = self.options.cache.apply(FileSystemBuilder::from_env()?)?.shareable_memory(true);
+        let builder = self
+            .options
+            .cache
+            .apply(FileSystemBuilder::from_env()?)?
+            .shareable_memory(true)
+            .cache_writes(true);
         let session = Session::new(builder)?;
         let mut stop_requested = pin!(signals::stop_requested()?);
         let settings = self.settings(&session)?;
@@ -45,6 +50,8 @@ impl Plan<'_> {
                 node = start => node?,
                 () = &mut stop_requested => return Ok(()),
             };
+            let fs = session.fs.inner().clone();
+            tokio::spawn(async move { fs.abort_orphaned_uploads().await });
             report::follow(node.dashboard().recording());
             announce(&node.info());
             on_ready(&node)?;
@@ -69,7 +76,7 @@ impl Plan<'_> {
     fn settings(&self, session: &Session) -> anyhow::Result<Settings> {
         let (fs, ReadOptions { cache, dashboard }) = (session.fs.inner(), self.options);
         let dashboard_address = dashboard.listen.unwrap_or(DASHBOARD);
-        let archive = history::archive(!dashboard.no_auth && secret(TOKEN_VARIABLE).is_none());
+        let archive = state::archive(!dashboard.no_auth && secret(TOKEN_VARIABLE).is_none());
         Ok(Settings {
             fs: fs.clone(),
             cache_dir: cache.cache_dir.clone(),
@@ -92,8 +99,13 @@ impl Plan<'_> {
     }
 }
 
-fn mount_digest(MountSettings { url, folder, allow_other, max_inodes }: &MountSettings) -> String {
-    digest([format!("mount {:?}", (canonical(url), real_path(folder), allow_other, max_inodes))])
+fn mount_digest(
+    MountSettings { url, folder, allow_other, allow_writes, max_inodes }: &MountSettings,
+) -> String {
+    digest([format!(
+        "mount {:?}",
+        (canonical(url), real_path(folder), allow_other, allow_writes, max_inodes)
+    )])
 }
 
 /// Tells the user what a node offers.

@@ -18,6 +18,7 @@ use crate::config::{self, Source};
 use crate::exit::Usage;
 use crate::limits::ClientLimits;
 use crate::report::Target;
+use crate::state;
 use crate::tls::TlsOptions;
 use crate::variables::LISTEN_VARIABLE;
 
@@ -67,6 +68,10 @@ pub(crate) struct CacheOptions {
     /// That certificate's private key, in PEM
     #[arg(long, value_name = "FILE", requires = "shared_cache_cert", help_heading = "Reading")]
     shared_cache_key: Option<PathBuf>,
+
+    /// Space in TMPDIR for files that are being written [default: half the free space]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Writing")]
+    write_disk: Option<u64>,
 
     /// The unit of caching [default: 1MiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Reading")]
@@ -162,6 +167,12 @@ impl CacheOptions {
                 servers = servers.client_certificate(certificate, key);
             }
             builder = builder.shared_cache(servers);
+        }
+        if let Some(bytes) = self.write_disk {
+            builder = builder.write_disk(bytes);
+        }
+        if let Some(folder) = state::folder("uploads") {
+            builder = builder.upload_journal(folder);
         }
         if let Some(bytes) = self.block_size {
             builder = builder.block_size(bytes);

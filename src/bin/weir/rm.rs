@@ -73,10 +73,11 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
                 }
             }
         } else {
-            let delete = |Doomed { url, is_folder }| async move {
-                if is_folder { fs.delete_recursively(&url).await } else { fs.delete_object(&url).await }
-            };
-            let mut outcomes = stream::iter(doomed).map(delete).buffer_unordered(PARALLEL);
+            let (folders, files): (Vec<_>, Vec<_>) = doomed.into_iter().partition(|doomed| doomed.is_folder);
+            let refusals = fs.delete_objects(&Vec::from_iter(files.into_iter().map(|file| file.url))).await;
+            failures.check(refusals).into_iter().flatten().for_each(|error| failures.report(error));
+            let delete = |folder: Doomed| async move { fs.delete_recursively(&folder.url).await };
+            let mut outcomes = stream::iter(folders).map(delete).buffer_unordered(PARALLEL);
             while let Some(outcome) = outcomes.next().await {
                 failures.check(outcome);
             }

@@ -48,9 +48,9 @@ pub(crate) struct EndpointOptions {
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7421", value_parser = parse_address)]
     s3_listen: SocketAddr,
 
-    /// Pass puts, multipart uploads, copies and deletes on to the origins
+    /// Pass puts, multipart uploads, copies and deletes on to the origins, and make mounts writable
     #[arg(long)]
-    allow_writes: bool,
+    pub(crate) allow_writes: bool,
 
     /// Refuse a request whose XML body is larger than this [default: 4MiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Limits")]

@@ -17,7 +17,7 @@ pub(crate) fn check(matches: &ArgMatches) -> anyhow::Result<()> {
     let size = |id| flags.try_get_one::<u64>(id).ok().flatten().copied();
     let flag = |id: &str| format!("--{}", id.replace('_', "-"));
 
-    for id in ["block_size", "bandwidth"] {
+    for id in ["block_size", "bandwidth", "write_disk"] {
         let Some(bytes) = size(id).filter(|bytes| (1..SMALLEST_BARE_NUMBER).contains(bytes)) else {
             continue;
         };

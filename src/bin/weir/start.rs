@@ -63,7 +63,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let plan = Plan {
         options: &args.options,
         endpoint: args.endpoint.serving(&args.sources, &args.options.dashboard),
-        mounts: mounts.map(|(folder, url)| args.mounts.settings(url, folder)).collect(),
+        mounts: mounts
+            .map(|(folder, url)| args.mounts.settings(url, folder, args.endpoint.allow_writes))
+            .collect(),
         lifetime: args.idle_timeout.map_or(Lifetime::UntilStopped, Lifetime::UntilIdle),
         is_background: !args.foreground,
     };

@@ -15,7 +15,7 @@ use tensorweir_node::{Sockets, Status};
 use self::client::Client;
 use crate::exit::{Failures, Usage};
 use crate::variables::LISTEN_VARIABLE;
-use crate::{history, node};
+use crate::{node, state};
 
 const UNREADABLE: &str = "this weir cannot read that one's diagnosis; try --json";
 
@@ -62,7 +62,7 @@ pub(crate) fn run(Args { mut addresses, json, history }: Args) -> anyhow::Result
 }
 
 fn of_history(json: bool) -> anyhow::Result<()> {
-    let archives = [true, false].into_iter().filter_map(history::archive);
+    let archives = [true, false].into_iter().filter_map(state::archive);
     let mut jobs: Vec<_> = archives.flat_map(|archive| archive.load()).collect();
     jobs.sort_by_key(|job| std::cmp::Reverse(job.started_ms));
     let output = if json { harmless(&json!({"jobs": jobs})) } else { text::describe_history(&jobs) };

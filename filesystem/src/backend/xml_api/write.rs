@@ -1,8 +1,10 @@
 //! Puts, copies, deletions and multipart uploads.
 
 use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::{CONTENT_TYPE, EXPIRES};
 use http::{HeaderMap, Method};
+use md5::{Digest, Md5};
 use quick_xml::escape::escape;
 use reqwest::Response;
 
@@ -14,12 +16,14 @@ use crate::backend::write::{no_such_upload, unsupported};
 use crate::backend::{
     Failure, Headers, Part, Payload, S3Checksums, S3Copy, S3Reply, S3Request, WriteBackend,
 };
-use crate::{Attributes, Condition, Metadata, Result, WriteOptions};
+use crate::{Attributes, Condition, Error, ErrorKind, Metadata, Result, WriteOptions};
 
 /// The most that S3 copies in one request.
 const MAX_COPY: u64 = 5 << 30;
 /// For the reply to a write, which S3 pads with spaces for as long as it works.
 const MAX_RESULT: usize = 64 << 10;
+/// For the reply to a deletion of 1,000 keys, which may refuse them all.
+const MAX_REFUSALS: usize = 8 << 20;
 
 #[async_trait]
 impl<C: XmlApi> WriteBackend for Bucket<C> {
@@ -53,10 +57,12 @@ impl<C: XmlApi> WriteBackend for Bucket<C> {
         if size > MAX_COPY {
             return Err(unsupported());
         }
-        self.copy_with(&S3Copy { source: format!("{}/{from}", self.name), ..S3Copy::default() }, to).await
+        self.copy_with(&S3Copy { source: format!("{}/{from}", self.name), ..S3Copy::default() }, to)
+            .await
+            .map(drop)
     }
 
-    async fn copy_with(&self, copy: &S3Copy, to: &str) -> Result<(), Failure> {
+    async fn copy_with(&self, copy: &S3Copy, to: &str) -> Result<Option<String>, Failure> {
         let mut request = match copy.replaces_attributes {
             true => new_object::<C>(Method::PUT, Payload::new(), &copy.options)?,
             false => with_settings::<C>(empty(Method::PUT), &copy.options)?,
@@ -73,10 +79,45 @@ impl<C: XmlApi> WriteBackend for Bucket<C> {
         }
         let response = self.cloud.call(&path(to)?, request).await?;
         // GCS answers only once it has copied.
-        if !C::IS_GCS {
-            outcome(response, "CopyObjectResult").await??;
+        if C::IS_GCS {
+            return Ok(None);
         }
-        Ok(())
+        let xml = outcome(response, "CopyObjectResult").await??;
+        Ok(Metadata::file(0, xml::field(&xml, "ETag").as_deref()).etag)
+    }
+
+    async fn delete_many(&self, keys: &[&str]) -> Result<Vec<(String, Error)>, Failure> {
+        // XML cannot hold a control character, and a server may resolve a key that `path` refuses to another.
+        if C::IS_GCS || keys.iter().any(|key| key.contains(char::is_control) || path(key).is_err()) {
+            return Err(unsupported());
+        }
+        let objects: String =
+            keys.iter().map(|key| format!("<Object><Key>{}</Key></Object>", escape(*key))).collect();
+        let list = format!("<Delete><Quiet>true</Quiet>{objects}</Delete>");
+        let digest = BASE64_STANDARD.encode(Md5::digest(&list));
+        let mut request = Request::with_body(Method::POST, list.into());
+        request.set("content-md5", digest)?;
+        let xml = client::text(self.cloud.call("?delete=", request).await?, MAX_REFUSALS).await?;
+        if !xml::has_root(&xml, "DeleteResult") {
+            return Err(Refusal::after_success(&xml).into());
+        }
+        let (mut refused, mut key, mut code) = (Vec::new(), String::new(), String::new());
+        xml::walk(&xml, |element| {
+            match (element.parent, element.name) {
+                (b"Error", b"Key") => element.text.clone_into(&mut key),
+                (b"Error", b"Code") => element.text.trim().clone_into(&mut code),
+                (_, b"Error") => {
+                    let kind = if code == "AccessDenied" { ErrorKind::Denied } else { ErrorKind::Refused };
+                    refused.push((
+                        key.clone(),
+                        Error::new(kind, format!("not deleted ({:.100})", code.escape_debug())),
+                    ));
+                }
+                _ => {}
+            }
+            Ok(())
+        })?;
+        Ok(refused)
     }
 
     async fn begin_upload(&self, key: &str, attributes: &Attributes) -> Result<String, Failure> {

@@ -6,7 +6,7 @@ use crate::urls::{local_path, split};
 
 /// What a write to a URL would replace.
 #[derive(PartialEq, Eq, Hash)]
-pub(super) enum Place {
+pub(crate) enum Place {
     /// The scheme, the bucket and the key.
     Object(String, String, String),
     /// A device and an inode, which also see through bind mounts and disks that ignore case.
@@ -16,7 +16,7 @@ pub(super) enum Place {
 }
 
 impl Place {
-    pub(super) fn of(url: &str) -> Self {
+    pub(crate) fn of(url: &str) -> Self {
         match local_path(url) {
             Some(path) => Self::local(real_path(&path)),
             None => {
@@ -39,7 +39,7 @@ impl Place {
     }
 
     /// Whether `url` is this folder, or lies in it.
-    pub(super) fn contains(&self, url: &str) -> bool {
+    pub(crate) fn contains(&self, url: &str) -> bool {
         if let Some(path) = local_path(url) {
             return real_path(&path).ancestors().any(|folder| Self::local(folder.to_owned()) == *self);
         }

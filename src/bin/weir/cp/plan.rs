@@ -1,9 +1,10 @@
 //! Which file goes where.
 
 use std::collections::{HashMap, HashSet};
+use std::io::{self, Write};
 use std::path::{Component, Path};
 
-use anyhow::{bail, ensure};
+use anyhow::{Context as _, bail, ensure};
 use futures::StreamExt;
 use tensorweir::filesystem::{
     Entry, ErrorKind, FileSystem, PARALLEL_LOOKUPS, Selected, decode_path, display_url,
@@ -15,10 +16,30 @@ use crate::exit::Failures;
 use crate::urls::{last_name, local_path};
 
 /// One file to copy.
-pub(super) struct Job {
-    pub(super) from: String,
-    pub(super) to: String,
-    pub(super) size: u64,
+pub(crate) struct Job {
+    pub(crate) from: String,
+    pub(crate) to: String,
+    pub(crate) size: u64,
+}
+
+impl Job {
+    /// A copy to `name` inside the folder `target`.
+    pub(crate) fn into_folder(from: &str, target: &str, name: &str, size: u64) -> anyhow::Result<Self> {
+        let (source, shown) = (display_url(from), display_url(target));
+        ensure!(
+            stays_inside(name, local_path(target).is_some()),
+            "{source}: {name:?} cannot be the name of a file inside {shown}"
+        );
+        let to = format!("{}/{name}", target.strip_suffix('/').unwrap_or(target));
+        let is_storable = local_path(&to).is_some() || decode_path(&to).to_str().is_some();
+        ensure!(is_storable, "{source}: its name is not UTF-8, which {shown} cannot hold");
+        Ok(Self { from: from.to_owned(), to, size })
+    }
+
+    pub(crate) fn print(&self) -> anyhow::Result<()> {
+        writeln!(io::stdout(), "copy {} {}", display_url(&self.from), display_url(&self.to))
+            .context("cannot write to stdout")
+    }
 }
 
 /// Every copy that can be made. Those that cannot are reported to `failures`.
@@ -106,18 +127,13 @@ impl<'a> Target<'a> {
 
     /// A copy to `name` inside the target, or without one to the target itself.
     fn job(&self, from: &str, name: Option<&str>, size: u64) -> anyhow::Result<Job> {
-        let (source, target) = (display_url(from), display_url(self.url));
-        let to = match name {
-            None => self.url.to_owned(),
-            Some(_) if self.is_file => bail!("{source}: {target} is not a folder"),
-            Some(name) if !stays_inside(name, local_path(self.url).is_some()) => {
-                bail!("{source}: {name:?} cannot be the name of a file inside {target}")
+        match name {
+            None => Ok(Job { from: from.to_owned(), to: self.url.to_owned(), size }),
+            Some(_) if self.is_file => {
+                bail!("{}: {} is not a folder", display_url(from), display_url(self.url))
             }
-            Some(name) => format!("{}/{name}", self.url.strip_suffix('/').unwrap_or(self.url)),
-        };
-        let is_storable = local_path(&to).is_some() || decode_path(&to).to_str().is_some();
-        ensure!(is_storable, "{source}: its name is not UTF-8, which {target} cannot hold");
-        Ok(Job { from: from.to_owned(), to, size })
+            Some(name) => Job::into_folder(from, self.url, name, size),
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Copying one file.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
 use indicatif::ProgressBar;
@@ -9,9 +10,11 @@ use tensorweir::filesystem::{Attributes, FileSystem, Metadata, Result, WriteOpti
 use super::plan::Job;
 use crate::urls::{local_path, split};
 
-pub(super) struct Transfer<'a> {
-    pub(super) fs: &'a FileSystem,
-    pub(super) progress: &'a ProgressBar,
+const CLEANUP_TIME: Duration = Duration::from_secs(3);
+
+pub(crate) struct Transfer<'a> {
+    pub(crate) fs: &'a FileSystem,
+    pub(crate) progress: &'a ProgressBar,
 }
 
 impl Transfer<'_> {
@@ -25,14 +28,15 @@ impl Transfer<'_> {
         found.ok().filter(|found| found.etag == locked.etag)?.attributes
     }
 
-    pub(super) async fn copy(&self, Job { from, to, size }: &Job) -> Result<()> {
+    /// Gives the version that was written, and the one that was read if its bytes came through here.
+    pub(crate) async fn copy(&self, Job { from, to, size }: &Job) -> Result<(Option<Metadata>, Metadata)> {
         let bucket =
             |url| split(url).filter(|_| local_path(url).is_none()).map(|(scheme, name, _)| (scheme, name));
         let (source, target) = (bucket(from), bucket(to));
         if source.is_some() && source == target && !self.fs.is_locked(from) {
-            self.fs.copy_object(from, to, None).await?;
+            let written = self.fs.copy_object(from, to, None).await?;
             self.progress.inc(*size);
-            return Ok(());
+            return Ok((None, written));
         }
         let file = self.fs.open(from).await?;
         let mut options = WriteOptions::default();
@@ -51,7 +55,13 @@ impl Transfer<'_> {
         }
         let progress = self.progress.clone();
         let body = file.stream_once(0..file.size()).inspect_ok(move |chunk| progress.inc(chunk.len() as u64));
-        self.fs.put_object(to, file.size(), body.boxed(), options).await?;
-        Ok(())
+        let written = self.fs.put_object(to, file.size(), body.boxed(), options).await?;
+        Ok((Some(file.metadata().clone()), written))
     }
+}
+
+/// Does `copies`, and meanwhile aborts the uploads of commands that were killed.
+pub(crate) async fn with_cleanup(fs: &FileSystem, copies: impl Future<Output = ()>) {
+    // One whose origin is down is left for the next command.
+    _ = tokio::join!(copies, tokio::time::timeout(CLEANUP_TIME, fs.abort_orphaned_uploads()));
 }
