@@ -10,7 +10,6 @@ use bytes::Bytes;
 use crate::block::Block;
 use crate::caller::Caller;
 use crate::cursor::{Cursor, Piece};
-use crate::disk::{self, DiskCache};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fetch::{self, Batch};
 use crate::fetcher::ByteStream;
@@ -136,10 +135,8 @@ impl CachedFile {
     /// Whether [`store`](Self::store) can take all of it and push nothing out. In memory, which reads need too, it
     /// may have only half of what is free.
     pub fn has_room(&self) -> bool {
-        match self.0.disk().map(DiskCache::usage) {
-            Some(disk) => {
-                disk::budget_for(disk.used_bytes.saturating_add(self.size())) <= disk.capacity_bytes
-            }
+        match self.0.disk() {
+            Some(disk) => disk.has_room_for(self.size()),
             None => {
                 let memory = self.0.engine.memory.usage();
                 self.0.fits() && self.size() <= memory.capacity_bytes.saturating_sub(memory.used_bytes) / 2

@@ -53,9 +53,9 @@ class Bucket:
         """All objects but the folders' markers."""
         return {key: self.get(key) for key in self.keys() if not key.endswith("/")}
 
-    def uploads(self) -> list[str]:
-        """The keys of the unfinished uploads."""
-        return [it["Key"] for it in self.client.list_multipart_uploads(Bucket=self.name).get("Uploads", [])]
+    def has_upload(self, key: str) -> bool:
+        """Whether one is unfinished. MinIO tells that only of a whole key."""
+        return "Uploads" in self.client.list_multipart_uploads(Bucket=self.name, Prefix=key)
 
     def keep_versions(self) -> None:
         self.client.put_bucket_versioning(Bucket=self.name, VersioningConfiguration={"Status": "Enabled"})

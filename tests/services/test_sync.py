@@ -7,6 +7,7 @@ import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import pairwise
 
 import pytest
 
@@ -57,9 +58,7 @@ def test_only_what_differs_goes_between_any_two_stores(weir, bucket, container, 
     ]
 
     def along():
-        return {
-            sync(weir, source, target, "--delete") for source, target in zip(chain, chain[1:], strict=False)
-        }
+        return {sync(weir, source, target, "--delete") for source, target in pairwise(chain)}
 
     assert (along(), along()) == ({(4, 0, 0)}, {(0, 0, 4)})
     before = (chain[0] / "a").stat()

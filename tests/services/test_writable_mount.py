@@ -30,6 +30,10 @@ def cache_of(running):
     return json.loads(fetch(f"http://{running.address}/api/v1/snapshots"))["sources"][0]
 
 
+def names(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
 def tree(folder):
     return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
@@ -47,7 +51,7 @@ def test_a_file_in_order_is_uploaded_while_it_is_written_and_appears_at_its_clos
         with (mnt / "a").open("wb") as file:
             file.write(LARGE)
             eventually(lambda: cache_of(running)["uploads"][0]["sent_bytes"], "a part")
-            assert (bucket.get("a"), bucket.uploads()) == (b"old", ["a"])
+            assert (bucket.get("a"), bucket.has_upload("a")) == (b"old", True)
             assert (mnt / "a").read_bytes() == LARGE
             file.seek(3)
             file.write(b"patched")
@@ -57,7 +61,7 @@ def test_a_file_in_order_is_uploaded_while_it_is_written_and_appears_at_its_clos
         (mnt / "d").rename(mnt / "e")
         assert ((mnt / "e/b").stat().st_ino, bucket.keys()) == (inode, ["e/", "e/b"])
         assert (mnt / "e/b").read_bytes() == bucket.get("e/b")
-        assert (bucket.uploads(), cache_of(running)["uploads"]) == ([], [])
+        assert (bucket.has_upload("a"), cache_of(running)["uploads"]) == (False, [])
 
 
 def test_only_the_last_close_and_fsync_publish(mounted, bucket, mnt):
@@ -92,7 +96,7 @@ def test_a_killed_writer_leaves_the_old_object(mounted, bucket, mnt, how, chromi
             script = f"exec >{mnt / name}; head -c 20000000 /dev/zero; echo more; kill -{how.value} $$"
             assert subprocess.run(["bash", "-c", script]).returncode == -how
         assert tree(mnt) == bucket.files() == {"a": b"old"}
-        eventually(lambda: not bucket.uploads(), "the aborts")
+        eventually(lambda: not any(map(bucket.has_upload, ["a", "new"])), "the aborts")
         with chromium.new_page() as page:
             page.goto(f"http://{running.address}/#cache")
             expect(page.get_by_text("its writer was killed")).to_have_count(2)
@@ -143,7 +147,7 @@ def test_open_files_may_be_mapped_renamed_and_deleted(mounted, bucket, mnt):
             (mnt / "d").rename(mnt / "e")
             (mnt / "gone").unlink()
             gone.write(b"scratch"), gone.seek(0)
-            assert (gone.read(), os.listdir(mnt), os.listdir(mnt / "e")) == (b"scratch", ["e"], ["b"])
+            assert (gone.read(), names(mnt), names(mnt / "e")) == (b"scratch", ["e"], ["b"])
         assert bucket.files() == {"e/b": b"ok".ljust(4096, b"\0")}
         with (mnt / "e/b").open("rb") as reader:
             (mnt / "e/b").rename(mnt / "c")
@@ -161,13 +165,16 @@ def test_everyday_tools_copy_move_and_delete(mounted, bucket, mnt, tmp_path):
         assert [tree(mnt / name) for name in "123"] == [tree(source.parent)] * 3
         for name in ["1", "2", "3", "implied"]:
             shutil.rmtree(mnt / name)
-        assert (os.listdir(mnt), bucket.keys()) == ([], [])
+        assert (names(mnt), bucket.keys()) == ([], [])
 
 
 def random_change(rng, is_large):
     """A function that makes one change in a folder, and gives what it read on the way."""
     a, b = ("/".join(rng.choices("ab", k=rng.randint(1, 3))) for _ in range(2))
-    size = lambda: rng.randrange(12 * MIB if is_large and rng.random() < 0.4 else 9000)  # noqa: E731
+
+    def size():
+        return rng.randrange(12 * MIB if is_large and rng.random() < 0.4 else 9000)
+
     steps = [
         (rng.choice(["write", "write", "cut", "read", "sync"]), size(), size())
         for _ in range(rng.randrange(5))
@@ -197,9 +204,9 @@ def random_change(rng, is_large):
         lambda root: (root / a).mkdir(),
         lambda root: (root / a).rmdir(),
         lambda root: (root / a).unlink(),
-        lambda root: os.rename(root / a, root / b),  # noqa: PTH104
+        lambda root: (root / a).rename(root / b),
         lambda root: os.truncate(root / a, steps[0][1] if steps else 0),
-        lambda root: sorted(os.listdir(root / a)),
+        lambda root: names(root / a),
     ]
     return rng.choice([edit, edit, edit, others[0], others[3], *others])
 
@@ -260,6 +267,6 @@ def test_the_next_node_aborts_the_upload_of_one_that_was_killed(mounted, bucket,
         file.write(LARGE)
         running.process.kill()
     subprocess.run(["umount", "-l", mnt], check=True)
-    assert bucket.uploads() == ["a"]
+    assert bucket.has_upload("a")
     with mounted():
-        eventually(lambda: not bucket.uploads(), "the abort")
+        eventually(lambda: not bucket.has_upload("a"), "the abort")

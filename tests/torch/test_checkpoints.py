@@ -15,6 +15,7 @@ root, weights = sys.argv[1], torch.rand(5_000_000)
 """
 LIGHTNING = """
 import lightning
+from torch.utils.data import DataLoader
 class Model(lightning.LightningModule):
     def __init__(self):
         super().__init__()
@@ -48,7 +49,7 @@ CASES = {
     ),
     "lightning": (
         LIGHTNING,
-        "lightning.Trainer(default_root_dir=root, max_epochs=3).fit(Model(), [torch.ones(1, 2)] * 4)",
+        "lightning.Trainer(default_root_dir=root, max_epochs=3).fit(Model(), DataLoader(torch.ones(4, 2)))",
         "Model.load_from_checkpoint(f'{root}/lightning_logs/version_0/checkpoints/epoch=2-step=12.ckpt')",
     ),
     "tensorboard": (

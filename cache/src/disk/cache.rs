@@ -10,11 +10,13 @@ use tensorweir_inspect::TierUse;
 use tensorweir_monitoring::Registry;
 
 use super::device::Disk;
+use super::eviction::garbage_bytes;
 use super::extent::{Key, ids_of_versions};
 use super::health::{Access, Health};
 use super::index::Location;
 use super::queue::Queue;
 use super::row::{ROW, Row, head_length};
+use super::space::budget_for;
 use super::store::{Outcome, Store};
 use super::turns::Turns;
 use super::writer::{Job, Reason, Write, Writer, fingerprint};
@@ -77,6 +79,13 @@ impl DiskCache {
         usage.used_bytes = self.gauges.used.value().unsigned_abs();
         usage.capacity_bytes = self.gauges.capacity.value().unsigned_abs();
         usage
+    }
+
+    /// Whether `bytes` more can be stored without evicting any block.
+    pub(crate) fn has_room_for(&self, bytes: u64) -> bool {
+        let TierUse { used_bytes, capacity_bytes, .. } = self.usage();
+        let live = used_bytes.saturating_sub(garbage_bytes(&self.store.index.read()));
+        budget_for(live.saturating_add(bytes)) <= capacity_bytes
     }
 
     /// Waits until the index is loaded, and takes in what other processes have written since. When there is

@@ -59,7 +59,7 @@ pub(super) fn choose(index: &Index, limits: Limits) -> Option<Victim> {
     let last_read = last_read(index, limits);
     let mut ranking = Vec::new();
     for (&id, pack) in packs {
-        if pack.live_bytes <= pack.size.data_length / 4 * 3 {
+        if is_garbage(pack) {
             return Some(Victim { pack: id, oldest_read: None, cutoff: 0 });
         }
         let (mean, oldest) = mean_and_oldest_read(pack, &last_read);
@@ -70,6 +70,20 @@ pub(super) fn choose(index: &Index, limits: Limits) -> Option<Victim> {
     // An extent is worth copying if it is fresher than what would be evicted in its place.
     let cutoff = ranking.get(1).map_or(mean, |&(next_mean, ..)| next_mean);
     Some(Victim { pack, oldest_read: Some(oldest), cutoff })
+}
+
+/// The space that evictions would give back before they drop any block.
+pub(super) fn garbage_bytes(index: &Index) -> u64 {
+    index
+        .packs()
+        .values()
+        .filter(|pack| is_garbage(pack))
+        .map(|pack| pack.size.data_length - pack.live_bytes)
+        .sum()
+}
+
+fn is_garbage(pack: &Pack) -> bool {
+    pack.live_bytes <= pack.size.data_length / 4 * 3
 }
 
 /// When a slot counts as last read.

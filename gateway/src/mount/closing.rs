@@ -43,7 +43,7 @@ impl Users {
         let process = process_of(thread);
         let (has_written, is_opener) = (self.writers.contains(&process), process == self.opener);
         let is_killed = is_killed(thread);
-        if is_killed && has_written {
+        if is_killed && (has_written || is_opener) {
             return Close::Killed;
         }
         // The thread's own table is the process's, and is there even if the first thread has ended.

@@ -127,6 +127,8 @@ impl Tree {
             true => Some(fs.begin_move(&old_url, &new_url).await.map_err(|error| self.missing_or(&error))?),
             false => None,
         };
+        // A draft that was found may have been released since, as it often is right after the close.
+        let is_open = staged.is_some();
         if let Some(file) = staged {
             let there = match &moved {
                 Some((old, _)) if file.published().is_some_and(|own| own.etag != old.etag) => {
@@ -145,8 +147,7 @@ impl Tree {
         }
         self.forget_name(to, replaced.as_deref_mut());
         let versions = moved.map(|(old, new)| (Version::of(&old), Version::of(&new)));
-        if let Some(number) = self.inodes.rename_file(from, to, parent, versions).filter(|_| draft.is_some())
-        {
+        if let Some(number) = self.inodes.rename_file(from, to, parent, versions).filter(|_| is_open) {
             self.overlay.remove_inode(number);
             self.overlay.add_draft(to, number);
         }
@@ -203,9 +204,9 @@ impl Tree {
             if let Ok(file) = &mut state.file {
                 let there = moved.get(path).map(|(_, new)| new.clone());
                 file.move_to(&self.source.url(&renamed(path)), there).map_err(|error| self.errno(&error))?;
+                self.overlay.remove_inode(*number);
+                self.overlay.add_draft(&renamed(path), *number);
             }
-            self.overlay.remove_inode(*number);
-            self.overlay.add_draft(&renamed(path), *number);
         }
         self.overlay.remove_folder(from);
         let versions = |path: &str| moved.get(path).map(|(old, new)| (Version::of(old), Version::of(new)));
