@@ -29,6 +29,8 @@ def test_the_examples_succeed(page, weir, bucket, shards, tmp_path):
     bucket.put("data/runs/2024-01/log", b"old")
     bucket.put("google/data/fashion/README", b"copied")
     bucket.put("models/classifier", MODEL.encode())
+    (tmp_path / "checkpoints").mkdir()
+    (tmp_path / "checkpoints/last.pt").write_bytes(b"weights")
     np.save(tmp_path / "x.npy", np.float32([-1, 2]))
     env = weir.env | {"PATH": f"{BINARY.parent}:/usr/bin:/bin"}
 

@@ -18,16 +18,15 @@ expect.set_options(timeout=30_000)
 
 
 @pytest.fixture
-def served(weir, bucket, tmp_path):
+def served(weir, bucket, mnt, tmp_path):
     """Starts a node with all three doors, and gives it with a way to run Python jobs on it."""
     for name in "abc":
         bucket.put(name, name.encode() * 1000)
-    (mount := tmp_path / "mnt").mkdir()
     s3, socket = free_address(), str(tmp_path / "socket")
-    flags = ("--s3-listen", s3, "--mount", f"{mount}={bucket.url()}", "--cache-dir", tmp_path / "cache")
+    flags = ("--s3-listen", s3, "--mount", f"{mnt}={bucket.url()}", "--cache-dir", tmp_path / "cache")
 
     class Served:
-        endpoint, folder = f"http://{s3}/data/", mount
+        endpoint, folder = f"http://{s3}/data/", mnt
 
         @contextmanager
         def start(self):

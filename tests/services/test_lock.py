@@ -29,13 +29,6 @@ def lock(weir, bucket, tmp_path):
     return tmp_path / "data.lock"
 
 
-@pytest.fixture
-def mnt(tmp_path):
-    (folder := tmp_path / "mnt").mkdir()
-    yield folder
-    subprocess.run(["umount", "-l", folder], capture_output=True)
-
-
 def change_all(bucket):
     bucket.put("set/a/1", b"ONE")
     bucket.put("set/a/new", b"new")

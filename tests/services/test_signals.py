@@ -99,10 +99,12 @@ def test_serve_discards_the_puts_that_it_cuts_off(weir, bucket, tmp_path):
         for name, link in [("cloud", to_cloud), ("disk", to_disk)]:
             head = f"PUT /{name}/large HTTP/1.1\r\nHost: {address}\r\nContent-Length: {64 * MIB}\r\n\r\n"
             link.sendall(head.encode() + bytes(9 * MIB))
-        eventually(lambda: uploads(bucket) and list(folder.iterdir()), "both uploads")
+        # S3 gets a put only once it is whole, so only the folder shows that one has begun.
+        eventually(lambda: list(folder.iterdir()), "the upload")
         running.process.terminate()
         assert running.process.wait(PATIENCE_SECONDS) == 0
     assert not uploads(bucket)
+    assert not bucket.keys()
     assert not list(folder.iterdir())
 
 

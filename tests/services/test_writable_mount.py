@@ -204,7 +204,7 @@ def random_change(rng, is_large):
         lambda root: (root / a).mkdir(),
         lambda root: (root / a).rmdir(),
         lambda root: (root / a).unlink(),
-        lambda root: (root / a).rename(root / b),
+        lambda root: (root / a).rename(root / b).name,
         lambda root: os.truncate(root / a, steps[0][1] if steps else 0),
         lambda root: names(root / a),
     ]
