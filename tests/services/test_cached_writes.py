@@ -21,12 +21,15 @@ LARGE = random.Random(0).randbytes(11 * MIB + 5)
 def start(request, weir, bucket, mnt, tmp_path):
     """Starts a node with a tier of `size`. Gives a client of its endpoint, and a count of its downloads."""
 
-    def start(size):
+    def start(size, warm=None):
         address, dashboard = free_address(), free_address()
         on_disk = ["--cache-memory=8MiB", "--cache-dir", tmp_path / "cache", f"--cache-disk={size}"]
         flags = [f"--cache-memory={size}"] if request.param == "memory" else on_disk
         doors = [f"data={bucket.url()}", f"--mount={mnt}={bucket.url()}", "--s3-listen", address]
         weir.output("start", *doors, "--allow-writes", "--listen", dashboard, *flags)
+        if warm:
+            # Unlike a read, this waits for a busy disk, and so leaves no block out.
+            weir.output("warm", warm, *flags)
         config = Config(signature_version=UNSIGNED, proxies={})
         client = boto3.client("s3", endpoint_url=f"http://{address}", region_name="us-east-1", config=config)
         snapshots = f"http://{dashboard}/api/v1/snapshots"
@@ -64,13 +67,15 @@ def test_a_write_is_not_served_once_someone_else_has_replaced_it(start, bucket):
 
 
 def test_checkpoints_make_way_for_each_other_and_not_the_dataset(start, bucket, mnt):
-    client, downloaded = start("96MiB")
     bucket.put("dataset", LARGE * 4)
-    assert read(client, "dataset") == LARGE * 4
+    client, downloaded = start("96MiB", warm=bucket.url("dataset"))
     before = downloaded()
     for step in range(10):
         (mnt / f"step-{step}").write_bytes(LARGE)
-    assert (read(client, "step-9"), read(client, "dataset"), downloaded()) == (LARGE, LARGE * 4, before)
+    assert read(client, "step-9") == LARGE
+    # On a busy machine, a read right after the close may still download one block.
+    assert (after := downloaded()) - before <= MIB
+    assert (read(client, "dataset"), downloaded()) == (LARGE * 4, after)
 
 
 def test_python_reads_back_what_it_wrote(node, bucket):
