@@ -31,7 +31,7 @@ class Bench:
         self.env |= dict.fromkeys(["AWS_ENDPOINT_URL", "S3_ENDPOINT_URL"], endpoint)
 
     def new_bucket(self) -> Bucket:
-        """A bucket that nothing has written to, once the disk has caught up with the last turn."""
+        """An empty bucket. It waits for the disk, so that no program pays for the writes of another."""
         self.turns += 1
         os.sync()
         return Bucket(self.endpoint, f"turn-{self.turns}")
