@@ -4,17 +4,26 @@ mod array;
 mod bitcast;
 mod cast;
 mod control;
+mod debug;
 mod decode_raw;
+mod detection;
 mod fused;
 mod image;
 mod linalg;
 mod list;
+pub(crate) mod lookup;
 pub(crate) mod math;
 mod nn;
 mod parse;
+mod quantize;
+mod ragged;
 mod random;
 mod reduce;
+mod signal;
+mod sparse;
 pub(crate) mod state;
+mod string;
+mod tensor_array;
 
 pub(crate) use array::permuted;
 pub use parse::{Parsed, Ragged, Schema, Sparse};
@@ -36,12 +45,16 @@ pub(crate) static FAMILIES: &[&[&OpDef]] = &[
     reduce::OPS,
     state::OPS,
     control::OPS,
+    debug::OPS,
+    detection::OPS,
+    lookup::OPS,
+    parse::OPS,
+    quantize::OPS,
+    ragged::OPS,
+    signal::OPS,
+    sparse::OPS,
+    string::OPS,
+    tensor_array::OPS,
 ];
 
-static BASIC: &[&OpDef] = &[
-    &bitcast::BITCAST,
-    &cast::CAST,
-    &decode_raw::DECODE_RAW,
-    &parse::PARSE_EXAMPLE,
-    &parse::PARSE_SEQUENCE_EXAMPLE,
-];
+static BASIC: &[&OpDef] = &[&bitcast::BITCAST, &cast::CAST, &decode_raw::DECODE_RAW];

@@ -19,3 +19,5 @@ pub(super) use sequence::PARSE_SEQUENCE_EXAMPLE;
 use crate::DType;
 
 const VALUE_TYPES: &[DType] = &[DType::F32, DType::I64, DType::String];
+
+pub(super) static OPS: &[&crate::op::OpDef] = &[&PARSE_EXAMPLE, &PARSE_SEQUENCE_EXAMPLE];

@@ -1,0 +1,1 @@
+//! Serves models as TensorFlow Serving does.

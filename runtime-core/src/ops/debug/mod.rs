@@ -1,0 +1,5 @@
+//! Ops that print.
+
+use crate::op::OpDef;
+
+pub(super) static OPS: &[&OpDef] = &[];

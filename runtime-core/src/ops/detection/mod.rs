@@ -1,0 +1,5 @@
+//! Ops of object detectors.
+
+use crate::op::OpDef;
+
+pub(super) static OPS: &[&OpDef] = &[];

@@ -1,0 +1,5 @@
+//! Lookup tables.
+
+use crate::op::OpDef;
+
+pub(super) static OPS: &[&OpDef] = &[];

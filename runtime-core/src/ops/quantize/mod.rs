@@ -1,0 +1,5 @@
+//! Fake quantization.
+
+use crate::op::OpDef;
+
+pub(super) static OPS: &[&OpDef] = &[];

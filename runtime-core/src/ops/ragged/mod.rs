@@ -1,0 +1,5 @@
+//! Ragged tensors.
+
+use crate::op::OpDef;
+
+pub(super) static OPS: &[&OpDef] = &[];

@@ -1,0 +1,5 @@
+//! Complex numbers and Fourier transforms.
+
+use crate::op::OpDef;
+
+pub(super) static OPS: &[&OpDef] = &[];

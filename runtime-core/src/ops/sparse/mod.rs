@@ -1,0 +1,5 @@
+//! Sparse tensors.
+
+use crate::op::OpDef;
+
+pub(super) static OPS: &[&OpDef] = &[];

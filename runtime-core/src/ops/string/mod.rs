@@ -1,0 +1,5 @@
+//! Strings.
+
+use crate::op::OpDef;
+
+pub(super) static OPS: &[&OpDef] = &[];

@@ -1,0 +1,5 @@
+//! Tensor arrays.
+
+use crate::op::OpDef;
+
+pub(super) static OPS: &[&OpDef] = &[];
