@@ -56,6 +56,8 @@ mod variable;
 pub use bytes::Bytes;
 #[doc(no_inline)]
 pub use half::{bf16, f16};
+#[doc(no_inline)]
+pub use num_complex::Complex;
 pub use tensorweir_filesystem::{Error, ErrorKind, Result};
 
 pub use api::{Axes, Dims, Operand, Padding, Window};

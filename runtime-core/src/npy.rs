@@ -13,7 +13,7 @@ use std::io::{Read, Write};
 
 use crate::error::invalid;
 use crate::ops::permuted;
-use crate::tensor::{Primitive, allocate, dispatch, filled};
+use crate::tensor::{allocate, filled};
 use crate::{Bytes, tensor_size_limit};
 use crate::{DType, Result, Shape, Tensor};
 
@@ -25,6 +25,8 @@ const CODES: &[(DType, &str)] = &[
     (DType::F16, "f2"),
     (DType::F32, "f4"),
     (DType::F64, "f8"),
+    (DType::C64, "c8"),
+    (DType::C128, "c16"),
     (DType::I8, "i1"),
     (DType::I16, "i2"),
     (DType::I32, "i4"),
@@ -39,7 +41,7 @@ const CODES: &[(DType, &str)] = &[
 /// Reads one array, and nothing after it: in either order, either byte order and any version of the format.
 ///
 /// Byte strings and Unicode strings both become strings, the latter in UTF-8. Pickled objects,
-/// records, dates and complex numbers are refused, as is a size over [`tensor_size_limit`].
+/// records and dates are refused, as is a size over [`tensor_size_limit`].
 pub fn read(mut reader: impl Read) -> Result<Tensor> {
     let header = Header::read(&mut reader)?;
     let stored: Shape = if header.fortran_order {
@@ -57,11 +59,7 @@ pub fn read(mut reader: impl Read) -> Result<Tensor> {
     })?;
     let data = exactly(&mut reader, size, "data")?;
     let tensor = match header.item {
-        Item::Primitive(dtype) => dispatch!(primitive dtype, T => {
-            let mut values = allocate::<T>(&stored)?;
-            <T as Primitive>::decode(&data, header.little_endian, &mut values);
-            Tensor::new(stored, values)
-        })?,
+        Item::Primitive(dtype) => Tensor::from_bytes(dtype, stored, &data, header.little_endian)?,
         Item::Bytes | Item::Unicode => {
             let mut values = allocate::<Bytes>(&stored)?;
             for at in 0..count {

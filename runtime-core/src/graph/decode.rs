@@ -27,7 +27,7 @@ impl Graph {
 }
 
 impl Node {
-    /// Fails if the file gave one of the op's attributes a value that is not supported, such as a complex
+    /// Fails if the file gave one of the op's attributes a value that is not supported, such as a quantized
     /// type. Without this check the attribute would seem missing, or take its default.
     pub(crate) fn check_supported(&self, op: &OpDef) -> Result<()> {
         // A call's `config_proto` is a binary message, which has no effect here.

@@ -7,7 +7,7 @@ use prost::Message;
 use super::{TensorShape, decode_dtype, encode_dtype};
 use crate::error::{corrupt, invalid};
 use crate::tensor::allocate;
-use crate::{DType, Element, Error, ErrorKind, Result, Shape, Tensor};
+use crate::{Complex, DType, Element, Error, ErrorKind, Result, Shape, Tensor};
 
 /// The elements are in `tensor_content`, or else in the list for their type.
 #[derive(Clone, PartialEq, prost::Message)]
@@ -27,10 +27,15 @@ pub(crate) struct TensorProto {
     int_val: Vec<i32>,
     #[prost(bytes = "vec", repeated, tag = "8")]
     string_val: Vec<Vec<u8>>,
+    /// Real and imaginary parts in turn.
+    #[prost(float, repeated, tag = "9")]
+    scomplex_val: Vec<f32>,
     #[prost(int64, repeated, tag = "10")]
     int64_val: Vec<i64>,
     #[prost(bool, repeated, tag = "11")]
     bool_val: Vec<bool>,
+    #[prost(double, repeated, tag = "12")]
+    dcomplex_val: Vec<f64>,
     /// The bits of `float16` or `bfloat16`.
     #[prost(int32, repeated, tag = "13")]
     half_val: Vec<i32>,
@@ -49,6 +54,8 @@ impl TensorProto {
             DType::Resource | DType::Variant => Err(no_constants(dtype)),
             DType::String if !content.is_empty() => unpack_strings(shape, content),
             _ if !content.is_empty() => Tensor::from_le_bytes(dtype, shape, content),
+            DType::C64 => spread(shape, paired(&self.scomplex_val)),
+            DType::C128 => spread(shape, paired(&self.dcomplex_val)),
             DType::F16 => spread(shape, halves.map(f16::from_bits)),
             DType::BF16 => spread(shape, halves.map(bf16::from_bits)),
             DType::F32 => spread(shape, self.float_val.iter().copied()),
@@ -99,6 +106,10 @@ impl Tensor {
 
 fn no_constants(dtype: DType) -> Error {
     Error::new(ErrorKind::Unsupported, format!("a tensor of type {dtype} cannot be stored or sent"))
+}
+
+fn paired<T: Copy>(parts: &[T]) -> impl Iterator<Item = Complex<T>> {
+    parts.as_chunks().0.iter().map(|&[re, im]| Complex::new(re, im))
 }
 
 /// A short list repeats its last value, and an empty one means zeros.

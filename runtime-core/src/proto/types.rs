@@ -4,7 +4,7 @@ use crate::error::{corrupt, invalid};
 use crate::{DType, Error, ErrorKind, PartialShape, Result, Shape};
 
 /// The values of the enum `DataType` that have a [`DType`].
-const DTYPES: [(i32, DType); 16] = [
+const DTYPES: [(i32, DType); 18] = [
     (1, DType::F32),
     (2, DType::F64),
     (3, DType::I32),
@@ -12,10 +12,12 @@ const DTYPES: [(i32, DType); 16] = [
     (5, DType::I16),
     (6, DType::I8),
     (7, DType::String),
+    (8, DType::C64),
     (9, DType::I64),
     (10, DType::Bool),
     (14, DType::BF16),
     (17, DType::U16),
+    (18, DType::C128),
     (19, DType::F16),
     (20, DType::Resource),
     (21, DType::Variant),
@@ -30,12 +32,32 @@ const MAX_RANK: usize = 254;
 pub(crate) fn decode_dtype(code: i32) -> Result<DType> {
     let plain = if code > REFERENCE { code - REFERENCE } else { code };
     DTYPES.iter().find(|(known, _)| *known == plain).map(|&(_, dtype)| dtype).ok_or_else(|| {
-        let name = match plain {
-            8 | 18 => "a complex type",
-            11..=13 | 15 | 16 => "a quantized type",
-            _ => "an unknown type",
+        let message = match foreign_name(plain) {
+            Some(name) => format!("the type {name} is not supported"),
+            None => format!("an unknown type (DataType {code}) is not supported"),
         };
-        Error::new(ErrorKind::Unsupported, format!("{name} (DataType {code}) is not supported"))
+        Error::new(ErrorKind::Unsupported, message)
+    })
+}
+
+/// TensorFlow's name for a `DataType` that has no [`DType`].
+pub(crate) fn foreign_name(code: i32) -> Option<&'static str> {
+    Some(match code {
+        11 => "qint8",
+        12 => "quint8",
+        13 => "qint32",
+        15 => "qint16",
+        16 => "quint16",
+        24 => "float8_e5m2",
+        25 => "float8_e4m3fn",
+        26 => "float8_e4m3fnuz",
+        27 => "float8_e4m3b11fnuz",
+        28 => "float8_e5m2fnuz",
+        29 => "int4",
+        30 => "uint4",
+        31 => "int2",
+        32 => "uint2",
+        _ => return None,
     })
 }
 

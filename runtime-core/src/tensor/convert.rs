@@ -44,19 +44,30 @@ impl Tensor {
 
     /// Numbers or bools from their little-endian bytes, which must fill `shape` exactly.
     pub fn from_le_bytes(dtype: DType, shape: impl Into<Shape>, bytes: &[u8]) -> Result<Self> {
-        let shape = shape.into();
+        Self::from_bytes(dtype, shape.into(), bytes, true)
+    }
+
+    /// As [`from_le_bytes`](Self::from_le_bytes), in either byte order.
+    pub(crate) fn from_bytes(dtype: DType, shape: Shape, bytes: &[u8], little_endian: bool) -> Result<Self> {
+        let size = dtype.size().ok_or_else(|| invalid!("{dtype} is not supported"))?;
+        if shape.elements()?.checked_mul(size) != Some(bytes.len()) {
+            return Err(invalid!("{} bytes do not fill {dtype} {shape}", bytes.len()));
+        }
+        if let Some(part) = dtype.part() {
+            return Self::from_bytes(part, shape.concat(&[2]), bytes, little_endian)?.to_complex();
+        }
         dispatch!(primitive dtype, T => {
-            if shape.elements()?.checked_mul(size_of::<T>()) != Some(bytes.len()) {
-                return Err(invalid!("{} bytes do not fill {dtype} {shape}", bytes.len()));
-            }
             let mut values = allocate::<T>(&shape)?;
-            T::decode(bytes, true, &mut values);
+            T::decode(bytes, little_endian, &mut values);
             Self::new(shape, values)
         })
     }
 
     /// The little-endian bytes of numbers or bools.
     pub fn to_le_bytes(&self) -> Result<Vec<u8>> {
+        if self.dtype().is_complex() {
+            return self.to_pairs()?.to_le_bytes();
+        }
         let mut bytes = allocate(&[self.nbytes()].into())?;
         dispatch!(primitive self.dtype(), T => self.as_slice::<T>().map(|values| T::encode(values, &mut bytes)))?;
         Ok(bytes)

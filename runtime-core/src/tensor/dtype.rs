@@ -4,6 +4,7 @@ use std::fmt;
 
 use bytes::Bytes;
 use half::{bf16, f16};
+use num_complex::{Complex32, Complex64};
 
 use super::buffer::Buffer;
 use super::{Resource, Variant};
@@ -73,7 +74,10 @@ macro_rules! dtypes {
     };
 }
 
+// The order makes each family below a range.
 dtypes! {
+    C64(Complex32) "complex64",
+    C128(Complex64) "complex128",
     F16(f16) "float16",
     BF16(bf16) "bfloat16",
     F32(f32) "float32",
@@ -93,21 +97,32 @@ dtypes! {
 }
 
 impl DType {
-    pub(crate) const NUMBERS: &[Self] = Self::ALL.split_at(Self::Bool as usize).0;
-    pub(crate) const PRIMITIVES: &[Self] = Self::ALL.split_at(Self::String as usize).0;
-    pub(crate) const FLOATS: &[Self] = Self::ALL.split_at(Self::I8 as usize).0;
-    pub(crate) const INTEGERS: &[Self] = Self::NUMBERS.split_at(Self::I8 as usize).1;
-    pub(crate) const SIGNED: &[Self] = Self::ALL.split_at(Self::U8 as usize).0;
+    pub(crate) const NUMBERS: &[Self] = Self::range(Self::F16, Self::U64);
+    pub(crate) const PRIMITIVES: &[Self] = Self::range(Self::F16, Self::Bool);
+    pub(crate) const FLOATS: &[Self] = Self::range(Self::F16, Self::F64);
+    pub(crate) const INTEGERS: &[Self] = Self::range(Self::I8, Self::U64);
+    pub(crate) const SIGNED: &[Self] = Self::range(Self::F16, Self::I64);
+    pub(crate) const COMPLEX: &[Self] = Self::range(Self::C64, Self::C128);
+    pub(crate) const FLOATS_OR_COMPLEX: &[Self] = Self::range(Self::C64, Self::F64);
+    pub(crate) const SIGNED_OR_COMPLEX: &[Self] = Self::range(Self::C64, Self::I64);
+    pub(crate) const NUMBERS_OR_COMPLEX: &[Self] = Self::range(Self::C64, Self::U64);
+    pub(crate) const PRIMITIVES_OR_COMPLEX: &[Self] = Self::range(Self::C64, Self::Bool);
     pub(crate) const INDICES: &[Self] = &[Self::I32, Self::I64];
 
-    /// Whether this is a floating-point type.
+    const fn range(first: Self, last: Self) -> &'static [Self] {
+        Self::ALL.split_at(last as usize + 1).0.split_at(first as usize).1
+    }
+
+    /// Whether this is a real floating-point type.
     pub fn is_float(self) -> bool {
         self.mantissa_digits().is_some()
     }
 
     /// The bytes of one number or bool.
     pub fn size(self) -> Option<usize> {
-        Self::PRIMITIVES.contains(&self).then(|| crate::tensor::dispatch!(any self, T => size_of::<T>()))
+        Self::PRIMITIVES_OR_COMPLEX
+            .contains(&self)
+            .then(|| crate::tensor::dispatch!(any self, T => size_of::<T>()))
     }
 
     pub(crate) fn mantissa_digits(self) -> Option<u32> {
@@ -129,11 +144,11 @@ impl fmt::Display for DType {
 
 /// Evaluates `$body` with `$T` naming the Rust type of `$dtype`.
 ///
-/// `any` covers every type, `primitive` numbers and bools, and `real` f32 and f64. For a type that a family
-/// leaves out, this evaluates to an error.
+/// `any` covers every type, `primitive` real numbers and bools, and `real` f32 and f64. `complex` names the type
+/// of the parts. For a type that a family leaves out, this evaluates to an error.
 macro_rules! dispatch {
     (any $dtype:expr, $T:ident => $body:expr) => {
-        $crate::tensor::dispatch!(@numbers $dtype, $T => $body, [Bool bool, String $crate::Bytes, Resource $crate::Resource, Variant $crate::Variant,])
+        $crate::tensor::dispatch!(@numbers $dtype, $T => $body, [C64 $crate::Complex<f32>, C128 $crate::Complex<f64>, Bool bool, String $crate::Bytes, Resource $crate::Resource, Variant $crate::Variant,])
     };
     (primitive $dtype:expr, $T:ident => $body:expr) => {
         $crate::tensor::dispatch!(@numbers $dtype, $T => $body, [Bool bool,] other)
@@ -153,6 +168,9 @@ macro_rules! dispatch {
     };
     (real $dtype:expr, $T:ident => $body:expr) => {
         $crate::tensor::dispatch!(@match $dtype, $T => $body, [F32 f32, F64 f64,] other)
+    };
+    (complex $dtype:expr, $T:ident => $body:expr) => {
+        $crate::tensor::dispatch!(@match $dtype, $T => $body, [C64 f32, C128 f64,] other)
     };
     (@numbers $dtype:expr, $T:ident => $body:expr, [$($more:tt)*] $($other:ident)?) => {
         $crate::tensor::dispatch!(@match $dtype, $T => $body, [

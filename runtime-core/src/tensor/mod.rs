@@ -1,6 +1,7 @@
 //! Dense arrays in host memory.
 
 mod buffer;
+mod complex;
 mod convert;
 mod dtype;
 mod number;

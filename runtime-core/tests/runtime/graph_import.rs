@@ -141,8 +141,8 @@ fn a_failed_import_changes_nothing() {
     assert_eq!(unknown.as_ref().unwrap_err().kind(), ErrorKind::NotFound);
     assert_fails(unknown, "Abe, Zed");
     assert_fails(
-        import(&mut graph, &neg("key: 'T' value { type: DT_COMPLEX64 }"), under("in")),
-        "a complex type",
+        import(&mut graph, &neg("key: 'T' value { type: DT_QINT8 }"), under("in")),
+        "the type qint8",
     );
 }
 

@@ -45,7 +45,7 @@ fn bad_files_are_errors_that_say_why() {
         ("'<f4'", "99999999999, 99999999999", "too many elements"),
         ("'<f4'", "-1,", "`shape`"),
         ("'|O'", "1,", "\"|O\" is not supported"),
-        ("'<c8'", "1,", "\"<c8\" is not supported"),
+        ("'<c32'", "1,", "\"<c32\" is not supported"),
         ("[('a', '<f4')]", "1,", "record types"),
         ("'<U1'", "1,", "0xffffffff is not a Unicode character"),
     ] {

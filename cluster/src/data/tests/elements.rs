@@ -116,7 +116,7 @@ fn false_claims_are_named() {
         (changed(|e| e.components[0].shape.dims[0].size = 1 << 40), "do not fill"),
         (changed(|e| e.components[1].shape.dims[0].size = 1 << 40), "do not fill"),
         (changed(|e| e.components[0].shape.dims[0].size = -1), "an axis of -1"),
-        (changed(|e| e.components[0].dtype = 8), "complex"),
+        (changed(|e| e.components[0].dtype = 11), "qint8"),
         (lone(TensorOutline { dtype: 1, shape: vast, ..Default::default() }), "over max_element_bytes"),
         (lone(TensorOutline { dtype: VARIANT, ..Default::default() }), "variant"),
         (GetElementResponse::default(), "does not hold one element"),

@@ -82,7 +82,7 @@ fn text(value: &Value) -> String {
 
 fn dtype(value: &Value) -> DType {
     use DType::*;
-    let all = [F16, BF16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Bool, String];
+    let all = [C64, C128, F16, BF16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Bool, String];
     all.into_iter().find(|dtype| value == dtype.name()).unwrap()
 }
 
@@ -95,6 +95,12 @@ fn tensor(value: &Value) -> Tensor {
     }
 }
 
+/// `null` is an unknown rank or length, as is -1.
+fn shape(value: &Value) -> PartialShape {
+    let dims = list(value, |dim| dim.as_u64().map(|dim| dim as usize));
+    if value.is_null() { PartialShape::unknown() } else { PartialShape::new(dims) }
+}
+
 fn attribute(kind: &Value, value: &Value) -> AttrValue {
     let (int, float) =
         (|value: &Value| value.as_i64().unwrap(), |value: &Value| value.as_f64().unwrap() as f32);
@@ -105,7 +111,8 @@ fn attribute(kind: &Value, value: &Value) -> AttrValue {
         "string" => text(value).into(),
         "type" => dtype(value).into(),
         "tensor" => tensor(value).into(),
-        "shape" => PartialShape::new(list(value, |dim| dim.as_u64().map(|dim| dim as usize))).into(),
+        "shape" => shape(value).into(),
+        "list(shape)" => list(value, shape).into(),
         "list(int)" => list(value, int).into(),
         "list(float)" => list(value, float).into(),
         "list(string)" => list(value, text).into(),
@@ -114,9 +121,19 @@ fn attribute(kind: &Value, value: &Value) -> AttrValue {
     }
 }
 
+/// The floats of a complex tensor, in pairs.
+fn parts(complex: &Tensor) -> Tensor {
+    let dtype = if complex.dtype() == DType::C64 { DType::F32 } else { DType::F64 };
+    let shape = Shape::from_iter(complex.shape().dims().iter().copied().chain([2]));
+    Tensor::from_le_bytes(dtype, shape, &complex.to_le_bytes().unwrap()).unwrap()
+}
+
 /// Floats may differ by `slack` times a few roundings of their type, and anything else not at all.
 pub(super) fn agree(got: &Tensor, want: &Tensor, slack: f64) -> Result<(), String> {
     thread_local!(static CX: Context = context());
+    if want.dtype().is_complex() && got.dtype() == want.dtype() {
+        return agree(&parts(got), &parts(want), slack);
+    }
     let tolerance = match want.dtype() {
         DType::F64 => 1e-10,
         DType::F32 => 2e-5,
