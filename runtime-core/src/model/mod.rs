@@ -17,6 +17,7 @@
 //! graph and the checkpoint beside it.
 
 mod freeze;
+mod port;
 mod predictor;
 mod restore;
 mod saved;
@@ -29,8 +30,9 @@ use std::sync::Arc;
 use tensorweir_filesystem::display_url;
 use tensorweir_inspect::ModelInfo;
 
+pub use self::port::Port;
 pub use self::predictor::Predictor;
-pub use self::signature::{Port, Signature};
+pub use self::signature::Signature;
 use self::source::Source;
 use crate::error::invalid;
 use crate::graph::{self, Graph, Node, NodeId};
@@ -203,8 +205,19 @@ impl Model {
 
     /// As [`session`](Self::session), for calls by the names of one of this model's signatures.
     pub fn predictor(&self, signature: &Signature, config: Config) -> Result<Predictor> {
-        let session = self.session(config)?;
-        Ok(Predictor { graph: session.graph(), session, signature: signature.clone() })
+        Predictor::new(self, Arc::new(self.session(config)?), signature)
+    }
+
+    /// A predictor for each of the [`signatures`](Self::signatures), in their order. They share one
+    /// session, and so its variables and tables.
+    ///
+    /// A signature that cannot run does not block the others. [`Predictor::check`] tells which those are.
+    pub fn predictors(&self, config: Config) -> Result<Vec<Predictor>> {
+        let session = Arc::new(self.session(config)?);
+        self.signatures
+            .iter()
+            .map(|signature| Predictor::new(self, Arc::clone(&session), signature))
+            .collect()
     }
 }
 

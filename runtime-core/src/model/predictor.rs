@@ -1,54 +1,125 @@
 //! Runs one signature.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use foldhash::{HashMap, HashSet};
+
 use super::signature::listed;
-use super::{Port, Signature};
+use super::{Model, Port, Signature};
 use crate::error::invalid;
 use crate::graph::{Graph, Output};
-use crate::session::Session;
+use crate::session::{self, Session};
 use crate::{Error, ErrorKind, Result, Tensor};
 
-/// A signature of a [`Model`](super::Model), ready to run from any number of threads.
+/// A signature of a [`Model`], ready to run from any number of threads.
 #[derive(Debug)]
 pub struct Predictor {
-    pub(super) session: Session,
-    pub(super) graph: Arc<Graph>,
-    pub(super) signature: Signature,
+    session: Arc<Session>,
+    graph: Arc<Graph>,
+    signature: Signature,
+    inputs: Resolved,
+    outputs: Resolved,
+    /// The inputs that cannot be left out when every output is asked for.
+    required: Vec<Output>,
+    unsupported: BTreeSet<String>,
+}
+
+/// The tensors of a list of ports, looked up once.
+#[derive(Debug)]
+struct Resolved {
+    tensors: Vec<Output>,
+    by_name: HashMap<String, usize>,
+    by_tensor: HashMap<Output, usize>,
+}
+
+impl Resolved {
+    fn new(graph: &Graph, ports: &[Port]) -> Result<Self> {
+        let tensors = ports.iter().map(|port| graph.output(&port.tensor)).collect::<Result<Vec<_>>>()?;
+        Ok(Self {
+            by_name: ports.iter().map(|port| port.name.clone()).zip(0..).collect(),
+            by_tensor: tensors.iter().copied().zip(0..).collect(),
+            tensors,
+        })
+    }
 }
 
 impl Predictor {
+    pub(super) fn new(model: &Model, session: Arc<Session>, signature: &Signature) -> Result<Self> {
+        let graph = session.graph();
+        let inputs = Resolved::new(&graph, &signature.inputs)?;
+        let outputs = Resolved::new(&graph, &signature.outputs)?;
+        let roots = outputs.tensors.iter().filter(|output| !inputs.tensors.contains(output));
+        let needed = graph.needed(roots.map(|output| output.node), &inputs.tensors);
+        Ok(Self {
+            unsupported: session::unsupported_ops(&graph, &needed, model.cx.ops()),
+            required: uncomputable(&graph, &inputs.tensors, &[]).into_iter().collect(),
+            signature: signature.clone(),
+            session,
+            graph,
+            inputs,
+            outputs,
+        })
+    }
+
     /// What it takes and gives.
     pub fn signature(&self) -> &Signature {
         &self.signature
     }
 
-    /// The session, with the model's variables restored and its init op run.
+    /// The session, with the model's variables restored and its tables filled.
     pub fn session(&self) -> &Session {
         &self.session
     }
 
+    /// The ops that the signature needs and that cannot be run.
+    pub fn unsupported_ops(&self) -> BTreeSet<String> {
+        self.unsupported.clone()
+    }
+
+    /// Fails if the signature as a whole cannot run, whatever its inputs.
+    pub fn check(&self) -> Result<()> {
+        if self.unsupported.is_empty() {
+            return Ok(());
+        }
+        let ops = Vec::from_iter(self.unsupported_ops()).join(", ");
+        Err(Error::new(ErrorKind::Unsupported, format!("the model needs unsupported ops: {ops}")))
+    }
+
+    /// The input that has this name in the signature, or whose tensor has it in the graph.
+    pub fn input(&self, name: &str) -> Option<&Port> {
+        let by_tensor = || self.inputs.by_tensor.get(&self.graph.output(name).ok()?);
+        self.inputs.by_name.get(name).or_else(by_tensor).map(|&index| &self.signature.inputs[index])
+    }
+
     /// Computes `outputs`. A name is the signature's, or else that of any tensor in the graph.
     ///
-    /// An unknown name, a missing input, or one of the wrong type or shape is an error that names it.
+    /// An input that is left out gets its [default](Port::default), or else the value that the graph has for
+    /// it. An unknown name, a missing input, or one of the wrong type or shape is an error that names it.
     pub fn run(&self, inputs: &[(&str, Tensor)], outputs: &[&str]) -> Result<Vec<Tensor>> {
         if outputs.is_empty() && self.signature.outputs.is_empty() {
             return Err(invalid!("the signature has no outputs, so name the tensors to compute"));
         }
-        let (mut feeds, mut fed) = (Vec::new(), Vec::new());
+        let (mut feeds, mut fed) = (Vec::with_capacity(inputs.len()), HashSet::default());
         for (name, value) in inputs {
-            let (tensor, output) = self.resolve("input", &self.signature.inputs, name)?;
-            if fed.contains(&output) {
+            let (tensor, output) = self.resolve("input", &self.signature.inputs, &self.inputs, name)?;
+            if !fed.insert(output) {
                 return Err(invalid!("input `{name}` is given twice"));
             }
-            self.input_at(output).map_or(Ok(()), |port| port.check(value))?;
+            if let Some(&index) = self.inputs.by_tensor.get(&output) {
+                self.signature.inputs[index].check(value)?;
+            }
             feeds.push((tensor, value.clone()));
-            fed.push(output);
         }
-        let fetches = outputs.iter().map(|name| self.resolve("output", &self.signature.outputs, name));
-        let (fetches, fetched): (Vec<_>, Vec<_>) = fetches.collect::<Result<_>>()?;
-        if fed.iter().filter_map(|&output| self.input_at(output)).count() < self.signature.inputs.len() {
-            let missing = self.lacking(&fetched, &fed);
+        for (port, &output) in self.signature.inputs.iter().zip(&self.inputs.tensors) {
+            if let Some(default) = port.default.as_ref().filter(|_| fed.insert(output)) {
+                feeds.push((&port.tensor, default.clone()));
+            }
+        }
+        let (fetches, fetched) = self.resolve_outputs(outputs)?;
+        // Only a call that leaves out a required input has the graph searched.
+        if !self.required.iter().all(|input| fed.contains(input)) {
+            let missing = self.lacking(&fetched, &Vec::from_iter(fed));
             if !missing.is_empty() {
                 let names = listed(missing.iter().map(|port| &port.name));
                 return Err(invalid!("these inputs are needed, but not given: {names}"));
@@ -59,35 +130,57 @@ impl Predictor {
 
     /// The signature's inputs without which `outputs` cannot be computed.
     pub fn inputs_for(&self, outputs: &[&str]) -> Result<Vec<&Port>> {
-        let fetched = outputs.iter().map(|name| Ok(self.resolve("output", &self.signature.outputs, name)?.1));
-        Ok(self.lacking(&fetched.collect::<Result<Vec<_>>>()?, &[]))
+        let ports = self.signature.inputs.iter().zip(&self.inputs.tensors);
+        let defaulted = ports.filter(|(port, _)| port.default.is_some()).map(|(_, &output)| output);
+        Ok(self.lacking(&self.resolve_outputs(outputs)?.1, &Vec::from_iter(defaulted)))
     }
 
     fn lacking(&self, fetched: &[Output], fed: &[Output]) -> Vec<&Port> {
-        let roots = fetched.iter().filter(|output| !fed.contains(output)).map(|output| output.node);
-        let needed = self.graph.needed(roots, fed).into_iter();
-        let unfed = needed.filter(|&id| self.graph[id].op == "Placeholder" && !fed.contains(&id.output(0)));
-        unfed.filter_map(|id| self.input_at(id.output(0))).collect()
+        let missing = uncomputable(&self.graph, fetched, fed);
+        let ports = self.signature.inputs.iter().zip(&self.inputs.tensors);
+        ports.filter(|(_, output)| missing.contains(output)).map(|(port, _)| port).collect()
     }
 
-    fn input_at(&self, output: Output) -> Option<&Port> {
-        let mut usable = self.signature.inputs.iter().filter(|port| !port.tensor.is_empty());
-        usable.find(|port| self.graph.output(&port.tensor).is_ok_and(|found| found == output))
+    fn resolve_outputs<'a>(&'a self, names: &[&'a str]) -> Result<(Vec<&'a str>, Vec<Output>)> {
+        names
+            .iter()
+            .map(|name| self.resolve("output", &self.signature.outputs, &self.outputs, name))
+            .collect()
     }
 
-    fn resolve<'a>(&self, role: &str, ports: &'a [Port], name: &'a str) -> Result<(&'a str, Output)> {
-        let tensor = match ports.iter().find(|port| port.name == name) {
-            Some(port) if port.tensor.is_empty() => {
-                let message = format!("{role} `{name}` is sparse or ragged, which is not supported");
-                return Err(Error::new(ErrorKind::Unsupported, message));
-            }
-            Some(port) => &port.tensor,
-            None => name,
-        };
-        let output = self.graph.output(tensor).map_err(|_| {
+    fn resolve<'a>(
+        &self,
+        role: &str,
+        ports: &'a [Port],
+        resolved: &Resolved,
+        name: &'a str,
+    ) -> Result<(&'a str, Output)> {
+        if let Some(&index) = resolved.by_name.get(name) {
+            return Ok((&ports[index].tensor, resolved.tensors[index]));
+        }
+        let output = self.graph.output(name).map_err(|_| {
             let known = listed(ports.iter().map(|port| &port.name));
             Error::new(ErrorKind::NotFound, format!("there is no {role} `{name}`; the model has {known}"))
         })?;
-        Ok((tensor, output))
+        Ok((name, output))
     }
+}
+
+/// Of `wanted` and the tensors that they are computed from, those that depend on a placeholder not `fed`.
+fn uncomputable(graph: &Graph, wanted: &[Output], fed: &[Output]) -> HashSet<Output> {
+    let is_fed = HashSet::from_iter(fed);
+    let wanted = wanted.iter().filter(|output| !is_fed.contains(output));
+    let (mut is_blocked, mut found) = (vec![false; graph.len()], HashSet::default());
+    for id in graph.needed(wanted.clone().map(|output| output.node), fed) {
+        let node = &graph[id];
+        is_blocked[id.0] = node.op == "Placeholder";
+        for input in node.inputs.iter().filter(|input| !is_fed.contains(input)) {
+            if is_blocked[input.node.0] {
+                is_blocked[id.0] = true;
+                found.insert(*input);
+            }
+        }
+    }
+    found.extend(wanted.filter(|output| is_blocked[output.node.0]));
+    found
 }

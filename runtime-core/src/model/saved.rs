@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::signature::listed;
-use super::{Model, Port, Signature, freeze, restore};
+use super::{Model, Signature, freeze, restore};
 use crate::checkpoint::Reader;
 use crate::error::corrupt;
 use crate::graph::{self, Graph, NodeId};
-use crate::proto::{self, MetaGraphDef, SavedModel, TensorInfo};
-use crate::{Context, Error, ErrorKind, PartialShape, Result, Tensor};
+use crate::proto::{MetaGraphDef, SavedModel};
+use crate::{Context, Error, ErrorKind, Result, Tensor};
 
 const INIT_SIGNATURE: &str = "__saved_model_init_op";
 const TRAIN_SIGNATURE: &str = "__saved_model_train_op";
@@ -26,9 +26,7 @@ pub(super) fn load(cx: &Context, saved: SavedModel, folder: &str, tags: &[String
 
     let mut roots = if signatures.is_empty() { computation(&graph, &meta) } else { Vec::from_iter(init) };
     for port in signatures.iter().flat_map(|signature| signature.inputs.iter().chain(&signature.outputs)) {
-        if !port.tensor.is_empty() {
-            roots.push(graph.output(&port.tensor)?.node);
-        }
+        roots.push(graph.output(&port.tensor)?.node);
     }
     let mut kept = graph.needed(roots.into_iter().chain(init), &[]);
     kept.sort_unstable();
@@ -80,22 +78,14 @@ fn choose(mut metas: Vec<MetaGraphDef>, tags: &[String]) -> Result<MetaGraphDef>
 }
 
 fn signatures(meta: &MetaGraphDef) -> Result<Vec<Signature>> {
-    let port = |(name, info): (&String, &TensorInfo)| {
-        let shape = info.tensor_shape.as_ref().map(proto::TensorShape::to_partial).transpose()?;
-        Ok(Port {
-            name: name.clone(),
-            tensor: info.name.clone(),
-            dtype: proto::decode_dtype(info.dtype).ok(),
-            shape: shape.unwrap_or_else(PartialShape::unknown),
-        })
-    };
-    let ports = |infos: &BTreeMap<_, _>| infos.iter().map(port).collect::<Result<_>>();
     let defs = meta
         .signature_def
         .iter()
         .filter(|(name, _)| ![INIT_SIGNATURE, TRAIN_SIGNATURE].contains(&name.as_str()));
-    defs.map(|(name, def)| Ok(Signature::new(name.clone(), ports(&def.inputs)?, ports(&def.outputs)?)))
-        .collect()
+    defs.map(|(name, def)| {
+        Signature::of_def(name, def).map_err(|error| error.context(format!("signature `{name}`")))
+    })
+    .collect()
 }
 
 fn init_op(meta: &MetaGraphDef) -> Option<&String> {

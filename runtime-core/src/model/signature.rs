@@ -1,15 +1,18 @@
-//! The named inputs and outputs of a model.
+//! The ways to call a model.
 
-use tensorweir_inspect::{PortInfo, SignatureInfo};
+use prost::Message;
+use tensorweir_inspect::SignatureInfo;
 
-use crate::error::invalid;
+use super::Port;
+use crate::graph::Graph;
 use crate::graph::infer::{InferOptions, infer};
-use crate::graph::{Graph, NodeId};
 use crate::op::OpRegistry;
-use crate::{DType, PartialShape, Result, Tensor};
+use crate::proto::SignatureDef;
+use crate::{Bytes, PartialShape, Result};
 
 /// The name of the signature that is used when none is asked for.
 pub(super) const DEFAULT: &str = "serving_default";
+const PREDICT: &str = "tensorflow/serving/predict";
 
 /// One way to call a model.
 #[derive(Clone, Debug)]
@@ -17,27 +20,29 @@ pub(super) const DEFAULT: &str = "serving_default";
 pub struct Signature {
     /// Its name, such as `serving_default`.
     pub name: String,
+    /// What kind of call it is, such as `tensorflow/serving/predict`, which is what a GraphDef gets.
+    pub method: String,
     /// What it takes, sorted by name.
     pub inputs: Vec<Port>,
     /// What it gives, sorted by name.
     pub outputs: Vec<Port>,
-}
-
-/// An input or output of a [`Signature`].
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Port {
-    /// Its name in the signature.
-    pub name: String,
-    /// The graph's tensor, as `node:index`. It is empty for a sparse or ragged one, which cannot be used.
-    pub tensor: String,
-    /// The element type, if it is known and supported.
-    pub dtype: Option<DType>,
-    /// The shape, as far as it is known.
-    pub shape: PartialShape,
+    encoded: Bytes,
 }
 
 impl Signature {
+    /// The signature as a serialized `SignatureDef`, in which a sparse or ragged tensor is one entry.
+    pub fn to_proto(&self) -> Bytes {
+        self.encoded.clone()
+    }
+
+    pub(super) fn of_def(name: &str, def: &SignatureDef) -> Result<Self> {
+        let mut inputs = Port::of_infos(&def.inputs)?;
+        for port in &mut inputs {
+            port.default = def.defaults.get(&port.name).map(|value| value.to_tensor()).transpose()?;
+        }
+        Ok(Self::new(name, def, inputs, Port::of_infos(&def.outputs)?))
+    }
+
     /// For a graph that declares none: its placeholders, and the tensors that nothing uses.
     pub(super) fn of_graph(graph: &Graph, ops: &OpRegistry) -> Self {
         let mut is_used = vec![false; graph.len()];
@@ -57,14 +62,22 @@ impl Signature {
                 outputs.push(Port { shape, ..Port::of_node(graph, id, ops) });
             }
         }
-        Self::new(DEFAULT.to_owned(), inputs, outputs)
+        let infos = |ports: &[Port]| ports.iter().map(|port| (port.name.clone(), port.to_info())).collect();
+        let def = SignatureDef {
+            inputs: infos(&inputs),
+            outputs: infos(&outputs),
+            method_name: PREDICT.to_owned(),
+            ..SignatureDef::default()
+        };
+        Self::new(DEFAULT, &def, inputs, outputs)
     }
 
-    pub(super) fn new(name: String, mut inputs: Vec<Port>, mut outputs: Vec<Port>) -> Self {
+    fn new(name: &str, def: &SignatureDef, mut inputs: Vec<Port>, mut outputs: Vec<Port>) -> Self {
         for ports in [&mut inputs, &mut outputs] {
             ports.sort_by(|a, b| a.name.cmp(&b.name));
         }
-        Self { name, inputs, outputs }
+        let (method, encoded) = (def.method_name.clone(), def.encode_to_vec().into());
+        Self { name: name.to_owned(), method, inputs, outputs, encoded }
     }
 
     pub(super) fn describe(&self) -> SignatureInfo {
@@ -73,39 +86,6 @@ impl Signature {
         info.inputs = self.inputs.iter().map(Port::describe).collect();
         info.outputs = self.outputs.iter().map(Port::describe).collect();
         info
-    }
-}
-
-impl Port {
-    /// The first output of a node.
-    fn of_node(graph: &Graph, id: NodeId, ops: &OpRegistry) -> Self {
-        let node = &graph[id];
-        let dtypes = ops.get(&node.op).and_then(|op| op.output_types(&node.attrs));
-        let shape = node.attrs.shape("shape").ok().filter(|_| node.op == "Placeholder");
-        Self {
-            name: node.name.clone(),
-            tensor: graph.name_of(id.output(0)),
-            dtype: dtypes.ok().and_then(|dtypes| dtypes.first().copied()),
-            shape: shape.cloned().unwrap_or_else(PartialShape::unknown),
-        }
-    }
-
-    fn describe(&self) -> PortInfo {
-        let mut info = PortInfo::default();
-        info.name.clone_from(&self.name);
-        info.dtype = self.dtype.map_or_else(|| "?".to_owned(), |dtype| dtype.to_string());
-        info.shape = self.shape.to_string();
-        info
-    }
-
-    /// Fails unless this input can take `value`.
-    pub(super) fn check(&self, value: &Tensor) -> Result<()> {
-        let dtype = self.dtype.unwrap_or(value.dtype());
-        if dtype == value.dtype() && self.shape.admits(value.shape()) {
-            return Ok(());
-        }
-        let (name, shape) = (&self.name, &self.shape);
-        Err(invalid!("input `{name}` must be {dtype} {shape}, not {} {}", value.dtype(), value.shape()))
     }
 }
 

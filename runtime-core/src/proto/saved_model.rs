@@ -92,6 +92,48 @@ pub(crate) struct TensorInfo {
     pub(crate) dtype: i32,
     #[prost(message, optional, tag = "3")]
     pub(crate) tensor_shape: Option<TensorShape>,
+    #[prost(message, optional, tag = "4")]
+    pub(crate) coo_sparse: Option<CooSparse>,
+    #[prost(message, optional, tag = "5")]
+    pub(crate) composite_tensor: Option<CompositeTensor>,
+}
+
+/// The names of the three tensors of a sparse one.
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct CooSparse {
+    #[prost(string, tag = "1")]
+    pub(crate) values: String,
+    #[prost(string, tag = "2")]
+    pub(crate) indices: String,
+    #[prost(string, tag = "3")]
+    pub(crate) dense_shape: String,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct CompositeTensor {
+    #[prost(message, optional, tag = "1")]
+    pub(crate) type_spec: Option<TypeSpec>,
+    #[prost(message, repeated, tag = "2")]
+    pub(crate) components: Vec<TensorInfo>,
+}
+
+/// `TypeSpecProto`: the Python class of a composite tensor.
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct TypeSpec {
+    #[prost(int32, tag = "1")]
+    pub(crate) class: i32,
+    /// A `StructuredValue`, which is only passed on.
+    #[prost(bytes = "vec", optional, tag = "2")]
+    pub(crate) state: Option<Vec<u8>>,
+    #[prost(string, tag = "3")]
+    pub(crate) class_name: String,
+    #[prost(int32, tag = "4")]
+    pub(crate) flat_components: i32,
+}
+
+impl TypeSpec {
+    pub(crate) const SPARSE: i32 = 1;
+    pub(crate) const RAGGED: i32 = 3;
 }
 
 #[derive(Clone, PartialEq, prost::Message)]

@@ -73,7 +73,7 @@ fn message(scanner: &mut Scanner<'_>, schema: &Schema, depth: Depth) -> Result<V
 }
 
 fn value(scanner: &mut Scanner<'_>, number: u32, kind: Kind, depth: Depth, wire: &mut Vec<u8>) -> Result<()> {
-    use prost::encoding::{double, float, uint64};
+    use prost::encoding::{double, float, sint64, uint64};
     let mut delimited = |bytes: Vec<u8>| {
         encode_key(number, WireType::LengthDelimited, wire);
         encode_varint(bytes.len() as u64, wire);
@@ -83,6 +83,11 @@ fn value(scanner: &mut Scanner<'_>, number: u32, kind: Kind, depth: Depth, wire:
         Kind::Message(schema) => delimited(message(scanner, schema, depth)?),
         Kind::Bytes => delimited(scanner.string()?),
         Kind::Int => uint64::encode(number, &scalar(scanner, "an integer", integer)?, wire),
+        Kind::ZigZag => sint64::encode(number, &scalar(scanner, "an integer", integer)?.cast_signed(), wire),
+        Kind::TypeSpecClass => {
+            let word = scanner.word("a TypeSpecClass")?;
+            uint64::encode(number, &integer(word).unwrap_or_else(|| schema::type_spec_class(word)), wire);
+        }
         Kind::Bool => uint64::encode(number, &scalar(scanner, "true or false", boolean)?, wire),
         Kind::Float => float::encode(number, &scalar(scanner, "a number", real)?, wire),
         Kind::Double => double::encode(number, &scalar(scanner, "a number", real)?, wire),

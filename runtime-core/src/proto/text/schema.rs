@@ -4,11 +4,14 @@
 pub(super) enum Kind {
     /// Signed or not. It is written as a varint.
     Int,
+    /// `sint64`.
+    ZigZag,
     Bool,
     Float,
     Double,
     Bytes,
     DataType,
+    TypeSpecClass,
     Message(&'static Schema),
 }
 
@@ -19,7 +22,7 @@ pub(super) struct Schema {
     pub(super) skipped: Option<&'static [&'static str]>,
 }
 
-use Kind::{Bool, Bytes, DataType, Double, Float, Int, Message};
+use Kind::{Bool, Bytes, DataType, Double, Float, Int, Message, TypeSpecClass, ZigZag};
 
 macro_rules! schemas {
     ($($name:ident { $($field:ident = $number:literal $kind:expr),* } $skipped:expr;)*) => {
@@ -90,7 +93,23 @@ schemas! {
     } ANY;
     TENSOR_ENTRY { key = 1 Bytes, value = 2 Message(&TENSOR) } NOTHING;
     INFO_ENTRY { key = 1 Bytes, value = 2 Message(&INFO) } NOTHING;
-    INFO { name = 1 Bytes, dtype = 2 DataType, tensor_shape = 3 Message(&SHAPE) } ANY;
+    INFO {
+        name = 1 Bytes, dtype = 2 DataType, tensor_shape = 3 Message(&SHAPE), coo_sparse = 4 Message(&SPARSE),
+        composite_tensor = 5 Message(&COMPOSITE)
+    } ANY;
+    SPARSE { values_tensor_name = 1 Bytes, indices_tensor_name = 2 Bytes, dense_shape_tensor_name = 3 Bytes }
+        NOTHING;
+    COMPOSITE { type_spec = 1 Message(&TYPE_SPEC), components = 2 Message(&INFO) } NOTHING;
+    TYPE_SPEC {
+        type_spec_class = 1 TypeSpecClass, type_state = 2 Message(&STRUCTURED), type_spec_class_name = 3 Bytes,
+        num_flat_components = 4 Int
+    } ANY;
+    STRUCTURED {
+        none_value = 1 Message(&SKIPPED), int64_value = 12 ZigZag, string_value = 13 Bytes, bool_value = 14 Bool,
+        tensor_shape_value = 31 Message(&SHAPE), tensor_dtype_value = 32 DataType,
+        list_value = 51 Message(&SEQUENCE), tuple_value = 52 Message(&SEQUENCE)
+    } ANY;
+    SEQUENCE { values = 1 Message(&STRUCTURED) } NOTHING;
     ASSET { tensor_info = 1 Message(&INFO), filename = 2 Bytes } NOTHING;
 }
 
@@ -108,4 +127,10 @@ pub(super) fn data_type(name: &str) -> Option<u64> {
     let name = name.strip_prefix("DT_")?;
     let (name, base) = name.strip_suffix("_REF").map_or((name, 0), |name| (name, 100));
     NAMES.split(' ').position(|known| known == name).map(|position| base + position as u64)
+}
+
+/// The number of a `TypeSpecClass`. TensorFlow keeps adding classes, so any other name is `UNKNOWN`.
+pub(super) fn type_spec_class(name: &str) -> u64 {
+    const NAMES: [&str; 4] = ["UNKNOWN", "SPARSE_TENSOR_SPEC", "INDEXED_SLICES_SPEC", "RAGGED_TENSOR_SPEC"];
+    NAMES.iter().position(|&known| known == name).unwrap_or(0) as u64
 }
