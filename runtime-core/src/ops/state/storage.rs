@@ -79,7 +79,7 @@ impl Storage {
     }
 
     /// The value, which must be set and of type `dtype`.
-    pub(super) fn lock(&self, dtype: DType) -> Result<MappedMutexGuard<'_, Tensor>> {
+    pub(in crate::ops) fn lock(&self, dtype: DType) -> Result<MappedMutexGuard<'_, Tensor>> {
         self.check(dtype)?;
         MutexGuard::try_map(self.value.lock(), Option::as_mut)
             .map_err(|_| Error::new(ErrorKind::FailedPrecondition, "the variable has not been given a value"))
