@@ -31,6 +31,11 @@ pub struct Port {
 }
 
 impl Port {
+    /// A port without a default, for the first output of the node of the same name.
+    pub fn new(name: &str, dtype: DType, shape: PartialShape) -> Self {
+        Self { name: name.to_owned(), tensor: format!("{name}:0"), dtype: Some(dtype), shape, default: None }
+    }
+
     /// Fails unless this input can take `value`.
     pub fn check(&self, value: &Tensor) -> Result<()> {
         let dtype = self.dtype.unwrap_or(value.dtype());

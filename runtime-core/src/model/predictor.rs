@@ -9,7 +9,7 @@ use super::signature::listed;
 use super::{Model, Port, Signature};
 use crate::error::invalid;
 use crate::graph::{Graph, Output};
-use crate::session::{self, Session};
+use crate::session::{self, RunOptions, Session};
 use crate::{Error, ErrorKind, Result, Tensor};
 
 /// A signature of a [`Model`], ready to run from any number of threads.
@@ -97,6 +97,16 @@ impl Predictor {
     /// An input that is left out gets its [default](Port::default), or else the value that the graph has for
     /// it. An unknown name, a missing input, or one of the wrong type or shape is an error that names it.
     pub fn run(&self, inputs: &[(&str, Tensor)], outputs: &[&str]) -> Result<Vec<Tensor>> {
+        self.run_with(inputs, outputs, &RunOptions::default())
+    }
+
+    /// As [`run`](Self::run), with options.
+    pub fn run_with(
+        &self,
+        inputs: &[(&str, Tensor)],
+        outputs: &[&str],
+        options: &RunOptions,
+    ) -> Result<Vec<Tensor>> {
         if outputs.is_empty() && self.signature.outputs.is_empty() {
             return Err(invalid!("the signature has no outputs, so name the tensors to compute"));
         }
@@ -125,7 +135,7 @@ impl Predictor {
                 return Err(invalid!("these inputs are needed, but not given: {names}"));
             }
         }
-        self.session.run(&feeds, &fetches, &[])
+        self.session.run_with(&feeds, &fetches, &[], options)
     }
 
     /// The signature's inputs without which `outputs` cannot be computed.
