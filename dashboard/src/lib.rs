@@ -30,3 +30,5 @@ pub use report::Report;
 #[doc(hidden)]
 pub use report::redact::text as redact;
 pub use server::{Dashboard, DashboardBuilder};
+#[doc(no_inline)]
+pub use tensorweir_listener::Access;

@@ -10,12 +10,11 @@ use axum::Router;
 use axum::http::StatusCode;
 use axum::middleware::from_fn_with_state;
 use axum::routing::get;
-use tensorweir_listener::{AllowedHosts, Limits, Listener, Server, TlsConfig, TowerToHyperService};
+use tensorweir_listener::{Access, Limits, Listener, Server, TlsConfig, TowerToHyperService};
 use tensorweir_monitoring::Registry;
 use tensorweir_monitoring::http::metrics_router;
 
-use crate::guard::{self, Guard, Token};
-use crate::{Archive, Recording, api, assets};
+use crate::{Archive, Recording, api, assets, guard};
 
 const MIN_SAMPLE_INTERVAL: Duration = Duration::from_millis(10);
 
@@ -34,9 +33,7 @@ impl Dashboard {
     pub fn builder() -> DashboardBuilder {
         DashboardBuilder {
             registry: Registry::global(),
-            token: None,
-            no_auth: false,
-            hosts: Vec::new(),
+            access: Access::default(),
             limits: Limits::default(),
             max_json_size: 1 << 20,
             sample_interval: Duration::from_secs(1),
@@ -80,9 +77,7 @@ impl Dashboard {
 #[must_use]
 pub struct DashboardBuilder {
     registry: Registry,
-    token: Option<Token>,
-    no_auth: bool,
-    hosts: Vec<String>,
+    access: Access,
     limits: Limits,
     max_json_size: usize,
     sample_interval: Duration,
@@ -99,20 +94,24 @@ impl DashboardBuilder {
 
     /// Asks for `token` everywhere but at `/healthz`, as a bearer token or the password of basic authentication.
     pub fn token(self, token: impl Into<String>) -> Self {
-        Self { token: Some(Token::new(&token.into())), ..self }
+        Self { access: self.access.token(&token.into()), ..self }
     }
 
     /// Without a token, answers all who can reach the address, which may then be beyond loopback. By default
     /// other users than this process's and root get only `/metrics` and `/healthz`. A token that is set is
     /// still asked for.
     pub fn no_auth(self, no_auth: bool) -> Self {
-        Self { no_auth, ..self }
+        Self { access: self.access.no_auth(no_auth), ..self }
     }
 
     /// Also answers to the `Host` name `host`, such as a proxy's.
-    pub fn allow_host(mut self, host: impl Into<String>) -> Self {
-        self.hosts.push(host.into());
-        self
+    pub fn allow_host(self, host: impl Into<String>) -> Self {
+        Self { access: self.access.allow_host(host), ..self }
+    }
+
+    /// Sets the token, `no_auth` and the allowed hosts at once, for a program whose servers share them.
+    pub fn access(self, access: Access) -> Self {
+        Self { access, ..self }
     }
 
     /// Speaks HTTPS, and no plain HTTP.
@@ -161,24 +160,18 @@ impl DashboardBuilder {
     /// If the address cannot be bound, if the token is empty, or if the address is not loopback and there is
     /// neither a token nor [`no_auth`](Self::no_auth).
     pub fn start(self, address: SocketAddr) -> io::Result<Dashboard> {
-        self.check_access(address).map_err(|reason| io::Error::new(io::ErrorKind::InvalidInput, reason))?;
+        let guard = self.access.guard("dashboard", address)?;
         let scheme = if self.tls.is_some() { "https" } else { "http" };
         let listener = Listener::bind(address)?.limits(self.limits).tls(self.tls);
         let recording = Recording::start(self.registry.clone(), self.sample_interval, self.archive)?;
-        let hosts = AllowedHosts::new(address.ip(), self.token.is_some());
-        let hosts = self.hosts.iter().fold(hosts, |all, host| all.allow(host));
         let ready = Arc::new(AtomicBool::new(self.ready));
-        let is_private = self.token.is_none() && !self.no_auth;
 
         let router = Router::new()
             .merge(assets::router())
             .merge(health_router(ready.clone()))
             .merge(metrics_router(self.registry))
             .nest(guard::API_PATH, api::router(recording.clone(), self.max_json_size))
-            .layer(from_fn_with_state(
-                Arc::new(Guard { hosts, token: self.token, is_private }),
-                guard::enforce,
-            ));
+            .layer(from_fn_with_state(Arc::new(guard), guard::enforce));
         Ok(Dashboard { server: listener.spawn(TowerToHyperService::new(router))?, scheme, ready, recording })
     }
 
@@ -190,16 +183,6 @@ impl DashboardBuilder {
                 self.start(SocketAddr::new(address.ip(), 0))
             }
             started => started,
-        }
-    }
-
-    fn check_access(&self, address: SocketAddr) -> Result<(), String> {
-        match &self.token {
-            Some(token) if token.is_empty() => Err("the dashboard's token is empty".into()),
-            None if !self.no_auth && !address.ip().to_canonical().is_loopback() => Err(format!(
-                "a dashboard on {address} can be reached from other machines, so it needs a token"
-            )),
-            _ => Ok(()),
         }
     }
 }

@@ -7,6 +7,7 @@ mod cache;
 mod request;
 mod runtime;
 mod search;
+mod serving;
 
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +15,7 @@ pub use cache::*;
 pub use request::*;
 pub use runtime::*;
 pub use search::Search;
+pub use serving::*;
 
 /// Something that a dashboard can look into. A snapshot must be quick and must not wait for I/O. A query or a
 /// command may block for a second or so.
@@ -44,6 +46,8 @@ pub enum Snapshot {
     Cache(CacheSnapshot),
     /// A tensor runtime and its input pipelines.
     Runtime(RuntimeSnapshot),
+    /// A model server.
+    Serving(ServingSnapshot),
 }
 
 /// Why a source did not answer a query or carry out a command.

@@ -1,4 +1,4 @@
-//! The HTTP/1 listener that every Tensorweir server runs on.
+//! The HTTP listener that every Tensorweir server runs on.
 //!
 //! ```
 //! use axum::{Router, routing::get};
@@ -12,15 +12,18 @@
 //!
 //! It limits clients and tells who they are. What they may ask for is left to each server.
 
+mod access;
 mod capacity;
 mod hosts;
 mod listener;
 mod pages;
 mod peer;
+mod protocol;
 mod stall;
 #[cfg(test)]
 mod tests;
 
+pub use access::{Access, Audience, Denial, Guard};
 pub use hosts::AllowedHosts;
 #[doc(no_inline)]
 pub use hyper_util::service::TowerToHyperService;

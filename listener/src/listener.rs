@@ -1,5 +1,4 @@
 use std::collections::HashMap;
-use std::error::Error;
 use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
@@ -8,12 +7,9 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use hyper::body::{Body, Incoming};
-use hyper::server::conn::http1;
-use hyper::service::{Service, service_fn};
+use hyper::service::Service;
 use hyper::{Request, Response};
-use hyper_util::rt::{TokioIo, TokioTimer};
 use socket2::{Domain, Socket, Type};
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
@@ -23,14 +19,11 @@ use tokio_rustls::rustls::ServerConfig;
 
 use super::capacity::{Capacity, refuse};
 use super::peer::{Peer, SocketTable};
+use super::protocol::{BoxError, Http1, Http2, Protocol};
 use super::stall::StallGuard;
-
-type BoxError = Box<dyn Error + Send + Sync>;
 
 /// The standard library's 128 drops connections when a job's workers all start at once.
 const BACKLOG: i32 = 4096;
-/// hyper panics on a smaller buffer.
-const MIN_HEAD_BYTES: usize = 8192;
 /// hyper adds the head timeout to the present time, which must not overflow.
 const MAX_HEAD_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
 
@@ -64,7 +57,13 @@ impl Default for Limits {
     }
 }
 
-/// A bound socket that serves a hyper service over HTTP/1 within [`Limits`].
+impl Limits {
+    pub(super) fn head_time(&self) -> Duration {
+        self.head_timeout.min(MAX_HEAD_TIMEOUT)
+    }
+}
+
+/// A bound socket that serves a hyper service within [`Limits`].
 ///
 /// Wrap an axum `Router` in [`TowerToHyperService`](super::TowerToHyperService). Any other service is
 /// called as it is. Each request has the connection's [`Peer`] in its extensions.
@@ -139,7 +138,26 @@ impl Listener {
         S: Clone + Send + 'static,
         B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
     {
-        run(TcpListener::from_std(self.socket)?, self.settings, service, shutdown).await;
+        let protocol = Http1::new(service, &self.settings.limits);
+        run(TcpListener::from_std(self.socket)?, self.settings, protocol, shutdown).await;
+        Ok(())
+    }
+
+    /// As [`serve`](Self::serve), but in HTTP/2 alone, as gRPC needs.
+    ///
+    /// # Errors
+    /// If the runtime cannot take the socket over.
+    pub async fn serve_http2<S, B>(mut self, service: S, shutdown: impl Future<Output = ()>) -> io::Result<()>
+    where
+        S: Service<Request<Incoming>, Response = Response<B>, Future: Send + 'static, Error: Into<BoxError>>,
+        S: Clone + Send + 'static,
+        B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
+    {
+        if let Some(tls) = &mut self.settings.tls {
+            Arc::make_mut(tls).alpn_protocols = vec![b"h2".to_vec()];
+        }
+        let protocol = Http2::new(service, &self.settings.limits);
+        run(TcpListener::from_std(self.socket)?, self.settings, protocol, shutdown).await;
         Ok(())
     }
 
@@ -168,7 +186,8 @@ impl Listener {
                 Ok((runtime, socket)) => {
                     let _ = report.send(Ok(()));
                     let shutdown = async { _ = stopped.await };
-                    runtime.block_on(run(socket, settings, service, shutdown));
+                    let protocol = Http1::new(service, &settings.limits);
+                    runtime.block_on(run(socket, settings, protocol, shutdown));
                     runtime.shutdown_background();
                 }
                 Err(error) => _ = report.send(Err(error)),
@@ -214,23 +233,12 @@ fn listen(address: SocketAddr) -> io::Result<std::net::TcpListener> {
     Ok(socket.into())
 }
 
-async fn run<S, B>(
+async fn run(
     socket: TcpListener,
     Settings { address, limits, tls, mut sockets, open }: Settings,
-    service: S,
+    protocol: impl Protocol,
     shutdown: impl Future<Output = ()>,
-) where
-    S: Service<Request<Incoming>, Response = Response<B>, Future: Send, Error: Into<BoxError>>,
-    S: Clone + Send + 'static,
-    B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
-{
-    let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new())
-        .header_read_timeout(limits.head_timeout.min(MAX_HEAD_TIMEOUT))
-        // One read can overshoot the buffer's limit, so that alone would let a larger head through.
-        .max_header_size(limits.head_bytes.max(MIN_HEAD_BYTES))
-        .max_buf_size(limits.head_bytes.max(MIN_HEAD_BYTES));
-
+) {
     let mut shutdown = pin!(shutdown);
     let mut capacity = Capacity::new(limits.connections);
     let mut connections = JoinSet::new();
@@ -278,22 +286,16 @@ async fn run<S, B>(
         // Fails only if the peer has already gone, which the first read will show.
         let _ = tune(&stream);
         let stream = StallGuard::new(stream, limits.stall_timeout);
-        let service = service.clone();
-        let with_peer = service_fn(move |mut request: Request<Incoming>| {
-            request.extensions_mut().insert(peer);
-            service.call(request)
-        });
         let (signal, mut drain) = oneshot::channel::<()>();
-        let (http, tls, handshake_time) =
-            (http.clone(), tls.clone(), limits.head_timeout.min(MAX_HEAD_TIMEOUT));
+        let (protocol, tls, handshake_time) = (protocol.clone(), tls.clone(), limits.head_time());
         let task = connections.spawn(async move {
-            let Some(tls) = tls else { return converse(&http, stream, with_peer, drain).await };
+            let Some(tls) = tls else { return protocol.converse(stream, peer, drain).await };
             let stream = tokio::select! {
                 stream = timeout(handshake_time, TlsAcceptor::from(tls).accept(stream)) => stream,
                 _ = &mut drain => return,
             };
             if let Ok(Ok(stream)) = stream {
-                converse(&http, stream, with_peer, drain).await;
+                protocol.converse(stream, peer, drain).await;
             }
         });
         drain_signals.insert(task.id(), signal);
@@ -302,25 +304,6 @@ async fn run<S, B>(
     drop((socket, drain_signals));
     let _ = timeout(limits.drain_timeout, async { while connections.join_next().await.is_some() {} }).await;
     connections.shutdown().await;
-}
-
-/// Answers the requests of one connection. Once `drain` ends, the one under way is the last.
-async fn converse<S, B>(
-    http: &http1::Builder,
-    stream: impl AsyncRead + AsyncWrite + Unpin,
-    service: S,
-    drain: oneshot::Receiver<()>,
-) where
-    S: Service<Request<Incoming>, Response = Response<B>, Error: Into<BoxError>>,
-    B: Body<Error: Into<BoxError>> + 'static,
-{
-    let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
-    tokio::select! {
-        biased;
-        _ = &mut connection => return,
-        _ = drain => connection.as_mut().graceful_shutdown(),
-    }
-    let _ = connection.await;
 }
 
 fn identify(stream: &TcpStream, address: SocketAddr, sockets: Option<&mut SocketTable>) -> io::Result<Peer> {

@@ -24,9 +24,11 @@ mod metrics;
 mod options;
 mod partial;
 mod plan;
+mod profile;
 mod program;
 mod references;
 mod request;
+mod rows;
 mod run;
 mod support;
 
@@ -40,13 +42,16 @@ pub use self::config::Config;
 pub(crate) use self::metrics::SessionMetrics;
 pub use self::options::{CancelToken, RunOptions};
 pub use self::partial::PartialRun;
+pub use self::profile::{Profile, Span};
 use self::program::{Host, Program};
 use self::request::Request;
+pub use self::rows::MAX_BATCH_ROWS;
 use self::run::Run;
 pub use self::support::unsupported_ops;
 use crate::error::invalid;
 use crate::graph::{Graph, Node};
-use crate::{Context, Result, Tensor};
+use crate::optimize::{self, Pass};
+use crate::{Context, DType, Result, Tensor};
 
 /// A graph, its variables, and the plans made to run parts of it. Many threads may use one at once.
 pub struct Session {
@@ -110,6 +115,30 @@ impl Session {
         let mut steps = Vec::new();
         plan::describe(&self.program().plan_for(feeds, fetches, targets)?.steps, &mut steps);
         Ok(steps)
+    }
+
+    /// Makes the plan for feeds of these types now, so that the first run need not.
+    pub fn prepare(&self, feeds: &[(&str, DType)], fetches: &[&str]) -> Result<()> {
+        let program = self.program();
+        let mut request = Request::new(&program.graph, feeds.iter().map(|&(name, _)| name), fetches, &[])?;
+        for (feed, &(_, dtype)) in iter::zip(&mut request.feeds, feeds) {
+            feed.dtype = Some(dtype);
+        }
+        program.plan(request).map(drop)
+    }
+
+    /// Whether it can be proved that each row of the fetches depends on the same row of the feeds and on no other,
+    /// and that a run changes no state. Then runs of up to [`MAX_BATCH_ROWS`] rows in all can be joined into one.
+    pub fn keeps_rows_apart(&self, feeds: &[&str], fetches: &[&str]) -> Result<bool> {
+        let program = self.program();
+        let context = &program.host.context;
+        let request = Request::new(&program.graph, feeds.iter().copied(), fetches, &[])?;
+        let mut item = request.item(&program.graph, context.ops())?;
+        // The proof knows TensorFlow's ops, and not those that the later passes fuse them into.
+        let later = Pass::ALL.iter().filter(|&&pass| pass > Pass::Dependencies);
+        let options = later.fold(optimize::Options::default(), |options, &pass| options.without(pass));
+        optimize::run(context, &mut item, &options)?;
+        Ok(rows::are_independent(&item, context.ops()))
     }
 
     /// Starts a run that takes these feeds and gives these fetches over several calls.

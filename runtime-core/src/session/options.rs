@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use super::Profile;
+
 /// Stops runs from another thread. Clones are the same token.
 #[derive(Clone, Debug, Default)]
 pub struct CancelToken(Arc<AtomicBool>);
@@ -29,12 +31,19 @@ impl CancelToken {
 #[must_use]
 pub struct RunOptions {
     pub(super) cancellation: Option<CancelToken>,
+    pub(super) profile: Option<Profile>,
 }
 
 impl RunOptions {
     /// Lets `token` stop the run, even in an endless loop.
     pub fn cancellation(mut self, token: CancelToken) -> Self {
         self.cancellation = Some(token);
+        self
+    }
+
+    /// Records each kernel's time in `profile`.
+    pub fn profile(mut self, profile: Profile) -> Self {
+        self.profile = Some(profile);
         self
     }
 }

@@ -29,14 +29,14 @@ pub(super) type Slots = [Option<Tensor>];
 pub(super) struct Run<'a> {
     host: &'a Host,
     library: &'a Library,
-    cancellation: Option<&'a CancelToken>,
+    options: &'a RunOptions,
     depth: Depth,
 }
 
 impl<'a> Run<'a> {
     pub(super) fn new(host: &'a Host, plan: &'a Plan, options: &'a RunOptions) -> Self {
         let depth = host.context.nesting();
-        Self { host, library: &plan.library, cancellation: options.cancellation.as_ref(), depth }
+        Self { host, library: &plan.library, options, depth }
     }
 
     pub(super) fn plan(
@@ -98,7 +98,7 @@ impl<'a> Run<'a> {
                 outputs.into_iter().collect()
             }
             _ if is_dead => return Ok(false),
-            Action::Kernel(kernel) => self.kernel(kernel, &inputs)?,
+            Action::Kernel(kernel) => self.kernel(&step.node, kernel, &inputs)?,
             Action::Constant(value) => [value.clone()].into(),
             Action::Forward => inputs.iter().copied().cloned().collect(),
             Action::Switch => {
@@ -119,12 +119,20 @@ impl<'a> Run<'a> {
         Ok(true)
     }
 
-    fn kernel(self, kernel: &Kernel, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
-        let run = |metrics| run_kernel(kernel.op, &kernel.attrs, inputs, metrics, self.host.pool.as_deref());
-        let Some((metrics, nanos)) = &kernel.metrics else { return run(None) };
-        let started = Instant::now();
-        let outputs = run(Some(&**metrics));
-        nanos.increment_by(started.elapsed().as_nanos() as u64);
+    fn kernel(self, node: &str, kernel: &Kernel, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
+        let (metrics, profile) = (kernel.metrics.as_ref(), self.options.profile.as_ref());
+        let started = (metrics.is_some() || profile.is_some()).then(Instant::now);
+        let op_metrics = metrics.map(|(op_metrics, _)| &**op_metrics);
+        let outputs = run_kernel(kernel.op, &kernel.attrs, inputs, op_metrics, self.host.pool.as_deref());
+        if let Some(started) = started {
+            let duration = started.elapsed();
+            if let Some((_, nanos)) = metrics {
+                nanos.increment_by(duration.as_nanos() as u64);
+            }
+            if let Some(profile) = profile {
+                profile.record(node, kernel.op.name(), started, duration);
+            }
+        }
         outputs
     }
 
@@ -172,7 +180,7 @@ impl<'a> Run<'a> {
     }
 
     fn check_cancellation(self) -> Result<()> {
-        if self.cancellation.is_some_and(CancelToken::is_cancelled) {
+        if self.options.cancellation.as_ref().is_some_and(CancelToken::is_cancelled) {
             return Err(Error::new(ErrorKind::FailedPrecondition, "the run was cancelled"));
         }
         Ok(())
