@@ -141,7 +141,8 @@ impl Context {
         self.0.nesting
     }
 
-    pub(crate) fn filesystem(&self) -> Result<&FileSystem> {
+    /// The filesystem that it was built with. Without one this is an error.
+    pub fn filesystem(&self) -> Result<&FileSystem> {
         self.0.filesystem.as_ref().ok_or_else(|| {
             Error::new(ErrorKind::FailedPrecondition, "to read files, set `ContextBuilder::filesystem`")
         })
