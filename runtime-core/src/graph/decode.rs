@@ -8,7 +8,7 @@ use super::layout::{GUESSED, Layout};
 use super::{Function, Graph, Node, NodeId, Output};
 use crate::error::{corrupt, invalid};
 use crate::nesting::Depth;
-use crate::op::{Attrs, OpDef, OpRegistry};
+use crate::op::{AttrDef, Attrs, OpDef, OpRegistry};
 use crate::proto::{self, ArgDef, Attr, AttrValue, FunctionDef, GraphDef, ListValue, NodeDef};
 use crate::{Bytes, ErrorKind, PartialShape, Result};
 
@@ -30,14 +30,28 @@ impl Node {
     /// Fails if the file gave one of the op's attributes a value that is not supported, such as a quantized
     /// type. Without this check the attribute would seem missing, or take its default.
     pub(crate) fn check_supported(&self, op: &OpDef) -> Result<()> {
-        // A call's `config_proto` is a binary message, which has no effect here.
-        for (name, encoded) in self.opaque.iter().filter(|(name, _)| name != "config_proto") {
-            if let Some(def) = op.attrs().iter().find(|def| def.name == name) {
-                let value = proto::decode::<AttrValue>(encoded)?.into_value(Some(def.kind));
-                value.map_err(|error| error.context(format!("attribute `{name}`")))?;
-            }
+        for (def, encoded) in self.opaque_attrs(op) {
+            let value = proto::decode::<AttrValue>(encoded)?.into_value(Some(def.kind));
+            value.map_err(|error| error.context(format!("attribute `{}`", def.name)))?;
         }
         Ok(())
+    }
+
+    /// The attributes for which [`check_supported`](Self::check_supported) fails, and a name for each value.
+    pub(crate) fn unreadable_attrs(&self, op: &OpDef) -> impl Iterator<Item = (&str, &str)> {
+        self.opaque_attrs(op).filter_map(|(def, encoded)| {
+            let value = proto::decode::<AttrValue>(encoded).ok()?;
+            let description = value.describe_unsupported();
+            value.into_value(Some(def.kind)).is_err().then_some((def.name, description))
+        })
+    }
+
+    /// The op's own attributes that are still encoded.
+    fn opaque_attrs(&self, op: &OpDef) -> impl Iterator<Item = (&AttrDef, &Bytes)> {
+        let declared = op.attrs();
+        // A call's `config_proto` is a binary message, which has no effect here.
+        let opaque = self.opaque.iter().filter(|(name, _)| name != "config_proto");
+        opaque.filter_map(move |(name, encoded)| Some((declared.iter().find(|def| def.name == name)?, encoded)))
     }
 
     pub(super) fn opaque_list(&self, name: &str) -> Option<ListValue> {

@@ -1,11 +1,15 @@
 //! The attribute values of one use of an op.
 
+use std::any::Any;
 use std::borrow::Cow;
 
 use smallvec::SmallVec;
 
 use crate::error::invalid;
-use crate::{DType, PartialShape, Result, Tensor};
+use crate::{DType, PartialShape, Resource, Result, Tensor};
+
+/// No op declares this attribute, so no file or caller can set it.
+pub(super) const NODE_STATE: &str = "_node_state";
 
 /// Named attribute values. A few of them need no allocation.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -34,6 +38,11 @@ impl Attrs {
     /// All names and values.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &AttrValue)> {
         self.0.iter().map(|(name, value)| (name.as_ref(), value))
+    }
+
+    /// What [`OpDef::for_node`](super::OpDef::for_node) added. An eager op has none.
+    pub(crate) fn node_state<T: Any>(&self) -> Option<&T> {
+        self.tensor(NODE_STATE).ok()?.as_slice::<Resource>().ok()?.first()?.get().ok()
     }
 
     /// The caller has checked that `name` is not set.

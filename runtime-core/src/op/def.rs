@@ -4,9 +4,10 @@ use std::iter;
 
 use smallvec::SmallVec;
 
-use super::{Arg, ArgType, AttrDef, Attrs};
+use super::attrs::NODE_STATE;
+use super::{Arg, ArgType, AttrDef, Attrs, Backward};
 use crate::error::invalid;
-use crate::{Context, DType, Handle, PartialShape, Result, Tensor};
+use crate::{Context, DType, Handle, PartialShape, Resource, Result, Tensor};
 
 /// The outputs of one op, in order. It derefs to a slice, and holds one output without allocating.
 pub type Outputs<T> = SmallVec<[T; 1]>;
@@ -53,64 +54,6 @@ impl From<Tensor> for Spec {
     }
 }
 
-/// One run of an op, as its gradient sees it.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Backward<'a> {
-    /// The attributes, completed by [`OpDef::bind`].
-    pub attrs: &'a Attrs,
-    /// The inputs.
-    pub inputs: &'a [Handle],
-    /// The outputs.
-    pub outputs: &'a [Handle],
-    /// The gradient of each output, where one flows.
-    pub gradients: &'a [Option<Handle>],
-    needed: &'a [bool],
-}
-
-impl<'a> Backward<'a> {
-    /// Gathers the parts.
-    pub fn new(
-        attrs: &'a Attrs,
-        inputs: &'a [Handle],
-        outputs: &'a [Handle],
-        gradients: &'a [Option<Handle>],
-    ) -> Self {
-        Self { attrs, inputs, outputs, gradients, needed: &[] }
-    }
-
-    /// Says for each input whether anyone wants its gradient. By default all are wanted.
-    #[must_use]
-    #[doc(hidden)]
-    pub fn with_needed(self, needed: &'a [bool]) -> Self {
-        Self { needed, ..self }
-    }
-
-    /// Whether anyone wants the gradient of this input.
-    pub fn needs(&self, input: usize) -> bool {
-        self.needed.get(input).is_none_or(|&needed| needed)
-    }
-
-    /// The gradient of the first output.
-    pub fn dy(&self) -> Result<&'a Handle> {
-        self.gradients
-            .first()
-            .and_then(Option::as_ref)
-            .ok_or_else(|| invalid!("the first output has no gradient"))
-    }
-
-    /// Each input's gradient. `gradient` is asked only for those that are wanted and are floats or resources.
-    pub fn each(
-        &self,
-        mut gradient: impl FnMut(usize) -> Result<Option<Handle>>,
-    ) -> Result<Vec<Option<Handle>>> {
-        let flows = |input: &Handle| input.dtype().is_float() || input.dtype() == DType::Resource;
-        let each =
-            |(index, input)| if self.needs(index) && flows(input) { gradient(index) } else { Ok(None) };
-        self.inputs.iter().enumerate().map(each).collect()
-    }
-}
-
 /// Everything about one op. See the [module](super) for an example.
 #[derive(Debug)]
 pub struct OpDef {
@@ -122,6 +65,7 @@ pub struct OpDef {
     kernel: KernelFn,
     gradient: Option<GradientFn>,
     is_stateful: bool,
+    node_state: Option<fn() -> Resource>,
 }
 
 impl OpDef {
@@ -136,6 +80,7 @@ impl OpDef {
             kernel,
             gradient: None,
             is_stateful: false,
+            node_state: None,
         }
     }
 
@@ -167,6 +112,19 @@ impl OpDef {
     #[must_use]
     pub const fn stateful(self) -> Self {
         Self { is_stateful: true, ..self }
+    }
+
+    /// Makes the op stateful, with state for each node of a session. The kernel finds it in [`Attrs::node_state`].
+    pub(crate) const fn with_node_state(self, new: fn() -> Resource) -> Self {
+        Self { node_state: Some(new), ..self.stateful() }
+    }
+
+    /// Adds new state, if the op keeps any, to the bound attributes of one node.
+    pub(crate) fn for_node(&self, mut attrs: Attrs) -> Attrs {
+        if let Some(new) = self.node_state {
+            attrs.push(NODE_STATE, Tensor::scalar(new()).into());
+        }
+        attrs
     }
 
     /// See [`stateful`](Self::stateful).

@@ -27,11 +27,13 @@
 //! ```
 
 mod attrs;
+mod backward;
 mod def;
 mod registry;
 mod signature;
 
 pub use attrs::{AttrValue, Attrs, FuncName};
-pub use def::{Backward, GradientFn, KernelFn, OpDef, Outputs, ShapeFn, Spec, same_shape};
+pub use backward::Backward;
+pub use def::{GradientFn, KernelFn, OpDef, Outputs, ShapeFn, Spec, same_shape};
 pub use registry::OpRegistry;
 pub use signature::{Arg, ArgType, AttrDef, AttrKind};

@@ -205,6 +205,20 @@ impl AttrDef {
         self.default.map(|default| default())
     }
 
+    /// The type or choice in `value` that this attribute does not admit.
+    pub(crate) fn refused<'a>(&self, value: &'a AttrValue) -> Option<&'a str> {
+        match (self.kind, value) {
+            (AttrKind::Type(allowed), AttrValue::Type(dtype)) => (!allowed.contains(dtype)).then(|| dtype.name()),
+            (AttrKind::Types(allowed), AttrValue::Types(dtypes)) => {
+                dtypes.iter().find(|dtype| !allowed.contains(dtype)).map(|dtype| dtype.name())
+            }
+            (AttrKind::Choice(allowed), AttrValue::String(choice)) => {
+                (!allowed.contains(&choice.as_ref())).then_some(choice)
+            }
+            _ => None,
+        }
+    }
+
     /// Fills in the default if need be, and checks the value.
     pub(super) fn bind(&self, attrs: &mut Attrs) -> Result<()> {
         let name = self.name;

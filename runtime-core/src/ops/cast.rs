@@ -3,7 +3,7 @@
 use super::math::{map, map_run};
 use crate::op::{Arg, AttrDef, AttrKind, Attrs, Backward, OpDef, Outputs};
 use crate::tensor::{Primitive, allocate, dispatch};
-use crate::{Context, DType, Handle, Result, Tensor};
+use crate::{Complex, Context, DType, Element, Handle, Result, Tensor};
 
 pub(super) static CAST: OpDef = OpDef::new("Cast", |_, inputs| Ok(vec![inputs[0].shape.clone()]), kernel)
     .with_inputs(&[Arg::typed("x", "SrcT")])
@@ -30,7 +30,26 @@ pub(super) fn cast(x: &Tensor, target: DType) -> Result<Tensor> {
     if x.dtype() == target {
         return Ok(x.clone());
     }
+    if x.dtype().is_complex() || target.is_complex() {
+        return with_complex(x, target);
+    }
     dispatch!(primitive x.dtype(), T => dispatch!(primitive target, U => convert::<T, U>(x)))
+}
+
+/// A real type takes the real part alone, even `bool`, as in TensorFlow.
+fn with_complex(x: &Tensor, target: DType) -> Result<Tensor> {
+    match (x.dtype(), target.part()) {
+        (DType::C64, Some(_)) => each(x, |z: &Complex<f32>| Complex::new(f64::from(z.re), z.im.into())),
+        (DType::C128, Some(_)) => each(x, |z: &Complex<f64>| Complex::new(z.re as f32, z.im as f32)),
+        (_, Some(part)) => dispatch!(real part, T => each(&cast(x, part)?, |&re: &T| Complex::from(re))),
+        (source, None) => cast(&dispatch!(complex source, T => each(x, |z: &Complex<T>| z.re))?, target),
+    }
+}
+
+fn each<T: Element, U: Element>(x: &Tensor, convert: impl Fn(&T) -> U) -> Result<Tensor> {
+    let mut out = allocate::<U>(x.shape())?;
+    out.extend(x.as_slice::<T>()?.iter().map(convert));
+    Tensor::new(x.shape().clone(), out)
 }
 
 /// Not [`map`], which would compile its loop several times over for each pair of types.

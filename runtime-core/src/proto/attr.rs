@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use prost::Message;
 
+use super::types::foreign_name;
 use super::{TensorProto, TensorShape, decode_dtype, encode_dtype};
 use crate::op::{self, AttrKind, FuncName};
 use crate::{Error, ErrorKind, Result};
@@ -111,6 +112,19 @@ impl AttrValue {
     /// Empty, unless this is a list.
     pub(crate) fn into_list(self) -> ListValue {
         if let Some(Value::List(list)) = self.value { list } else { ListValue::default() }
+    }
+
+    /// A few words for a value that [`into_value`](Self::into_value) refuses.
+    pub(crate) fn describe_unsupported(&self) -> &'static str {
+        let codes = match &self.value {
+            Some(Value::Type(code)) => std::slice::from_ref(code),
+            Some(Value::List(list)) if !list.types.is_empty() => &list.types,
+            Some(Value::Tensor(_)) => return "a tensor of that type",
+            Some(Value::String(_)) => return "bytes that are not UTF-8",
+            Some(Value::List(list)) if !list.strings.is_empty() => return "bytes that are not UTF-8",
+            _ => return "a value of another kind",
+        };
+        codes.iter().find_map(|&code| foreign_name(code)).unwrap_or("an unknown type")
     }
 
     /// `kind` says what an empty list is a list of. A sound value that has no counterpart here is

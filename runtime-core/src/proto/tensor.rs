@@ -1,12 +1,14 @@
 //! The values of constants.
 
+use std::convert::identity;
+
 use bytes::Bytes;
 use half::{bf16, f16};
 use prost::Message;
 
 use super::{TensorShape, decode_dtype, encode_dtype};
 use crate::error::{corrupt, invalid};
-use crate::tensor::allocate;
+use crate::tensor::{allocate, dispatch};
 use crate::{Complex, DType, Element, Error, ErrorKind, Result, Shape, Tensor};
 
 /// The elements are in `tensor_content`, or else in the list for their type.
@@ -85,16 +87,50 @@ impl TensorProto {
         }
         Ok(proto)
     }
+
+    /// With the elements in the list for their type.
+    fn listing(tensor: &Tensor) -> Result<Self> {
+        let (dtype, tensor_shape) = (encode_dtype(tensor.dtype())?, tensor.shape().into());
+        let mut proto = Self { dtype, tensor_shape, ..Self::default() };
+        match tensor.dtype() {
+            DType::String | DType::Resource | DType::Variant => return Self::from_tensor(tensor),
+            DType::C64 => proto.scomplex_val = tensor.to_pairs()?.as_slice()?.to_vec(),
+            DType::C128 => proto.dcomplex_val = tensor.to_pairs()?.as_slice()?.to_vec(),
+            DType::F16 => proto.half_val = as_ints(tensor, f16::to_bits)?,
+            DType::BF16 => proto.half_val = as_ints(tensor, bf16::to_bits)?,
+            DType::F32 => proto.float_val = tensor.as_slice()?.to_vec(),
+            DType::F64 => proto.double_val = tensor.as_slice()?.to_vec(),
+            DType::I8 => proto.int_val = as_ints(tensor, identity::<i8>)?,
+            DType::I16 => proto.int_val = as_ints(tensor, identity::<i16>)?,
+            DType::I32 => proto.int_val = tensor.as_slice()?.to_vec(),
+            DType::I64 => proto.int64_val = tensor.as_slice()?.to_vec(),
+            DType::U8 => proto.int_val = as_ints(tensor, identity::<u8>)?,
+            DType::U16 => proto.int_val = as_ints(tensor, identity::<u16>)?,
+            DType::U32 => proto.uint32_val = tensor.as_slice()?.to_vec(),
+            DType::U64 => proto.uint64_val = tensor.as_slice()?.to_vec(),
+            DType::Bool => proto.bool_val = tensor.as_slice()?.to_vec(),
+        }
+        Ok(proto)
+    }
+
+    fn to_bytes(&self) -> Result<Bytes> {
+        match self.encoded_len() {
+            ..=super::MAX_MESSAGE => Ok(self.encode_to_vec().into()),
+            length => Err(invalid!("the tensor takes {length} bytes, and a message at most 2 GiB")),
+        }
+    }
 }
 
 impl Tensor {
     /// The tensor as a serialized `TensorProto`. A resource or a variant is [`ErrorKind::Unsupported`].
     pub fn to_proto(&self) -> Result<Bytes> {
-        let proto = TensorProto::from_tensor(self)?;
-        match proto.encoded_len() {
-            ..=super::MAX_MESSAGE => Ok(proto.encode_to_vec().into()),
-            length => Err(invalid!("the tensor takes {length} bytes, and a message at most 2 GiB")),
-        }
+        TensorProto::from_tensor(self)?.to_bytes()
+    }
+
+    /// As [`to_proto`](Self::to_proto), but with the elements in `float_val`, `int64_val` and so on, which is
+    /// where TensorFlow Serving's clients look for them.
+    pub fn to_listed_proto(&self) -> Result<Bytes> {
+        TensorProto::listing(self)?.to_bytes()
     }
 
     /// Reads a serialized `TensorProto` in any of its encodings, within the
@@ -102,6 +138,22 @@ impl Tensor {
     pub fn from_proto(bytes: Bytes) -> Result<Self> {
         super::decode_shared::<TensorProto>(bytes)?.to_tensor()
     }
+
+    /// As [`from_proto`](Self::from_proto), but refuses a tensor whose [`nbytes`](Self::nbytes) would be over
+    /// `max_bytes` before making it. A short message can claim any shape, since its last value repeats.
+    pub fn from_proto_within(bytes: Bytes, max_bytes: u64) -> Result<Self> {
+        let proto = super::decode_shared::<TensorProto>(bytes)?;
+        let (dtype, shape) = (decode_dtype(proto.dtype)?, proto.tensor_shape.to_shape()?);
+        let needed = shape.elements()? as u128 * dispatch!(any dtype, T => size_of::<T>()) as u128;
+        if needed > max_bytes.into() {
+            return Err(invalid!("{dtype} {shape} needs {needed} bytes, over the limit of {max_bytes}"));
+        }
+        proto.to_tensor()
+    }
+}
+
+fn as_ints<T: Element + Copy, I: Into<i32>>(tensor: &Tensor, bits: fn(T) -> I) -> Result<Vec<i32>> {
+    Ok(tensor.as_slice::<T>()?.iter().map(|&value| bits(value).into()).collect())
 }
 
 fn no_constants(dtype: DType) -> Error {

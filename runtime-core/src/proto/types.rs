@@ -29,10 +29,13 @@ const REFERENCE: i32 = 100;
 const MAX_RANK: usize = 254;
 
 /// A reference has the type of what it refers to.
+fn plain(code: i32) -> i32 {
+    if code > REFERENCE { code - REFERENCE } else { code }
+}
+
 pub(crate) fn decode_dtype(code: i32) -> Result<DType> {
-    let plain = if code > REFERENCE { code - REFERENCE } else { code };
-    DTYPES.iter().find(|(known, _)| *known == plain).map(|&(_, dtype)| dtype).ok_or_else(|| {
-        let message = match foreign_name(plain) {
+    DTYPES.iter().find(|(known, _)| *known == plain(code)).map(|&(_, dtype)| dtype).ok_or_else(|| {
+        let message = match foreign_name(code) {
             Some(name) => format!("the type {name} is not supported"),
             None => format!("an unknown type (DataType {code}) is not supported"),
         };
@@ -41,8 +44,8 @@ pub(crate) fn decode_dtype(code: i32) -> Result<DType> {
 }
 
 /// TensorFlow's name for a `DataType` that has no [`DType`].
-pub(crate) fn foreign_name(code: i32) -> Option<&'static str> {
-    Some(match code {
+pub(super) fn foreign_name(code: i32) -> Option<&'static str> {
+    Some(match plain(code) {
         11 => "qint8",
         12 => "quint8",
         13 => "qint32",

@@ -1,18 +1,18 @@
-//! Finds the ops that a graph needs and a registry lacks.
+//! Finds what a graph needs and a registry lacks: whole ops, and types or attribute values of ops.
 
 use std::collections::BTreeSet;
 
 use crate::graph::{Graph, Node, NodeId};
-use crate::op::{AttrValue, OpRegistry};
+use crate::op::{AttrValue, OpDef, OpRegistry};
 
-/// The ops that `ops` lacks, among these nodes and whatever the functions that they call would run.
+/// What `ops` cannot run, among these nodes and whatever the functions that they call would run.
+///
+/// An entry is the name of a missing op, or a use that an op refuses, such as `Cast (DstT = qint8)`.
 pub fn unsupported_ops(graph: &Graph, nodes: &[NodeId], ops: &OpRegistry) -> BTreeSet<String> {
     let mut pending: Vec<&Node> = nodes.iter().filter_map(|id| graph.nodes.get(id.0)).collect();
     let (mut missing, mut entered) = (BTreeSet::new(), BTreeSet::new());
     while let Some(node) = pending.pop() {
-        if ops.get(&node.op).is_err() {
-            missing.insert(node.op.clone());
-        }
+        missing.extend(ops.get(&node.op).map_or_else(|_| Some(node.op.clone()), |op| refused_use(node, op)));
         let called = node.attrs.iter().flat_map(|(_, value)| match value {
             AttrValue::Func(name) => std::slice::from_ref(name),
             AttrValue::Funcs(names) => names,
@@ -27,4 +27,12 @@ pub fn unsupported_ops(graph: &Graph, nodes: &[NodeId], ops: &OpRegistry) -> BTr
         }
     }
     missing
+}
+
+/// The op's name and the attribute values of `node` that it refuses, if there are any.
+fn refused_use(node: &Node, op: &OpDef) -> Option<String> {
+    let declared = op.attrs().iter().filter_map(|def| Some((def.name, def.refused(node.attrs.get(def.name)?)?)));
+    let refused: Vec<_> =
+        declared.chain(node.unreadable_attrs(op)).map(|(name, value)| format!("{name} = {value}")).collect();
+    (!refused.is_empty()).then(|| format!("{} ({})", op.name(), refused.join(", ")))
 }

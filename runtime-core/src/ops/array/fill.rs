@@ -3,6 +3,7 @@
 use super::known::{ANY, planned, scalar, shape_in, sizes, unranked};
 use crate::error::invalid;
 use crate::op::{Arg, AttrDef, Attrs, Backward, OpDef, Outputs, Spec, same_shape};
+use crate::ops::cast::cast;
 use crate::tensor::{Number, Primitive, allocate, axis, dispatch, filled};
 use crate::{Context, DType, Handle, PartialShape, Result, Shape, Tensor};
 
@@ -14,7 +15,7 @@ pub(super) static ZEROS_LIKE: OpDef = OpDef::new("ZerosLike", same_shape, zeros)
 pub(super) static ONES_LIKE: OpDef = OpDef::new("OnesLike", same_shape, ones)
     .with_inputs(&[Arg::typed("x", "T")])
     .with_outputs(&[Arg::typed("y", "T")])
-    .with_attrs(&[AttrDef::dtype("T", DType::PRIMITIVES)]);
+    .with_attrs(&[AttrDef::dtype("T", DType::PRIMITIVES_OR_COMPLEX)]);
 
 pub(super) static FILL: OpDef = OpDef::new("Fill", fill_shape, fill)
     .with_inputs(&[Arg::typed("dims", "index_type"), Arg::typed("value", "T")])
@@ -54,9 +55,7 @@ fn zeros(_: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
 }
 
 fn ones(_: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
-    let one: Result<_> =
-        dispatch!(primitive inputs[0].dtype(), T => Ok(Tensor::scalar(<T as Primitive>::from_i64(1))));
-    Ok([repeated(&one?, inputs[0].shape().clone())?].into())
+    Ok([repeated(&cast(&Tensor::scalar(1), inputs[0].dtype())?, inputs[0].shape().clone())?].into())
 }
 
 fn fill_shape(_: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {

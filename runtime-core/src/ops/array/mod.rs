@@ -24,6 +24,7 @@ mod transpose;
 
 pub(super) use gather::take;
 pub(super) use known::shape_in;
+pub(super) use transpose::TRANSPOSE;
 pub(crate) use transpose::permuted;
 
 use crate::op::OpDef;

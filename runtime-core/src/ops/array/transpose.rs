@@ -9,7 +9,7 @@ use crate::op::{Arg, AttrDef, Attrs, Backward, OpDef, Outputs, Spec};
 use crate::tensor::axis;
 use crate::{Context, DType, Handle, PartialShape, Result, Tensor};
 
-pub(super) static TRANSPOSE: OpDef = OpDef::new("Transpose", transpose_shape, transpose)
+pub(in crate::ops) static TRANSPOSE: OpDef = OpDef::new("Transpose", transpose_shape, transpose)
     .with_inputs(&[Arg::typed("x", "T"), Arg::typed("perm", "Tperm")])
     .with_outputs(&[Arg::typed("y", "T")])
     .with_attrs(&[ANY, AttrDef::index("Tperm")])

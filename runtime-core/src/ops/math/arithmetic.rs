@@ -1,15 +1,24 @@
 //! Sums, products, powers and extremes of two operands. Integers wrap.
 
-use super::elementwise::{CHEAP, COSTLY, Gradients, binary, formula, only_where, partials};
+use super::concatenate::concatenate;
+use super::elementwise::{C128, CHEAP, COSTLY, Gradients, binary, formula, only_where, partials};
 use crate::error::invalid;
 use crate::op::{Arg, AttrDef, Attrs, Backward, KernelFn, OpDef, Outputs, Spec};
 use crate::tensor::{Number, dispatch};
 use crate::{Context, DType, Handle, PartialShape, Result, Tensor};
 
-const SUM: KernelFn = formula!(CHEAP; f32, f64 => |x, y| x + y; i32, i64, u64 => |x, y| x.wrapping_add(y));
+const SUM: KernelFn = formula!(CHEAP; f32, f64, C128 => |x, y| x + y; i32, i64, u64 => |x, y| x.wrapping_add(y));
 
-pub(super) static ADD: OpDef = binary!("Add", DType::NUMBERS, SUM).with_gradient(sum_gradient);
-pub(super) static ADD_V2: OpDef = binary!("AddV2", DType::NUMBERS, SUM).with_gradient(sum_gradient);
+const ADDABLE: &[DType] = {
+    use DType::*;
+    &[C64, C128, F16, BF16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, String]
+};
+
+pub(super) static ADD: OpDef = binary!("Add", ADDABLE, |attrs, inputs| match inputs[0].dtype() {
+    DType::String => concatenate(inputs),
+    _ => SUM(attrs, inputs),
+}).with_gradient(sum_gradient);
+pub(super) static ADD_V2: OpDef = binary!("AddV2", DType::NUMBERS_OR_COMPLEX, SUM).with_gradient(sum_gradient);
 
 fn sum_gradient(cx: &Context, op: &Backward<'_>) -> Gradients {
     op.each(|i| cx.sum_to(op.dy()?, &op.inputs[i]).map(Some))
@@ -18,7 +27,7 @@ fn sum_gradient(cx: &Context, op: &Backward<'_>) -> Gradients {
 pub(super) static ADD_N: OpDef = OpDef::new("AddN", common_shape, add_n)
     .with_inputs(&[Arg::several("inputs", "N", "T")])
     .with_outputs(&[Arg::typed("sum", "T")])
-    .with_attrs(&[AttrDef::int("N"), AttrDef::dtype("T", DType::NUMBERS)])
+    .with_attrs(&[AttrDef::int("N"), AttrDef::dtype("T", DType::NUMBERS_OR_COMPLEX)])
     .with_gradient(|_, op| op.each(|_| Ok(Some(op.dy()?.clone()))));
 
 fn common_shape(_: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
@@ -37,22 +46,22 @@ fn add_n(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
 
 pub(super) static SUB: OpDef = binary!(
     "Sub",
-    DType::NUMBERS,
-    formula!(CHEAP; f32, f64 => |x, y| x - y; i32, i64, u64 => |x, y| x.wrapping_sub(y))
+    DType::NUMBERS_OR_COMPLEX,
+    formula!(CHEAP; f32, f64, C128 => |x, y| x - y; i32, i64, u64 => |x, y| x.wrapping_sub(y))
 )
 .with_gradient(|cx, op| partials(cx, op, &|_, _, dz| Ok(dz.clone()), &|_, _, dz| cx.neg(dz)));
 
 pub(super) static MUL: OpDef = binary!(
     "Mul",
-    DType::NUMBERS,
-    formula!(CHEAP; f32, f64 => |x, y| x * y; i32, i64, u64 => |x, y| x.wrapping_mul(y))
+    DType::NUMBERS_OR_COMPLEX,
+    formula!(CHEAP; f32, f64, C128 => |x, y| x * y; i32, i64, u64 => |x, y| x.wrapping_mul(y))
 )
 .with_gradient(|cx, op| partials(cx, op, &|_, y, dz| cx.mul(dz, y), &|x, _, dz| cx.mul(dz, x)));
 
 pub(super) static MUL_NO_NAN: OpDef = binary!(
     "MulNoNan",
-    DType::FLOATS,
-    formula!(CHEAP; f32, f64 => |x, y| if y == 0.0 { 0.0 } else { x * y })
+    DType::FLOATS_OR_COMPLEX,
+    formula!(CHEAP; f32, f64 => |x, y| if y == 0.0 { 0.0 } else { x * y }; C128 => |x, y| if y == C128::ZERO { y } else { x * y })
 )
 .with_gradient(|cx, op| {
     partials(cx, op, &|_, y, dz| cx.op("MulNoNan", &[dz, y]), &|x, _, dz| cx.op("MulNoNan", &[x, dz]))
@@ -100,7 +109,7 @@ fn to_the_chosen(cx: &Context, op: &Backward<'_>, is_x: &Handle) -> Gradients {
     })
 }
 
-pub(super) static POW: OpDef = binary!("Pow", DType::SIGNED, power).with_gradient(|cx, op| {
+pub(super) static POW: OpDef = binary!("Pow", DType::SIGNED_OR_COMPLEX, power).with_gradient(|cx, op| {
     partials(cx, op, &|x, y, dz| cx.mul(cx.mul(dz, y)?, cx.pow(x, cx.sub(y, 1.0)?)?), &|x, _, dz| {
         // A base that has no logarithm contributes nothing.
         let base = cx.select(cx.greater(x, 0.0)?, x, cx.constant(1.0, x.dtype())?)?;
@@ -111,11 +120,12 @@ pub(super) static POW: OpDef = binary!("Pow", DType::SIGNED, power).with_gradien
 fn power(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
     const POWER: KernelFn = formula!(COSTLY;
         f32, f64 => |x, y| x.powf(y);
+        C128 => |x, y| x.powc(y);
         i32 => |x, y| x.wrapping_pow(y as u32);
         i64 => |x, y| x.wrapping_pow(y as u32).wrapping_mul(high_power(x, (y >> 32) as u32));
     );
     let exponents = inputs[1];
-    if !exponents.dtype().is_float() && !inputs[0].is_empty() {
+    if DType::INTEGERS.contains(&exponents.dtype()) && !inputs[0].is_empty() {
         dispatch!(integer exponents.dtype(), T => match exponents.as_slice::<T>()?.iter().find(|&&y| y < T::default()) {
             Some(y) => Err(invalid!("an integer cannot be raised to the negative power {y}")),
             None => Ok(()),
@@ -145,6 +155,9 @@ pub(super) static XLOGY: OpDef = binary!(
 .with_gradient(|cx, op| {
     partials(cx, op, &|_, y, dz| cx.mul(dz, cx.log(y)?), &|x, y, dz| cx.mul(dz, cx.op("Xdivy", &[x, y])?))
 });
+
+pub(super) static XLOG1PY: OpDef =
+    binary!("Xlog1py", DType::FLOATS, formula!(COSTLY; f32, f64 => |x, y| if x == 0.0 { 0.0 } else { x * y.ln_1p() }));
 
 #[cfg(test)]
 mod tests {

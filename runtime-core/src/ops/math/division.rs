@@ -1,6 +1,6 @@
 //! Quotients and remainders. Dividing an integer by zero is an error, and `MIN / -1` wraps.
 
-use super::elementwise::{COSTLY, Gradients, binary, formula, partials};
+use super::elementwise::{C128, COSTLY, Gradients, binary, formula, partials};
 use crate::error::invalid;
 use crate::op::{Attrs, Backward, KernelFn, OpDef, Outputs};
 use crate::tensor::dispatch;
@@ -9,7 +9,7 @@ use crate::{Context, DType, Handle, Result, Tensor};
 /// Runs `kernel` unless it would divide an integer by zero.
 fn checked(kernel: KernelFn, attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
     let divisors = inputs[1];
-    if !divisors.dtype().is_float() && !inputs[0].is_empty() {
+    if DType::INTEGERS.contains(&divisors.dtype()) && !inputs[0].is_empty() {
         dispatch!(integer divisors.dtype(), T => match divisors.as_slice::<T>()?.iter().position(|&y| y == 0) {
             Some(index) => Err(invalid!("integer division by zero, at element {index} of `y`")),
             None => Ok(()),
@@ -24,10 +24,10 @@ macro_rules! dividing {
     };
 }
 
-const QUOTIENT: KernelFn = dividing!(f32, f64 => |x, y| x / y; i32, i64, u64 => |x, y| x.wrapping_div(y));
+const QUOTIENT: KernelFn = dividing!(f32, f64 => |x, y| x / y; C128 => |x, y| x.fdiv(y); i32, i64, u64 => |x, y| x.wrapping_div(y));
 
-pub(super) static DIV: OpDef = binary!("Div", DType::NUMBERS, QUOTIENT).with_gradient(gradient);
-pub(super) static REAL_DIV: OpDef = binary!("RealDiv", DType::NUMBERS, QUOTIENT).with_gradient(gradient);
+pub(super) static DIV: OpDef = binary!("Div", DType::NUMBERS_OR_COMPLEX, QUOTIENT).with_gradient(gradient);
+pub(super) static REAL_DIV: OpDef = binary!("RealDiv", DType::NUMBERS_OR_COMPLEX, QUOTIENT).with_gradient(gradient);
 
 fn gradient(cx: &Context, op: &Backward<'_>) -> Gradients {
     quotient_gradient(cx, op, "RealDiv")
@@ -40,8 +40,8 @@ fn quotient_gradient(cx: &Context, op: &Backward<'_>, name: &str) -> Gradients {
 
 pub(super) static DIV_NO_NAN: OpDef = binary!(
     "DivNoNan",
-    DType::FLOATS,
-    formula!(COSTLY; f32, f64 => |x, y| if y == 0.0 { 0.0 } else { x / y })
+    DType::FLOATS_OR_COMPLEX,
+    formula!(COSTLY; f32, f64 => |x, y| if y == 0.0 { 0.0 } else { x / y }; C128 => |x, y| if y == C128::ZERO { y } else { x.fdiv(y) })
 )
 .with_gradient(|cx, op| quotient_gradient(cx, op, "DivNoNan"));
 

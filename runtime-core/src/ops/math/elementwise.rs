@@ -17,10 +17,13 @@ pub(super) const Y: &[Arg] = &[Arg::typed("y", "T")];
 pub(super) const X_AND_Y: &[Arg] = &[Arg::typed("x", "T"), Arg::typed("y", "T")];
 pub(super) const Z: &[Arg] = &[Arg::typed("z", "T")];
 
+/// The type of complex formulas. `complex64` is widened to it, where its products cannot overflow.
+pub(super) type C128 = crate::Complex<f64>;
+
 /// The cost of one element of a formula that is a few instructions.
-pub(super) const CHEAP: usize = 1;
+pub(in crate::ops) const CHEAP: usize = 1;
 /// The cost of one element of a formula that divides, sums a series or calls the maths library.
-pub(super) const COSTLY: usize = 8;
+pub(in crate::ops) const COSTLY: usize = 8;
 
 /// An op from `x` to `y`, both of one of `$types`.
 macro_rules! unary {
@@ -68,12 +71,12 @@ macro_rules! formula {
 }
 pub(super) use {binary, formula, unary};
 
-pub(super) fn broadcast_shape(_: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
+pub(in crate::ops) fn broadcast_shape(_: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
     Ok(vec![inputs.iter().try_fold(PartialShape::scalar(), |shape, input| shape.broadcast(&input.shape))?])
 }
 
-/// Runs `kernel`, whose inputs are all of one type, in `f32`, `f64`, `i32`, `i64` or `u64` if they
-/// are numbers. Narrowing the result rounds or wraps it as computing in the narrow type would have.
+/// Runs `kernel`, whose inputs are all of one type, in `f32`, `f64`, `i32`, `i64`, `u64` or [`C128`] if
+/// they are numbers. Narrowing the result rounds or wraps it as computing in the narrow type would have.
 pub(super) fn widened(
     inputs: &[&Tensor],
     kernel: &dyn Fn(&[&Tensor]) -> Result<Tensor>,
@@ -83,6 +86,7 @@ pub(super) fn widened(
         DType::F16 | DType::BF16 => DType::F32,
         DType::I8 | DType::I16 | DType::U8 | DType::U16 => DType::I32,
         DType::U32 => DType::I64,
+        DType::C64 => DType::C128,
         _ => return Ok([kernel(inputs)?].into()),
     };
     let inputs = inputs.iter().map(|input| cast(input, wide)).collect::<Result<SmallVec<[_; 2]>>>()?;
@@ -122,7 +126,7 @@ pub(in crate::ops) fn map_run<T, U>(out: &mut [U], x: &[T], formula: impl Fn(&T)
 }
 
 /// Broadcasts two inputs. Each operand of `run` is as long as its output, or is one element.
-pub(super) fn zip<T: Element, U: Element>(
+pub(in crate::ops) fn zip<T: Element, U: Element>(
     inputs: &[&Tensor],
     cost: usize,
     run: fn(&mut [U], &[T], &[T]),
@@ -144,7 +148,7 @@ pub(super) fn zip<T: Element, U: Element>(
 }
 
 #[inline(always)]
-pub(super) fn zip_run<T, U>(out: &mut [U], x: &[T], y: &[T], formula: impl Fn(&T, &T) -> U) {
+pub(in crate::ops) fn zip_run<T, U>(out: &mut [U], x: &[T], y: &[T], formula: impl Fn(&T, &T) -> U) {
     vectorized(
         #[inline(always)]
         move || match (x, y) {

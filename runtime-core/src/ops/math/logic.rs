@@ -2,7 +2,7 @@
 
 use num_traits::PrimInt;
 
-use super::elementwise::{CHEAP, binary, broadcast_shape, formula, unary, zip, zip_run};
+use super::elementwise::{C128, CHEAP, binary, broadcast_shape, formula, unary, zip, zip_run};
 use crate::op::{Arg, AttrDef, AttrKind, Attrs, KernelFn, OpDef, Outputs, Spec, same_shape};
 use crate::tensor::dispatch;
 use crate::{Bytes, DType, PartialShape, Result, Tensor};
@@ -58,7 +58,7 @@ fn compare<const SAME: bool>(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Output
         })?]
         .into());
     }
-    let kernel: KernelFn = formula!(CHEAP; f32, f64, i32, i64, u64, bool => |x, y| (x == y) == SAME);
+    let kernel: KernelFn = formula!(CHEAP; f32, f64, i32, i64, u64, C128, bool => |x, y| (x == y) == SAME);
     kernel(attrs, inputs)
 }
 

@@ -3,6 +3,7 @@
 mod activation;
 mod arithmetic;
 mod broadcast;
+mod concatenate;
 mod division;
 mod elementwise;
 pub(crate) mod fast;
@@ -12,7 +13,7 @@ mod trigonometry;
 mod unary;
 
 pub(super) use arithmetic::{greater, lesser};
-pub(super) use elementwise::{map, map_run};
+pub(super) use elementwise::{CHEAP, COSTLY, broadcast_shape, map, map_run, zip, zip_run};
 
 use crate::op::OpDef;
 
@@ -41,6 +42,7 @@ pub(super) static OPS: &[&OpDef] = &[
     &arithmetic::POW,
     &arithmetic::ATAN2,
     &arithmetic::XLOGY,
+    &arithmetic::XLOG1PY,
     &broadcast::BROADCAST_GRADIENT_ARGS,
     &division::DIV,
     &division::REAL_DIV,
@@ -90,6 +92,8 @@ pub(super) static OPS: &[&OpDef] = &[
     &unary::SQRT,
     &unary::RSQRT,
     &unary::RECIPROCAL,
+    &unary::INV,
+    &unary::LGAMMA,
     &unary::EXP,
     &unary::EXPM1,
     &unary::LOG,

@@ -2,13 +2,13 @@
 
 use std::f64::consts::FRAC_2_SQRT_PI;
 
-use super::elementwise::{CHEAP, COSTLY, Gradients, chain, formula, unary};
+use super::elementwise::{C128, CHEAP, COSTLY, Gradients, chain, formula, unary};
 use super::fast;
 use crate::op::{Backward, KernelFn, OpDef};
 use crate::{Context, DType};
 
 pub(super) static NEG: OpDef =
-    unary!("Neg", DType::SIGNED, formula!(CHEAP; f32, f64 => |x| -x; i32, i64 => |x| x.wrapping_neg()))
+    unary!("Neg", DType::SIGNED_OR_COMPLEX, formula!(CHEAP; f32, f64, C128 => |x| -x; i32, i64 => |x| x.wrapping_neg()))
         .with_gradient(|cx, op| chain(op, |_, _, dy| cx.neg(dy)));
 
 pub(super) static ABS: OpDef =
@@ -17,42 +17,52 @@ pub(super) static ABS: OpDef =
 
 pub(super) static SIGN: OpDef = unary!(
     "Sign",
-    DType::SIGNED,
-    formula!(CHEAP; f32, f64 => |x| if x == 0.0 { 0.0 } else { x.signum() }; i32, i64 => |x| x.signum())
+    DType::SIGNED_OR_COMPLEX,
+    formula!(CHEAP;
+        f32, f64 => |x| if x == 0.0 { 0.0 } else { x.signum() };
+        i32, i64 => |x| x.signum();
+        C128 => |x| if x == C128::ZERO { x } else { x / x.norm() };
+    )
 )
 .with_gradient(|cx, op| chain(op, |x, _, _| cx.zeros_like(x)));
 
 pub(super) static SQUARE: OpDef = unary!(
     "Square",
-    DType::NUMBERS,
-    formula!(CHEAP; f32, f64 => |x| x * x; i32, i64, u64 => |x| x.wrapping_mul(x))
+    DType::NUMBERS_OR_COMPLEX,
+    formula!(CHEAP; f32, f64, C128 => |x| x * x; i32, i64, u64 => |x| x.wrapping_mul(x))
 )
 .with_gradient(|cx, op| chain(op, |x, _, dy| cx.mul(dy, cx.mul(x, 2.0)?)));
 
-pub(super) static SQRT: OpDef = unary!("Sqrt", DType::FLOATS, formula!(COSTLY; f32, f64 => |x| x.sqrt()))
+pub(super) static SQRT: OpDef = unary!("Sqrt", DType::FLOATS_OR_COMPLEX, formula!(COSTLY; f32, f64, C128 => |x| x.sqrt()))
     .with_gradient(|cx, op| chain(op, |_, y, dy| cx.div(cx.mul(dy, 0.5)?, y)));
 
 pub(super) static RSQRT: OpDef =
-    unary!("Rsqrt", DType::FLOATS, formula!(COSTLY; f32, f64 => |x| 1.0 / x.sqrt()))
+    unary!("Rsqrt", DType::FLOATS_OR_COMPLEX, formula!(COSTLY; f32, f64, C128 => |x| 1.0 / x.sqrt()))
         .with_gradient(|cx, op| chain(op, |_, y, dy| cx.mul(cx.mul(cx.mul(dy, -0.5)?, y)?, cx.square(y)?)));
 
+const INVERSE: KernelFn = formula!(COSTLY; f32, f64 => |x| 1.0 / x; C128 => |x| x.finv());
+
+pub(super) static INV: OpDef = unary!("Inv", DType::FLOATS_OR_COMPLEX, INVERSE);
 pub(super) static RECIPROCAL: OpDef =
-    unary!("Reciprocal", DType::FLOATS, formula!(COSTLY; f32, f64 => |x| 1.0 / x))
+    unary!("Reciprocal", DType::FLOATS_OR_COMPLEX, INVERSE)
         .with_gradient(|cx, op| chain(op, |_, y, dy| cx.mul(cx.neg(dy)?, cx.square(y)?)));
 
 pub(super) static EXP: OpDef =
-    unary!("Exp", DType::FLOATS, formula!(COSTLY; f32 => |x| fast::exp(x); f64 => |x| x.exp()))
+    unary!("Exp", DType::FLOATS_OR_COMPLEX, formula!(COSTLY; f32 => |x| fast::exp(x); f64, C128 => |x| x.exp()))
         .with_gradient(|cx, op| chain(op, |_, y, dy| cx.mul(dy, y)));
 
 pub(super) static EXPM1: OpDef =
     unary!("Expm1", DType::FLOATS, formula!(COSTLY; f32 => |x| fast::expm1(x); f64 => |x| x.exp_m1()))
         .with_gradient(|cx, op| chain(op, |x, _, dy| cx.mul(dy, cx.exp(x)?)));
 
-pub(super) static LOG: OpDef = unary!("Log", DType::FLOATS, formula!(COSTLY; f32, f64 => |x| x.ln()))
+pub(super) static LOG: OpDef = unary!("Log", DType::FLOATS_OR_COMPLEX, formula!(COSTLY; f32, f64, C128 => |x| x.ln()))
     .with_gradient(|cx, op| chain(op, |x, _, dy| cx.div(dy, x)));
 
 pub(super) static LOG1P: OpDef = unary!("Log1p", DType::FLOATS, formula!(COSTLY; f32, f64 => |x| x.ln_1p()))
     .with_gradient(|cx, op| chain(op, |x, _, dy| cx.div(dy, cx.add(x, 1.0)?)));
+
+pub(super) static LGAMMA: OpDef =
+    unary!("Lgamma", DType::FLOATS, formula!(COSTLY; f32 => |x| libm::lgammaf(x); f64 => |x| libm::lgamma(x)));
 
 pub(super) static ERF: OpDef =
     unary!("Erf", DType::FLOATS, formula!(COSTLY; f32 => |x| fast::erf(x); f64 => |x| libm::erf(x)))

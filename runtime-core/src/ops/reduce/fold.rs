@@ -12,9 +12,9 @@ use crate::tensor::{Number, Primitive, Wide, allocate, axis, dispatch};
 use crate::{DType, PartialShape, Result, Shape, Tensor};
 
 pub(super) static SUM: OpDef =
-    numeric("Sum", |attrs, inputs| kernel(Fold::Sum, attrs, inputs)).with_gradient(gradient::sum);
+    numeric("Sum", |attrs, inputs| kernel(Fold::Sum, attrs, inputs)).with_attrs(LINEAR).with_gradient(gradient::sum);
 pub(super) static MEAN: OpDef =
-    numeric("Mean", |attrs, inputs| kernel(Fold::Mean, attrs, inputs)).with_gradient(gradient::mean);
+    numeric("Mean", |attrs, inputs| kernel(Fold::Mean, attrs, inputs)).with_attrs(LINEAR).with_gradient(gradient::mean);
 pub(super) static PROD: OpDef =
     numeric("Prod", |attrs, inputs| kernel(Fold::Prod, attrs, inputs)).with_gradient(gradient::product);
 pub(super) static MIN: OpDef =
@@ -25,6 +25,10 @@ pub(super) static ALL: OpDef = logical("All", |attrs, inputs| of_bools(attrs, in
 pub(super) static ANY: OpDef = logical("Any", |attrs, inputs| of_bools(attrs, inputs, false, |a, b| a | b));
 
 const INDICES: Arg = Arg::typed("reduction_indices", "Tidx");
+
+/// The attributes of a reduction that can take the parts of complex numbers one by one.
+const LINEAR: &[AttrDef] =
+    &[AttrDef::flag("keep_dims"), AttrDef::dtype("T", DType::NUMBERS_OR_COMPLEX), AttrDef::index("Tidx")];
 
 const fn numeric(name: &'static str, kernel: KernelFn) -> OpDef {
     const INPUTS: &[Arg] = &[Arg::typed("input", "T"), INDICES];
@@ -100,6 +104,11 @@ enum Fold {
 
 fn kernel(fold: Fold, attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
     let (reduced, output) = axes_and_output(attrs, inputs)?;
+    if inputs[0].dtype().is_complex() {
+        let (pairs, reduced) = (inputs[0].to_pairs()?, [&reduced[..], &[false]].concat());
+        let totals = dispatch!(real pairs.dtype(), T => of_numbers::<T>(fold, &pairs, &reduced, output.concat(&[2])));
+        return Ok([totals?.to_complex()?].into());
+    }
     through_f32(&inputs[..1], |inputs| {
         let x = inputs[0];
         let y = if x.dtype().is_float() {
