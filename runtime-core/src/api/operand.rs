@@ -63,6 +63,9 @@ numbers!(f32 => F32, f64 => F32, i32 => I32, i64 => I64);
 
 /// A float may be rounded, but an integer type must hold the number exactly.
 fn scalar<N: Primitive>(number: N, dtype: DType) -> Result<Tensor> {
+    if dtype.is_complex() {
+        return dispatch!(complex dtype, T => Ok(Tensor::scalar(crate::Complex::from(number.cast::<T>()))));
+    }
     dispatch!(primitive dtype, T => {
         let value = number.cast::<T>();
         if !dtype.is_float() && value.cast::<f64>() != number.cast::<f64>() {

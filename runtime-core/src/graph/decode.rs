@@ -51,7 +51,8 @@ impl Node {
         let declared = op.attrs();
         // A call's `config_proto` is a binary message, which has no effect here.
         let opaque = self.opaque.iter().filter(|(name, _)| name != "config_proto");
-        opaque.filter_map(move |(name, encoded)| Some((declared.iter().find(|def| def.name == name)?, encoded)))
+        opaque
+            .filter_map(move |(name, encoded)| Some((declared.iter().find(|def| def.name == name)?, encoded)))
     }
 
     pub(super) fn opaque_list(&self, name: &str) -> Option<ListValue> {

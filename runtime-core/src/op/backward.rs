@@ -61,4 +61,3 @@ impl<'a> Backward<'a> {
         self.inputs.iter().enumerate().map(each).collect()
     }
 }
-

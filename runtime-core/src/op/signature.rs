@@ -208,7 +208,9 @@ impl AttrDef {
     /// The type or choice in `value` that this attribute does not admit.
     pub(crate) fn refused<'a>(&self, value: &'a AttrValue) -> Option<&'a str> {
         match (self.kind, value) {
-            (AttrKind::Type(allowed), AttrValue::Type(dtype)) => (!allowed.contains(dtype)).then(|| dtype.name()),
+            (AttrKind::Type(allowed), AttrValue::Type(dtype)) => {
+                (!allowed.contains(dtype)).then(|| dtype.name())
+            }
             (AttrKind::Types(allowed), AttrValue::Types(dtypes)) => {
                 dtypes.iter().find(|dtype| !allowed.contains(dtype)).map(|dtype| dtype.name())
             }

@@ -8,7 +8,10 @@ use crate::{DType, PartialShape, Result, Tensor};
 pub(super) static BITCAST: OpDef = OpDef::new("Bitcast", shape, kernel)
     .with_inputs(&[Arg::typed("input", "T")])
     .with_outputs(&[Arg::typed("output", "type")])
-    .with_attrs(&[AttrDef::dtype("T", DType::NUMBERS_OR_COMPLEX), AttrDef::dtype("type", DType::NUMBERS_OR_COMPLEX)]);
+    .with_attrs(&[
+        AttrDef::dtype("T", DType::NUMBERS_OR_COMPLEX),
+        AttrDef::dtype("type", DType::NUMBERS_OR_COMPLEX),
+    ]);
 
 /// A narrower type adds a last axis, and a wider one takes it away.
 fn shape(attrs: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {

@@ -31,7 +31,8 @@ pub fn unsupported_ops(graph: &Graph, nodes: &[NodeId], ops: &OpRegistry) -> BTr
 
 /// The op's name and the attribute values of `node` that it refuses, if there are any.
 fn refused_use(node: &Node, op: &OpDef) -> Option<String> {
-    let declared = op.attrs().iter().filter_map(|def| Some((def.name, def.refused(node.attrs.get(def.name)?)?)));
+    let declared =
+        op.attrs().iter().filter_map(|def| Some((def.name, def.refused(node.attrs.get(def.name)?)?)));
     let refused: Vec<_> =
         declared.chain(node.unreadable_attrs(op)).map(|(name, value)| format!("{name} = {value}")).collect();
     (!refused.is_empty()).then(|| format!("{} ({})", op.name(), refused.join(", ")))

@@ -99,6 +99,7 @@ dtypes! {
 impl DType {
     pub(crate) const NUMBERS: &[Self] = Self::range(Self::F16, Self::U64);
     pub(crate) const PRIMITIVES: &[Self] = Self::range(Self::F16, Self::Bool);
+    pub(crate) const PRIMITIVES_OR_STRING: &[Self] = Self::range(Self::F16, Self::String);
     pub(crate) const FLOATS: &[Self] = Self::range(Self::F16, Self::F64);
     pub(crate) const INTEGERS: &[Self] = Self::range(Self::I8, Self::U64);
     pub(crate) const SIGNED: &[Self] = Self::range(Self::F16, Self::I64);

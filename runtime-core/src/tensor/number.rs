@@ -33,6 +33,15 @@ impl Real for f64 {}
 pub(crate) trait Wide: Primitive {
     /// Integers wrap, as in TensorFlow.
     fn plus(self, other: Self) -> Self;
+    /// Integers wrap, which gives the same bits whether or not they are signed.
+    #[inline(always)]
+    fn times(self, other: Self) -> Self {
+        if Self::DTYPE.is_float() {
+            Self::from_f64(self.cast::<f64>() * other.cast::<f64>())
+        } else {
+            Self::from_u64(self.cast::<u64>().wrapping_mul(other.cast()))
+        }
+    }
     /// Integers round towards zero; a mean of nothing is NaN or 0.
     fn divide(self, count: usize) -> Self;
 }

@@ -1,17 +1,22 @@
-//! Picking slices by index, and summing them back.
+//! Picking slices by index.
 
 use std::ops::Range;
 
 use super::backward::{first, rank_of, sum_into, whole};
-use super::known::{axis_in, planned, scalar, shape_in, sizes, unranked};
+use super::combine::{Combine, DROPPED};
+use super::known::{axis_in, planned, scalar, unranked};
 use crate::error::invalid;
-use crate::kernel::through_f32;
 use crate::op::{Arg, AttrDef, Attrs, Backward, OpDef, Outputs, Spec};
-use crate::tensor::{Number, Primitive, Wide, allocate, axis, dispatch, filled};
+use crate::tensor::{allocate, axis, dispatch};
 use crate::{Context, DType, Handle, PartialShape, Result, Shape, Tensor};
 
 pub(super) const POLICY: AttrDef =
-    AttrDef::choice("bad_indices_policy", &["", "DEFAULT", "ERROR"]).or(|| "".into());
+    AttrDef::choice("bad_indices_policy", &["", "DEFAULT", "ERROR", "IGNORE"]).or(|| "".into());
+
+/// The [`POLICY`] of `attrs`, for the op that computes a gradient.
+pub(super) fn policy(attrs: &Attrs) -> Result<Attrs> {
+    Ok(Attrs::new().with(POLICY.name, attrs.string(POLICY.name)?.to_owned()))
+}
 
 pub(super) static GATHER_V2: OpDef = OpDef::new("GatherV2", gather_shape, gather)
     .with_inputs(&[
@@ -33,30 +38,6 @@ pub(super) static GATHER_ND: OpDef = OpDef::new("GatherNd", gather_nd_shape, gat
     .with_outputs(&[Arg::typed("output", "Tparams")])
     .with_attrs(&[AttrDef::dtype("Tparams", DType::ALL), AttrDef::dtype("Tindices", DType::INTEGERS), POLICY])
     .with_gradient(gather_nd_gradient);
-
-pub(super) static SCATTER_ND: OpDef = OpDef::new("ScatterNd", scatter_shape, scatter)
-    .with_inputs(&[
-        Arg::typed("indices", "Tindices"),
-        Arg::typed("updates", "T"),
-        Arg::typed("shape", "Tindices"),
-    ])
-    .with_outputs(&[Arg::typed("output", "T")])
-    .with_attrs(&[AttrDef::dtype("T", DType::NUMBERS), AttrDef::dtype("Tindices", DType::INTEGERS), POLICY])
-    .with_gradient(scatter_gradient);
-
-pub(super) static UNSORTED_SEGMENT_SUM: OpDef = OpDef::new("UnsortedSegmentSum", segment_shape, segment_sum)
-    .with_inputs(&[
-        Arg::typed("data", "T"),
-        Arg::typed("segment_ids", "Tindices"),
-        Arg::typed("num_segments", "Tnumsegments"),
-    ])
-    .with_outputs(&[Arg::typed("output", "T")])
-    .with_attrs(&[
-        AttrDef::dtype("T", DType::NUMBERS),
-        AttrDef::dtype("Tindices", DType::INTEGERS),
-        AttrDef::index("Tnumsegments"),
-    ])
-    .with_gradient(segment_gradient);
 
 /// The slices of `x` at `picks`, which are checked positions in `axes`, flattened.
 ///
@@ -87,43 +68,28 @@ pub(in crate::ops) fn take(
     })
 }
 
-/// Zeros, to which each row of `x` is added at its checked position. [`DROPPED`] rows are left out.
-pub(super) fn add_rows(x: &Tensor, positions: &[usize], shape: &Shape) -> Result<Outputs<Tensor>> {
-    fn add<T: Number>(x: &Tensor, positions: &[usize], shape: &Shape) -> Result<Tensor> {
-        let (mut out, width) = (filled(shape, T::default())?, (x.len() / positions.len().max(1)).max(1));
-        for (row, &at) in
-            x.as_slice::<T>()?.chunks_exact(width).zip(positions).filter(|row| *row.1 != DROPPED)
-        {
-            for (sum, value) in out[at * width..][..width].iter_mut().zip(row) {
-                *sum = sum.cast::<T::Wide>().plus(value.cast()).cast();
-            }
-        }
-        Tensor::new(shape.clone(), out)
-    }
-    through_f32(&[x], |x| Ok([dispatch!(number x[0].dtype(), T => add::<T>(x[0], positions, shape))?].into()))
-}
-
-pub(super) const DROPPED: usize = usize::MAX;
-
 pub(super) fn within(index: i64, length: usize) -> Result<usize> {
     let fits = usize::try_from(index).ok().filter(|&index| index < length);
     fits.ok_or_else(|| invalid!("index {index} is not in [0, {length})"))
 }
 
 /// The flat position in the leading axes of `shape` of each innermost row of `indices`, and their number.
-pub(super) fn flatten(indices: &Tensor, shape: &Shape) -> Result<(Vec<usize>, usize)> {
+/// A row that is out of range is an error, or [`DROPPED`] if the [`POLICY`] is to ignore it.
+pub(super) fn flatten(attrs: &Attrs, indices: &Tensor, shape: &Shape) -> Result<(Vec<usize>, usize)> {
     let (&depth, outer) = indices.shape().dims().split_last().unwrap_or((&0, &[]));
     let count = outer.iter().product::<usize>();
     // Rows of no indices take no room, so their number can be anything.
     allocate::<u64>(&[count].into())?;
-    let values = indices.to_indices()?;
+    let (values, ignores) = (indices.to_indices()?, attrs.string(POLICY.name)? == "IGNORE");
     let position = |row: usize| {
         let index = &values[row * depth..][..depth];
         let flat = index
             .iter()
             .zip(shape.dims())
             .try_fold(0, |flat, (&at, &length)| within(at, length).map(|at| flat * length + at));
-        flat.map_err(|_| invalid!("index {index:?} is outside {shape}"))
+        flat.or_else(
+            |_| if ignores { Ok(DROPPED) } else { Err(invalid!("index {index:?} is outside {shape}")) },
+        )
     };
     Ok(((0..count).map(position).collect::<Result<_>>()?, depth))
 }
@@ -196,58 +162,19 @@ fn gather_nd_shape(_: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
 
 fn gather_nd(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
     let shape = planned(gather_nd_shape, attrs, inputs)?;
-    let (picks, depth) = flatten(inputs[1], inputs[0].shape())?;
-    Ok([take(inputs[0], 0..depth, 0, &picks, shape)?].into())
+    let (x, (picks, depth)) = (inputs[0], flatten(attrs, inputs[1], inputs[0].shape())?);
+    if !picks.contains(&DROPPED) {
+        return Ok([take(x, 0..depth, 0, &picks, shape)?].into());
+    }
+    // Ignored indices get zeros.
+    let (places, picks): (Vec<_>, Vec<_>) =
+        picks.into_iter().enumerate().filter(|&(_, at)| at != DROPPED).unzip();
+    let found = take(x, 0..depth, 0, &picks, Shape::from([picks.len()]).concat(&x.shape().dims()[depth..]))?;
+    Combine::Replace.rows(Tensor::zeros(x.dtype(), shape)?, &found, &places)
 }
 
 fn gather_nd_gradient(cx: &Context, op: &Backward<'_>) -> Result<Vec<Option<Handle>>> {
     // The shape may not fit in the type of the indices.
     let indices = cx.cast(&op.inputs[1], DType::I64)?;
-    first(op, |dy| cx.op("ScatterNd", &[&indices, dy, &cx.shape(&op.inputs[0])?]))
-}
-
-fn scatter_shape(_: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
-    let (shape, updates) = (shape_in(&inputs[2])?, &inputs[1].shape);
-    let wanted = slices(&shape, &inputs[0].shape)?;
-    wanted.merge(updates).map_err(|_| invalid!("`updates` must have shape {wanted}, not {updates}"))?;
-    Ok(vec![shape])
-}
-
-fn scatter(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
-    let shape = planned(scatter_shape, attrs, inputs)?;
-    add_rows(inputs[1], &flatten(inputs[0], &shape)?.0, &shape)
-}
-
-fn scatter_gradient(cx: &Context, op: &Backward<'_>) -> Result<Vec<Option<Handle>>> {
-    op.each(|_| cx.op("GatherNd", &[op.dy()?, &op.inputs[0]]).map(Some))
-}
-
-pub(super) fn segment_shape(_: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
-    scalar(&inputs[2], "num_segments")?;
-    let count =
-        inputs[2].value.as_ref().map(|count| sizes(count, "num_segments")).transpose()?.map(|count| count[0]);
-    let (data, ids) = (&inputs[0].shape, &inputs[1].shape);
-    let (Some(dims), Some(rank)) = (data.dims(), ids.rank()) else { return unranked() };
-    match dims.split_at_checked(rank) {
-        Some((outer, inner)) if ids.merge(&PartialShape::new(outer.iter().copied())).is_ok() => {
-            Ok(vec![PartialShape::new([&[count], inner].concat())])
-        }
-        _ => Err(invalid!("`data` of shape {data} does not start with the shape of `segment_ids`, {ids}")),
-    }
-}
-
-fn segment_sum(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
-    let shape = planned(segment_shape, attrs, inputs)?;
-    let position = |&id: &i64| if id < 0 { Ok(DROPPED) } else { within(id, shape.dims()[0]) };
-    add_rows(inputs[0], &inputs[1].to_indices()?.iter().map(position).collect::<Result<Vec<_>>>()?, &shape)
-}
-
-fn segment_gradient(cx: &Context, op: &Backward<'_>) -> Result<Vec<Option<Handle>>> {
-    first(op, |dy| {
-        // Dropped rows pick a row of zeros, which is put in front.
-        let leading = cx.op("OneHot", &[&whole(0), &cx.op("Rank", &[dy])?, &whole(1), &whole(0)])?;
-        let padded = cx.op("Pad", &[dy, &cx.stack(&[&leading, &cx.zeros_like(&leading)?], 1)?])?;
-        let rows = cx.maximum(&cx.add(&cx.cast(&op.inputs[1], DType::I64)?, whole(1))?, whole(0))?;
-        cx.op("GatherV2", &[&padded, &rows, &whole(0)])
-    })
+    first(op, |dy| cx.execute_one("ScatterNd", &[&indices, dy, &cx.shape(&op.inputs[0])?], policy(op.attrs)?))
 }

@@ -14,6 +14,16 @@ pub(super) static CONCAT_V2: OpDef = OpDef::new("ConcatV2", concat_shape, concat
     .with_attrs(&[COUNT, ANY, AttrDef::index("Tidx")])
     .with_gradient(concat_gradient);
 
+/// The first version has the axis in front.
+pub(super) static CONCAT: OpDef = OpDef::new(
+    "Concat",
+    |attrs, inputs| concat_shape(attrs, &[&inputs[1..], &inputs[..1]].concat()),
+    |attrs, inputs| concat(attrs, &[&inputs[1..], &inputs[..1]].concat()),
+)
+.with_inputs(&[Arg::fixed("concat_dim", DType::I32), Arg::several("values", "N", "T")])
+.with_outputs(&[Arg::typed("output", "T")])
+.with_attrs(&[COUNT, ANY]);
+
 pub(super) static PACK: OpDef = OpDef::new("Pack", pack_shape, pack)
     .with_inputs(&[Arg::several("values", "N", "T")])
     .with_outputs(&[Arg::typed("output", "T")])

@@ -2,8 +2,10 @@
 
 mod backward;
 mod band;
+mod bincount;
 mod blocks;
 mod checks;
+mod combine;
 mod diagonal;
 mod fill;
 mod gather;
@@ -11,16 +13,20 @@ mod identity;
 mod join;
 pub(super) mod known;
 mod pad;
+mod partition;
 mod ranking;
 mod reorder;
 mod repeat;
 mod reshape;
 mod scatter;
 mod search;
+mod segment;
 mod slice;
 mod spacing;
 pub(super) mod strided;
 mod transpose;
+mod unique;
+mod window;
 
 pub(super) use gather::take;
 pub(super) use known::shape_in;
@@ -53,6 +59,7 @@ pub(super) static OPS: &[&OpDef] = &[
     &transpose::TRANSPOSE,
     &transpose::INVERT_PERMUTATION,
     &transpose::REVERSE_V2,
+    &join::CONCAT,
     &join::CONCAT_V2,
     &join::PACK,
     &join::UNPACK,
@@ -66,8 +73,8 @@ pub(super) static OPS: &[&OpDef] = &[
     &pad::MIRROR_PAD,
     &gather::GATHER_V2,
     &gather::GATHER_ND,
-    &gather::SCATTER_ND,
-    &gather::UNSORTED_SEGMENT_SUM,
+    &search::TOP_K,
+    &search::UNRAVEL_INDEX,
     &search::WHERE,
     &search::TOP_KV2,
     &band::MATRIX_BAND_PART,
@@ -84,19 +91,33 @@ pub(super) static OPS: &[&OpDef] = &[
     &scatter::ADD,
     &scatter::MAX,
     &scatter::MIN,
-    &scatter::SEGMENT_SUM,
-    &scatter::SEGMENT_MEAN,
-    &scatter::SEGMENT_MAX,
-    &scatter::SEGMENT_MIN,
-    &scatter::UNSORTED_MAX,
-    &scatter::UNSORTED_MIN,
-    &scatter::BINCOUNT,
-    &scatter::DENSE_BINCOUNT,
+    &scatter::SUB,
+    &scatter::SCATTER_ND,
+    &segment::SUM,
+    &segment::MEAN,
+    &segment::PROD,
+    &segment::MAX,
+    &segment::MIN,
+    &segment::UNSORTED_SUM,
+    &segment::UNSORTED_PROD,
+    &segment::UNSORTED_MAX,
+    &segment::UNSORTED_MIN,
+    &bincount::BINCOUNT,
+    &bincount::DENSE_BINCOUNT,
+    &partition::DYNAMIC_PARTITION,
+    &partition::DYNAMIC_STITCH,
+    &partition::PARALLEL_DYNAMIC_STITCH,
+    &window::DYNAMIC_SLICE,
+    &window::DYNAMIC_UPDATE_SLICE,
+    &window::STRIDED_SLICE_UPDATE,
     &reorder::GATHER,
     &reorder::ROLL,
     &reorder::REVERSE_SEQUENCE,
-    &reorder::UNIQUE,
-    &reorder::UNIQUE_WITH_COUNTS,
+    &unique::UNIQUE,
+    &unique::UNIQUE_V2,
+    &unique::UNIQUE_WITH_COUNTS,
+    &unique::UNIQUE_WITH_COUNTS_V2,
+    &unique::LIST_DIFF,
     &ranking::LOWER_BOUND,
     &ranking::UPPER_BOUND,
     &ranking::IN_TOP_K,

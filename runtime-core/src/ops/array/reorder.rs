@@ -1,15 +1,12 @@
 //! Picking elements in an order that the op works out.
 
-use foldhash::HashMap;
-
 use super::backward::first;
 use super::gather::{GATHER_V2, take, within};
-use super::identity::index_vector;
 use super::known::{ANY, sizes};
 use crate::error::invalid;
 use crate::op::{Arg, AttrDef, Attrs, OpDef, Outputs, same_shape};
-use crate::tensor::{Primitive, axis, dispatch};
-use crate::{Bytes, DType, PartialShape, Result, Tensor};
+use crate::tensor::axis;
+use crate::{DType, PartialShape, Result, Tensor};
 
 const OUTPUT: &[Arg] = &[Arg::typed("output", "T")];
 
@@ -50,27 +47,6 @@ pub(super) static REVERSE_SEQUENCE: OpDef = OpDef::new("ReverseSequence", same_s
     .with_gradient(|cx, op| {
         first(op, |dy| cx.execute_one("ReverseSequence", &[dy, &op.inputs[1]], op.attrs.clone()))
     });
-
-pub(super) static UNIQUE: OpDef = OpDef::new(
-    "Unique",
-    |_, inputs| Ok(vec![PartialShape::of_rank(1), PartialShape::new(inputs[0].shape.with_rank(1)?)]),
-    unique,
-)
-.with_inputs(&[Arg::typed("x", "T")])
-.with_outputs(&[Arg::typed("y", "T"), Arg::typed("idx", "out_idx")])
-.with_attrs(&[ANY, AttrDef::index("out_idx")]);
-
-pub(super) static UNIQUE_WITH_COUNTS: OpDef = OpDef::new(
-    "UniqueWithCounts",
-    |_, inputs| {
-        let numbers = PartialShape::new(inputs[0].shape.with_rank(1)?);
-        Ok(vec![PartialShape::of_rank(1), numbers, PartialShape::of_rank(1)])
-    },
-    unique_with_counts,
-)
-.with_inputs(&[Arg::typed("x", "T")])
-.with_outputs(&[Arg::typed("y", "T"), Arg::typed("idx", "out_idx"), Arg::typed("count", "out_idx")])
-.with_attrs(&[ANY, AttrDef::index("out_idx")]);
 
 fn roll(_: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
     let (mut x, shifts, axes) = (inputs[0].clone(), inputs[1], inputs[2]);
@@ -118,48 +94,4 @@ fn reverse_sequence(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>
     };
     let picks: Vec<_> = (0..dims[axes.clone()].iter().product()).map(source).collect();
     Ok([take(x, axes, 0, &picks, x.shape().clone())?].into())
-}
-
-#[derive(PartialEq, Eq, Hash)]
-enum Key<'a> {
-    Text(&'a Bytes),
-    Bits(u64),
-    /// NaN equals nothing, so it is known by its position.
-    Alone(usize),
-}
-
-fn keys(x: &Tensor) -> Result<Vec<Key<'_>>> {
-    if let Ok(texts) = x.as_slice::<Bytes>() {
-        return Ok(texts.iter().map(Key::Text).collect());
-    }
-    let is_float = x.dtype().is_float();
-    dispatch!(primitive x.dtype(), T => {
-        let key = |(at, value): (usize, &T)| match value.cast::<f64>() {
-            float if float.is_nan() => Key::Alone(at),
-            // Adding zero turns -0 into 0.
-            float if is_float => Key::Bits((float + 0.0).to_bits()),
-            _ => Key::Bits(value.cast()),
-        };
-        Ok(x.as_slice::<T>()?.iter().enumerate().map(key).collect())
-    })
-}
-
-fn unique_with_counts(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
-    let found = unique(attrs, inputs)?;
-    let mut counts = vec![0; found[0].len()];
-    found[1].to_indices()?.into_iter().for_each(|number| counts[number as usize] += 1);
-    Ok(found.into_iter().chain([index_vector(&counts, attrs.dtype("out_idx")?)?]).collect())
-}
-
-fn unique(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
-    PartialShape::from(inputs[0].shape()).with_rank(1)?;
-    let (mut seen, mut firsts, mut numbers) = (HashMap::default(), Vec::new(), Vec::new());
-    for (at, key) in keys(inputs[0])?.into_iter().enumerate() {
-        numbers.push(*seen.entry(key).or_insert_with(|| {
-            firsts.push(at);
-            firsts.len() - 1
-        }));
-    }
-    let values = take(inputs[0], 0..1, 0, &firsts, [firsts.len()].into())?;
-    Ok([values, index_vector(&numbers, attrs.dtype("out_idx")?)?].into_iter().collect())
 }

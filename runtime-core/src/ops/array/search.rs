@@ -1,11 +1,13 @@
 //! Finding the elements that are set, or are largest.
 
 use super::backward::{first, sum_into, whole};
+use super::gather::{take, within};
 use super::identity::index_vector;
 use super::known::{planned, scalar, sizes};
 use super::strided::Layout;
 use crate::error::invalid;
 use crate::op::{Arg, AttrDef, AttrKind, Attrs, Backward, OpDef, Outputs, Spec};
+use crate::ops::cast::cast;
 use crate::tensor::{Number, Primitive, allocate, dispatch};
 use crate::{Context, DType, Handle, PartialShape, Result, Shape, Tensor};
 
@@ -24,6 +26,48 @@ pub(super) static TOP_KV2: OpDef = OpDef::new("TopKV2", top_shape, top)
         AttrDef::dtype("index_type", DType::INTEGERS).or(|| DType::I32.into()),
     ])
     .with_gradient(top_gradient);
+
+pub(super) static TOP_K: OpDef = OpDef::new(
+    "TopK",
+    |attrs, inputs| top_shape(attrs, &[inputs[0].clone(), Tensor::scalar(attrs.int("k")?).into()]),
+    |attrs, inputs| {
+        top(&Attrs::new().with("index_type", DType::I32), &[inputs[0], &Tensor::scalar(attrs.int("k")?)])
+    },
+)
+.with_inputs(&[Arg::typed("input", "T")])
+.with_outputs(&[Arg::typed("values", "T"), Arg::fixed("indices", DType::I32)])
+.with_attrs(&[
+    AttrDef::int("k"),
+    AttrDef::flag("sorted").or(|| true.into()),
+    AttrDef::dtype("T", DType::NUMBERS),
+]);
+
+pub(super) static UNRAVEL_INDEX: OpDef = OpDef::new("UnravelIndex", unraveled_shape, unravel)
+    .with_inputs(&[Arg::typed("indices", "Tidx"), Arg::typed("dims", "Tidx")])
+    .with_outputs(&[Arg::typed("output", "Tidx")])
+    .with_attrs(&[AttrDef::index("Tidx")]);
+
+fn unraveled_shape(_: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
+    let indices = &inputs[0].shape;
+    if let Some([_, _, ..] | [Some(0)]) = indices.dims() {
+        return Err(invalid!(
+            "`indices` must be a scalar or a vector that is not empty, but has shape {indices}"
+        ));
+    }
+    Ok(vec![PartialShape::new(inputs[1].shape.with_rank(1)?).concat(indices)])
+}
+
+fn unravel(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
+    let (shape, whole) = (planned(unraveled_shape, attrs, inputs)?, inputs[1].to_shape()?);
+    let size = whole.elements()?;
+    let flat =
+        inputs[0].to_indices()?.iter().map(|&index| within(index, size)).collect::<Result<Vec<_>>>()?;
+    let mut out = allocate::<i64>(&shape)?;
+    for (length, stride) in Layout::of(whole.dims()).axes {
+        out.extend(flat.iter().map(|at| (at / stride as usize % length) as i64));
+    }
+    Ok([cast(&Tensor::new(shape, out)?, inputs[0].dtype())?].into())
+}
 
 fn where_shape(_: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
     Ok(vec![PartialShape::new([None, inputs[0].shape.rank()])])
@@ -65,7 +109,7 @@ fn top(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
     let (width, k) = (x.shape().dims()[last], shape.dims()[last]);
     let picks = dispatch!(number x.dtype(), T => largest::<T>(x, width, k))?;
     let indices = index_vector(&picks, attrs.dtype("index_type")?)?.reshape(shape.clone())?;
-    Ok([super::gather::take(x, last..last + 1, last, &picks, shape)?, indices].into_iter().collect())
+    Ok([take(x, last..last + 1, last, &picks, shape)?, indices].into_iter().collect())
 }
 
 /// The positions of each row's `k` largest, in order. NaN is largest, and of equals the first wins.

@@ -9,7 +9,7 @@ use crate::tensor::axis;
 use crate::{Context, DType, Handle, PartialShape, Result, Shape, Tensor};
 
 const MASKS: [&str; 5] = ["begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"];
-const STRIDED: &[AttrDef] = &[ANY, INDEX, mask(0), mask(1), mask(2), mask(3), mask(4)];
+pub(super) const STRIDED: &[AttrDef] = &[ANY, INDEX, mask(0), mask(1), mask(2), mask(3), mask(4)];
 const INDEX: AttrDef = AttrDef::dtype("Index", DType::INDICES);
 
 const fn mask(which: usize) -> AttrDef {
@@ -166,7 +166,7 @@ fn range(dim: i64, begin: Option<i64>, end: Option<i64>, step: i64) -> Run {
 }
 
 /// Where the selection lies in a tensor of shape `from`, and its own shape.
-fn locate(attrs: &Attrs, from: &Shape, bounds: &[&Tensor]) -> Result<(Layout, Shape)> {
+pub(super) fn locate(attrs: &Attrs, from: &Shape, bounds: &[&Tensor]) -> Result<(Layout, Shape)> {
     let dims: Vec<_> = from.dims().iter().copied().map(Some).collect();
     let (runs, shape) = select(attrs, &dims, &[0, 1, 2].map(|at| bounds[at].clone().into()))?;
     let mut layout = Layout::of(from.dims());

@@ -7,7 +7,8 @@ use crate::op::{Arg, AttrDef, Attrs, Backward, KernelFn, OpDef, Outputs, Spec};
 use crate::tensor::{Number, dispatch};
 use crate::{Context, DType, Handle, PartialShape, Result, Tensor};
 
-const SUM: KernelFn = formula!(CHEAP; f32, f64, C128 => |x, y| x + y; i32, i64, u64 => |x, y| x.wrapping_add(y));
+const SUM: KernelFn =
+    formula!(CHEAP; f32, f64, C128 => |x, y| x + y; i32, i64, u64 => |x, y| x.wrapping_add(y));
 
 const ADDABLE: &[DType] = {
     use DType::*;
@@ -17,8 +18,10 @@ const ADDABLE: &[DType] = {
 pub(super) static ADD: OpDef = binary!("Add", ADDABLE, |attrs, inputs| match inputs[0].dtype() {
     DType::String => concatenate(inputs),
     _ => SUM(attrs, inputs),
-}).with_gradient(sum_gradient);
-pub(super) static ADD_V2: OpDef = binary!("AddV2", DType::NUMBERS_OR_COMPLEX, SUM).with_gradient(sum_gradient);
+})
+.with_gradient(sum_gradient);
+pub(super) static ADD_V2: OpDef =
+    binary!("AddV2", DType::NUMBERS_OR_COMPLEX, SUM).with_gradient(sum_gradient);
 
 fn sum_gradient(cx: &Context, op: &Backward<'_>) -> Gradients {
     op.each(|i| cx.sum_to(op.dy()?, &op.inputs[i]).map(Some))
@@ -156,8 +159,11 @@ pub(super) static XLOGY: OpDef = binary!(
     partials(cx, op, &|_, y, dz| cx.mul(dz, cx.log(y)?), &|x, y, dz| cx.mul(dz, cx.op("Xdivy", &[x, y])?))
 });
 
-pub(super) static XLOG1PY: OpDef =
-    binary!("Xlog1py", DType::FLOATS, formula!(COSTLY; f32, f64 => |x, y| if x == 0.0 { 0.0 } else { x * y.ln_1p() }));
+pub(super) static XLOG1PY: OpDef = binary!(
+    "Xlog1py",
+    DType::FLOATS,
+    formula!(COSTLY; f32, f64 => |x, y| if x == 0.0 { 0.0 } else { x * y.ln_1p() })
+);
 
 #[cfg(test)]
 mod tests {

@@ -24,10 +24,12 @@ macro_rules! dividing {
     };
 }
 
-const QUOTIENT: KernelFn = dividing!(f32, f64 => |x, y| x / y; C128 => |x, y| x.fdiv(y); i32, i64, u64 => |x, y| x.wrapping_div(y));
+const QUOTIENT: KernelFn =
+    dividing!(f32, f64 => |x, y| x / y; C128 => |x, y| x.fdiv(y); i32, i64, u64 => |x, y| x.wrapping_div(y));
 
 pub(super) static DIV: OpDef = binary!("Div", DType::NUMBERS_OR_COMPLEX, QUOTIENT).with_gradient(gradient);
-pub(super) static REAL_DIV: OpDef = binary!("RealDiv", DType::NUMBERS_OR_COMPLEX, QUOTIENT).with_gradient(gradient);
+pub(super) static REAL_DIV: OpDef =
+    binary!("RealDiv", DType::NUMBERS_OR_COMPLEX, QUOTIENT).with_gradient(gradient);
 
 fn gradient(cx: &Context, op: &Backward<'_>) -> Gradients {
     quotient_gradient(cx, op, "RealDiv")

@@ -7,9 +7,12 @@ use super::fast;
 use crate::op::{Backward, KernelFn, OpDef};
 use crate::{Context, DType};
 
-pub(super) static NEG: OpDef =
-    unary!("Neg", DType::SIGNED_OR_COMPLEX, formula!(CHEAP; f32, f64, C128 => |x| -x; i32, i64 => |x| x.wrapping_neg()))
-        .with_gradient(|cx, op| chain(op, |_, _, dy| cx.neg(dy)));
+pub(super) static NEG: OpDef = unary!(
+    "Neg",
+    DType::SIGNED_OR_COMPLEX,
+    formula!(CHEAP; f32, f64, C128 => |x| -x; i32, i64 => |x| x.wrapping_neg())
+)
+.with_gradient(|cx, op| chain(op, |_, _, dy| cx.neg(dy)));
 
 pub(super) static ABS: OpDef =
     unary!("Abs", DType::SIGNED, formula!(CHEAP; f32, f64 => |x| x.abs(); i32, i64 => |x| x.wrapping_abs()))
@@ -33,8 +36,9 @@ pub(super) static SQUARE: OpDef = unary!(
 )
 .with_gradient(|cx, op| chain(op, |x, _, dy| cx.mul(dy, cx.mul(x, 2.0)?)));
 
-pub(super) static SQRT: OpDef = unary!("Sqrt", DType::FLOATS_OR_COMPLEX, formula!(COSTLY; f32, f64, C128 => |x| x.sqrt()))
-    .with_gradient(|cx, op| chain(op, |_, y, dy| cx.div(cx.mul(dy, 0.5)?, y)));
+pub(super) static SQRT: OpDef =
+    unary!("Sqrt", DType::FLOATS_OR_COMPLEX, formula!(COSTLY; f32, f64, C128 => |x| x.sqrt()))
+        .with_gradient(|cx, op| chain(op, |_, y, dy| cx.div(cx.mul(dy, 0.5)?, y)));
 
 pub(super) static RSQRT: OpDef =
     unary!("Rsqrt", DType::FLOATS_OR_COMPLEX, formula!(COSTLY; f32, f64, C128 => |x| 1.0 / x.sqrt()))
@@ -43,26 +47,32 @@ pub(super) static RSQRT: OpDef =
 const INVERSE: KernelFn = formula!(COSTLY; f32, f64 => |x| 1.0 / x; C128 => |x| x.finv());
 
 pub(super) static INV: OpDef = unary!("Inv", DType::FLOATS_OR_COMPLEX, INVERSE);
-pub(super) static RECIPROCAL: OpDef =
-    unary!("Reciprocal", DType::FLOATS_OR_COMPLEX, INVERSE)
-        .with_gradient(|cx, op| chain(op, |_, y, dy| cx.mul(cx.neg(dy)?, cx.square(y)?)));
+pub(super) static RECIPROCAL: OpDef = unary!("Reciprocal", DType::FLOATS_OR_COMPLEX, INVERSE)
+    .with_gradient(|cx, op| chain(op, |_, y, dy| cx.mul(cx.neg(dy)?, cx.square(y)?)));
 
-pub(super) static EXP: OpDef =
-    unary!("Exp", DType::FLOATS_OR_COMPLEX, formula!(COSTLY; f32 => |x| fast::exp(x); f64, C128 => |x| x.exp()))
-        .with_gradient(|cx, op| chain(op, |_, y, dy| cx.mul(dy, y)));
+pub(super) static EXP: OpDef = unary!(
+    "Exp",
+    DType::FLOATS_OR_COMPLEX,
+    formula!(COSTLY; f32 => |x| fast::exp(x); f64, C128 => |x| x.exp())
+)
+.with_gradient(|cx, op| chain(op, |_, y, dy| cx.mul(dy, y)));
 
 pub(super) static EXPM1: OpDef =
     unary!("Expm1", DType::FLOATS, formula!(COSTLY; f32 => |x| fast::expm1(x); f64 => |x| x.exp_m1()))
         .with_gradient(|cx, op| chain(op, |x, _, dy| cx.mul(dy, cx.exp(x)?)));
 
-pub(super) static LOG: OpDef = unary!("Log", DType::FLOATS_OR_COMPLEX, formula!(COSTLY; f32, f64, C128 => |x| x.ln()))
-    .with_gradient(|cx, op| chain(op, |x, _, dy| cx.div(dy, x)));
+pub(super) static LOG: OpDef =
+    unary!("Log", DType::FLOATS_OR_COMPLEX, formula!(COSTLY; f32, f64, C128 => |x| x.ln()))
+        .with_gradient(|cx, op| chain(op, |x, _, dy| cx.div(dy, x)));
 
 pub(super) static LOG1P: OpDef = unary!("Log1p", DType::FLOATS, formula!(COSTLY; f32, f64 => |x| x.ln_1p()))
     .with_gradient(|cx, op| chain(op, |x, _, dy| cx.div(dy, cx.add(x, 1.0)?)));
 
-pub(super) static LGAMMA: OpDef =
-    unary!("Lgamma", DType::FLOATS, formula!(COSTLY; f32 => |x| libm::lgammaf(x); f64 => |x| libm::lgamma(x)));
+pub(super) static LGAMMA: OpDef = unary!(
+    "Lgamma",
+    DType::FLOATS,
+    formula!(COSTLY; f32 => |x| libm::lgammaf(x); f64 => |x| libm::lgamma(x))
+);
 
 pub(super) static ERF: OpDef =
     unary!("Erf", DType::FLOATS, formula!(COSTLY; f32 => |x| fast::erf(x); f64 => |x| libm::erf(x)))

@@ -13,7 +13,8 @@ use crate::{DType, PartialShape, Result, Tensor};
 pub(super) const LOGITS: Arg = Arg::typed("logits", "T");
 pub(super) const SAMPLES: Arg = Arg::fixed("num_samples", DType::I32);
 pub(super) const LOGITS_TYPE: AttrDef = AttrDef::dtype("T", DType::FLOATS);
-pub(super) const CLASS_TYPE: AttrDef = AttrDef::dtype("output_dtype", DType::INDICES).or(|| DType::I64.into());
+pub(super) const CLASS_TYPE: AttrDef =
+    AttrDef::dtype("output_dtype", DType::INDICES).or(|| DType::I64.into());
 
 pub(super) fn multinomial_shape(_: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
     scalar(&inputs[1], "num_samples")?;

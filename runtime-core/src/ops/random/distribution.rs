@@ -22,7 +22,10 @@ pub(super) struct Draw<'a> {
 
 impl Draw<'_> {
     /// Fills the output by groups of `N`. `group` is given the stream and the group's number.
-    fn fill<T: Element, const N: usize>(&self, group: impl Fn(&Philox, u64) -> [T; N] + Sync) -> Result<Tensor> {
+    fn fill<T: Element, const N: usize>(
+        &self,
+        group: impl Fn(&Philox, u64) -> [T; N] + Sync,
+    ) -> Result<Tensor> {
         const COST: usize = 16;
         let mut out = overwritable(&self.shape)?;
         in_parallel(&mut out, N, COST, |offset, chunk: &mut [T]| {
@@ -82,7 +85,8 @@ pub(super) fn full_int(draw: &Draw<'_>) -> Result<Tensor> {
 }
 
 pub(super) fn uniform_int(draw: &Draw<'_>) -> Result<Tensor> {
-    let bound = |bound: &Tensor| dispatch!(integer bound.dtype(), T => bound.to_scalar::<T>().map(i128::from));
+    let bound =
+        |bound: &Tensor| dispatch!(integer bound.dtype(), T => bound.to_scalar::<T>().map(i128::from));
     let (low, high) = (bound(draw.bounds[0])?, bound(draw.bounds[1])?);
     if low >= high {
         return Err(invalid!("`minval` {low} must be less than `maxval` {high}"));
@@ -137,9 +141,5 @@ pub(super) fn normal(draw: &Draw<'_>) -> Result<Tensor> {
 }
 
 pub(super) fn truncated_normal(draw: &Draw<'_>) -> Result<Tensor> {
-    bell(
-        draw,
-        |stream, at| truncated(stream, at, normal_f32),
-        |stream, at| truncated(stream, at, normal_f64),
-    )
+    bell(draw, |stream, at| truncated(stream, at, normal_f32), |stream, at| truncated(stream, at, normal_f64))
 }

@@ -34,7 +34,14 @@ pub(super) static UNIFORM_FULL_INT: OpDef =
 
 pub(super) static UNIFORM_INT: OpDef =
     keyed("StatelessRandomUniformIntV2", |attrs, inputs| draw(attrs, inputs, distribution::uniform_int))
-        .with_inputs(&[SHAPE, KEY, COUNTER, ALGORITHM, Arg::typed("minval", "dtype"), Arg::typed("maxval", "dtype")])
+        .with_inputs(&[
+            SHAPE,
+            KEY,
+            COUNTER,
+            ALGORITHM,
+            Arg::typed("minval", "dtype"),
+            Arg::typed("maxval", "dtype"),
+        ])
         .with_attrs(&[AttrDef::dtype("dtype", WORDS), SHAPE_TYPE]);
 
 pub(super) static SHUFFLE: OpDef =
@@ -65,7 +72,9 @@ pub(super) static GET_ALG: OpDef = OpDef::new(
 pub(super) static GET_KEY_COUNTER_ALG: OpDef = OpDef::new(
     "StatelessRandomGetKeyCounterAlg",
     |attrs, inputs| Ok([GET_KEY_COUNTER.shapes(attrs, inputs)?, vec![PartialShape::scalar()]].concat()),
-    |attrs, inputs| Ok(GET_KEY_COUNTER.compute(attrs, inputs)?.into_iter().chain([Tensor::scalar(PHILOX)]).collect()),
+    |attrs, inputs| {
+        Ok(GET_KEY_COUNTER.compute(attrs, inputs)?.into_iter().chain([Tensor::scalar(PHILOX)]).collect())
+    },
 )
 .with_inputs(&[SEED])
 .with_outputs(&[KEY, COUNTER, ALGORITHM])
@@ -112,7 +121,11 @@ fn shape(_: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
     drawn_shape(&inputs[0], &inputs[4..])
 }
 
-fn draw(attrs: &Attrs, inputs: &[&Tensor], sample: fn(&Draw<'_>) -> Result<Tensor>) -> Result<Outputs<Tensor>> {
+fn draw(
+    attrs: &Attrs,
+    inputs: &[&Tensor],
+    sample: fn(&Draw<'_>) -> Result<Tensor>,
+) -> Result<Outputs<Tensor>> {
     let (shape, dtype) = (planned(shape, attrs, inputs)?, attrs.dtype("dtype")?);
     Ok([sample(&Draw { stream: stream(&inputs[1..])?, dtype, shape, bounds: &inputs[4..] })?].into())
 }

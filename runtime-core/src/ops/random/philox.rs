@@ -38,7 +38,8 @@ impl Philox {
     #[inline(always)]
     pub(super) fn block(&self, index: u64) -> [u32; 4] {
         let counter = self.skip(index).counter;
-        let mut words = [counter as u32, (counter >> 32) as u32, (counter >> 64) as u32, (counter >> 96) as u32];
+        let mut words =
+            [counter as u32, (counter >> 32) as u32, (counter >> 64) as u32, (counter >> 96) as u32];
         let mut key = [self.key as u32, (self.key >> 32) as u32];
         for _ in 0..10 {
             let (first, second) = (u64::from(words[0]) * 0xd251_1f53, u64::from(words[2]) * 0xcd9e_8d57);

@@ -70,7 +70,11 @@ fn shape(_: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
     drawn_shape(&inputs[0], &inputs[1..])
 }
 
-fn draw(attrs: &Attrs, inputs: &[&Tensor], sample: fn(&Draw<'_>) -> Result<Tensor>) -> Result<Outputs<Tensor>> {
+fn draw(
+    attrs: &Attrs,
+    inputs: &[&Tensor],
+    sample: fn(&Draw<'_>) -> Result<Tensor>,
+) -> Result<Outputs<Tensor>> {
     let (shape, bounds) = (planned(shape, attrs, inputs)?, &inputs[1..]);
     let dtype = bounds.first().map_or_else(|| attrs.dtype("dtype"), |bound| Ok(bound.dtype()))?;
     let stream = reserve(attrs, (shape.elements()? as u64).wrapping_mul(BLOCKS_PER_VALUE))?;

@@ -24,17 +24,24 @@ pub(super) static NORMAL: OpDef =
 pub(super) static TRUNCATED_NORMAL: OpDef =
     floats("StatelessTruncatedNormal", |attrs, inputs| draw(attrs, inputs, distribution::truncated_normal));
 
-pub(super) static UNIFORM_INT: OpDef =
-    OpDef::new("StatelessRandomUniformInt", shape, |attrs, inputs| draw(attrs, inputs, distribution::uniform_int))
-        .with_inputs(&[SHAPE, SEED, Arg::typed("minval", "dtype"), Arg::typed("maxval", "dtype")])
-        .with_outputs(OUTPUT)
-        .with_attrs(&[AttrDef::dtype("dtype", DType::INDICES), AttrDef::dtype("T", DType::INDICES), SEED_TYPE]);
+pub(super) static UNIFORM_INT: OpDef = OpDef::new("StatelessRandomUniformInt", shape, |attrs, inputs| {
+    draw(attrs, inputs, distribution::uniform_int)
+})
+.with_inputs(&[SHAPE, SEED, Arg::typed("minval", "dtype"), Arg::typed("maxval", "dtype")])
+.with_outputs(OUTPUT)
+.with_attrs(&[AttrDef::dtype("dtype", DType::INDICES), AttrDef::dtype("T", DType::INDICES), SEED_TYPE]);
 
 pub(super) static UNIFORM_FULL_INT: OpDef =
-    OpDef::new("StatelessRandomUniformFullInt", shape, |attrs, inputs| draw(attrs, inputs, distribution::full_int))
-        .with_inputs(&[SHAPE, SEED])
-        .with_outputs(OUTPUT)
-        .with_attrs(&[FULL_INT, AttrDef::index("T"), AttrDef::dtype("Tseed", WORDS).or(|| DType::I64.into())]);
+    OpDef::new("StatelessRandomUniformFullInt", shape, |attrs, inputs| {
+        draw(attrs, inputs, distribution::full_int)
+    })
+    .with_inputs(&[SHAPE, SEED])
+    .with_outputs(OUTPUT)
+    .with_attrs(&[
+        FULL_INT,
+        AttrDef::index("T"),
+        AttrDef::dtype("Tseed", WORDS).or(|| DType::I64.into()),
+    ]);
 
 pub(super) static MULTINOMIAL: OpDef =
     OpDef::new("StatelessMultinomial", choice::multinomial_shape, |attrs, inputs| {
@@ -65,7 +72,11 @@ fn shape(_: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
     drawn_shape(&inputs[0], &inputs[2..])
 }
 
-fn draw(attrs: &Attrs, inputs: &[&Tensor], sample: fn(&Draw<'_>) -> Result<Tensor>) -> Result<Outputs<Tensor>> {
+fn draw(
+    attrs: &Attrs,
+    inputs: &[&Tensor],
+    sample: fn(&Draw<'_>) -> Result<Tensor>,
+) -> Result<Outputs<Tensor>> {
     let (shape, dtype) = (planned(shape, attrs, inputs)?, attrs.dtype("dtype")?);
     Ok([sample(&Draw { stream: seeded(inputs[1])?, dtype, shape, bounds: &inputs[2..] })?].into())
 }

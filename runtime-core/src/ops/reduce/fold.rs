@@ -11,10 +11,12 @@ use crate::ops::math::{greater, lesser};
 use crate::tensor::{Number, Primitive, Wide, allocate, axis, dispatch};
 use crate::{DType, PartialShape, Result, Shape, Tensor};
 
-pub(super) static SUM: OpDef =
-    numeric("Sum", |attrs, inputs| kernel(Fold::Sum, attrs, inputs)).with_attrs(LINEAR).with_gradient(gradient::sum);
-pub(super) static MEAN: OpDef =
-    numeric("Mean", |attrs, inputs| kernel(Fold::Mean, attrs, inputs)).with_attrs(LINEAR).with_gradient(gradient::mean);
+pub(super) static SUM: OpDef = numeric("Sum", |attrs, inputs| kernel(Fold::Sum, attrs, inputs))
+    .with_attrs(LINEAR)
+    .with_gradient(gradient::sum);
+pub(super) static MEAN: OpDef = numeric("Mean", |attrs, inputs| kernel(Fold::Mean, attrs, inputs))
+    .with_attrs(LINEAR)
+    .with_gradient(gradient::mean);
 pub(super) static PROD: OpDef =
     numeric("Prod", |attrs, inputs| kernel(Fold::Prod, attrs, inputs)).with_gradient(gradient::product);
 pub(super) static MIN: OpDef =
@@ -106,7 +108,8 @@ fn kernel(fold: Fold, attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tenso
     let (reduced, output) = axes_and_output(attrs, inputs)?;
     if inputs[0].dtype().is_complex() {
         let (pairs, reduced) = (inputs[0].to_pairs()?, [&reduced[..], &[false]].concat());
-        let totals = dispatch!(real pairs.dtype(), T => of_numbers::<T>(fold, &pairs, &reduced, output.concat(&[2])));
+        let totals =
+            dispatch!(real pairs.dtype(), T => of_numbers::<T>(fold, &pairs, &reduced, output.concat(&[2])));
         return Ok([totals?.to_complex()?].into());
     }
     through_f32(&inputs[..1], |inputs| {
@@ -135,7 +138,7 @@ fn of_numbers<T: Number>(fold: Fold, x: &Tensor, reduced: &[bool], output: Shape
         Fold::Min => reduce(input, reduced, &output, T::HIGHEST, lesser),
         Fold::Max => reduce(input, reduced, &output, T::LOWEST, greater),
         Fold::Sum | Fold::Mean => narrowed(reduce(input, reduced, &output, T::Wide::default(), Wide::plus)?),
-        Fold::Prod => narrowed(reduce(input, reduced, &output, T::Wide::from_u64(1), super::times)?),
+        Fold::Prod => narrowed(reduce(input, reduced, &output, T::Wide::from_u64(1), Wide::times)?),
     }?;
     Tensor::new(output, values)
 }

@@ -8,7 +8,7 @@ mod scan;
 
 use crate::error::invalid;
 use crate::op::OpDef;
-use crate::tensor::{Wide, axis};
+use crate::tensor::axis;
 use crate::{Result, Tensor};
 
 pub(super) static OPS: &[&OpDef] = &[
@@ -31,14 +31,4 @@ fn single_axis(index: &Tensor, rank: usize) -> Result<usize> {
         return Err(invalid!("the axis must be a scalar, not of shape {}", index.shape()));
     }
     axis(index.to_index()?, rank)
-}
-
-/// Integers wrap, which gives the same bits whether or not they are signed.
-#[inline(always)]
-fn times<W: Wide>(a: W, b: W) -> W {
-    if W::DTYPE.is_float() {
-        W::from_f64(a.cast::<f64>() * b.cast::<f64>())
-    } else {
-        W::from_u64(a.cast::<u64>().wrapping_mul(b.cast()))
-    }
 }

@@ -54,7 +54,7 @@ fn scan<T: Number>(attrs: &Attrs, input: &Tensor, axis: usize, multiply: bool) -
             for step in 0..length {
                 let start = width * if reverse { length - 1 - step } else { step };
                 for ((total, x), out) in totals.iter_mut().zip(&x[start..]).zip(&mut out[start..]) {
-                    let next = if multiply { super::times(*total, x.cast()) } else { total.plus(x.cast()) };
+                    let next = if multiply { total.times(x.cast()) } else { total.plus(x.cast()) };
                     *out = if exclusive { *total } else { next }.cast();
                     *total = next;
                 }

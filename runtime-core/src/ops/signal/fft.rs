@@ -93,7 +93,10 @@ fn along(x: Tensor, mut axes: std::ops::Range<usize>, direction: FftDirection) -
     if x.is_empty() {
         return Ok(x);
     }
-    axes.try_fold(x, |x, axis| dispatch!(complex x.dtype(), T => transform::complex::<T>(&x, axis, direction)))
+    axes.try_fold(
+        x,
+        |x, axis| dispatch!(complex x.dtype(), T => transform::complex::<T>(&x, axis, direction)),
+    )
 }
 
 /// The start of `x`, with the lengths of `shape` but for `last` on the last axis.

@@ -46,13 +46,17 @@ fn taps(attrs: &Attrs, bins: usize, rate: i32, bands: usize) -> Result<Vec<Tap>>
     let low = f64::from(attrs.float("lower_frequency_limit")?);
     let high = f64::from(attrs.float("upper_frequency_limit")?);
     if bins < 2 || rate < 1 {
-        return Err(invalid!("there must be 2 or more frequencies and a positive rate, not {bins} and {rate}"));
+        return Err(invalid!(
+            "there must be 2 or more frequencies and a positive rate, not {bins} and {rate}"
+        ));
     }
     let hertz_per_bin = 0.5 * f64::from(rate) / (bins - 1) as f64;
     // As in HTK, the bin nearest to the lower limit is left out.
     let (first, last) = ((1.5 + low / hertz_per_bin) as usize, (high / hertz_per_bin) as usize);
     if !(0.0 <= low && low < high && last < bins) {
-        return Err(invalid!("the limits {low} and {high} Hz must rise from 0 to half the sample rate, {rate}"));
+        return Err(invalid!(
+            "the limits {low} and {high} Hz must rise from 0 to half the sample rate, {rate}"
+        ));
     }
     let mel = |hertz: f64| 1127.0 * (hertz / 700.0).ln_1p();
     let spacing = (mel(high) - mel(low)) / (bands + 1) as f64;

@@ -50,7 +50,9 @@ where
     let (mut out, failure) = (overwritable::<Complex<T>>(&shape)?, OnceLock::new());
     in_parallel(&mut out, bins, cost(length), |offset, spectra| {
         let (mut row, mut scratch) = (plan.make_input_vec(), plan.make_scratch_vec());
-        for (spectrum, signal) in spectra.chunks_exact_mut(bins).zip(signals.chunks(length).skip(offset / bins)) {
+        for (spectrum, signal) in
+            spectra.chunks_exact_mut(bins).zip(signals.chunks(length).skip(offset / bins))
+        {
             // The library overwrites its input.
             row.copy_from_slice(signal);
             if let Err(error) = plan.process_with_scratch(&mut row, spectrum, &mut scratch) {
@@ -72,7 +74,9 @@ where
     let scale = (1.0 / length as f64).cast::<T>();
     in_parallel(&mut out, length, cost(length), |offset, signals| {
         let (mut row, mut scratch) = (plan.make_input_vec(), plan.make_scratch_vec());
-        for (signal, spectrum) in signals.chunks_exact_mut(length).zip(spectra.chunks(bins).skip(offset / length)) {
+        for (signal, spectrum) in
+            signals.chunks_exact_mut(length).zip(spectra.chunks(bins).skip(offset / length))
+        {
             // A real signal has no imaginary part at zero or at the Nyquist frequency. TensorFlow ignores what
             // is there, and the library would refuse it.
             row.copy_from_slice(spectrum);

@@ -54,7 +54,8 @@ fn format(file: &[u8]) -> Result<(usize, i32)> {
     const PCM: u16 = 1;
     let mut fields = chunk(file, "fmt ")?.get(..16).ok_or_else(|| invalid!("the WAV format is cut"))?;
     let (encoding, channels, rate) = (fields.get_u16_le(), fields.get_u16_le(), fields.get_i32_le());
-    let (_bytes_per_second, frame_size, bits) = (fields.get_u32_le(), fields.get_u16_le(), fields.get_u16_le());
+    let (_bytes_per_second, frame_size, bits) =
+        (fields.get_u32_le(), fields.get_u16_le(), fields.get_u16_le());
     if (encoding, bits) != (PCM, 16) {
         return Err(invalid!("a WAV file must be 16-bit PCM, but has format {encoding} with {bits} bits"));
     }
