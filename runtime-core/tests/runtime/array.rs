@@ -68,3 +68,19 @@ fn dropout_keeps_the_mean_and_draws_afresh() {
     assert_ne!(values, second.as_slice::<f32>().unwrap());
     assert_fails(random.dropout(&cx, &ones, 1.0), "in [0, 1), not 1");
 }
+
+#[test]
+fn every_type_survives_both_forms_of_a_tensor_proto() {
+    use DType::*;
+    let (cx, numbers) = (context(), Tensor::vector([-3, 0, 100]));
+    for dtype in [C64, C128, F16, BF16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Bool] {
+        let tensor = cx.cast(&numbers, dtype).unwrap().tensor().unwrap().clone();
+        let (packed, listed) = (tensor.to_proto().unwrap(), tensor.to_listed_proto().unwrap());
+        assert_ne!(packed, listed);
+        for proto in [packed, listed] {
+            let size = tensor.nbytes() as u64;
+            assert_eq!(Tensor::from_proto_within(proto.clone(), size).unwrap(), tensor);
+            assert_fails(Tensor::from_proto_within(proto, size - 1), "over the limit");
+        }
+    }
+}

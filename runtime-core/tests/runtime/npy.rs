@@ -1,6 +1,8 @@
 //! `.npy` files, against those that NumPy wrote.
 
-use tensorweir_runtime_core::DType::{BF16, Bool, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
+use tensorweir_runtime_core::DType::{
+    BF16, Bool, C64, C128, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64,
+};
 use tensorweir_runtime_core::{Bytes, Tensor, npy};
 
 use crate::{assert_fails, context, fixture};
@@ -20,7 +22,7 @@ fn reads_what_numpy_wrote_and_writes_the_same_bytes() {
         (0..variants).for_each(|_| assert_eq!(&npy::read(&mut rest).unwrap(), expected));
     };
     let numbers = Tensor::vector(0..24).reshape([2, 3, 4]).unwrap();
-    for dtype in [F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Bool] {
+    for dtype in [F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Bool, C64, C128] {
         check(cx.cast(&numbers, dtype).unwrap().tensor().unwrap(), 3, true);
     }
     let words = Tensor::vector(["a", "", "größe", "x\0y"].map(Bytes::from)).reshape([2, 2]).unwrap();

@@ -4,7 +4,7 @@ use super::known::{ANY, planned, scalar, shape_in, sizes, unranked};
 use crate::error::invalid;
 use crate::op::{Arg, AttrDef, Attrs, Backward, OpDef, Outputs, Spec, same_shape};
 use crate::ops::cast::cast;
-use crate::tensor::{Number, Primitive, allocate, axis, dispatch, filled};
+use crate::tensor::{Number, allocate, axis, dispatch, filled};
 use crate::{Context, DType, Handle, PartialShape, Result, Shape, Tensor};
 
 pub(super) static ZEROS_LIKE: OpDef = OpDef::new("ZerosLike", same_shape, zeros)

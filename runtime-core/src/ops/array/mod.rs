@@ -29,7 +29,6 @@ mod unique;
 mod window;
 
 pub(super) use gather::take;
-pub(super) use known::shape_in;
 pub(super) use transpose::TRANSPOSE;
 pub(crate) use transpose::permuted;
 
@@ -73,7 +72,6 @@ pub(super) static OPS: &[&OpDef] = &[
     &pad::MIRROR_PAD,
     &gather::GATHER_V2,
     &gather::GATHER_ND,
-    &search::TOP_K,
     &search::UNRAVEL_INDEX,
     &search::WHERE,
     &search::TOP_KV2,

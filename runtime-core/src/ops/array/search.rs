@@ -27,21 +27,6 @@ pub(super) static TOP_KV2: OpDef = OpDef::new("TopKV2", top_shape, top)
     ])
     .with_gradient(top_gradient);
 
-pub(super) static TOP_K: OpDef = OpDef::new(
-    "TopK",
-    |attrs, inputs| top_shape(attrs, &[inputs[0].clone(), Tensor::scalar(attrs.int("k")?).into()]),
-    |attrs, inputs| {
-        top(&Attrs::new().with("index_type", DType::I32), &[inputs[0], &Tensor::scalar(attrs.int("k")?)])
-    },
-)
-.with_inputs(&[Arg::typed("input", "T")])
-.with_outputs(&[Arg::typed("values", "T"), Arg::fixed("indices", DType::I32)])
-.with_attrs(&[
-    AttrDef::int("k"),
-    AttrDef::flag("sorted").or(|| true.into()),
-    AttrDef::dtype("T", DType::NUMBERS),
-]);
-
 pub(super) static UNRAVEL_INDEX: OpDef = OpDef::new("UnravelIndex", unraveled_shape, unravel)
     .with_inputs(&[Arg::typed("indices", "Tidx"), Arg::typed("dims", "Tidx")])
     .with_outputs(&[Arg::typed("output", "Tidx")])

@@ -2,13 +2,12 @@
 
 use super::choice;
 use super::distribution::{self, Draw, drawn_shape};
-use super::philox::{BLOCKS_PER_VALUE, Philox, halves};
-use super::stateless::{FLOAT, FULL_INT, OUTPUT, SEED, SEED_TYPE, WORDS, seeded};
+use super::philox::{Philox, halves};
+use super::stateless::{FLOAT, FULL_INT, OUTPUT, SEED, SEED_TYPE, seeded};
 use crate::error::invalid;
 use crate::op::{Arg, AttrDef, Attrs, KernelFn, OpDef, Outputs, Spec, same_shape};
 use crate::ops::array::known::{ANY, planned};
-use crate::ops::state::Storage;
-use crate::{DType, PartialShape, Result, Shape, Tensor};
+use crate::{DType, PartialShape, Result, Tensor};
 
 /// The values of `alg`.
 const PHILOX: i32 = 1;
@@ -18,7 +17,7 @@ const AUTO_SELECT: i32 = 3;
 const SHAPE: Arg = Arg::typed("shape", "Tshape");
 const KEY: Arg = Arg::fixed("key", DType::U64);
 const COUNTER: Arg = Arg::fixed("counter", DType::U64);
-const ALGORITHM: Arg = Arg::fixed("alg", DType::I32);
+pub(super) const ALGORITHM: Arg = Arg::fixed("alg", DType::I32);
 const SHAPE_TYPE: AttrDef = AttrDef::index("Tshape");
 
 pub(super) static UNIFORM: OpDef =
@@ -42,7 +41,7 @@ pub(super) static UNIFORM_INT: OpDef =
             Arg::typed("minval", "dtype"),
             Arg::typed("maxval", "dtype"),
         ])
-        .with_attrs(&[AttrDef::dtype("dtype", WORDS), SHAPE_TYPE]);
+        .with_attrs(&[AttrDef::dtype("dtype", DType::INDICES), SHAPE_TYPE]);
 
 pub(super) static SHUFFLE: OpDef =
     OpDef::new("StatelessShuffle", same_shape, |_, inputs| choice::shuffle(inputs[0], stream(&inputs[1..])?))
@@ -80,12 +79,6 @@ pub(super) static GET_KEY_COUNTER_ALG: OpDef = OpDef::new(
 .with_outputs(&[KEY, COUNTER, ALGORITHM])
 .with_attrs(&[SEED_TYPE]);
 
-pub(super) static READ_AND_SKIP: OpDef =
-    OpDef::new("RngReadAndSkip", |_, _| Ok(vec![PartialShape::new([Some(3)])]), read_and_skip)
-        .with_inputs(&[Arg::fixed("resource", DType::Resource), ALGORITHM, Arg::fixed("delta", DType::U64)])
-        .with_outputs(&[Arg::fixed("value", DType::I64)])
-        .stateful();
-
 const fn keyed(name: &'static str, kernel: KernelFn) -> OpDef {
     OpDef::new(name, shape, kernel)
         .with_inputs(&[SHAPE, KEY, COUNTER, ALGORITHM])
@@ -93,7 +86,7 @@ const fn keyed(name: &'static str, kernel: KernelFn) -> OpDef {
         .with_attrs(&[FLOAT, SHAPE_TYPE])
 }
 
-fn check_algorithm(algorithm: &Tensor) -> Result<()> {
+pub(super) fn check_algorithm(algorithm: &Tensor) -> Result<()> {
     match algorithm.to_scalar()? {
         PHILOX | AUTO_SELECT => Ok(()),
         THREEFRY => Err(invalid!("the ThreeFry algorithm needs XLA; export the model with alg='philox'")),
@@ -128,19 +121,4 @@ fn draw(
 ) -> Result<Outputs<Tensor>> {
     let (shape, dtype) = (planned(shape, attrs, inputs)?, attrs.dtype("dtype")?);
     Ok([sample(&Draw { stream: stream(&inputs[1..])?, dtype, shape, bounds: &inputs[4..] })?].into())
-}
-
-/// Gives the counter and key that a `tf.random.Generator` keeps in a variable, and moves the counter on.
-fn read_and_skip(_: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
-    check_algorithm(inputs[1])?;
-    let blocks = inputs[2].to_scalar::<u64>()?.wrapping_mul(BLOCKS_PER_VALUE);
-    let mut state = Storage::of(inputs[0])?.lock(DType::I64)?;
-    let shape: Shape = state.shape().clone();
-    let ([low, high, key, ..], 1) = (state.make_mut::<i64>()?, shape.rank()) else {
-        return Err(invalid!("the state must be a vector of 3 or more, but has shape {shape}"));
-    };
-    let before = Tensor::vector([*low, *high, *key]);
-    let after = Philox::new(*key as u64, [*low as u64, *high as u64]).skip(blocks);
-    [*low, *high] = halves(after.counter).map(|half| half as i64);
-    Ok([before].into())
 }

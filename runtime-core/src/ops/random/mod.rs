@@ -29,7 +29,6 @@ pub(super) static OPS: &[&OpDef] = &[
     &keyed::GET_KEY_COUNTER,
     &keyed::GET_KEY_COUNTER_ALG,
     &keyed::GET_ALG,
-    &keyed::READ_AND_SKIP,
     &stateful::UNIFORM,
     &stateful::UNIFORM_INT,
     &stateful::NORMAL,

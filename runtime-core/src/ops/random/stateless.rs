@@ -9,7 +9,7 @@ use crate::ops::array::known::planned;
 use crate::ops::cast::cast;
 use crate::{DType, PartialShape, Result, Tensor};
 
-pub(super) const WORDS: &[DType] = &[DType::I32, DType::I64, DType::U32, DType::U64];
+const WORDS: &[DType] = &[DType::I32, DType::I64, DType::U32, DType::U64];
 pub(super) const FLOAT: AttrDef = AttrDef::dtype("dtype", DType::FLOATS).or(|| DType::F32.into());
 pub(super) const FULL_INT: AttrDef = AttrDef::dtype("dtype", WORDS).or(|| DType::U64.into());
 pub(super) const SEED_TYPE: AttrDef = AttrDef::dtype("Tseed", DType::INDICES).or(|| DType::I64.into());
