@@ -6,17 +6,16 @@ use crate::example::Section;
 use crate::op::{Arg, AttrDef, AttrKind, Attrs, OpDef, Outputs, Spec};
 use crate::{Context, DType, Handle, PartialShape, Result, Tensor};
 
-const NAMES: AttrNames = AttrNames {
+pub(super) const NAMES: AttrNames = AttrNames {
     section: Section::Features,
     sparse_count: "num_sparse",
     sparse_types: "sparse_types",
     dense_types: "Tdense",
     dense_shapes: "dense_shapes",
-    ragged_types: "ragged_value_types",
-    split_types: "ragged_split_types",
+    ragged_types: Some(["ragged_value_types", "ragged_split_types"]),
 };
 
-pub(crate) static PARSE_EXAMPLE: OpDef = OpDef::new("ParseExampleV2", shape, kernel)
+pub(super) static PARSE_EXAMPLE: OpDef = OpDef::new("ParseExampleV2", shape, kernel)
     .with_inputs(&[
         Arg::fixed("serialized", DType::String),
         Arg::fixed("names", DType::String),
@@ -30,15 +29,15 @@ pub(crate) static PARSE_EXAMPLE: OpDef = OpDef::new("ParseExampleV2", shape, ker
         Arg::list("sparse_values", NAMES.sparse_types),
         Arg::repeated("sparse_shapes", NAMES.sparse_count, DType::I64),
         Arg::list("dense_values", NAMES.dense_types),
-        Arg::list("ragged_values", NAMES.ragged_types),
-        Arg::list("ragged_row_splits", NAMES.split_types),
+        Arg::list("ragged_values", "ragged_value_types"),
+        Arg::list("ragged_row_splits", "ragged_split_types"),
     ])
     .with_attrs(&[
         AttrDef::new(NAMES.dense_types, AttrKind::Types(VALUE_TYPES)),
         AttrDef::new(NAMES.sparse_count, AttrKind::Int),
         AttrDef::new(NAMES.sparse_types, AttrKind::Types(VALUE_TYPES)),
-        AttrDef::new(NAMES.ragged_types, AttrKind::Types(VALUE_TYPES)),
-        AttrDef::new(NAMES.split_types, AttrKind::Types(DType::INDICES)),
+        AttrDef::new("ragged_value_types", AttrKind::Types(VALUE_TYPES)),
+        AttrDef::new("ragged_split_types", AttrKind::Types(DType::INDICES)),
         AttrDef::new(NAMES.dense_shapes, AttrKind::Shapes),
     ]);
 

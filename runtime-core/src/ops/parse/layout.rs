@@ -4,27 +4,9 @@ use std::ops::Range;
 
 use super::column::Column;
 use crate::error::invalid;
+use crate::ops::ragged::splits::{longest, ranges};
 use crate::tensor::{allocate, dispatch, filled};
-use crate::{DType, Element, PartialShape, Result, Shape, Tensor};
-
-fn ranges(splits: &[usize]) -> impl Iterator<Item = Range<usize>> {
-    splits.windows(2).map(|pair| pair[0]..pair[1])
-}
-
-fn longest(splits: &[usize]) -> usize {
-    ranges(splits).map(|range| range.len()).max().unwrap_or(0)
-}
-
-/// Row splits as a tensor of `int32` or `int64`.
-pub(super) fn row_splits(splits: &[usize], dtype: DType) -> Result<Tensor> {
-    match (dtype, splits.last()) {
-        (DType::I64, _) => Ok(Tensor::vector(splits.iter().map(|&split| split as i64))),
-        (_, Some(&total)) if total > i32::MAX as usize => {
-            Err(invalid!("{total} values overflow int32 splits"))
-        }
-        _ => Ok(Tensor::vector(splits.iter().map(|&split| split as i32))),
-    }
-}
+use crate::{Element, PartialShape, Result, Shape, Tensor};
 
 impl Column {
     /// The indices, values and dense shape.

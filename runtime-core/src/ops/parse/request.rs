@@ -3,10 +3,10 @@
 use std::iter;
 
 use super::column::{self, Column, in_feature};
-use super::layout::row_splits;
 use crate::error::invalid;
 use crate::example::Section;
 use crate::op::{Attrs, Outputs};
+use crate::ops::ragged::splits::to_tensor;
 use crate::{Bytes, DType, PartialShape, Result, Shape, Tensor};
 
 /// The names of the attributes that describe a section.
@@ -16,8 +16,8 @@ pub(super) struct AttrNames {
     pub(super) sparse_types: &'static str,
     pub(super) dense_types: &'static str,
     pub(super) dense_shapes: &'static str,
-    pub(super) ragged_types: &'static str,
-    pub(super) split_types: &'static str,
+    /// The types of values and of splits. Only the V2 ops have ragged features.
+    pub(super) ragged_types: Option<[&'static str; 2]>,
 }
 
 /// Their values, checked against each other.
@@ -51,17 +51,21 @@ pub(super) fn expect_batch(shape: &PartialShape) -> Result<()> {
 
 impl<'a> Request<'a> {
     pub(super) fn new(attrs: &'a Attrs, names: &AttrNames) -> Result<Self> {
+        let (ragged, split_types) = match names.ragged_types {
+            Some([values, splits]) => (attrs.dtypes(values)?, attrs.dtypes(splits)?),
+            None => Default::default(),
+        };
         let request = Self {
             section: names.section,
             sparse: attrs.dtypes(names.sparse_types)?,
             dense: attrs.dtypes(names.dense_types)?,
-            ragged: attrs.dtypes(names.ragged_types)?,
+            ragged,
             dense_shapes: attrs.shapes(names.dense_shapes)?,
-            split_types: attrs.dtypes(names.split_types)?,
+            split_types,
         };
         expect_count(names.sparse_count, attrs.int(names.sparse_count)?, request.sparse.len())?;
         expect_count(names.dense_shapes, request.dense_shapes.len(), request.dense.len())?;
-        expect_count(names.split_types, request.split_types.len(), request.ragged.len())?;
+        expect_count("ragged_split_types", request.split_types.len(), request.ragged.len())?;
         Ok(request)
     }
 
@@ -122,7 +126,7 @@ impl<'a> Request<'a> {
         emit(self.dense.len(), &|index, column| Ok(dense(index, column, batch)?.into()))?;
         emit(self.ragged.len(), &|index, column| {
             let splits = column.steps.iter().chain([&column.splits]);
-            let splits = splits.map(|splits| row_splits(splits, self.split_types[index]));
+            let splits = splits.map(|splits| to_tensor(splits, self.split_types[index]));
             iter::once(Ok(column.values.clone())).chain(splits).collect()
         })
     }

@@ -107,12 +107,14 @@ impl Schema {
             (Dense::Defaulted(default), _) => default.shape().into(),
         };
         let [sparse, dense, ragged] = self.map_keys(|key| key.dtype);
+        let attrs = match names.ragged_types {
+            Some([values, splits]) => attrs.with(splits, vec![DType::I64; ragged.len()]).with(values, ragged),
+            None => attrs,
+        };
         attrs
             .with(names.sparse_count, sparse.len() as i64)
             .with(names.sparse_types, sparse)
             .with(names.dense_types, dense)
             .with(names.dense_shapes, self.dense.iter().map(shape).collect::<Vec<_>>())
-            .with(names.split_types, vec![DType::I64; ragged.len()])
-            .with(names.ragged_types, ragged)
     }
 }

@@ -7,29 +7,27 @@ use crate::example::Section;
 use crate::op::{Arg, AttrDef, AttrKind, AttrValue, Attrs, OpDef, Outputs, Spec};
 use crate::{Context, DType, Handle, PartialShape, Result, Shape, Tensor};
 
-const CONTEXT: AttrNames = AttrNames {
+pub(super) const CONTEXT: AttrNames = AttrNames {
     section: Section::Features,
     sparse_count: "Ncontext_sparse",
     sparse_types: "context_sparse_types",
     dense_types: "Tcontext_dense",
     dense_shapes: "context_dense_shapes",
-    ragged_types: "context_ragged_value_types",
-    split_types: "context_ragged_split_types",
+    ragged_types: Some(["context_ragged_value_types", "context_ragged_split_types"]),
 };
 
-const LISTS: AttrNames = AttrNames {
+pub(super) const LISTS: AttrNames = AttrNames {
     section: Section::FeatureLists,
     sparse_count: "Nfeature_list_sparse",
     sparse_types: "feature_list_sparse_types",
     dense_types: "feature_list_dense_types",
     dense_shapes: "feature_list_dense_shapes",
-    ragged_types: "feature_list_ragged_value_types",
-    split_types: "feature_list_ragged_split_types",
+    ragged_types: Some(["feature_list_ragged_value_types", "feature_list_ragged_split_types"]),
 };
 
-const DENSE_LIST_COUNT: &str = "Nfeature_list_dense";
+pub(super) const DENSE_LIST_COUNT: &str = "Nfeature_list_dense";
 
-pub(crate) static PARSE_SEQUENCE_EXAMPLE: OpDef = OpDef::new("ParseSequenceExampleV2", shape, kernel)
+pub(super) static PARSE_SEQUENCE_EXAMPLE: OpDef = OpDef::new("ParseSequenceExampleV2", shape, kernel)
     .with_inputs(&[
         Arg::fixed("serialized", DType::String),
         Arg::fixed("debug_name", DType::String),
@@ -47,42 +45,42 @@ pub(crate) static PARSE_SEQUENCE_EXAMPLE: OpDef = OpDef::new("ParseSequenceExamp
         Arg::list("context_sparse_values", CONTEXT.sparse_types),
         Arg::repeated("context_sparse_shapes", CONTEXT.sparse_count, DType::I64),
         Arg::list("context_dense_values", CONTEXT.dense_types),
-        Arg::list("context_ragged_values", CONTEXT.ragged_types),
-        Arg::list("context_ragged_row_splits", CONTEXT.split_types),
+        Arg::list("context_ragged_values", "context_ragged_value_types"),
+        Arg::list("context_ragged_row_splits", "context_ragged_split_types"),
         Arg::repeated("feature_list_sparse_indices", LISTS.sparse_count, DType::I64),
         Arg::list("feature_list_sparse_values", LISTS.sparse_types),
         Arg::repeated("feature_list_sparse_shapes", LISTS.sparse_count, DType::I64),
         Arg::list("feature_list_dense_values", LISTS.dense_types),
         Arg::repeated("feature_list_dense_lengths", DENSE_LIST_COUNT, DType::I64),
-        Arg::list("feature_list_ragged_values", LISTS.ragged_types),
-        Arg::list("feature_list_ragged_outer_splits", LISTS.split_types),
-        Arg::list("feature_list_ragged_inner_splits", LISTS.split_types),
+        Arg::list("feature_list_ragged_values", "feature_list_ragged_value_types"),
+        Arg::list("feature_list_ragged_outer_splits", "feature_list_ragged_split_types"),
+        Arg::list("feature_list_ragged_inner_splits", "feature_list_ragged_split_types"),
     ])
     .with_attrs(&[
         count(CONTEXT.sparse_count),
         types(CONTEXT.dense_types, VALUE_TYPES),
         types(CONTEXT.sparse_types, VALUE_TYPES),
-        types(CONTEXT.ragged_types, VALUE_TYPES),
-        types(CONTEXT.split_types, DType::INDICES),
+        types("context_ragged_value_types", VALUE_TYPES),
+        types("context_ragged_split_types", DType::INDICES),
         shapes(CONTEXT.dense_shapes),
         count(LISTS.sparse_count),
         count(DENSE_LIST_COUNT),
         types(LISTS.dense_types, VALUE_TYPES),
         types(LISTS.sparse_types, VALUE_TYPES),
-        types(LISTS.ragged_types, VALUE_TYPES),
-        types(LISTS.split_types, DType::INDICES),
+        types("feature_list_ragged_value_types", VALUE_TYPES),
+        types("feature_list_ragged_split_types", DType::INDICES),
         shapes(LISTS.dense_shapes),
     ]);
 
-const fn count(name: &'static str) -> AttrDef {
+pub(super) const fn count(name: &'static str) -> AttrDef {
     AttrDef::new(name, AttrKind::Int).or(|| AttrValue::Int(0))
 }
 
-const fn types(name: &'static str, allowed: &'static [DType]) -> AttrDef {
+pub(super) const fn types(name: &'static str, allowed: &'static [DType]) -> AttrDef {
     AttrDef::new(name, AttrKind::Types(allowed)).or(|| AttrValue::Types(Vec::new()))
 }
 
-const fn shapes(name: &'static str) -> AttrDef {
+pub(super) const fn shapes(name: &'static str) -> AttrDef {
     AttrDef::new(name, AttrKind::Shapes).or(|| AttrValue::Shapes(Vec::new()))
 }
 
@@ -109,24 +107,44 @@ impl Context {
     }
 }
 
-fn requests(attrs: &Attrs) -> Result<[Request<'_>; 2]> {
-    let lists = Request::new(attrs, &LISTS)?;
+pub(super) fn requests<'a>(attrs: &'a Attrs, [context, lists]: &[AttrNames; 2]) -> Result<[Request<'a>; 2]> {
+    let lists = Request::new(attrs, lists)?;
     expect_count(DENSE_LIST_COUNT, attrs.int(DENSE_LIST_COUNT)?, lists.dense_shapes.len())?;
-    Ok([Request::new(attrs, &CONTEXT)?, lists])
+    Ok([Request::new(attrs, context)?, lists])
 }
 
 fn shape(attrs: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
     expect_batch(&inputs[0].shape)?;
-    Ok(requests(attrs)?.iter().flat_map(|request| request.shapes(&inputs[0].shape)).collect())
+    Ok(requests(attrs, &[CONTEXT, LISTS])?
+        .iter()
+        .flat_map(|request| request.shapes(&inputs[0].shape))
+        .collect())
 }
 
 fn kernel(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
-    let ([features, lists], optional) = (requests(attrs)?, inputs[8].as_slice::<bool>()?);
+    parse(
+        &requests(attrs, &[CONTEXT, LISTS])?,
+        inputs[0],
+        [&inputs[2..5], &inputs[5..8]],
+        inputs[8].as_slice()?,
+        &inputs[9..],
+    )
+}
+
+/// `requests` and `keys` are those of the context and of the lists. `optional` marks the dense lists that a
+/// record may lack.
+pub(super) fn parse(
+    [features, lists]: &[Request<'_>; 2],
+    serialized: &Tensor,
+    keys: [&[&Tensor]; 2],
+    optional: &[bool],
+    defaults: &[&Tensor],
+) -> Result<Outputs<Tensor>> {
     expect_count("feature_list_dense_missing_assumed_empty", optional.len(), lists.dense_shapes.len())?;
-    let mut outputs = features.run_features(inputs[0], &inputs[2..5], &inputs[9..])?;
+    let mut outputs = features.run_features(serialized, keys[0], defaults)?;
     let dense = |index: usize, column: &Column, batch: &Shape| {
         column.dense_list(batch, &lists.dense_shapes[index], !optional[index])
     };
-    lists.run(inputs[0], &inputs[5..8], dense, &mut outputs)?;
+    lists.run(serialized, keys[1], dense, &mut outputs)?;
     Ok(outputs)
 }
