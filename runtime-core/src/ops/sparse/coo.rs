@@ -6,7 +6,10 @@ use crate::ops::ragged::take_rows;
 use crate::tensor::allocate;
 use crate::{DType, PartialShape, Result, Shape, Tensor};
 
-pub(super) const OUTPUTS: &[Arg] = &args(["output_indices", "output_values", "output_shape"]);
+pub(super) const OUTPUT_INDICES: Arg = Arg::fixed("output_indices", DType::I64);
+pub(super) const OUTPUT_VALUES: Arg = Arg::typed("output_values", "T");
+pub(super) const OUTPUT_SHAPE: Arg = Arg::fixed("output_shape", DType::I64);
+pub(super) const OUTPUTS: &[Arg] = &[OUTPUT_INDICES, OUTPUT_VALUES, OUTPUT_SHAPE];
 
 /// The three inputs or outputs of a sparse tensor of type `T`.
 pub(super) const fn args([indices, values, shape]: [&'static str; 3]) -> [Arg; 3] {

@@ -1,6 +1,6 @@
 //! Feature crosses, as strings or as hashes.
 
-use super::coo::{self, matrix};
+use super::coo::{self, OUTPUT_INDICES, OUTPUT_SHAPE, matrix};
 use super::cross_inputs::{Column, Cross};
 use crate::error::invalid;
 use crate::op::{Arg, AttrDef, AttrKind, Attrs, OpDef, Outputs};
@@ -29,7 +29,7 @@ pub(super) static CROSS: OpDef = OpDef::new(
     },
 )
 .with_inputs(&[INDICES, VALUES, SHAPES, DENSE])
-.with_outputs(&[coo::OUTPUTS[0], Arg::typed("output_values", "out_type"), coo::OUTPUTS[2]])
+.with_outputs(&[OUTPUT_INDICES, Arg::typed("output_values", "out_type"), OUTPUT_SHAPE])
 .with_attrs(&[
     COUNT,
     HASHED,
@@ -51,7 +51,7 @@ pub(super) static CROSS_V2: OpDef = OpDef::new(
     },
 )
 .with_inputs(&[INDICES, VALUES, SHAPES, DENSE, Arg::fixed("sep", DType::String)])
-.with_outputs(&[coo::OUTPUTS[0], Arg::fixed("output_values", DType::String), coo::OUTPUTS[2]])
+.with_outputs(&[OUTPUT_INDICES, Arg::fixed("output_values", DType::String), OUTPUT_SHAPE])
 .with_attrs(&[COUNT, types("sparse_types"), types("dense_types")]);
 
 pub(super) static CROSS_HASHED: OpDef =
@@ -65,7 +65,7 @@ pub(super) static CROSS_HASHED: OpDef =
             Arg::fixed("strong_hash", DType::Bool),
             Arg::fixed("salt", DType::I64),
         ])
-        .with_outputs(&[coo::OUTPUTS[0], Arg::fixed("output_values", DType::I64), coo::OUTPUTS[2]])
+        .with_outputs(&[OUTPUT_INDICES, Arg::fixed("output_values", DType::I64), OUTPUT_SHAPE])
         .with_attrs(&[COUNT, types("sparse_types"), types("dense_types")]);
 
 pub(super) static RAGGED_CROSS: OpDef =

@@ -2,7 +2,7 @@
 
 use std::iter;
 
-use super::coo::{self, Coo, OUTPUTS, matrix};
+use super::coo::{self, Coo, OUTPUT_INDICES, OUTPUT_VALUES, matrix};
 use crate::error::invalid;
 use crate::op::{Arg, Attrs, OpDef, Outputs, Spec};
 use crate::ops::array::known::{ANY, scalar};
@@ -21,7 +21,7 @@ pub(super) static SPARSE: OpDef = OpDef::new(
     |_, inputs| fill(&Coo::of(inputs)?, inputs[3]),
 )
 .with_inputs(&[Arg::fixed("indices", DType::I64), VALUES, Arg::fixed("dense_shape", DType::I64), DEFAULT])
-.with_outputs(&[OUTPUTS[0], OUTPUTS[1], IS_EMPTY, MOVED_TO])
+.with_outputs(&[OUTPUT_INDICES, OUTPUT_VALUES, IS_EMPTY, MOVED_TO])
 .with_attrs(&[ANY]);
 
 pub(super) static RAGGED: OpDef =
@@ -32,7 +32,7 @@ pub(super) static RAGGED: OpDef =
             Arg::fixed("nrows", DType::I64),
             DEFAULT,
         ])
-        .with_outputs(&[Arg::fixed("output_value_rowids", DType::I64), OUTPUTS[1], IS_EMPTY, MOVED_TO])
+        .with_outputs(&[Arg::fixed("output_value_rowids", DType::I64), OUTPUT_VALUES, IS_EMPTY, MOVED_TO])
         .with_attrs(&[ANY]);
 
 fn shapes(indices: PartialShape, inputs: &[Spec]) -> Result<Vec<PartialShape>> {

@@ -1,6 +1,6 @@
 //! Ops that move the entries of sparse tensors.
 
-use super::coo::{self, Coo, OUTPUTS, matrix};
+use super::coo::{self, Coo, OUTPUT_INDICES, OUTPUT_SHAPE, OUTPUTS, matrix};
 use crate::error::invalid;
 use crate::op::{Arg, AttrDef, Attrs, OpDef, Outputs, Spec};
 use crate::ops::array::known::{ANY, COUNT, sizes};
@@ -23,7 +23,7 @@ pub(super) static RESHAPE: OpDef = OpDef::new("SparseReshape", reshaped_shape, r
         Arg::fixed("input_shape", DType::I64),
         Arg::fixed("new_shape", DType::I64),
     ])
-    .with_outputs(&[OUTPUTS[0], OUTPUTS[2]]);
+    .with_outputs(&[OUTPUT_INDICES, OUTPUT_SHAPE]);
 
 pub(super) static SLICE: OpDef =
     OpDef::new("SparseSlice", |_, inputs| Ok(coo::shapes(coo::rank(inputs))), slice)

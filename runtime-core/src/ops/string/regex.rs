@@ -21,7 +21,11 @@ const MATCHED: &[Arg] = &[Arg::fixed("output", DType::Bool)];
 pub(super) static REPLACE: OpDef = OpDef::new("RegexReplace", same_shape, |attrs, inputs| {
     replace(attrs, inputs[0], &scalar_string(inputs[1], "pattern")?, &scalar_string(inputs[2], "rewrite")?)
 })
-.with_inputs(&[INPUT[0], Arg::fixed("pattern", DType::String), Arg::fixed("rewrite", DType::String)])
+.with_inputs(&[
+    Arg::fixed("input", DType::String),
+    Arg::fixed("pattern", DType::String),
+    Arg::fixed("rewrite", DType::String),
+])
 .with_outputs(OUTPUT)
 .with_attrs(&[GLOBAL]);
 
@@ -35,7 +39,7 @@ pub(super) static STATIC_REPLACE: OpDef = OpDef::new("StaticRegexReplace", same_
 pub(super) static FULL_MATCH: OpDef = OpDef::new("RegexFullMatch", same_shape, |_, inputs| {
     full_match(inputs[0], &scalar_string(inputs[1], "pattern")?)
 })
-.with_inputs(&[INPUT[0], Arg::fixed("pattern", DType::String)])
+.with_inputs(&[Arg::fixed("input", DType::String), Arg::fixed("pattern", DType::String)])
 .with_outputs(MATCHED);
 
 pub(super) static STATIC_FULL_MATCH: OpDef =

@@ -2,6 +2,7 @@
 
 mod bundles;
 mod formats;
+mod strings;
 
 use tensorweir_runtime_core::op::{Attrs, Spec};
 use tensorweir_runtime_core::{DType, PartialShape, Tensor};
@@ -41,6 +42,11 @@ fn graphs_that_parse_can_be_exported_imported_and_inferred() {
 #[test]
 fn arrays_that_parse_can_be_written_again() {
     try_format("npy", 2000);
+}
+
+#[test]
+fn text_that_parses_can_be_written_again() {
+    try_changes(strings::check, &strings::seeds(), 600);
 }
 
 #[test]

@@ -20,6 +20,8 @@ const TESTED_ELSEWHERE: &[&str] = &[
     "DecodePng",
     "ParseExampleV2",
     "ParseSequenceExampleV2",
+    "RaggedTensorFromVariant",
+    "RaggedTensorToVariant",
 ];
 
 /// Runs `check` on every case, and reports all that fail.
