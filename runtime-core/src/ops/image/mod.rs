@@ -1,96 +1,88 @@
-//! `DecodePng`, `DecodeJpeg`, `DecodeAndCropJpeg`, `DecodeImage`, and resizing. They have no gradients.
-//!
-//! As in TensorFlow, the content tells the format, whichever of the ops is called.
+//! Decoding, resizing, warping and recolouring images. None of these ops has a gradient.
 
 #[cfg(feature = "image")]
+mod bmp;
+mod colour;
+#[cfg(feature = "image")]
 mod decode;
+mod files;
+mod filters;
+#[cfg(feature = "image")]
+mod gif;
 #[cfg(feature = "image")]
 mod grey;
 #[cfg(feature = "image")]
 mod jpeg;
 #[cfg(feature = "image")]
 mod png;
+mod projective;
+mod resample;
 mod resize;
-
 #[cfg(feature = "image")]
-use self::decode::kernel;
+mod webp;
+
 use crate::error::invalid;
-use crate::op::{Arg, AttrDef, Attrs, OpDef, Spec};
-use crate::{Context, DType, Handle, Operand, PartialShape, Result};
+use crate::op::{Attrs, OpDef, Spec};
+use crate::tensor::{Primitive, allocate, dispatch};
+use crate::{DType, PartialShape, Result, Tensor};
 
 pub(super) static OPS: &[&OpDef] = &[
-    &DECODE_AND_CROP_JPEG,
-    &DECODE_IMAGE,
-    &DECODE_JPEG,
-    &DECODE_PNG,
+    &colour::ADJUST_CONTRAST,
+    &colour::ADJUST_HUE,
+    &colour::ADJUST_SATURATION,
+    &colour::HSV_TO_RGB,
+    &colour::RGB_TO_HSV,
+    &files::DECODE_AND_CROP_JPEG,
+    &files::DECODE_BMP,
+    &files::DECODE_GIF,
+    &files::DECODE_IMAGE,
+    &files::DECODE_JPEG,
+    &files::DECODE_PNG,
+    &files::DECODE_WEBP,
+    &files::EXTRACT_JPEG_SHAPE,
+    &projective::V2,
+    &projective::V3,
+    &resample::AREA,
+    &resample::SCALE_AND_TRANSLATE,
     &resize::NEAREST,
     &resize::BILINEAR,
     &resize::BICUBIC,
 ];
 
-const CONTENTS: &[Arg] = &[Arg::fixed("contents", DType::String)];
-const CHANNELS: AttrDef = AttrDef::int("channels").or(|| 0_i64.into());
+/// Fails unless the input may hold one value for the height and one for the width.
+fn pair(input: &Spec, name: &str) -> Result<()> {
+    let misfit = |_| invalid!("`{name}` must hold 2 values, but has shape {}", input.shape);
+    input.shape.merge(&PartialShape::new([Some(2)])).map(drop).map_err(misfit)
+}
 
-static DECODE_IMAGE: OpDef = OpDef::new("DecodeImage", shape, kernel)
-    .with_inputs(CONTENTS)
-    .with_outputs(&[Arg::typed("image", "dtype")])
-    .with_attrs(&[
-        CHANNELS,
-        AttrDef::dtype("dtype", &[DType::U8, DType::U16, DType::F32]).or(|| DType::U8.into()),
-        AttrDef::flag("expand_animations").or(|| true.into()),
-    ]);
-
-static DECODE_PNG: OpDef = OpDef::new("DecodePng", shape, kernel)
-    .with_inputs(CONTENTS)
-    .with_outputs(&[Arg::typed("image", "dtype")])
-    .with_attrs(&[CHANNELS, AttrDef::dtype("dtype", &[DType::U8, DType::U16]).or(|| DType::U8.into())]);
-
-const JPEG_ATTRS: &[AttrDef] = &[
-    CHANNELS,
-    AttrDef::int("ratio").or(|| 1_i64.into()),
-    AttrDef::flag("fancy_upscaling").or(|| true.into()),
-    AttrDef::flag("try_recover_truncated"),
-    AttrDef::float("acceptable_fraction").or(|| 1.0_f32.into()),
-    AttrDef::choice("dct_method", &["", "INTEGER_FAST", "INTEGER_ACCURATE"]).or(|| "".into()),
-];
-
-static DECODE_JPEG: OpDef = OpDef::new("DecodeJpeg", shape, kernel)
-    .with_inputs(CONTENTS)
-    .with_outputs(&[Arg::fixed("image", DType::U8)])
-    .with_attrs(JPEG_ATTRS);
-
-static DECODE_AND_CROP_JPEG: OpDef = OpDef::new("DecodeAndCropJpeg", shape, kernel)
-    .with_inputs(&[Arg::fixed("contents", DType::String), Arg::fixed("crop_window", DType::I32)])
-    .with_outputs(&[Arg::fixed("image", DType::U8)])
-    .with_attrs(JPEG_ATTRS);
-
-impl Context {
-    /// Decodes one PNG or JPEG file to `[height, width, channels]`. Needs the cargo feature `image`.
-    ///
-    /// `channels` is 1 for grey, 3 for RGB, 4 for RGBA (PNG only) or 0 for those of the file. `dtype`
-    /// is `U8`, `U16`, or `F32` for values from 0 to 1.
-    pub fn decode_image(&self, contents: impl Operand, channels: u8, dtype: DType) -> Result<Handle> {
-        let attrs = Attrs::new().with("channels", i64::from(channels)).with("dtype", dtype);
-        self.execute_one(DECODE_IMAGE.name(), &[&*contents.to_handle(self, None)?], attrs)
+/// The height and width that an input asks for.
+pub(super) fn output_size(size: &Spec, name: &str) -> Result<[Option<usize>; 2]> {
+    pair(size, name)?;
+    match size.value.as_ref().map(Tensor::as_slice::<i32>).transpose()? {
+        None => Ok([None; 2]),
+        Some(&[height @ 1..=i32::MAX, width @ 1..=i32::MAX]) => {
+            Ok([Some(height as usize), Some(width as usize)])
+        }
+        Some(other) => Err(invalid!("`{name}` must be positive, not {other:?}")),
     }
 }
 
-/// The channels asked for, if not those of the file.
-fn channels(attrs: &Attrs) -> Result<Option<usize>> {
-    match attrs.int("channels")? {
-        0 => Ok(None),
-        count @ (1 | 3 | 4) => Ok(Some(count as usize)),
-        other => Err(invalid!("`channels` must be 0, 1, 3 or 4, not {other}")),
+/// The shape function of an op whose first inputs are `images` and `size`.
+fn resized_shape(_: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
+    let (dims, [height, width]) = (inputs[0].shape.with_rank(4)?, output_size(&inputs[1], "size")?);
+    if dims[1..].contains(&Some(0)) {
+        return Err(invalid!("images cannot be empty, but have shape {}", inputs[0].shape));
     }
+    Ok(vec![PartialShape::new([dims[0], height, width, dims[3]])])
 }
 
-fn shape(attrs: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
-    inputs[0].shape.with_rank(0)?;
-    Ok(vec![PartialShape::new([None, None, channels(attrs)?])])
-}
-
-/// The ops stay defined, so that a graph that holds them loads and a remote worker can run them.
-#[cfg(not(feature = "image"))]
-fn kernel(_: &Attrs, _: &[&crate::Tensor]) -> Result<crate::op::Outputs<crate::Tensor>> {
-    Err(invalid!("decoding images needs the cargo feature `image`"))
+pub(super) fn to_f32(x: &Tensor) -> Result<Tensor> {
+    if x.dtype() == DType::F32 {
+        return Ok(x.clone());
+    }
+    dispatch!(number x.dtype(), T => {
+        let mut values = allocate::<f32>(x.shape())?;
+        values.extend(x.as_slice::<T>()?.iter().map(|value| value.cast::<f32>()));
+        Tensor::new(x.shape().clone(), values)
+    })
 }

@@ -1,11 +1,12 @@
 //! Resizing batches of images. Positions are worked out in f32, so that ties fall as in TensorFlow.
 
+use super::{resized_shape, to_f32};
 use crate::error::invalid;
 use crate::kernel::in_parallel;
 use crate::op::{Arg, AttrDef, Attrs, OpDef, Outputs, Spec};
-use crate::ops::array::known::{planned, sizes};
+use crate::ops::array::known::planned;
 use crate::ops::array::take;
-use crate::tensor::{Primitive, allocate, dispatch, filled};
+use crate::tensor::{allocate, filled};
 use crate::{DType, PartialShape, Result, Shape, Tensor};
 
 const INPUTS: &[Arg] = &[Arg::typed("images", "T"), Arg::fixed("size", DType::I32)];
@@ -93,16 +94,7 @@ fn shape(attrs: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
     if attrs.bool("align_corners")? && attrs.bool("half_pixel_centers")? {
         return Err(invalid!("`align_corners` and `half_pixel_centers` exclude each other"));
     }
-    let dims = inputs[0].shape.with_rank(4)?;
-    let pair = inputs[1].shape.merge(&PartialShape::new([Some(2)]));
-    pair.map_err(|_| invalid!("`size` must hold 2 values, but has shape {}", inputs[1].shape))?;
-    let size = inputs[1].value.as_ref().map(|size| sizes(size, "size")).transpose()?;
-    let size = size.map_or([None; 2], |size| [Some(size[0]), Some(size[1])]);
-    let resized = PartialShape::new([dims[0], size[0], size[1], dims[3]]);
-    if dims[1..].contains(&Some(0)) || size.contains(&Some(0)) {
-        return Err(invalid!("images cannot be empty, as from {} to {resized}", inputs[0].shape));
-    }
-    Ok(vec![resized])
+    resized_shape(attrs, inputs)
 }
 
 /// What `each` makes of every position along one axis of the output.
@@ -132,17 +124,6 @@ fn nearest(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
         )?;
     }
     Ok([x].into())
-}
-
-fn to_f32(x: &Tensor) -> Result<Tensor> {
-    if x.dtype() == DType::F32 {
-        return Ok(x.clone());
-    }
-    dispatch!(number x.dtype(), T => {
-        let mut values = allocate::<f32>(x.shape())?;
-        values.extend(x.as_slice::<T>()?.iter().map(|value| value.cast::<f32>()));
-        Tensor::new(x.shape().clone(), values)
-    })
 }
 
 fn interpolate<const N: usize>(

@@ -1,15 +1,30 @@
 //! Lists of tensors, which loops read from and collect into. Each op leaves its input list as it was.
 
+mod bulk;
+pub(super) mod rows;
 mod slots;
 mod value;
 
-use self::value::{List, check_room};
+use self::value::List;
 use crate::error::invalid;
 use crate::op::{Arg, AttrDef, Attrs, OpDef, Outputs, Spec};
 use crate::{DType, PartialShape, Result, Shape, Tensor};
 
-pub(super) static OPS: &[&OpDef] =
-    &[&EMPTY, &RESERVE, &FROM_TENSOR, &LENGTH, &GET_ITEM, &SET_ITEM, &PUSH_BACK, &STACK, &GATHER];
+pub(super) static OPS: &[&OpDef] = &[
+    &EMPTY,
+    &RESERVE,
+    &FROM_TENSOR,
+    &LENGTH,
+    &GET_ITEM,
+    &SET_ITEM,
+    &PUSH_BACK,
+    &STACK,
+    &GATHER,
+    &bulk::CONCAT,
+    &bulk::SPLIT,
+    &bulk::SCATTER,
+    &bulk::SCATTER_INTO,
+];
 
 const ELEMENT: AttrDef = AttrDef::dtype("element_dtype", DType::ALL);
 const NEW: &[AttrDef] = &[ELEMENT, AttrDef::dtype("shape_type", DType::INDICES)];
@@ -106,13 +121,9 @@ fn stacked(count: Option<usize>, element: &Spec) -> Result<Vec<PartialShape>> {
 }
 
 fn from_tensor(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
-    let Some((&count, dims)) = inputs[0].shape().dims().split_first() else {
-        return Err(invalid!("a scalar cannot be split into a list"));
-    };
-    check_room(count)?;
     let mut list = List::new(attrs, element_shape(inputs[1])?, 0, None)?;
-    for row in 0..count {
-        list.set(list.len(), inputs[0].slice(row..row + 1)?.reshape(dims)?)?;
+    for row in rows::unstack(inputs[0])? {
+        list.set(list.len(), row)?;
     }
     Ok(list.into_outputs())
 }

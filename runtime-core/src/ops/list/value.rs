@@ -1,9 +1,9 @@
 //! The list that a variant tensor holds.
 
+use super::rows::check_room;
 use super::slots::Slots;
 use crate::error::invalid;
 use crate::op::{Attrs, Outputs};
-use crate::tensor::allocate;
 use crate::{DType, PartialShape, Result, Shape, Tensor, Variant};
 
 /// Lists are dropped recursively, so lists of lists cannot go deeper than this.
@@ -49,6 +49,16 @@ impl List {
 
     pub(super) fn len(&self) -> u32 {
         self.length
+    }
+
+    /// What is known of the shape of every item.
+    pub(super) fn element(&self) -> &PartialShape {
+        &self.element
+    }
+
+    /// `None` if the item is unset.
+    pub(super) fn item(&self, at: u32) -> Option<&Tensor> {
+        self.slots.get(at)
     }
 
     pub(super) fn position(&self, index: i64) -> Result<u32> {
@@ -113,9 +123,4 @@ impl List {
         }
         Tensor::stack(&items)
     }
-}
-
-/// Items that are empty or unset cost nothing to ask for, so their number is held to the size limit.
-pub(super) fn check_room(items: usize) -> Result<()> {
-    allocate::<u8>(&[items, size_of::<Tensor>()].into()).map(drop)
 }

@@ -2,9 +2,11 @@
 
 mod batch_norm;
 mod bias;
+mod channel_pool;
 mod conv;
 mod layout;
 mod loss;
+mod maxima;
 mod older_norms;
 mod patches;
 mod pool;
@@ -34,6 +36,9 @@ pub(super) static OPS: &[&OpDef] = &[
     &pool::MAX_POOL,
     &pool::MAX_POOL_GRAD,
     &pool::MAX_POOL_GRAD_GRAD,
+    &maxima::MAX_POOL_V2,
+    &maxima::WITH_ARGMAX,
+    &maxima::DILATION,
     &pool::AVG_POOL,
     &pool::AVG_POOL_GRAD,
     &batch_norm::BATCH_NORM,

@@ -1,5 +1,6 @@
 //! `MaxPool` and `AvgPool`, and the ops that are their gradients.
 
+use super::channel_pool::ChannelPool;
 use super::layout::{DATA_FORMAT, Layout};
 use super::window::{ANY_PADDING, EXPLICIT_PADDINGS, Geometry, PADDING, STRIDES, Sliding, four, spatial};
 use crate::kernel::{in_parallel, through_f32};
@@ -25,7 +26,7 @@ macro_rules! kernel {
     };
 }
 
-pub(super) static MAX_POOL: OpDef = OpDef::new("MaxPool", shape, max_kernel)
+pub(super) static MAX_POOL: OpDef = OpDef::new("MaxPool", max_shape, max_kernel)
     .with_inputs(&[Arg::typed("input", "T")])
     .with_outputs(OUTPUT)
     .with_attrs(&[
@@ -74,6 +75,13 @@ pub(super) static AVG_POOL_GRAD: OpDef = OpDef::new("AvgPoolGrad", given_shape, 
 fn shape(attrs: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
     let (sliding, images) = (Sliding::of(attrs)?, &inputs[0].shape);
     Ok(vec![sliding.output(images, spatial(attrs, "ksize")?.map(Some), sliding.dims(images)?[3])?])
+}
+
+fn max_shape(attrs: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
+    match ChannelPool::of(attrs)? {
+        Some(pool) => Ok(vec![pool.shape(&inputs[0].shape)?]),
+        None => shape(attrs, inputs),
+    }
 }
 
 fn given_shape(_: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
@@ -132,6 +140,9 @@ fn pool<T: Primitive>(
 fn max_kernel(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
     fn max<T: Number>(attrs: &Attrs, images: &Tensor, lowest: T) -> Result<Tensor> {
         pool(attrs, images, lowest, |a, b| if b > a { b } else { a }, |max, _| max)
+    }
+    if let Some(pool) = ChannelPool::of(attrs)? {
+        return Ok([pool.run(inputs[0])?].into());
     }
     through_f32(inputs, |inputs| {
         // TensorFlow starts from the lowest finite value.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::layout::Layout;
 use crate::error::invalid;
 use crate::op::{AttrDef, Attrs};
-use crate::{PartialShape, Result, Shape};
+use crate::{Error, ErrorKind, PartialShape, Result, Shape};
 
 pub(super) const STRIDES: AttrDef = AttrDef::ints("strides");
 pub(super) const PADDING: AttrDef = AttrDef::choice("padding", &["SAME", "VALID"]);
@@ -113,6 +113,10 @@ pub(super) fn spatial(attrs: &Attrs, name: &str) -> Result<[usize; 2]> {
     let (values, layout) = (attrs.ints(name)?, Layout::of(attrs)?);
     match <[i64; 4]>::try_from(values).map(|values| layout.to_last(values)) {
         Ok([1, height @ 1..=LIMIT, width @ 1..=LIMIT, 1]) => Ok([height as usize, width as usize]),
+        Ok(per_axis) if per_axis.iter().all(|value| (1..=LIMIT).contains(value)) => Err(Error::new(
+            ErrorKind::Unsupported,
+            format!("`{name}` is {values:?}, but only 1 for batch and channels is supported"),
+        )),
         _ => Err(invalid!(
             "`{name}` must be 4 values from 1 to {LIMIT}, with 1 for batch and channels, not {values:?}"
         )),

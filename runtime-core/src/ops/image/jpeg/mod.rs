@@ -61,6 +61,11 @@ pub(super) fn decode(
     Ok(image)
 }
 
+/// The height, width and components that the header states.
+pub(super) fn dims(file: &[u8]) -> Result<[u32; 3]> {
+    libjpeg::header(file).map(|header| [header.height, header.width, header.components])
+}
+
 /// The decoder may hold two bytes for each sample of the whole image, however small the output.
 fn check_size(&Header { height, width, components }: &Header) -> Result<()> {
     let (working, limit) =

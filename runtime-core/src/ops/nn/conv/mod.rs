@@ -5,6 +5,7 @@
 
 mod dense;
 mod depthwise;
+mod integer;
 mod plan;
 
 pub(crate) use plan::{Kind, Plan};
@@ -18,15 +19,21 @@ use crate::ops::linalg::Epilogue;
 use crate::tensor::{Real, dispatch};
 use crate::{Context, DType, Handle, PartialShape, Result, Tensor};
 
-const DENSE_ATTRS: &[AttrDef] = &[
-    AttrDef::flag("use_cudnn_on_gpu").or(|| true.into()),
-    AttrDef::dtype("T", DType::FLOATS),
-    AttrDef::ints("dilations").or(|| [1; 4].into()),
-    STRIDES,
-    ANY_PADDING,
-    EXPLICIT_PADDINGS,
-    DATA_FORMAT,
-];
+const DENSE_ATTRS: &[AttrDef] = &dense_attrs(DType::FLOATS);
+const FORWARD_ATTRS: &[AttrDef] =
+    &dense_attrs(&[DType::F16, DType::BF16, DType::F32, DType::F64, DType::I32]);
+
+const fn dense_attrs(types: &'static [DType]) -> [AttrDef; 7] {
+    [
+        AttrDef::flag("use_cudnn_on_gpu").or(|| true.into()),
+        AttrDef::dtype("T", types),
+        AttrDef::ints("dilations").or(|| [1; 4].into()),
+        STRIDES,
+        ANY_PADDING,
+        EXPLICIT_PADDINGS,
+        DATA_FORMAT,
+    ]
+}
 
 /// What an op finds. The values index [`Kind::names`].
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,7 +84,7 @@ macro_rules! convolutions {
 }
 
 convolutions! {
-    CONV: Dense Output DENSE_ATTRS;
+    CONV: Dense Output FORWARD_ATTRS;
     CONV_INPUT: Dense Images DENSE_ATTRS;
     CONV_FILTER: Dense Filter DENSE_ATTRS;
     DEPTHWISE: Depthwise Output DENSE_ATTRS.split_at(1).1;
@@ -114,6 +121,9 @@ fn shape(kind: Kind, role: Role, attrs: &Attrs, inputs: &[Spec]) -> Result<Vec<P
 
 fn kernel(kind: Kind, role: Role, attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
     let sliding = Sliding::of(attrs)?;
+    if role == Role::Output && inputs[0].dtype() == DType::I32 {
+        return Ok([integer::forward(&sliding, inputs[0], inputs[1])?].into());
+    }
     through_f32(inputs, |inputs| {
         let dtype = inputs[usize::from(role == Role::Images)].dtype();
         Ok([dispatch!(real dtype, T => compute::<T>(kind, role, &sliding, inputs))?].into())
