@@ -1,3 +1,6 @@
+#[path = "properties/images.rs"]
+mod property;
+
 use tensorweir_runtime_core::op::Attrs;
 use tensorweir_runtime_core::tfrecord::RecordReader;
 use tensorweir_runtime_core::{Bytes, DType, Handle, Result, Schema, Tensor};
@@ -161,7 +164,7 @@ fn bad_files_are_errors() {
     let jpeg = &cases.last().unwrap().file;
     assert_fails(decode(jpeg, 4), "cannot have 4 channels");
     assert_fails(decode(jpeg, 2), "must be 0, 1, 3 or 4");
-    assert_fails(decode(b"GIF89a", 0), "neither PNG nor JPEG: they start \"GIF89a\"");
+    assert_fails(decode(b"%PDF-1", 0), "not JPEG, PNG, GIF, BMP or WebP: they start \"%PDF-1\"");
     assert_fails(context.decode_image(Tensor::vector([jpeg.clone()]), 0, DType::U8), "must be a scalar");
 }
 
@@ -173,4 +176,42 @@ fn a_claimed_size_is_checked_before_it_is_allocated() {
     drop(writer);
     let decoded = context().decode_image(Tensor::scalar(Bytes::from(file)), 0, DType::U8);
     assert_fails(decoded, "over the tensor size limit");
+}
+
+#[test]
+fn the_claimed_size_of_an_animation_or_a_bitmap_is_checked_too() {
+    let claim = |name: &str, at: usize, size: &[u8]| {
+        let mut file = std::fs::read(fixture("images").join(name)).unwrap();
+        file[at..][..size.len()].copy_from_slice(size);
+        run("DecodeImage", &file, None, Attrs::new())
+    };
+    assert_fails(claim("no_trailer.gif", 26, &[0xff; 4]), "cannot hold a frame of 65535 by 65535");
+    assert_fails(claim("rgb.bmp", 18, &[0xff, 0xff, 0, 0, 0xff, 0xff]), "cut short");
+    assert_fails(claim("animated.webp", 24, &[0xf0, 0xff, 0, 0xf0, 0xff]), "over the tensor size limit");
+}
+
+/// TensorFlow gives these an axis of frames, against the shape that it declares for the op.
+#[test]
+fn the_ops_for_one_image_read_a_still_webp() {
+    let read = |name: &str| std::fs::read(fixture("images").join(name)).unwrap();
+    let (still, first_frame) = (read("lossy_rgb.webp"), Attrs::new().with("expand_animations", false));
+    let expected = run("DecodeImage", &still, None, first_frame).unwrap();
+    for op in ["DecodeJpeg", "DecodePng"] {
+        assert_eq!(run(op, &still, None, Attrs::new()).unwrap(), expected);
+        assert_fails(run(op, &read("animated.webp"), None, Attrs::new()), "has 4 frames");
+    }
+}
+
+#[test]
+fn a_changed_file_of_any_format_decodes_or_is_refused() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for seed in property::seeds(&fixture("")).iter().cycle().take(3000) {
+        let mut file = seed.clone();
+        // One bit at a time, so that few files claim to be large.
+        for _ in 0..random.usize(1..3) {
+            file[random.usize(..seed.len())] ^= 1 << random.u8(..8);
+        }
+        file.truncate(random.usize(..8 * seed.len()));
+        property::check(&file);
+    }
 }

@@ -5,15 +5,8 @@ mod symmetric;
 
 use crate::op::{AttrDef, OpDef};
 
-pub(super) static OPS: &[&OpDef] = &[
-    &min_max::ARGS,
-    &min_max::VARS,
-    &min_max::PER_CHANNEL,
-    &symmetric::V1,
-    &symmetric::V2,
-    &symmetric::V3,
-    &symmetric::V4,
-];
+pub(super) static OPS: &[&OpDef] =
+    &[&min_max::ARGS, &min_max::VARS, &min_max::PER_CHANNEL, &symmetric::V2, &symmetric::V3, &symmetric::V4];
 
 const NUM_BITS: AttrDef = AttrDef::int("num_bits").or(|| 8_i64.into());
 const NARROW_RANGE: AttrDef = AttrDef::flag("narrow_range");

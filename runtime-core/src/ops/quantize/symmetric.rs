@@ -20,18 +20,6 @@ const ROUND_MODE: AttrDef =
     AttrDef::choice("round_mode", &["HALF_TO_EVEN", "HALF_UP"]).or(|| "HALF_TO_EVEN".into());
 const ATTRS: &[AttrDef] = &[SIGNED, NUM_BITS, RANGE_GIVEN, T, ROUND_MODE, NARROW_RANGE, AXIS];
 
-pub(super) static V1: OpDef = OpDef::new("QuantizeAndDequantize", shape, kernel)
-    .with_inputs(&[INPUT])
-    .with_outputs(OUTPUT)
-    .with_attrs(&[
-        SIGNED,
-        NUM_BITS,
-        RANGE_GIVEN,
-        AttrDef::float("input_min").or(|| 0_f32.into()),
-        AttrDef::float("input_max").or(|| 0_f32.into()),
-        T,
-    ]);
-
 pub(super) static V2: OpDef = OpDef::new("QuantizeAndDequantizeV2", shape, kernel)
     .with_inputs(&[INPUT, MIN, MAX])
     .with_outputs(OUTPUT)
@@ -55,13 +43,13 @@ fn levels(attrs: &Attrs, bits: i64) -> Result<[f64; 2]> {
     if !(1..=most).contains(&bits) {
         return Err(invalid!("`num_bits` must be from 1 to {most}, not {bits}"));
     }
-    let (half, narrowing) = (1_i64 << (bits - 1), i64::from(attrs.bool("narrow_range").unwrap_or(false)));
+    let (half, narrowing) = (1_i64 << (bits - 1), i64::from(attrs.bool("narrow_range")?));
     Ok(if is_signed { [narrowing - half, half - 1] } else { [0, 2 * half - 1] }.map(|level| level as f64))
 }
 
 /// The axis along which each position has a range of its own. Here -1 means none, not the last.
 fn channel_axis(attrs: &Attrs, rank: Option<usize>) -> Result<Option<usize>> {
-    match attrs.int("axis").unwrap_or(-1) {
+    match attrs.int("axis")? {
         -1 => Ok(None),
         axis @ 0.. if rank.is_none_or(|rank| axis < rank as i64) => Ok(Some(axis as usize)),
         axis => Err(invalid!("`axis` must be -1 or an axis of the input, not {axis}")),
@@ -75,11 +63,8 @@ fn shape(attrs: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
     }
     let input = &inputs[0].shape;
     let ranges = PartialShape::new(channel_axis(attrs, input.rank())?.map(|axis| input.dim(axis)));
-    if let [_, min, max, ..] = inputs
-        && attrs.bool("range_given")?
-        && (ranges.merge(&min.shape).is_err() || ranges.merge(&max.shape).is_err())
-    {
-        let (min, max) = (&min.shape, &max.shape);
+    let (min, max) = (&inputs[1].shape, &inputs[2].shape);
+    if attrs.bool("range_given")? && (ranges.merge(min).is_err() || ranges.merge(max).is_err()) {
         return Err(invalid!("`input_min` and `input_max` must have shape {ranges}, not {min} and {max}"));
     }
     Ok(vec![input.clone()])
@@ -123,15 +108,10 @@ impl Grid {
     }
 }
 
-/// The minimum and maximum of each channel, from the op's attributes or inputs.
-fn given_ranges<T: Primitive>(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Vec<[f64; 2]>> {
-    let ranges: Vec<[f64; 2]> = match inputs {
-        [_, min, max, ..] => {
-            let pairs = min.as_slice::<T>()?.iter().zip(max.as_slice::<T>()?);
-            pairs.map(|(min, max)| [min.cast(), max.cast()]).collect()
-        }
-        _ => vec![[attrs.float("input_min")?, attrs.float("input_max")?].map(|end| narrow::<T>(end.into()))],
-    };
+/// The minimum and maximum of each channel, as the inputs give them.
+fn given_ranges<T: Primitive>(min: &Tensor, max: &Tensor) -> Result<Vec<[f64; 2]>> {
+    let pairs = min.as_slice::<T>()?.iter().zip(max.as_slice::<T>()?);
+    let ranges: Vec<[f64; 2]> = pairs.map(|(min, max)| [min.cast(), max.cast()]).collect();
     match ranges.iter().find(|[min, max]| min > max) {
         Some([min, max]) => Err(invalid!("`input_min` is {min}, which is over the `input_max` of {max}")),
         None => Ok(ranges),
@@ -150,8 +130,11 @@ fn quantize<T: Primitive>(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Tensor> {
         Some(axis) => (dims[axis], dims[axis + 1..].iter().product()),
         None => (1, values.len()),
     };
-    let ranges =
-        if is_range_given { given_ranges::<T>(attrs, inputs)? } else { measure(values, channels, run) };
+    let ranges = if is_range_given {
+        given_ranges::<T>(inputs[1], inputs[2])?
+    } else {
+        measure(values, channels, run)
+    };
     let grids: Vec<_> = ranges.into_iter().map(|range| Grid::new::<T>(levels, range)).collect();
 
     let rounds_up = attrs.string("round_mode").is_ok_and(|mode| mode == "HALF_UP");
