@@ -134,7 +134,7 @@ def test_a_network_trained_for_quantization(tmp_path):
         return {
             "y": tf.nn.relu(tf.nn.conv2d(rounded, kernel, 1, "SAME")),
             "args": quantization.fake_quant_with_min_max_args(x, -0.3, 0.8),
-            "symmetric": quantization.quantize_and_dequantize_v2(x, 0, 0, axis=3),
+            "symmetric": quantization.quantize_and_dequantize_v2(x, [0] * 3, [0] * 3, axis=3),
         }
 
     assert_agrees(
