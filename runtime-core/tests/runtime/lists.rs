@@ -124,7 +124,7 @@ fn each_run_of_a_session_makes_its_own_tensor_array_and_frees_it() -> Result<()>
         node { name: "write" op: "TensorArrayWriteV3" input: ["array", "zero", "item", "array:1"]
                attr { key: "T" value { type: DT_STRING } } }
         node { name: "size" op: "TensorArraySizeV3" input: ["array", "write"] }"#;
-    let session = Session::new(&cx, Graph::decode(text.as_bytes().to_vec(), cx.ops())?, Config::default())?;
+    let session = Session::new(&cx, Graph::decode(text, cx.ops())?, Config::default())?;
     let item = Bytes::from(vec![7; 100]);
     for _ in 0..3 {
         assert_eq!(
