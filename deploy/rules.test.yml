@@ -134,3 +134,47 @@ tests:
               summary: The shared tier is down for cut-off.
               description: Reads go to the origin until it is back. The dashboard's Cache page gives the error.
       - { eval_time: 15m, alertname: WeirSharedTierDown, exp_alerts: [] }
+
+  - name: a broken version, a lost folder and failures alert, but an upload under way and bad requests do not
+    interval: 1m
+    input_series:
+      - series: weir_predict_version_up{instance="a", model="m", version="2"}
+        values: 0x20
+      - series: weir_predict_version_up{instance="b", model="m", version="2"}
+        values: 0 0 1x18
+      - series: weir_predict_source_up{instance="a", model="m"}
+        values: 0x20
+      - series: weir_predict_source_up{instance="b", model="m"}
+        values: 1x20
+      - series: weir_predict_requests_total{instance="a", model="m", version="1", signature="s", outcome="ok"}
+        values: 0+90x20
+      - series: weir_predict_requests_total{instance="a", model="m", version="1", signature="s", outcome="timeout"}
+        values: 0+10x20
+      - series: weir_predict_requests_total{instance="b", model="m", version="1", signature="s", outcome="ok"}
+        values: 0+50x20
+      - series: weir_predict_requests_total{instance="b", model="m", version="1", signature="s", outcome="invalid"}
+        values: 0+50x20
+      - series: weir_predict_requests_total{instance="b", model="m", version="1", signature="s", outcome="timeout"}
+        values: 0x20
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirModelVersionBroken
+        exp_alerts:
+          - exp_labels: { instance: "a", model: "m", version: "2", severity: warning }
+            exp_annotations:
+              summary: Version 2 of m on a cannot be loaded.
+              description: An older version is serving. The status at /v1/models/NAME gives the reason. Upload the version again, or delete it.
+      - eval_time: 20m
+        alertname: WeirModelSourceDown
+        exp_alerts:
+          - exp_labels: { instance: "a", model: "m", severity: warning }
+            exp_annotations:
+              summary: a cannot look for new versions of m.
+              description: The loaded versions are serving. The dashboard gives the error. Check the model's URL and the credentials.
+      - eval_time: 20m
+        alertname: WeirPredictionsFailing
+        exp_alerts:
+          - exp_labels: { instance: "a", model: "m", severity: critical }
+            exp_annotations:
+              summary: Over 1% of requests for m on a fail through no fault of their own.
+              description: weir_predict_requests_total gives the outcome. If it is overloaded or timeout, add servers or cores.

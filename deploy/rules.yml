@@ -79,3 +79,34 @@ groups:
         annotations:
           summary: The shared tier is down for {{ $labels.instance }}.
           description: Reads go to the origin until it is back. The dashboard's Cache page gives the error.
+
+  - name: weir-predict
+    rules:
+      - alert: WeirModelVersionBroken
+        expr: weir_predict_version_up == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Version {{ $labels.version }} of {{ $labels.model }} on {{ $labels.instance }} cannot be loaded.
+          description: An older version is serving. The status at /v1/models/NAME gives the reason. Upload the version again, or delete it.
+
+      - alert: WeirModelSourceDown
+        expr: weir_predict_source_up == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} cannot look for new versions of {{ $labels.model }}."
+          description: The loaded versions are serving. The dashboard gives the error. Check the model's URL and the credentials.
+
+      - alert: WeirPredictionsFailing
+        expr: |
+          sum without (version, signature, outcome) (rate(weir_predict_requests_total{outcome=~"error|overloaded|timeout"}[5m]))
+          / sum without (version, signature, outcome) (rate(weir_predict_requests_total[5m])) > 0.01
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: Over 1% of requests for {{ $labels.model }} on {{ $labels.instance }} fail through no fault of their own.
+          description: weir_predict_requests_total gives the outcome. If it is overloaded or timeout, add servers or cores.

@@ -26,4 +26,6 @@ pub use tensorweir_dashboard as dashboard;
 pub use tensorweir_filesystem as filesystem;
 pub use tensorweir_gateway as gateway;
 pub use tensorweir_monitoring as monitoring;
+#[cfg(feature = "predict")]
+pub use tensorweir_predict as predict;
 pub use tensorweir_runtime_core as runtime;

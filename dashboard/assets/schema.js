@@ -72,12 +72,18 @@
  * @property {{name: string, signatures: Signature[]}[]} models
  * @property {{name: string, op: string, seconds: number}[]} nodes
  *
+ * @typedef {{kind: "serving", name: string, served: ServedModel[]}} ServingSnapshot
+ * @typedef {{name: string, url: string, error: ?string, versions: ServedVersion[]}} ServedModel
+ * @typedef {{number: number, error: ?string, signatures: ServedSignature[]}} ServedVersion
+ * @typedef {{name: string, error: ?string, is_batched: boolean, requests: number, failures: number,
+ *   median_seconds: number, p99_seconds: number, runs: number, queued: number}} ServedSignature
+ *
  * @typedef {object} Snapshots
  * @property {string} version
  * @property {number} started_ms
  * @property {number} time_ms
  * @property {number} sample_interval_ms
- * @property {(CacheSnapshot | RuntimeSnapshot)[]} sources
+ * @property {(CacheSnapshot | RuntimeSnapshot | ServingSnapshot)[]} sources
  */
 
 /**

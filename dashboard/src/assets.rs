@@ -30,6 +30,7 @@ pub(crate) const FILES: &[(&str, &str)] = embed![
     "pages/runtime.js",
     "route.js",
     "series.js",
+    "serving.js",
     "style.css",
     "theme.js",
     "timeline.js",

@@ -65,6 +65,12 @@ fn the_page_lists_what_a_running_weir_exports() {
     scrapes.find(|scrape| scrape.contains("weir_session_runs_total")).unwrap();
     exported.extend(parse(&scrapes.next().unwrap()));
 
+    let anywhere = ["--listen=127.0.0.1:0", "--rest-listen=127.0.0.1:0", "--grpc-listen=127.0.0.1:0"];
+    let mut predict = weir(&[&["predict", MODERN][..], &anywhere].concat()).spawn();
+    let address = predict.dashboard();
+    predict.wait_for("gRPC");
+    exported.extend(parse(&get(address, "/metrics").body));
+
     let mut expected = documented();
     expected.retain(|name, _| exported.contains_key(name) || !AFTER_TROUBLE.contains(&name.as_str()));
     expected.retain(|name, _| cfg!(target_os = "linux") || !name.starts_with("process_"));

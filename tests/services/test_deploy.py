@@ -50,7 +50,7 @@ def labels_in(query):
 def test_every_query_runs_and_names_only_what_we_export(weir, bucket, tmp_path):
     bucket.put("a", b"hello")
     board = json.loads((DEPLOY / "grafana.json").read_text())
-    panels = [target["expr"] for panel in board["panels"] for target in panel["targets"]]
+    panels = [target["expr"] for panel in board["panels"] for target in panel.get("targets", [])]
     panels = [query.replace("$instance", ".*").replace("$__rate_interval", "1m") for query in panels]
     endpoint = free_address()
     command = ["serve", f"data={bucket.url()}", "--s3-listen", endpoint, "--cache-dir", tmp_path / "cache"]
@@ -81,9 +81,9 @@ def test_every_query_runs_and_names_only_what_we_export(weir, bucket, tmp_path):
             assert labels_in(query) <= {label for metric in metrics for label in known[metric]}, query
             prometheus.query(query)
 
-        # `serve` runs no op, reads no dataset and is sent no steps.
+        # `serve` runs no op, reads no dataset, serves no model and is sent no steps.
         for query in panels:
-            if not re.search("weir_op_|weir_input_|weir_rank_step", query):
+            if not re.search("weir_op_|weir_input_|weir_predict_|weir_rank_step", query):
                 eventually(lambda query=query: prometheus.query(query), query)
         chooser = re.fullmatch(r"label_values\((\w+), (\w+)\)", board["templating"]["list"][1]["query"])
         assert prometheus.api(f"label/{chooser[2]}/values", **{"match[]": chooser[1]}) == [running.address]

@@ -9,6 +9,7 @@ import { fill, html } from "../dom.js";
 import { bytes, counted, duration, elapsed, percent, rate, UNKNOWN } from "../format.js";
 import { choose, comparison, details, jobList, subject, total } from "../jobs.js";
 import { layersBy, rates, sum } from "../series.js";
+import { servingCards } from "../serving.js";
 import { frame, READ_BYTES } from "../timeline.js";
 import { BYTES_PER_SECOND, SECONDS, SECONDS_PER_SECOND, SHARE } from "../units.js";
 import { Verdict } from "../verdict.js";
@@ -40,7 +41,7 @@ function mount(root) {
   const throughput = new Chart({ label: "Throughput by source", emptyText });
   const hitRatio = new Chart({ label: "Hit ratio", emptyText });
   const waits = new Chart({ label: "Readers' waiting", emptyText: "No reader waited in this time range." });
-  const [list, tiles, tables] = Array.from({ length: 3 }, () => html("div", "contents"));
+  const [serving, list, tiles, tables] = Array.from({ length: 4 }, () => html("div", "contents"));
   const verdict = new Verdict();
   const stepCard = card("Step time", "half", steps.legend, steps.element);
   const readCards = [
@@ -48,10 +49,11 @@ function mount(root) {
     card("Hit ratio over time", "half", "Share of all jobs' bytes that a cache supplied", hitRatio.element),
     card("What readers wait for", "half", waits.legend, waits.element),
   ];
-  root.append(list, verdict.element, tiles, tables, stepCard, ...readCards);
+  root.append(serving, list, verdict.element, tiles, tables, stepCard, ...readCards);
 
   return (/** @type {View<Job[]>} */ view) => {
     const { shown, axis } = frame(view);
+    fill(serving, ...servingCards(view.snapshots));
     const all = [...view.jobs, ...view.extra.filter(({ id }) => !view.jobs.some((job) => job.id === id))];
     const { job, other } = choose(view.jobs, all);
     const isListed = all.length > Number(view.jobs.length > 0);

@@ -48,6 +48,6 @@ impl ClientLimits {
     }
 }
 
-fn parse_length(text: &str) -> tensorweir::filesystem::Result<usize> {
+pub(crate) fn parse_length(text: &str) -> tensorweir::filesystem::Result<usize> {
     Ok(usize::try_from(parse_size(text)?).unwrap_or(usize::MAX))
 }

@@ -16,6 +16,7 @@ mod model;
 mod mount;
 mod node;
 mod options;
+mod predict;
 mod records;
 mod report;
 mod rm;
@@ -88,6 +89,7 @@ enum Command {
   weir records 's3://data/train-*' --count")]
     Records(records::Args),
     Run(run::Args),
+    Predict(predict::Args),
     Inspect(inspect::Args),
     Cat(cat::Args),
     Ls(ls::Args),
@@ -149,6 +151,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Scan(args) => scan::run(args),
         Command::Records(args) => records::run(args),
         Command::Run(args) => run::run(args),
+        Command::Predict(args) => predict::run(args),
         Command::Inspect(args) => inspect::run(args),
         Command::Cat(args) => cat::run(args),
         Command::Ls(args) => ls::run(args),

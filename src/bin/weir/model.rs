@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tensorweir::filesystem::parse_size;
 use tensorweir::runtime::model::{LoadOptions, Model};
+use tensorweir::runtime::session::Config;
 use tensorweir::runtime::{Context, ContextBuilder, set_tensor_size_limit};
 
 use crate::options::ReadOptions;
@@ -16,6 +17,12 @@ pub(crate) struct ModelOptions {
     #[arg(value_name = "MODEL")]
     model: String,
 
+    #[command(flatten)]
+    options: LoadFlags,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct LoadFlags {
     /// Which of a SavedModel's graphs, by its tags, with commas [default: the only one, or `serve`]
     #[arg(long, value_name = "TAGS", value_delimiter = ',')]
     tags: Vec<String>,
@@ -33,19 +40,57 @@ pub(crate) struct ModelOptions {
     max_nesting: u16,
 
     #[command(flatten)]
-    read: ReadOptions,
+    pub(crate) read: ReadOptions,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct RunFlags {
+    /// Run the graph as it was saved
+    #[arg(long)]
+    no_optimize: bool,
+
+    /// Threads that one op may use [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+
+    /// Time this many nodes apart, and the rest in one overflow series
+    #[arg(long, value_name = "N", default_value = "2048")]
+    max_node_series: usize,
 }
 
 impl ModelOptions {
     pub(crate) fn load(&self, context: ContextBuilder) -> anyhow::Result<(Session, Context, Arc<Model>)> {
+        let session = Session::start(&self.options.read)?;
+        let context = self.options.context(&session, context)?;
+        let model = Arc::new(Model::load_with(&context, &self.model, &self.options.load_options())?);
+        report::keep(model.clone());
+        Ok((session, context, model))
+    }
+}
+
+impl LoadFlags {
+    pub(crate) fn context(&self, session: &Session, builder: ContextBuilder) -> anyhow::Result<Context> {
         if let Some(bytes) = self.max_tensor_size {
             set_tensor_size_limit(bytes);
         }
-        let session = Session::start(&self.read)?;
-        let context = context.filesystem(session.fs.clone()).max_nesting(self.max_nesting.into()).build()?;
-        let options = LoadOptions::default().tags(&self.tags).max_graph_size(self.max_graph_size);
-        let model = Arc::new(Model::load_with(&context, &self.model, &options)?);
-        report::keep(model.clone());
-        Ok((session, context, model))
+        Ok(builder.filesystem(session.fs.clone()).max_nesting(self.max_nesting.into()).build()?)
+    }
+
+    pub(crate) fn load_options(&self) -> LoadOptions {
+        LoadOptions::default().tags(&self.tags).max_graph_size(self.max_graph_size)
+    }
+}
+
+impl RunFlags {
+    pub(crate) fn apply(&self, builder: ContextBuilder) -> ContextBuilder {
+        let builder = builder.max_node_series(self.max_node_series);
+        match self.threads {
+            Some(count) => builder.threads(count.into()),
+            None => builder,
+        }
+    }
+
+    pub(crate) fn config(&self) -> Config {
+        Config::default().optimize(!self.no_optimize)
     }
 }

@@ -16,7 +16,7 @@ use crate::state;
 use crate::urls::canonical;
 use crate::{config, report, signals};
 
-const DASHBOARD: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 7420));
+pub(crate) const DASHBOARD: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 7420));
 
 /// A node as the command line describes it.
 pub(crate) struct Plan<'a> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::bail;
 use clap::builder::{PathBufValueParser, TypedValueParser};
-use tensorweir::dashboard::{Dashboard, DashboardBuilder};
+use tensorweir::dashboard::{Access, Dashboard, DashboardBuilder};
 use tensorweir::filesystem::{
     Eviction, FileSystemBuilder, Lock, SharedCache, blocking, parse_duration, parse_local_path, parse_size,
 };
@@ -259,16 +259,24 @@ impl DashboardOptions {
     /// A dashboard for `address` with the access rules that the user chose.
     pub(crate) fn builder(&self, address: SocketAddr) -> anyhow::Result<DashboardBuilder> {
         crate::metrics::register()?;
-        let builder = self.limits.apply(Dashboard::builder().no_auth(self.no_auth));
-        let builder = self.allow_host.iter().fold(builder, |builder, host| builder.allow_host(host));
-        let builder = self.tls.config()?.into_iter().fold(builder, DashboardBuilder::tls);
-        match secret(TOKEN_VARIABLE) {
-            Some(token) => Ok(builder.token(token)),
-            None if self.no_auth || address.ip().to_canonical().is_loopback() => Ok(builder),
-            None => bail!(Usage(format!(
-                "--listen {address} can be reached from other machines: set {TOKEN_VARIABLE} or pass --no-auth"
-            ))),
+        self.check_reach("--listen", address)?;
+        let builder = self.limits.apply(Dashboard::builder().access(self.access()));
+        Ok(self.tls.config()?.into_iter().fold(builder, DashboardBuilder::tls))
+    }
+
+    pub(crate) fn access(&self) -> Access {
+        let access = self.allow_host.iter().fold(Access::default().no_auth(self.no_auth), Access::allow_host);
+        secret(TOKEN_VARIABLE).iter().fold(access, |access, token| access.token(token))
+    }
+
+    /// Refuses an address, given by `flag`, at which other machines would be answered without a token.
+    pub(crate) fn check_reach(&self, flag: &str, address: SocketAddr) -> anyhow::Result<()> {
+        if secret(TOKEN_VARIABLE).is_none() && !self.no_auth && !address.ip().to_canonical().is_loopback() {
+            bail!(Usage(format!(
+                "{flag} {address} can be reached from other machines: set {TOKEN_VARIABLE} or pass --no-auth"
+            )));
         }
+        Ok(())
     }
 }
 

@@ -11,7 +11,7 @@ use tensorweir::runtime::Bytes;
 use tensorweir::runtime::data::RecordBatch;
 
 pub(crate) use input::{InputOptions, batches};
-pub(crate) use json::Item;
+pub(crate) use json::{Item, List};
 
 /// Print TFRecord files as JSON lines, count their records, or unframe them
 #[derive(Debug, clap::Args)]

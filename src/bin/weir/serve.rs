@@ -15,7 +15,7 @@ use crate::config;
 use crate::exit::Usage;
 use crate::node::Plan;
 use crate::options::{DashboardOptions, ReadOptions, parse_address, secret};
-use crate::urls::{canonical, is_http};
+use crate::urls::{canonical, is_http, split_name};
 
 const ACCESS_KEY: &str = "WEIR_ACCESS_KEY";
 const SECRET_KEY: &str = "WEIR_SECRET_KEY";
@@ -154,9 +154,9 @@ impl Endpoint<'_> {
     }
 }
 
-/// A source's bucket name and URL. An `=` after a `/` or `:` belongs to the URL, as in `s3://b/year=2026`.
+/// A source's bucket name and URL.
 fn split(source: &str) -> (String, &str) {
-    if let Some((name, url)) = source.split_once('=').filter(|(name, _)| !name.contains(['/', ':'])) {
+    if let (Some(name), url) = split_name(source) {
         return (name.to_owned(), url);
     }
     let (authority, path) = match source.split_once("://") {

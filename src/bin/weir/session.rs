@@ -8,6 +8,7 @@ use tensorweir::dashboard::diagnosis::Diagnosis;
 use tensorweir::filesystem::{FileSystemBuilder, blocking};
 
 use crate::exit::{Usage, note};
+use crate::node::DASHBOARD;
 use crate::options::ReadOptions;
 use crate::variables::LISTEN_VARIABLE;
 use crate::{metrics, report};
@@ -38,6 +39,23 @@ impl Session {
             report::follow(&Dashboard::builder().record()?);
         }
         Ok(session)
+    }
+
+    /// As [`start`](Self::start), for a server: it always has a dashboard, whose `/healthz` waits for
+    /// [`set_ready`](Self::set_ready).
+    pub(crate) fn with_dashboard(options: &ReadOptions) -> anyhow::Result<Self> {
+        let mut session = Self::new(options.cache.apply(FileSystemBuilder::from_env()?)?)?;
+        let address = options.dashboard.listen.unwrap_or(DASHBOARD);
+        let builder = options.dashboard.builder(address)?.ready(false);
+        let insists = options.dashboard.insists_on_address();
+        session.show(if insists { builder.start(address)? } else { builder.start_near(address)? });
+        Ok(session)
+    }
+
+    pub(crate) fn set_ready(&self, ready: bool) {
+        if let Some(dashboard) = &self.dashboard {
+            dashboard.set_ready(ready);
+        }
     }
 
     /// A session without a dashboard.

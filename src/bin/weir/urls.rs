@@ -46,3 +46,9 @@ pub(crate) fn last_name(url: &str) -> &str {
     let key = if is_http(url) { key.split(['?', '#']).next().unwrap_or(key) } else { key };
     key.strip_suffix('/').unwrap_or(key).rsplit('/').next().unwrap_or_default()
 }
+
+/// The parts of `[NAME=]URL`. An `=` after a `/` or `:` belongs to the URL, as in `s3://b/year=2026`.
+pub(crate) fn split_name(argument: &str) -> (Option<&str>, &str) {
+    let named = argument.split_once('=').filter(|(name, _)| !name.contains(['/', ':']));
+    named.map_or((None, argument), |(name, url)| (Some(name), url))
+}

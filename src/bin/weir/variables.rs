@@ -8,7 +8,7 @@ pub(crate) const LISTEN_VARIABLE: &str = "WEIR_LISTEN";
 /// These name a port or a file that only one process can have. They are exported for a node or a job, and
 /// a command that is typed beside it must not take them.
 const EXCLUSIVE_VARIABLES: [&str; 2] = [LISTEN_VARIABLE, "WEIR_REPORT"];
-const NODES_AND_JOBS: [&str; 6] = ["serve", "mount", "start", "demo", "scan", "run"];
+const NODES_AND_JOBS: [&str; 7] = ["serve", "mount", "start", "demo", "scan", "run", "predict"];
 
 /// Whether `command` takes the flag `long` only from its arguments.
 pub(crate) fn is_ignored(command: &Command, long: &str) -> bool {

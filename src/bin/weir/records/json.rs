@@ -36,7 +36,7 @@ enum Message<'a> {
     Sequence { context: BTreeMap<&'a str, List<'a>>, feature_lists: BTreeMap<&'a str, Vec<List<'a>>> },
 }
 
-struct List<'a>(Values<'a>);
+pub(crate) struct List<'a>(pub(crate) Values<'a>);
 
 impl Serialize for List<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

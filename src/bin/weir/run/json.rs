@@ -3,10 +3,12 @@
 use std::io::Write;
 
 use anyhow::{Context as _, bail};
-use serde::{Serialize, Serializer, ser};
+use serde::ser::{self, SerializeMap};
+use serde::{Serialize, Serializer};
+use tensorweir::runtime::example::Values;
 use tensorweir::runtime::{Bytes, Context, DType, Tensor};
 
-use crate::records::Item;
+use crate::records::{Item, List};
 
 pub(super) struct Table<'a>(Vec<(&'a str, Tensor)>);
 
@@ -22,6 +24,9 @@ impl<'a> Table<'a> {
                     return Ok(value);
                 }
                 DType::F16 | DType::BF16 => DType::F32,
+                other if other.is_complex() => {
+                    bail!("JSON has no form for {other}; write it with --output NAME=FILE")
+                }
                 other if other.size().is_none() => bail!("a {other} cannot be printed"),
                 _ => DType::I64,
             };
@@ -33,13 +38,41 @@ impl<'a> Table<'a> {
         Ok(Self(widened.collect::<anyhow::Result<_>>()?))
     }
 
-    /// Writes one line, with the whole of each tensor or only that row, which each must have.
-    pub(super) fn write(&self, row: Option<usize>, out: &mut impl Write) -> anyhow::Result<()> {
-        let parts = self.0.iter().map(|(name, tensor)| {
-            (name, Part { tensor, axis: usize::from(row.is_some()), index: row.unwrap_or(0) })
-        });
-        serde_json::Serializer::new(&mut *out).collect_map(parts)?;
+    /// Writes one line: the `kept` features, and then the whole of each tensor or only that row, which each must have.
+    pub(super) fn write(
+        &self,
+        row: Option<usize>,
+        kept: &[(&str, Kept<'_>)],
+        out: &mut impl Write,
+    ) -> anyhow::Result<()> {
+        let mut serializer = serde_json::Serializer::new(&mut *out);
+        let mut object = serializer.serialize_map(None)?;
+        for (name, feature) in kept {
+            object.serialize_entry(name, feature)?;
+        }
+        for (name, tensor) in &self.0 {
+            object.serialize_entry(
+                name,
+                &Part { tensor, axis: usize::from(row.is_some()), index: row.unwrap_or(0) },
+            )?;
+        }
+        object.end()?;
         Ok(out.write_all(b"\n")?)
+    }
+}
+
+/// A feature that is passed through: its one value, a list of several, or null if the record lacks it.
+pub(super) struct Kept<'a>(pub(super) Option<Values<'a>>);
+
+impl Serialize for Kept<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.0 {
+            None => serializer.serialize_none(),
+            Some(Values::Int64(values)) if values.len() == 1 => values[0].serialize(serializer),
+            Some(Values::Float(values)) if values.len() == 1 => Item::float(values[0]).serialize(serializer),
+            Some(Values::Bytes(values)) if values.len() == 1 => Item::bytes(values[0]).serialize(serializer),
+            Some(values) => List(values.clone()).serialize(serializer),
+        }
     }
 }
 

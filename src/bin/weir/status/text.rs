@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tensorweir::dashboard::diagnosis::{Diagnosis, End, Finding, JobSummary, RankSummary, State};
 use tensorweir::filesystem::format_size;
-use tensorweir::monitoring::inspect::{CacheSnapshot, RuntimeSnapshot, Snapshot, TierUse};
+use tensorweir::monitoring::inspect::{CacheSnapshot, RuntimeSnapshot, ServedModel, Snapshot, TierUse};
 use tensorweir_node::NodeInfo;
 
 use crate::exit::one_line;
@@ -73,6 +73,7 @@ pub(super) fn describe(
                 cache(&mut lines, source["name"].as_str().unwrap_or_default(), &state)
             }
             Ok(Snapshot::Runtime(state)) => runtime(&mut lines, &state),
+            Ok(Snapshot::Serving(state)) => state.served.iter().for_each(|model| served(&mut lines, model)),
             _ => {}
         }
     }
@@ -230,5 +231,21 @@ fn duration(seconds: f64) -> String {
         ..120.0 => format!("{seconds:.1} s"),
         ..7200.0 => format!("{:.1} min", seconds / 60.0),
         _ => format!("{:.1} h", seconds / 3600.0),
+    }
+}
+
+fn served(lines: &mut Lines, model: &ServedModel) {
+    lines.heading(&format!("Model {} at {}", model.name, model.url));
+    if let Some(error) = &model.error {
+        lines.row("No new versions", error);
+    }
+    for version in &model.versions {
+        let requests: u64 = version.signatures.iter().map(|signature| signature.requests).sum();
+        let failures: u64 = version.signatures.iter().map(|signature| signature.failures).sum();
+        let state = match &version.error {
+            Some(error) => format!("not served: {error}"),
+            None => format!("{requests} requests, {failures} failed"),
+        };
+        lines.row(&format!("Version {}", version.number), &state);
     }
 }
