@@ -39,14 +39,23 @@ fn a_written_variable_starts_as_saved_and_keeps_its_value() {
 }
 
 #[test]
-fn inspect_shows_signatures_and_what_is_lacking() {
+fn inspect_shows_signatures_and_ops() {
     let report: Value = serde_json::from_str(&weir(&["inspect", MODERN, "--json"]).run().text()).unwrap();
     let ids = json!({ "tensor": "serving_default_ids:0", "dtype": "int32", "shape": [null] });
     assert_eq!(report["signatures"]["serving_default"]["inputs"]["ids"], ids);
-    assert_eq!(report["unsupported"], json!(["ReadFile", "StringLower"]));
+    assert_eq!((&report["unsupported"], &report["blocked"]), (&json!([]), &json!({})));
     // Only the counter is still read as a variable.
     assert_eq!((&report["ops"]["ReadVariableOp"], &report["ops"]["GatherV2"]), (&json!(1), &json!(1)));
     assert!(weir(&["inspect", CLASSIC]).run().text().contains("  input   image  float32   [2, 2, 2]\n"));
+}
+
+#[test]
+fn inspect_and_run_agree_on_what_is_lacking() {
+    let folder = Folder::new();
+    let graph = folder.write("graph.pbtxt", b"node { name: 'a' op: 'Novel' } node { name: 'b' op: 'Other' }");
+    let report: Value = serde_json::from_str(&weir(&["inspect", &graph, "--json"]).run().text()).unwrap();
+    assert_eq!(report["unsupported"], json!(["Novel", "Other"]));
+    weir(&["run", &graph]).run().fails(1, report["blocked"]["serving_default"].as_str().unwrap());
 }
 
 #[test]
@@ -83,7 +92,7 @@ fn mistakes_are_named_and_nothing_is_written() {
     run(&["--tags", "train"]).fails(1, "it has `serve`");
     run(&["--max-graph-size", "100"]).fails(1, "limit of 100");
     assert!(!Path::new(&out).exists());
-    weir(&["run", MODERN, "--signature", "read"]).run().fails(1, "ReadFile, StringLower");
+    weir(&["run", MODERN, "--signature", "read"]).run().fails(1, "\"secret\" is not in the model's assets/");
 }
 
 #[test]

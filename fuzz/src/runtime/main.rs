@@ -5,6 +5,10 @@
 mod bundles;
 #[path = "../../../runtime-core/tests/runtime/properties/formats.rs"]
 mod formats;
+#[path = "../../../runtime-core/tests/runtime/properties/slices.rs"]
+mod slices;
+#[path = "../../../runtime-core/tests/runtime/properties/vocabularies.rs"]
+mod vocabularies;
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -19,6 +23,8 @@ static CHECK: LazyLock<Check> = LazyLock::new(|| {
     choose(|name| match name {
         "bundles" => Some((bundles::check, bundles::seeds(fixtures))),
         "replies" => Some((replies, owned(&SAMPLES))),
+        "slices" => Some((slices::check, slices::seeds())),
+        "vocabularies" => Some((vocabularies::check, vocabularies::seeds())),
         _ => formats::target(name, fixtures),
     })
 });

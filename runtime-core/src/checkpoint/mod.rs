@@ -26,6 +26,7 @@
 mod encoding;
 mod manager;
 mod reader;
+mod slice;
 mod table;
 mod writer;
 

@@ -7,6 +7,7 @@ use std::ops::Range;
 use tensorweir_filesystem::blocking::FileSystem;
 use tensorweir_filesystem::display_url;
 
+use super::slice::{self, Slice};
 use super::{VERSION, encoding, index_url, shard_url, table};
 use crate::error::{corrupt, invalid};
 use crate::proto::{self, BundleEntry, BundleHeader};
@@ -14,13 +15,15 @@ use crate::{Context, DType, Error, ErrorKind, Result, Shape, Tensor, Variable, t
 
 /// The tensors of one bundle. Each is fetched through the cache, and checked, when it is asked for.
 ///
-/// Damage is [`ErrorKind::Corrupt`], and names the file. A tensor of a type that has no [`DType`], or a
-/// partitioned one, is [`ErrorKind::Unsupported`] and does not keep the others from being read.
+/// Damage is [`ErrorKind::Corrupt`], and names the file. A tensor of a type that has no [`DType`] is
+/// [`ErrorKind::Unsupported`], and does not keep the others from being read.
 pub struct Reader {
     cx: Context,
     prefix: String,
     shards: u32,
     entries: BTreeMap<String, BundleEntry>,
+    /// The parts of partitioned tensors, by [`slice::key`].
+    parts: BTreeMap<Vec<u8>, BundleEntry>,
 }
 
 impl Reader {
@@ -32,8 +35,29 @@ impl Reader {
             return Err(in_file(corrupt!("it is over the limit of {} bytes", table::MAX_SIZE), &url));
         }
         let index = fs.block_on(file.inner().read(0..file.size()))?;
-        let (shards, entries) = decode_index(&index).map_err(|error| in_file(error, &url))?;
-        Ok(Self { cx: cx.clone(), prefix: prefix.to_owned(), shards, entries })
+        Self::of_index(cx, prefix, &index).map_err(|error| in_file(error, &url))
+    }
+
+    fn of_index(cx: &Context, prefix: &str, index: &[u8]) -> Result<Self> {
+        let mut table = table::decode(index)?.into_iter();
+        let (_, header) =
+            table.next().filter(|(key, _)| key.is_empty()).ok_or_else(|| corrupt!("it has no header"))?;
+        let shards = count_shards(&header)?;
+        let (mut entries, mut parts) = (BTreeMap::new(), BTreeMap::new());
+        for (key, value) in table {
+            let entry: BundleEntry = proto::decode(&value)?;
+            if entry.shard >= shards {
+                let name = String::from_utf8_lossy(&key);
+                return Err(corrupt!("tensor {name:?} is in shard {} of {shards}", entry.shard));
+            }
+            if key.starts_with(&[0]) {
+                parts.insert(key, entry);
+            } else {
+                let name = String::from_utf8(key).map_err(|_| corrupt!("a tensor's name is not UTF-8"))?;
+                entries.insert(name, entry);
+            }
+        }
+        Ok(Self { cx: cx.clone(), prefix: prefix.to_owned(), shards, entries, parts })
     }
 
     /// What it was opened with.
@@ -59,9 +83,55 @@ impl Reader {
         described.map_err(|error| self.in_index(error, name))
     }
 
-    /// Fetches a tensor.
+    /// Fetches a tensor. A partitioned one is put together from its parts.
     pub fn read(&self, name: &str) -> Result<Tensor> {
+        self.read_box(name, &Slice::whole(&self.describe(name)?.1))
+    }
+
+    /// Fetches a part of a tensor, however that was partitioned when it was saved.
+    ///
+    /// `slice` is in TensorFlow's notation: the whole shape, then `start,length` or `-` for each axis. So
+    /// `10 4 5,5:-` is the last five rows of a matrix of 10 by 4.
+    pub fn read_slice(&self, name: &str, slice: &str) -> Result<Tensor> {
+        let wanted =
+            Slice::parse(slice, &self.describe(name)?.1).map_err(|error| self.in_index(error, name))?;
+        self.read_box(name, &wanted)
+    }
+
+    fn read_box(&self, name: &str, wanted: &Slice) -> Result<Tensor> {
         let (entry, (dtype, shape)) = (self.entry(name)?, self.describe(name)?);
+        let (parts, entries) =
+            self.parts_of(name, entry, &shape).map_err(|error| self.in_index(error, name))?;
+        let read = |index: usize| self.fetch(name, entries[index], dtype, parts[index].shape());
+        match parts.iter().position(|part| part == wanted) {
+            Some(index) => read(index),
+            None => slice::assemble(dtype, wanted, &parts, &read).map_err(|error| self.in_index(error, name)),
+        }
+    }
+
+    /// Where each part of a tensor lies in it, and its entry. One that is not partitioned is its only part.
+    fn parts_of<'a>(
+        &'a self,
+        name: &str,
+        entry: &'a BundleEntry,
+        shape: &Shape,
+    ) -> Result<(Vec<Slice>, Vec<&'a BundleEntry>)> {
+        if entry.slices.is_empty() {
+            return Ok((vec![Slice::whole(shape)], vec![entry]));
+        }
+        let part = |proto| {
+            let place = Slice::of_proto(proto, shape)?;
+            let part =
+                self.parts.get(&slice::key(name, proto)).ok_or_else(|| corrupt!("a part is missing"))?;
+            if part.dtype != entry.dtype || part.shape.to_shape()? != place.shape() {
+                return Err(corrupt!("a part has another type or shape than its place"));
+            }
+            Ok((place, part))
+        };
+        entry.slices.iter().map(part).collect()
+    }
+
+    fn fetch(&self, name: &str, entry: &BundleEntry, dtype: DType, shape: Shape) -> Result<Tensor> {
         check_readable(entry, dtype, &shape).map_err(|error| self.in_index(error, name))?;
         let (fs, url) = (self.cx.filesystem()?, shard_url(&self.prefix, entry.shard, self.shards));
         let in_shard = |error: Error| in_file(error.context(format_args!("tensor {name:?}")), &url);
@@ -98,7 +168,7 @@ impl Reader {
     /// Fails unless every shard that holds a tensor is there, and long enough.
     pub(super) fn check_shards(&self, fs: &FileSystem) -> Result<()> {
         let mut sizes = BTreeMap::new();
-        for entry in self.entries.values() {
+        for entry in self.entries.values().chain(self.parts.values()) {
             let url = shard_url(&self.prefix, entry.shard, self.shards);
             let size = match sizes.get(&entry.shard) {
                 Some(&size) => size,
@@ -124,34 +194,18 @@ fn in_file(error: Error, url: &str) -> Error {
     error.context(display_url(url))
 }
 
-fn decode_index(index: &[u8]) -> Result<(u32, BTreeMap<String, BundleEntry>)> {
-    let mut table = table::decode(index)?.into_iter();
-    let (_, header) =
-        table.next().filter(|(key, _)| key.is_empty()).ok_or_else(|| corrupt!("it has no header"))?;
-    let header: BundleHeader = proto::decode(&header)?;
+fn count_shards(header: &[u8]) -> Result<u32> {
+    let header: BundleHeader = proto::decode(header)?;
     if header.big_endian {
         return Err(Error::new(ErrorKind::Unsupported, "it was written on a big-endian machine"));
     }
     if header.versions.is_some_and(|versions| !versions.admits(VERSION)) {
         return Err(Error::new(ErrorKind::Unsupported, "it is in a later version of the format"));
     }
-    let mut entries = BTreeMap::new();
-    // The parts of a partitioned tensor have binary keys, which start with a zero.
-    for (key, value) in table.filter(|(key, _)| !key.starts_with(&[0])) {
-        let name = String::from_utf8(key).map_err(|_| corrupt!("a tensor's name is not UTF-8"))?;
-        let entry: BundleEntry = proto::decode(&value)?;
-        if entry.shard >= header.shards {
-            return Err(corrupt!("tensor {name:?} is in shard {} of {}", entry.shard, header.shards));
-        }
-        entries.insert(name, entry);
-    }
-    Ok((header.shards, entries))
+    Ok(header.shards)
 }
 
 fn check_readable(entry: &BundleEntry, dtype: DType, shape: &Shape) -> Result<()> {
-    if entry.last_slice.is_some() {
-        return Err(Error::new(ErrorKind::Unsupported, "partitioned tensors are not supported"));
-    }
     encoding::check_size(dtype, shape, entry.size)?;
     match tensor_size_limit() {
         limit if entry.size > limit => Err(invalid!(

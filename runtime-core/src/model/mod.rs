@@ -13,16 +13,22 @@
 //! # Ok::<(), tensorweir_runtime_core::Error>(())
 //! ```
 //!
-//! No op does I/O, and a model's saver is read but not run. So the only files that loading opens are the
-//! graph and the checkpoint beside it.
+//! A model's saver is read but not run. So the only files that a model opens are its graph, the checkpoint
+//! beside it, and those in its own `assets/`.
 
+mod assets;
+mod flow;
+mod foreign;
 mod freeze;
+mod init;
 mod port;
 mod predictor;
 mod restore;
 mod saved;
 mod signature;
 mod source;
+mod start;
+mod state;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -30,13 +36,15 @@ use std::sync::Arc;
 use tensorweir_filesystem::display_url;
 use tensorweir_inspect::ModelInfo;
 
+use self::init::Initializer;
 pub use self::port::Port;
 pub use self::predictor::Predictor;
 pub use self::signature::Signature;
 use self::source::Source;
+use self::start::Started;
 use crate::error::invalid;
-use crate::graph::{self, Graph, Node, NodeId};
-use crate::op::{AttrValue, Attrs};
+use crate::graph::{self, Graph, NodeId};
+use crate::ops::lookup::Assets;
 use crate::session::{self, Config, Session};
 use crate::{Context, Error, ErrorKind, Result, Tensor, proto};
 
@@ -68,8 +76,8 @@ impl LoadOptions {
 
 /// A graph with its signatures and the values of its variables.
 ///
-/// Of a SavedModel it keeps what the signatures and the init op need. Variables that none of those write
-/// have become constants.
+/// Of a SavedModel it keeps what the signatures need, with the parts of the init op that set those up.
+/// Variables that none of them write have become constants.
 #[derive(Clone, Debug)]
 pub struct Model {
     cx: Context,
@@ -79,7 +87,10 @@ pub struct Model {
     signatures: Vec<Signature>,
     /// The saved values of the variables that are written.
     mutable: BTreeMap<NodeId, Tensor>,
-    init: Option<String>,
+    /// The nodes that give tables their saved entries.
+    table_imports: Vec<String>,
+    initializers: Vec<Initializer>,
+    assets: Option<Arc<Assets>>,
     /// What snapshots show of it, once it is loaded.
     info: Option<Arc<ModelInfo>>,
 }
@@ -119,11 +130,13 @@ impl Model {
         let signatures = vec![Signature::of_graph(&graph, cx.ops())];
         Self {
             cx: cx.clone(),
+            initializers: init::of_graph(&graph),
             graph: Arc::new(graph),
             tags: None,
             signatures,
             mutable: BTreeMap::new(),
-            init: None,
+            table_imports: Vec::new(),
+            assets: None,
             info: None,
         }
     }
@@ -175,37 +188,26 @@ impl Model {
         session::unsupported_ops(&self.graph, &nodes, self.cx.ops())
     }
 
-    /// Starts a session with variables of its own, restores them and runs the init op.
+    /// Starts a session with variables and tables of its own, restores them and runs the init op.
+    ///
+    /// If a part of the init op fails, that is an error only if it leaves no signature able to run.
     pub fn session(&self, config: Config) -> Result<Session> {
-        let mut graph = Arc::clone(&self.graph);
-        let mut setup = Vec::new();
-        for (&variable, value) in &self.mutable {
-            setup.push(add_assignment(Arc::make_mut(&mut graph), variable, value)?);
-        }
-        let init = self.init.as_ref().and_then(|name| graph.find(name));
-        let needed = graph.needed(setup.iter().copied().chain(init), &[]);
-        if !session::unsupported_ops(&graph, &needed, self.cx.ops()).is_empty() {
-            // No run can follow, so the user is told of all that is lacking at once.
-            let ops = Vec::from_iter(self.unsupported_ops()).join(", ");
-            return Err(Error::new(
-                ErrorKind::Unsupported,
-                format!("the model needs unsupported ops: {ops}"),
-            ));
-        }
-        let setup: Vec<_> = setup.into_iter().map(|id| graph[id].name.clone()).collect();
-        let session = Session::sharing(&self.cx, graph, config)?.of_model(self.info.clone());
-        if !setup.is_empty() {
-            session.run(&[], &[], &Vec::from_iter(setup.iter().map(String::as_str)))?;
-        }
-        if let Some(init) = &self.init {
-            session.run(&[], &[], &[init]).map_err(|error| error.context("the init op"))?;
-        }
-        Ok(session)
+        let started = Started::new(self, config)?;
+        let check = |signature: &Signature| {
+            let outputs = signature.outputs.iter().filter_map(|port| self.graph.output(&port.tensor).ok());
+            started.check(&self.graph, &self.graph.needed(outputs.map(|output| output.node), &[]))
+        };
+        // The one signature of a GraphDef is made up, and its caller may want any other part of it.
+        let declared = self.signatures.iter().filter(|_| self.tags.is_some());
+        declared.map(check).reduce(Result::or).unwrap_or(Ok(()))?;
+        Ok(started.session)
     }
 
     /// As [`session`](Self::session), for calls by the names of one of this model's signatures.
+    ///
+    /// If a part of the init op fails, so do the calls that need it, and [`Predictor::check`].
     pub fn predictor(&self, signature: &Signature, config: Config) -> Result<Predictor> {
-        Predictor::new(self, Arc::new(self.session(config)?), signature)
+        Predictor::new(self, Arc::new(Started::new(self, config)?), signature)
     }
 
     /// A predictor for each of the [`signatures`](Self::signatures), in their order. They share one
@@ -213,42 +215,15 @@ impl Model {
     ///
     /// A signature that cannot run does not block the others. [`Predictor::check`] tells which those are.
     pub fn predictors(&self, config: Config) -> Result<Vec<Predictor>> {
-        let session = Arc::new(self.session(config)?);
+        let started = Arc::new(Started::new(self, config)?);
         self.signatures
             .iter()
-            .map(|signature| Predictor::new(self, Arc::clone(&session), signature))
+            .map(|signature| Predictor::new(self, Arc::clone(&started), signature))
             .collect()
     }
 }
 
-fn add_assignment(graph: &mut Graph, variable: NodeId, value: &Tensor) -> Result<NodeId> {
-    let (op, attr) = match graph[variable].op() {
-        "VarHandleOp" => ("AssignVariableOp", "dtype"),
-        _ => ("Assign", "T"),
-    };
-    let [saved, restore] = ["saved", "restore"].map(|part| format!("{}/{part}", graph[variable].name));
-    let (saved, restore) = (graph.unique_name(&saved), graph.unique_name(&restore));
-    let saved = graph.add(freeze::constant(saved, value))?;
-    let node = Node::new(restore, op).with_inputs([variable.output(0), saved.output(0)]);
-    graph.add(node.with_attrs(Attrs::new().with(attr, value.dtype())))
-}
-
 fn drop_unused_functions(graph: &mut Graph) {
-    let mut used = BTreeMap::new();
-    let mut pending = vec![&*graph];
-    while let Some(caller) = pending.pop() {
-        for (_, value) in caller.nodes.iter().flat_map(|node| node.attrs.iter()) {
-            let names = match value {
-                AttrValue::Func(name) => std::slice::from_ref(name),
-                AttrValue::Funcs(names) => names,
-                _ => continue,
-            };
-            for function in names.iter().filter_map(|name| graph.library.get(&name.0)) {
-                if used.insert(function.name.clone(), function.clone()).is_none() {
-                    pending.push(&function.body);
-                }
-            }
-        }
-    }
-    graph.library = used;
+    let used = state::called(graph, graph.nodes.iter()).into_iter();
+    graph.library = used.map(|function| (function.name.clone(), Arc::clone(function))).collect();
 }

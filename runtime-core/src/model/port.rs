@@ -43,7 +43,13 @@ impl Port {
             return Ok(());
         }
         let (name, shape) = (&self.name, &self.shape);
-        Err(invalid!("input `{name}` must be {dtype} {shape}, not {} {}", value.dtype(), value.shape()))
+        let are_numbers = [dtype, value.dtype()].iter().all(|dtype| DType::PRIMITIVES.contains(dtype));
+        let hint = if are_numbers && shape.admits(value.shape()) {
+            format!("; cast it, as with numpy's `astype(\"{dtype}\")`")
+        } else {
+            String::new()
+        };
+        Err(invalid!("input `{name}` must be {dtype} {shape}, not {} {}{hint}", value.dtype(), value.shape()))
     }
 
     /// The ports of a signature's inputs, or of its outputs.

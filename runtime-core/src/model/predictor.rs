@@ -6,16 +6,17 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::signature::listed;
-use super::{Model, Port, Signature};
+use super::start::Started;
+use super::{Model, Port, Signature, assets, foreign, init};
 use crate::error::invalid;
-use crate::graph::{Graph, Output};
+use crate::graph::{Graph, NodeId, Output};
 use crate::session::{self, RunOptions, Session};
 use crate::{Error, ErrorKind, Result, Tensor};
 
 /// A signature of a [`Model`], ready to run from any number of threads.
 #[derive(Debug)]
 pub struct Predictor {
-    session: Arc<Session>,
+    started: Arc<Started>,
     graph: Arc<Graph>,
     signature: Signature,
     inputs: Resolved,
@@ -23,6 +24,8 @@ pub struct Predictor {
     /// The inputs that cannot be left out when every output is asked for.
     required: Vec<Output>,
     unsupported: BTreeSet<String>,
+    /// Why the signature as a whole cannot run.
+    obstacle: Option<Error>,
 }
 
 /// The tensors of a list of ports, looked up once.
@@ -45,17 +48,24 @@ impl Resolved {
 }
 
 impl Predictor {
-    pub(super) fn new(model: &Model, session: Arc<Session>, signature: &Signature) -> Result<Self> {
-        let graph = session.graph();
+    pub(super) fn new(model: &Model, started: Arc<Started>, signature: &Signature) -> Result<Self> {
+        let graph = started.session.graph();
         let inputs = Resolved::new(&graph, &signature.inputs)?;
         let outputs = Resolved::new(&graph, &signature.outputs)?;
-        let roots = outputs.tensors.iter().filter(|output| !inputs.tensors.contains(output));
-        let needed = graph.needed(roots.map(|output| output.node), &inputs.tensors);
+        let nodes = needed(&graph, &outputs.tensors, &inputs.tensors);
+        let (initializers, _) = init::needed_by(&started.initializers, &graph, &nodes);
+        let setup = initializers.iter().filter_map(|&index| graph.find(&started.initializers[index].node));
+        let with_setup = [graph.needed(setup, &[]), nodes.clone()].concat();
+        let unsupported = session::unsupported_ops(&graph, &with_setup, model.cx.ops());
+        let obstacle = refuse(&unsupported)
+            .and_then(|()| started.check(&graph, &nodes))
+            .and_then(|()| assets::check_reads(&graph, &nodes, model.assets.as_deref(), model.cx.nesting()));
         Ok(Self {
-            unsupported: session::unsupported_ops(&graph, &needed, model.cx.ops()),
             required: uncomputable(&graph, &inputs.tensors, &[]).into_iter().collect(),
             signature: signature.clone(),
-            session,
+            obstacle: obstacle.err(),
+            unsupported,
+            started,
             graph,
             inputs,
             outputs,
@@ -69,7 +79,7 @@ impl Predictor {
 
     /// The session, with the model's variables restored and its tables filled.
     pub fn session(&self) -> &Session {
-        &self.session
+        &self.started.session
     }
 
     /// The ops that the signature needs and that cannot be run.
@@ -77,13 +87,10 @@ impl Predictor {
         self.unsupported.clone()
     }
 
-    /// Fails if the signature as a whole cannot run, whatever its inputs.
+    /// Fails if the signature as a whole cannot run, whatever its inputs: it needs an unsupported op, a
+    /// missing asset, or a table that could not be filled. Some of its outputs may still be computable.
     pub fn check(&self) -> Result<()> {
-        if self.unsupported.is_empty() {
-            return Ok(());
-        }
-        let ops = Vec::from_iter(self.unsupported_ops()).join(", ");
-        Err(Error::new(ErrorKind::Unsupported, format!("the model needs unsupported ops: {ops}")))
+        self.obstacle.clone().map_or(Ok(()), Err)
     }
 
     /// The input that has this name in the signature, or whose tensor has it in the graph.
@@ -129,13 +136,20 @@ impl Predictor {
         let (fetches, fetched) = self.resolve_outputs(outputs)?;
         // Only a call that leaves out a required input has the graph searched.
         if !self.required.iter().all(|input| fed.contains(input)) {
-            let missing = self.lacking(&fetched, &Vec::from_iter(fed));
+            let missing = self.lacking(&fetched, &Vec::from_iter(fed.iter().copied()));
             if !missing.is_empty() {
                 let names = listed(missing.iter().map(|port| &port.name));
                 return Err(invalid!("these inputs are needed, but not given: {names}"));
             }
         }
-        self.session.run_with(&feeds, &fetches, &[], options)
+        let run = || self.session().run_with(&feeds, &fetches, &[], options);
+        let Some(obstacle) = &self.obstacle else { return run() };
+        let is_set_up = self.started.check(&self.graph, &needed(&self.graph, &fetched, &Vec::from_iter(fed)));
+        // The obstacle names all the ops that are lacking, and not only the first that were met.
+        is_set_up.and_then(|()| run()).map_err(|error| match (error.kind(), obstacle.kind()) {
+            (ErrorKind::Unsupported, ErrorKind::Unsupported) => obstacle.clone(),
+            _ => error,
+        })
     }
 
     /// The signature's inputs without which `outputs` cannot be computed.
@@ -174,6 +188,22 @@ impl Predictor {
         })?;
         Ok((name, output))
     }
+}
+
+fn refuse(unsupported: &BTreeSet<String>) -> Result<()> {
+    if unsupported.contains(foreign::STABLEHLO_OP) {
+        return Err(foreign::refusal(&format!("the model's {}", foreign::STABLEHLO_OP), foreign::STABLEHLO));
+    }
+    if unsupported.is_empty() {
+        return Ok(());
+    }
+    let ops = Vec::from_iter(unsupported.iter().map(String::as_str)).join(", ");
+    Err(Error::new(ErrorKind::Unsupported, format!("the model needs unsupported ops: {ops}")))
+}
+
+/// The nodes that compute `wanted` from `fed`.
+fn needed(graph: &Graph, wanted: &[Output], fed: &[Output]) -> Vec<NodeId> {
+    graph.needed(wanted.iter().filter(|output| !fed.contains(output)).map(|output| output.node), fed)
 }
 
 /// Of `wanted` and the tensors that they are computed from, those that depend on a placeholder not `fed`.

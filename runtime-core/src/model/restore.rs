@@ -1,103 +1,77 @@
-//! Finds each variable's name in the checkpoint by reading the saver's restore op, which is never run.
+//! Finds the variables and tables in the checkpoint by reading the saver's restore op, which is never run.
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
-
+use super::{flow, freeze, state};
 use crate::checkpoint::Reader;
-use crate::error::{corrupt, invalid};
-use crate::graph::{Graph, Node, NodeId, Output};
+use crate::error::corrupt;
+use crate::graph::{Graph, Node, NodeId};
 use crate::nesting::Depth;
-use crate::{Bytes, Error, ErrorKind, Result, Tensor};
-
-/// A saver has a function for each shard at most.
-const MAX_CALLS: usize = 1 << 12;
+use crate::{Bytes, Result, Tensor};
 
 /// A tensor of the checkpoint.
 #[derive(Clone)]
 pub(super) struct Saved {
     pub(super) name: String,
-    is_slice: bool,
+    /// Which part of it, as [`Reader::read_slice`] takes it, or empty for all.
+    slice: String,
+}
+
+impl Saved {
+    fn read(&self, checkpoint: &Reader) -> Result<Tensor> {
+        match self.slice.as_str() {
+            "" => checkpoint.read(&self.name),
+            slice => checkpoint.read_slice(&self.name, slice),
+        }
+    }
+}
+
+/// What a restore op would give to the nodes of variables and tables.
+#[derive(Default)]
+pub(super) struct Restored {
+    pub(super) variables: BTreeMap<NodeId, Saved>,
+    /// The keys and the values of each.
+    pub(super) tables: BTreeMap<NodeId, [Saved; 2]>,
 }
 
 #[derive(Clone)]
 enum Value {
-    Variable(NodeId),
+    Handle(NodeId),
     Saved(Saved),
 }
 
-pub(super) fn is_variable(node: &Node) -> bool {
-    matches!(node.op(), "VarHandleOp" | "VariableV2" | "Variable")
-}
-
-/// What `restore_op` would assign to each variable.
-pub(super) fn assignments(
-    graph: &Graph,
-    restore_op: NodeId,
-    depth: Depth,
-) -> Result<BTreeMap<NodeId, Saved>> {
-    let variables = graph.nodes().filter(|(_, node)| is_variable(node));
-    let values = variables.map(|(id, _)| (id.output(0), Value::Variable(id))).collect();
-    let mut walk = Walk { outer: graph, found: BTreeMap::new(), calls: 0 };
-    walk.follow(graph, graph.needed([restore_op], &[]), values, depth)?;
-    Ok(walk.found)
-}
-
-struct Walk<'a> {
-    outer: &'a Graph,
-    found: BTreeMap<NodeId, Saved>,
-    calls: usize,
-}
-
-impl Walk<'_> {
-    fn follow(
-        &mut self,
-        graph: &Graph,
-        order: Vec<NodeId>,
-        mut values: HashMap<Output, Value>,
-        depth: Depth,
-    ) -> Result<()> {
-        for id in order {
-            let node = &graph[id];
-            let input = |index: usize| node.inputs.get(index).and_then(|input| values.get(input)).cloned();
-            match node.op() {
-                "Identity" => {
-                    let forwarded = input(0);
-                    values.extend(forwarded.map(|value| (id.output(0), value)));
+pub(super) fn find(graph: &Graph, restore_op: NodeId, depth: Depth) -> Result<Restored> {
+    let handles = graph.nodes().filter(|(_, node)| state::name(node).is_some());
+    let handles = handles.map(|(id, _)| (id.output(0), Value::Handle(id))).collect();
+    let mut found = Restored::default();
+    flow::follow(graph, &graph.needed([restore_op], &[]), handles, depth, |graph, id, known| {
+        let node = &graph[id];
+        let input = |index: usize| node.inputs.get(index).and_then(|input| known.get(input)).cloned();
+        match (node.op(), input(0), input(1), input(2)) {
+            ("RestoreV2", ..) => {
+                let (names, slices) = (strings(graph, node, 1)?, strings(graph, node, 2)?);
+                for (index, (name, slice)) in names.iter().zip(slices).enumerate() {
+                    let [name, slice] = [name, slice].map(|text| String::from_utf8_lossy(text).into_owned());
+                    known.insert(id.output(index), Value::Saved(Saved { name, slice }));
                 }
-                "RestoreV2" => {
-                    let (names, slices) = (strings(graph, node, 1)?, strings(graph, node, 2)?);
-                    for (index, (name, slice)) in names.iter().zip(slices).enumerate() {
-                        let name = String::from_utf8_lossy(name).into_owned();
-                        let saved = Saved { name, is_slice: !slice.is_empty() };
-                        values.insert(id.output(index), Value::Saved(saved));
-                    }
-                }
-                "Assign" | "AssignVariableOp" => {
-                    if let (Some(Value::Variable(variable)), Some(Value::Saved(saved))) = (input(0), input(1))
-                    {
-                        self.found.insert(variable, saved);
-                    }
-                }
-                "StatefulPartitionedCall" | "PartitionedCall" => {
-                    self.calls += 1;
-                    if self.calls > MAX_CALLS {
-                        return Err(invalid!("the saver makes more than {MAX_CALLS} calls"));
-                    }
-                    let depth = depth.deeper("the saver's calls")?;
-                    let function = self.outer.function(node.attrs.func("f")?)?;
-                    let params = function.params.iter().enumerate();
-                    let arguments =
-                        params.filter_map(|(index, param)| Some((param.output(0), input(index)?)));
-                    let order = function.body.needed(function.body.nodes().map(|(id, _)| id), &[]);
-                    let arguments = arguments.collect();
-                    depth.enter(|| self.follow(&function.body, order, arguments, depth))?;
-                }
-                _ => {}
             }
+            ("Assign" | "AssignVariableOp", Some(Value::Handle(variable)), Some(Value::Saved(saved)), _) => {
+                found.variables.insert(variable, saved);
+            }
+            (
+                "LookupTableImport" | "LookupTableImportV2",
+                Some(Value::Handle(table)),
+                Some(Value::Saved(keys)),
+                Some(Value::Saved(values)),
+            ) => {
+                found.tables.insert(table, [keys, values]);
+            }
+            _ => {}
         }
         Ok(())
-    }
+    })
+    .map_err(|error| error.context("the saver"))?;
+    Ok(found)
 }
 
 /// The constant strings that `node` takes as that input.
@@ -109,12 +83,7 @@ fn strings<'a>(graph: &'a Graph, node: &Node, index: usize) -> Result<&'a [Bytes
 
 /// Reads the value of `variable`, and checks it against the type and shape that the node declares.
 pub(super) fn read(checkpoint: &Reader, saved: &Saved, variable: &Node) -> Result<Tensor> {
-    let name = variable.name();
-    if saved.is_slice {
-        let message = format!("variable `{name}` is partitioned, which is not supported");
-        return Err(Error::new(ErrorKind::Unsupported, message));
-    }
-    let value = checkpoint.read(&saved.name)?;
+    let (name, value) = (variable.name(), saved.read(checkpoint)?);
     // Old graphs write an unknown shape as a scalar's.
     let declared = variable.attrs.shape("shape").ok().filter(|_| variable.op != "Variable");
     if variable.attrs.dtype("dtype").is_ok_and(|dtype| dtype != value.dtype())
@@ -125,4 +94,22 @@ pub(super) fn read(checkpoint: &Reader, saved: &Saved, variable: &Node) -> Resul
         return Err(corrupt!("{checkpoint}: {:?} is {dtype} {shape}, unlike variable `{name}`", saved.name));
     }
     Ok(value)
+}
+
+/// Adds a node that gives `table` its saved keys and values.
+pub(super) fn add_import(
+    graph: &mut Graph,
+    table: NodeId,
+    checkpoint: &Reader,
+    saved: &[Saved; 2],
+) -> Result<NodeId> {
+    let base = graph[table].name.clone();
+    let mut inputs = vec![table.output(0)];
+    for saved in saved {
+        let name = graph.unique_name(&format!("{base}/saved"));
+        inputs.push(graph.add(freeze::constant(name, &saved.read(checkpoint)?))?.output(0));
+    }
+    let op = if graph[table].op.ends_with("V2") { "LookupTableImportV2" } else { "LookupTableImport" };
+    let name = graph.unique_name(&format!("{base}/restore"));
+    graph.add(Node::new(name, op).with_inputs(inputs))
 }

@@ -3,18 +3,20 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::restore::{self, Restored};
 use super::signature::listed;
-use super::{Model, Signature, freeze, restore};
+use super::{Model, Signature, assets, freeze, init, state};
 use crate::checkpoint::Reader;
 use crate::error::corrupt;
 use crate::graph::{self, Graph, NodeId};
+use crate::ops::lookup::Assets;
 use crate::proto::{MetaGraphDef, SavedModel};
 use crate::{Context, Error, ErrorKind, Result, Tensor};
 
 const INIT_SIGNATURE: &str = "__saved_model_init_op";
 const TRAIN_SIGNATURE: &str = "__saved_model_train_op";
-/// Where TensorFlow 1 keeps the init op.
-const INIT_COLLECTIONS: [&str; 2] = ["saved_model_main_op", "legacy_init_op"];
+/// Where TensorFlow 1 keeps the init op. Without one, the initializers of the tables stand in for it.
+const INIT_COLLECTIONS: [&str; 3] = ["saved_model_main_op", "legacy_init_op", "table_initializer"];
 
 /// `folder` is empty or ends in a slash.
 pub(super) fn load(cx: &Context, saved: SavedModel, folder: &str, tags: &[String]) -> Result<Model> {
@@ -22,19 +24,34 @@ pub(super) fn load(cx: &Context, saved: SavedModel, folder: &str, tags: &[String
     let def = meta.graph_def.take().ok_or_else(|| corrupt!("it holds no graph"))?;
     let mut graph = graph::decode::graph(def, cx.ops())?;
     let mut signatures = signatures(&meta)?;
-    let init = init_op(&meta).map(|name| graph.output(name).map(|output| output.node)).transpose()?;
+    let init_ops = init_ops(&meta).iter().map(|name| Ok(graph.output(name)?.node));
+    let init_ops = init_ops.collect::<Result<Vec<_>>>()?;
+    state::name_tables(&mut graph);
+    let asset_paths = assets::bind(&mut graph, &meta, &init_ops)?;
 
-    let mut roots = if signatures.is_empty() { computation(&graph, &meta) } else { Vec::from_iter(init) };
+    // Keep what the signatures need, and the initializers of the variables and tables among that.
+    let mut roots = if signatures.is_empty() { computation(&graph, &meta) } else { Vec::new() };
     for port in signatures.iter().flat_map(|signature| signature.inputs.iter().chain(&signature.outputs)) {
         roots.push(graph.output(&port.tensor)?.node);
     }
-    let mut kept = graph.needed(roots.into_iter().chain(init), &[]);
-    kept.sort_unstable();
-    let values = variables(cx, &graph, &kept, &meta, folder)?;
-    // An init op that does nothing is not worth a run.
-    let init = init.filter(|&id| graph[id].op != "NoOp" || !graph[id].control.is_empty());
-    let init = init.map(|id| graph[id].name.clone());
+    let all = init::split(&graph, &init_ops);
+    let (needed, used) = init::needed_by(&all, &graph, &graph.needed(roots.iter().copied(), &[]));
+    let initializers = Vec::from_iter(needed.into_iter().map(|index| all[index].clone()));
+    roots.extend(initializers.iter().filter_map(|initializer| graph.find(&initializer.node)));
 
+    let mut restored = match meta.saver_def.as_ref().filter(|saver| !saver.restore_op_name.is_empty()) {
+        Some(saver) => restore::find(&graph, graph.output(&saver.restore_op_name)?.node, cx.nesting())?,
+        None => Restored::default(),
+    };
+    let is_used = |id: &NodeId| state::name(&graph[*id]).is_some_and(|name| used.contains(name));
+    restored.variables.retain(|id, _| is_used(id));
+    restored.tables.retain(|id, _| is_used(id));
+    let (mut values, imports) = read_checkpoint(cx, &mut graph, &restored, folder)?;
+    values.extend(asset_paths);
+    let table_imports = imports.iter().map(|&id| graph[id].name.clone()).collect();
+
+    let mut kept = graph.needed(roots.into_iter().chain(imports), &[]);
+    kept.sort_unstable();
     let moved = graph.retain(&kept);
     let mut values = values.into_iter().filter_map(|(id, value)| Some((moved[id.0]?, value))).collect();
     let mutable = freeze::freeze(&mut graph, &values, cx.nesting())?;
@@ -49,7 +66,9 @@ pub(super) fn load(cx: &Context, saved: SavedModel, folder: &str, tags: &[String
         tags: Some(tags_of(&meta).to_vec()),
         signatures,
         mutable: values,
-        init,
+        table_imports,
+        initializers,
+        assets: Some(Arc::new(Assets::new(cx.filesystem()?.clone(), folder))),
         info: None,
     })
 }
@@ -88,10 +107,11 @@ fn signatures(meta: &MetaGraphDef) -> Result<Vec<Signature>> {
     .collect()
 }
 
-fn init_op(meta: &MetaGraphDef) -> Option<&String> {
+fn init_ops(meta: &MetaGraphDef) -> &[String] {
     let declared = meta.signature_def.get(INIT_SIGNATURE).and_then(|def| def.outputs.get(INIT_SIGNATURE));
-    let collected = |name: &&str| meta.collection_def.get(*name)?.node_list.as_ref()?.value.first();
-    declared.map(|info| &info.name).or_else(|| INIT_COLLECTIONS.iter().find_map(collected))
+    let collected = |name: &&str| Some(meta.collection_def.get(*name)?.node_list.as_ref()?.value.as_slice());
+    let declared = declared.map(|info| std::slice::from_ref(&info.name));
+    declared.or_else(|| INIT_COLLECTIONS.iter().find_map(collected)).unwrap_or_default()
 }
 
 /// For a model without signatures: the nodes that have no part in saving, initializing or training.
@@ -104,6 +124,9 @@ fn computation(graph: &Graph, meta: &MetaGraphDef) -> Vec<NodeId> {
         let mut sources = node.inputs.iter().map(|input| input.node).chain(node.control.iter().copied());
         is_left_out[id.0] = filename == Some(id.output(0))
             || freeze::writes(&node.op)
+            || ["InitializeTable", "LookupTableImport", "LookupTableExport", "LookupTableInsert"]
+                .iter()
+                .any(|op| node.op.starts_with(op))
             || matches!(node.op(), "VarIsInitializedOp" | "IsVariableInitialized")
             || sources.any(|source| is_left_out[source.0]);
         !is_left_out[id.0]
@@ -111,25 +134,23 @@ fn computation(graph: &Graph, meta: &MetaGraphDef) -> Vec<NodeId> {
     order
 }
 
-/// The saved values of the variables among `kept`, which is sorted.
-fn variables(
+/// The saved values of the variables, and a new node for each table that imports its saved entries.
+fn read_checkpoint(
     cx: &Context,
-    graph: &Graph,
-    kept: &[NodeId],
-    meta: &MetaGraphDef,
+    graph: &mut Graph,
+    restored: &Restored,
     folder: &str,
-) -> Result<BTreeMap<NodeId, Tensor>> {
-    let Some(saver) = meta.saver_def.as_ref().filter(|saver| !saver.restore_op_name.is_empty()) else {
-        return Ok(BTreeMap::new());
-    };
-    let restore_op = graph.output(&saver.restore_op_name)?.node;
-    let mut wanted = Vec::from_iter(restore::assignments(graph, restore_op, cx.nesting())?);
-    wanted.retain(|(id, _)| kept.binary_search(id).is_ok());
-    if wanted.is_empty() {
-        return Ok(BTreeMap::new());
+) -> Result<(BTreeMap<NodeId, Tensor>, Vec<NodeId>)> {
+    if restored.variables.is_empty() && restored.tables.is_empty() {
+        return Ok(Default::default());
     }
-    // Close to their order in the shards, which suits read-ahead.
-    wanted.sort_by(|(_, a), (_, b)| a.name.cmp(&b.name));
     let checkpoint = Reader::open(cx, &format!("{folder}variables/variables"))?;
-    wanted.into_iter().map(|(id, saved)| Ok((id, restore::read(&checkpoint, &saved, &graph[id])?))).collect()
+    let mut variables = Vec::from_iter(&restored.variables);
+    // Close to their order in the shards, which suits read-ahead.
+    variables.sort_by_key(|(_, saved)| &saved.name);
+    let read = |(&id, saved)| Ok((id, restore::read(&checkpoint, saved, &graph[id])?));
+    let values = variables.into_iter().map(read).collect::<Result<_>>()?;
+    let imports =
+        restored.tables.iter().map(|(&id, saved)| restore::add_import(graph, id, &checkpoint, saved));
+    Ok((values, imports.collect::<Result<_>>()?))
 }

@@ -2,6 +2,7 @@
 
 use tensorweir_filesystem::blocking::FileSystem;
 
+use super::foreign;
 use crate::error::invalid;
 use crate::{Bytes, Error, ErrorKind, Result, lookalike};
 
@@ -46,6 +47,9 @@ pub(super) fn locate(fs: &FileSystem, url: &str) -> Result<String> {
         }
     }
     let url = tensorweir_filesystem::display_url(url);
+    if let Some(other) = foreign::in_folder(fs, folder) {
+        return Err(other.context(url));
+    }
     let missing = format!("{url}: there is no such file, nor a folder with a saved_model.pb");
     Err(refusal.unwrap_or_else(|| Error::new(ErrorKind::NotFound, missing)))
 }
@@ -59,6 +63,9 @@ pub(super) fn read(fs: &FileSystem, url: &str, limit: u64) -> Result<Source> {
         let advice = "this is an archive or a Keras file, not a graph. Export a SavedModel with \
                       `keras.models.load_model(FILE).export(FOLDER)`";
         return refuse(Error::new(ErrorKind::Unsupported, advice));
+    }
+    if let Some(format) = foreign::of_file(url, &start) {
+        return refuse(foreign::refusal("this", format));
     }
     if let Some(other) = lookalike::recognize(&start) {
         return refuse(invalid!("this is not a TensorFlow graph; it looks like {other}"));

@@ -29,7 +29,23 @@ pub(crate) struct BundleEntry {
     pub(crate) size: u64,
     #[prost(fixed32, tag = "6")]
     pub(crate) checksum: u32,
-    /// Present if the tensor is partitioned. The parts have entries of their own.
-    #[prost(bytes = "vec", optional, tag = "7")]
-    pub(crate) last_slice: Option<Vec<u8>>,
+    /// The parts, if the tensor is partitioned. They have entries of their own.
+    #[prost(message, repeated, tag = "7")]
+    pub(crate) slices: Vec<TensorSlice>,
+}
+
+/// `TensorSliceProto`.
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct TensorSlice {
+    #[prost(message, repeated, tag = "1")]
+    pub(crate) extents: Vec<Extent>,
+}
+
+/// A range of one axis. Without a length it is the whole axis.
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct Extent {
+    #[prost(int64, tag = "1")]
+    pub(crate) start: i64,
+    #[prost(int64, optional, tag = "2")]
+    pub(crate) length: Option<i64>,
 }

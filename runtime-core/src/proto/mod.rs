@@ -9,7 +9,7 @@ mod text;
 mod types;
 
 pub(crate) use attr::{Attr, AttrValue, ListValue};
-pub(crate) use bundle::{BundleEntry, BundleHeader};
+pub(crate) use bundle::{BundleEntry, BundleHeader, TensorSlice};
 pub(crate) use graph::*;
 pub(crate) use saved_model::*;
 pub(crate) use tensor::TensorProto;

@@ -154,6 +154,7 @@ impl Compiler<'_> {
     }
 
     fn kernel(&self, node: &Node, op: &'static OpDef, attrs: Attrs) -> Action {
+        let attrs = self.host.resources.attach(&node.name, op, attrs);
         let metrics = self.host.context.kernel_metrics();
         let metrics = metrics.map(|all| (all.op(op.name()), all.sessions.node_nanos(&node.name, op.name())));
         Action::Kernel(Box::new(Kernel { op, attrs, metrics }))

@@ -1,10 +1,12 @@
 //! The settings of a session, and their form as TensorFlow's `ConfigProto`.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use prost::Message;
 
 use crate::error::invalid;
+use crate::ops::lookup::Assets;
 use crate::{Result, optimize};
 
 /// The settings of a [`Session`](super::Session).
@@ -19,6 +21,8 @@ pub struct Config {
     known: ConfigProto,
     pub(super) optimizes: bool,
     pub(super) optimizer: optimize::Options,
+    /// The files that the graph may read. Only a model gives it any.
+    pub(crate) assets: Option<Arc<Assets>>,
 }
 
 impl Default for Config {
@@ -30,7 +34,7 @@ impl Default for Config {
 impl Config {
     fn empty() -> Self {
         let (encoded, known, optimizer) = Default::default();
-        Self { encoded, known, optimizes: true, optimizer }
+        Self { encoded, known, optimizes: true, assets: None, optimizer }
     }
 
     /// What `TF_CreateConfig` makes. Unlike it, this changes nothing else in the process.

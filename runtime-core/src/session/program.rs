@@ -16,6 +16,7 @@ use crate::device::Devices;
 use crate::error::invalid;
 use crate::graph::{Graph, Node};
 use crate::op::{Attrs, OpDef};
+use crate::ops::lookup::Resources;
 use crate::ops::state::{ANONYMOUS, Storage};
 use crate::optimize::{self, Item};
 use crate::{Context, Error, ErrorKind, Result, Tensor};
@@ -27,6 +28,7 @@ const MAX_PLANS: usize = 64;
 pub(super) struct Host {
     pub(super) context: Context,
     pub(super) pool: Option<Arc<ThreadPool>>,
+    pub(super) resources: Arc<Resources>,
     config: Config,
     devices: Devices,
     /// Handles by container and name.
@@ -42,7 +44,8 @@ impl Host {
             Some(count) => Some(Arc::new(context.thread_options().pool(Some(count))?)),
             None => context.kernel_pool().cloned(),
         };
-        Ok(Self { context: context.clone(), pool, config, devices, variables: Mutex::default() })
+        let resources = Resources::new(config.assets.clone());
+        Ok(Self { context: context.clone(), pool, resources, config, devices, variables: Mutex::default() })
     }
 
     pub(super) fn metrics(&self) -> Option<&SessionMetrics> {

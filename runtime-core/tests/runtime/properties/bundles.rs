@@ -1,5 +1,6 @@
 //! What must hold for any checkpoint. An input is an index and then a shard, or one tensor's entry and bytes.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
@@ -13,7 +14,7 @@ use tensorweir_runtime_core::checkpoint::Reader;
 const MAGIC: [u8; 8] = 0xdb47_7524_8b80_fb57_u64.to_le_bytes();
 const POINTERS: usize = 40;
 
-static STORE: LazyLock<Arc<MemoryBackend>> = LazyLock::new(|| Arc::new(MemoryBackend::new()));
+pub(crate) static STORE: LazyLock<Arc<MemoryBackend>> = LazyLock::new(|| Arc::new(MemoryBackend::new()));
 
 pub(crate) static CONTEXT: LazyLock<Context> = LazyLock::new(|| {
     let fs = FileSystem::builder().scheme("mem", |_| Ok(STORE.clone())).stat_ttl(Duration::ZERO);
@@ -65,27 +66,33 @@ fn one_tensor(mut input: &[u8]) -> Option<(Vec<u8>, &[u8])> {
     encode_varint(input.len() as u64, &mut entry);
     entry.push(6 << 3 | 5);
     entry.extend(checksum(&[&summed, rest].concat()));
+    Some((index_of(&[(b"t".to_vec(), entry)].into()), input))
+}
 
+/// An index for one shard, with keys up to `t`. Its checksums are yet to be [sealed](seal).
+pub(crate) fn index_of(entries: &BTreeMap<Vec<u8>, Vec<u8>>) -> Vec<u8> {
     let mut index = Vec::new();
-    let mut block = |entries: &[(&str, &[u8])]| {
+    let mut block = |entries: &[(&[u8], &[u8])]| {
         let (start, mut pointer) = (index.len(), Vec::new());
         for (key, value) in entries {
             [0, key.len(), value.len()].into_iter().for_each(|n| encode_varint(n as u64, &mut index));
-            index.extend(key.as_bytes().iter().chain(*value));
+            index.extend(key.iter().chain(*value));
         }
         index.extend([0; 4]);
         [start, index.len() - start].into_iter().for_each(|n| encode_varint(n as u64, &mut pointer));
         index.extend([0; 5]);
         pointer
     };
-    let data = block(&[("", b"\x08\x01"), ("t", &entry)]);
-    let mut footer = [block(&[]), block(&[("t", &data)])].concat();
+    let mut all = vec![(&b""[..], &b"\x08\x01"[..])];
+    all.extend(entries.iter().map(|(key, value)| (&key[..], &value[..])));
+    let data = block(&all);
+    let mut footer = [block(&[]), block(&[(b"t", &data)])].concat();
     footer.resize(POINTERS, 0);
-    Some(([&index[..], &footer, &MAGIC].concat(), input))
+    [&index[..], &footer, &MAGIC].concat()
 }
 
 /// Repairs the checksums of the footer's blocks, and of those that the second one points to.
-fn seal(index: &mut [u8]) -> Option<()> {
+pub(crate) fn seal(index: &mut [u8]) -> Option<()> {
     let footer = index[index.len().checked_sub(POINTERS + MAGIC.len())?..].to_vec();
     let mut footer = &footer[..];
     seal_block(index, &mut footer)?;

@@ -2,7 +2,9 @@
 
 mod bundles;
 mod formats;
+mod slices;
 mod strings;
+mod vocabularies;
 
 use tensorweir_runtime_core::op::{Attrs, Spec};
 use tensorweir_runtime_core::{DType, PartialShape, Tensor};
@@ -54,6 +56,20 @@ fn bundles_give_the_tensors_that_they_describe() {
     let seeds = bundles::seeds(&crate::fixture(""));
     assert!(seeds.iter().all(|seed| bundles::readable(seed) > 0));
     try_changes(bundles::check, &seeds, 300);
+}
+
+#[test]
+fn slices_are_put_together_from_their_parts() {
+    let seeds = slices::seeds();
+    assert!(seeds.iter().all(|seed| slices::is_readable(seed)));
+    try_changes(slices::check, &seeds, 500);
+}
+
+#[test]
+fn vocabularies_agree_with_a_plain_reader() {
+    let seeds = vocabularies::seeds();
+    assert!(seeds.iter().all(|seed| vocabularies::entries(seed) > 1));
+    try_changes(vocabularies::check, &seeds, 300);
 }
 
 #[test]
