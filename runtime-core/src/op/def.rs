@@ -170,11 +170,8 @@ impl OpDef {
         };
         let mut rest = inputs;
         for (index, arg) in self.inputs.iter().enumerate() {
-            // A list of unstated length takes what the inputs after it leave.
-            let count = arg.count(&attrs).or_else(|| {
-                let mut later = self.inputs[index + 1..].iter();
-                later.try_fold(rest.len(), |left, arg| left.checked_sub(arg.count(&attrs)?))
-            });
+            let count =
+                arg.count(&attrs).or_else(|| arg.share(rest.len(), &self.inputs[index + 1..], &attrs));
             let given = count.and_then(|count| rest.split_off(..count)).ok_or_else(wrong_count)?;
             arg.bind(given, &mut attrs)?;
         }

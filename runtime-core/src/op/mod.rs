@@ -26,14 +26,16 @@
 //! # Ok::<(), tensorweir_runtime_core::Error>(())
 //! ```
 
+mod attr_def;
 mod attrs;
 mod backward;
 mod def;
 mod registry;
 mod signature;
 
+pub use attr_def::{AttrDef, AttrKind};
 pub use attrs::{AttrValue, Attrs, FuncName};
 pub use backward::Backward;
 pub use def::{GradientFn, KernelFn, OpDef, Outputs, ShapeFn, Spec, same_shape};
 pub use registry::OpRegistry;
-pub use signature::{Arg, ArgType, AttrDef, AttrKind};
+pub use signature::{Arg, ArgType};

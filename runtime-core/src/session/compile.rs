@@ -118,7 +118,7 @@ impl Compiler<'_> {
                 let held = self.slot(Edge::Carried(id));
                 self.frames.carry(frame, held, std::mem::replace(&mut step.outputs[0], held))?;
             }
-            _ => step.action = self.action(node, op, attrs, &dtypes)?,
+            _ => step.action = self.action(node, op, op.for_node(attrs), &dtypes)?,
         }
         if op.name() != "Placeholder" || step.token.is_some() {
             self.frames.push(frame, step);

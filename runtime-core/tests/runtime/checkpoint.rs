@@ -66,7 +66,10 @@ fn it_reads_what_tensorflow_wrote_and_what_we_once_did() {
     }
     let reader = Reader::open(&cx, &prefix("tensorflow")).unwrap();
     assert_eq!(reader.names().count(), tensors(&cx).len() + 2);
-    assert_fails(reader.read("complex"), "tensor \"complex\": a complex type");
+    assert_eq!(
+        reader.read("complex").unwrap(),
+        Tensor::scalar(tensorweir_runtime_core::Complex::new(0.0, 1.0))
+    );
     assert_eq!(reader.read("partitioned").unwrap(), Tensor::vector([1_f32; 4]));
     assert_eq!(reader.read_slice("partitioned", "4 1,2").unwrap(), Tensor::vector([1_f32; 2]));
     assert_fails(reader.read_slice("partitioned", "4 3,2"), "is no slice of shape [4]");

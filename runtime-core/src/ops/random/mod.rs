@@ -5,6 +5,7 @@ mod distribution;
 mod generator;
 mod keyed;
 mod philox;
+mod read_and_skip;
 mod stateful;
 mod stateless;
 
@@ -29,6 +30,7 @@ pub(super) static OPS: &[&OpDef] = &[
     &keyed::GET_KEY_COUNTER,
     &keyed::GET_KEY_COUNTER_ALG,
     &keyed::GET_ALG,
+    &read_and_skip::READ_AND_SKIP,
     &stateful::UNIFORM,
     &stateful::UNIFORM_INT,
     &stateful::NORMAL,

@@ -44,7 +44,7 @@ fn chunk<'a>(file: &'a [u8], name: &str) -> Result<&'a [u8]> {
             return Ok(body);
         }
         // Chunks start at even offsets.
-        rest.split_off(..size % 2);
+        rest = rest.get(size % 2..).unwrap_or_default();
     }
     Err(invalid!("the WAV file has no {name:?} chunk"))
 }

@@ -3,6 +3,7 @@
 mod case;
 mod gradients;
 mod traced;
+mod types;
 
 use std::collections::BTreeSet;
 
