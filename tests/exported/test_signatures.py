@@ -25,7 +25,7 @@ def save_v1(session, folder, signatures, **options):
 def save_v2(folder, function, *specs, options=None, **resources):
     root = tf.Module()
     root.resources = resources
-    tf.saved_model.save(root, str(folder), tf.function(function).get_concrete_function(*specs), options)
+    tf.saved_model.save(root, str(folder), tf.function(function, input_signature=specs), options)
     return folder
 
 

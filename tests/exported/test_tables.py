@@ -85,7 +85,7 @@ def test_a_table_keeps_what_runs_put_in(tmp_path):
     counts.insert(["a", "gone"], longs([10, 1]))
 
     def count(x):
-        counts.remove(["gone"])
+        counts.remove(tf.constant(["gone"]))
         counts.insert(x, counts.lookup(x) + 1)
         return {"counts": counts.lookup(x), "size": counts.size()}
 
@@ -96,7 +96,7 @@ def test_a_table_keeps_what_runs_put_in(tmp_path):
 def test_vocabulary_files_are_read_as_tensorflow_reads_them(tmp_path):
     columns = b"a, 4,0.5\r\nb,+5 ,1e3,more\r\nc,-6,-inf"
     files = [
-        (b"\xef\xbb\xbfa\nb\r\nc \nze\rbra", WHOLE_LINE, tf.int64, LINE_NUMBER, {"value_index_offset": 3}),
+        (b"\xef\xbb\xbfa\nb\r\nc \nze\rbra\nzebra\r", WHOLE_LINE, tf.int64, LINE_NUMBER, {"value_index_offset": 3}),
         (b"a\nb\nc\n\n", WHOLE_LINE, tf.int64, LINE_NUMBER, {"vocab_size": 2}),
         (b"one\ta\ntwo\t\none\ta\n", 1, tf.string, 0, {}),
         (columns, 0, tf.int32, 1, {"delimiter": ",", "value_index_offset": 100}),
@@ -156,6 +156,15 @@ def test_a_frozen_graph_fills_its_tables(tmp_path):
     assert_gives(tmp_path / "graph.pb", WORDS, {"y": [2, 0, 1, 0, 0]})
 
 
+class FromDataset(tf.lookup.KeyValueTensorInitializer):
+    """An initializer with ops that we lack."""
+
+    def initialize(self, table):
+        pairs = tf.data.Dataset.from_tensor_slices((["a"], longs([1])))
+        dataset = tf.data.experimental.to_variant(pairs)
+        return tf.raw_ops.InitializeTableFromDataset(table_handle=table.resource_handle, dataset=dataset)
+
+
 @pytest.fixture(scope="module")
 def several(tmp_path_factory):
     """A model whose signatures each need something else."""
@@ -164,9 +173,7 @@ def several(tmp_path_factory):
     root.first, root.second = file_table(folder / "first.txt"), file_table(folder / "second.txt")
     (folder / "note.txt").write_text("hello")
     root.note = tf.saved_model.Asset(str(folder / "note.txt"))
-    # Datasets are ops that we lack.
-    pairs = tf.data.Dataset.from_tensor_slices((["a"], longs([1])))
-    root.unused = tf.lookup.StaticHashTable(tf.data.experimental.DatasetInitializer(pairs), -1)
+    root.unused = tf.lookup.StaticHashTable(FromDataset(["a"], longs([1])), -1)
     functions = {
         "first": root.first.lookup,
         "second": root.second.lookup,

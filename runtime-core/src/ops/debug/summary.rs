@@ -15,8 +15,8 @@ pub(super) fn summarize(tensor: &Tensor, edge: i64, text: &mut Vec<u8>) -> Resul
     if dims.len() > MAX_RANK {
         return Err(invalid!("a tensor of rank {} cannot be printed", dims.len()));
     }
-    // For TensorFlow "all" is the number of elements, so an empty tensor shows none of its rows.
-    let edge = usize::try_from(edge).unwrap_or(tensor.len());
+    // TensorFlow shows no more entries of an axis than there are elements, so none of an empty tensor's rows.
+    let edge = usize::try_from(edge).unwrap_or(usize::MAX).min(tensor.len());
     Summary { tensor, edge, text }.block(dims, 0)
 }
 
@@ -47,8 +47,7 @@ impl Summary<'_> {
                 self.text.extend(iter::repeat_n(b'\n', inner.len()).chain(iter::repeat_n(b' ', indent)));
             }
             match entry {
-                // This wraps only in an empty tensor, where no element is reached.
-                Some(entry) => self.block(inner, index.wrapping_mul(length).wrapping_add(entry))?,
+                Some(entry) => self.block(inner, index * length + entry)?,
                 None => self.text.extend(b"..."),
             }
         }

@@ -44,11 +44,7 @@ pub(super) struct Vocabulary {
 
 impl Vocabulary {
     /// A vector for each field, with an element for each line.
-    pub(super) fn read(mut self, [keys, values]: [Field; 2]) -> Result<[Tensor; 2]> {
-        // TensorFlow drops every carriage return, not only those at the end of a line.
-        if self.text.contains(&b'\r') {
-            self.text = self.text.iter().copied().filter(|&byte| byte != b'\r').collect();
-        }
+    pub(super) fn read(&self, [keys, values]: [Field; 2]) -> Result<[Tensor; 2]> {
         let count = self.lines().count();
         if let Some(empty) = self.lines().position(<[u8]>::is_empty) {
             return Err(invalid!("line {} is empty", empty + 1));
@@ -61,8 +57,12 @@ impl Vocabulary {
     }
 
     fn lines(&self) -> impl Iterator<Item = &[u8]> {
-        let lines = self.text.split_inclusive(|&byte| byte == b'\n').take(self.size.unwrap_or(usize::MAX));
-        lines.map(|line| line.strip_suffix(b"\n").unwrap_or(line))
+        // A carriage return after the last line break makes no line.
+        let lines = self.text.split_inclusive(|&byte| byte == b'\n').filter(|line| line != b"\r");
+        lines.take(self.size.unwrap_or(usize::MAX)).map(|line| {
+            let line = line.strip_suffix(b"\n").unwrap_or(line);
+            line.strip_suffix(b"\r").unwrap_or(line)
+        })
     }
 
     fn field(&self, field: Field, count: usize) -> Result<Tensor> {

@@ -55,8 +55,8 @@ fn load([key, value, size, offset]: [i64; 4], text: &[u8]) -> Result<BTreeMap<Ve
 }
 
 fn plain([key, value, size, offset]: [i64; 4], text: &[u8]) -> Option<BTreeMap<Vec<u8>, i64>> {
-    let text: Vec<_> = text.iter().copied().filter(|&byte| byte != b'\r').collect();
-    let mut lines: Vec<_> = text.split(|&byte| byte == b'\n').collect();
+    let lines = text.split(|&byte| byte == b'\n');
+    let mut lines: Vec<_> = lines.map(|line| line.strip_suffix(b"\r").unwrap_or(line)).collect();
     lines.pop_if(|last| last.is_empty());
     let lines = if size < 0 { &lines[..] } else { lines.get(..size as usize)? };
     let mut table = BTreeMap::new();
