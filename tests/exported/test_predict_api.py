@@ -225,7 +225,7 @@ def test_the_stock_client_gets_grpcs_codes(server):
 
 def test_a_run_ends_at_its_deadline_and_a_full_queue_refuses(models, tmp_path):
     def outcomes(outcome):
-        series = f'outcome="{outcome}",signature="endless"'
+        series = f'signature="endless",outcome="{outcome}"'
         return sum(int(line.split()[-1]) for line in server.metrics().splitlines() if series in line)
 
     stuck = predict_request("half", "endless", x=[1.0])

@@ -98,7 +98,7 @@ def test_inputs_as_json_or_as_a_files_bytes(weir, tmp_path):
             "y": [5, 6.5]
         }
     np.save(tmp_path / "x.npy", [1.0])
-    assert "astype(np.float32)" in weir.failure(
+    assert 'astype("float32")' in weir.failure(
         "run", model, "--input", f"x={tmp_path}/x.npy", "--input", 'image=[""]'
     )
     assert "input `x`" in weir.failure("run", model, "--input", "x=[1, [2]]")

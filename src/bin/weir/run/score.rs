@@ -87,7 +87,10 @@ impl ScoreOptions {
                 columns.push(Column::new(port, ports, feature, self.pad)?);
             }
         }
-        for port in job.predictor.inputs_for(job.outputs)? {
+        // The parts of a sparse input go together, even if the graph has a default for one.
+        let needed: Vec<_> =
+            job.predictor.inputs_for(job.outputs)?.into_iter().map(|port| input_name(port, ports)).collect();
+        for port in ports.iter().filter(|port| needed.contains(&input_name(port, ports))) {
             let mut given =
                 job.inputs.iter().map(|(name, _)| *name).chain(self.feature.iter().map(|pair| &*pair.0));
             if !given.any(|name| is_called(port, name)) {
