@@ -69,7 +69,7 @@ def test_lookup_and_hashing_layers(tmp_path, lookup, vocabulary, x):
 
 def test_crossing_and_encoding_layers(tmp_path):
     def model(word, number):
-        buckets = keras.layers.Discretization([0.0, 5.0])(tf.cast(number, tf.float32))
+        buckets = tf.cast(keras.layers.Discretization([0.0, 5.0])(tf.cast(number, tf.float32)), tf.int64)
         return all_parts(
             {
                 "crossed": keras.layers.HashedCrossing(100)((word[:, 0], number[:, 0])),

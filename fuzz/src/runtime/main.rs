@@ -9,6 +9,8 @@ mod formats;
 mod slices;
 #[path = "../../../runtime-core/tests/runtime/properties/vocabularies.rs"]
 mod vocabularies;
+#[path = "../../../runtime-core/tests/runtime/properties/strings.rs"]
+mod strings;
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -25,6 +27,7 @@ static CHECK: LazyLock<Check> = LazyLock::new(|| {
         "replies" => Some((replies, owned(&SAMPLES))),
         "slices" => Some((slices::check, slices::seeds())),
         "vocabularies" => Some((vocabularies::check, vocabularies::seeds())),
+        "strings" => Some((strings::check, strings::seeds())),
         _ => formats::target(name, fixtures),
     })
 });

@@ -70,6 +70,16 @@ impl<'a> Coo<'a> {
         Ok(self)
     }
 
+    /// Fails unless the indices are in row-major order, and none is repeated.
+    pub(super) fn check_order(&self) -> Result<()> {
+        match self.indices().zip(self.indices().skip(1)).find(|(before, index)| before >= index) {
+            Some((_, index)) => {
+                Err(invalid!("index {index:?} is repeated or out of order; tf.sparse.reorder sorts indices"))
+            }
+            None => Ok(()),
+        }
+    }
+
     pub(super) fn len(&self) -> usize {
         self.values.len()
     }

@@ -66,13 +66,8 @@ fn to_dense(attrs: &Attrs, inputs: &[&Tensor]) -> Result<Outputs<Tensor>> {
         _ => inputs[2].clone(),
     };
     let sparse = Coo::new(&indices, &values, inputs[1])?.in_bounds()?;
-    if attrs.bool("validate_indices")?
-        && let Some(entry) = (1..sparse.len()).find(|&entry| sparse.index(entry - 1) >= sparse.index(entry))
-    {
-        return Err(invalid!(
-            "index {:?} is repeated or out of order; tf.sparse.reorder sorts indices",
-            sparse.index(entry)
-        ));
+    if attrs.bool("validate_indices")? {
+        sparse.check_order()?;
     }
     dispatch!(any values.dtype(), T => {
         let mut out = filled::<T>(&shape, inputs[3].to_scalar()?)?;

@@ -10,6 +10,8 @@ mod fill;
 mod rearrange;
 mod reduce;
 mod segment;
+mod set;
+mod split;
 
 use crate::DType;
 use crate::op::{AttrDef, OpDef};
@@ -46,6 +48,11 @@ pub(super) static OPS: &[&OpDef] = &[
     &segment::SQRT_N_COUNTED,
     &segment::SUM,
     &segment::SUM_COUNTED,
+    &set::DENSE_TO_DENSE,
+    &set::DENSE_TO_SPARSE,
+    &set::SIZE,
+    &set::SPARSE_TO_SPARSE,
+    &split::SPLIT,
 ];
 
 const NUMBER: AttrDef = AttrDef::dtype("T", DType::NUMBERS);

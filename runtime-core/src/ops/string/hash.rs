@@ -2,7 +2,7 @@
 
 use siphasher::sip::SipHasher24;
 
-use super::{INPUT, excerpt, map, scalar_string};
+use super::{INPUT, excerpt, fingerprint, map, scalar_string};
 use crate::error::invalid;
 use crate::op::{Arg, AttrDef, Attrs, OpDef, Outputs, Spec, same_shape};
 use crate::tensor::allocate;
@@ -42,11 +42,6 @@ pub(super) static FINGERPRINT: OpDef = OpDef::new("Fingerprint", fingerprint_sha
     .with_inputs(&[Arg::typed("data", "T"), Arg::fixed("method", DType::String)])
     .with_outputs(&[Arg::fixed("fingerprint", DType::U8)])
     .with_attrs(&[AttrDef::dtype("T", DType::ALL)]);
-
-/// FarmHash's `Fingerprint64`.
-pub(in crate::ops) fn fingerprint(bytes: &[u8]) -> u64 {
-    farmhash::fingerprint64(bytes)
-}
 
 /// TensorFlow's `FingerprintCat64`, which combines two fingerprints by one round of MurmurHash64A.
 pub(in crate::ops) fn fingerprint_cat(first: u64, second: u64) -> u64 {

@@ -2,6 +2,7 @@
 
 mod base64;
 mod builder;
+mod farmhash;
 mod format;
 mod hash;
 mod join;
@@ -15,7 +16,8 @@ mod text;
 mod unicode;
 
 pub(super) use builder::StringsBuilder;
-pub(super) use hash::{SipKey, fingerprint, fingerprint_cat};
+pub(super) use farmhash::fingerprint;
+pub(super) use hash::{SipKey, fingerprint_cat};
 pub(super) use number::FromText;
 
 use crate::error::invalid;
