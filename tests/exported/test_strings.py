@@ -60,6 +60,7 @@ def test_lookup_and_hashing_layers(tmp_path, lookup, vocabulary, x):
             for mode in ["int", "one_hot", "multi_hot", "count"]
         ),
         lookup(vocabulary=vocabulary, num_oov_indices=5),
+        lookup(vocabulary=vocabulary, output_mode="count", sparse=True),
         keras.layers.Hashing(1000),
         keras.layers.Hashing(1000, salt=[133, 137], mask_value=vocabulary[0]),
         keras.layers.Hashing(8, salt=7, output_mode="multi_hot"),
@@ -75,7 +76,7 @@ def test_crossing_and_encoding_layers(tmp_path):
                 "crossed": keras.layers.HashedCrossing(100)((word[:, 0], number[:, 0])),
                 "hot": keras.layers.HashedCrossing(5, output_mode="one_hot")((word[:, :1], number[:, :1])),
                 "counts": keras.layers.CategoryEncoding(3, output_mode="count")(buckets),
-                "sparse": keras.layers.CategoryEncoding(3, output_mode="multi_hot", sparse=True)(buckets),
+                "present": keras.layers.CategoryEncoding(3, output_mode="multi_hot")(buckets),
             }
         )
 

@@ -96,7 +96,13 @@ def test_a_table_keeps_what_runs_put_in(tmp_path):
 def test_vocabulary_files_are_read_as_tensorflow_reads_them(tmp_path):
     columns = b"a, 4,0.5\r\nb,+5 ,1e3,more\r\nc,-6,-inf"
     files = [
-        (b"\xef\xbb\xbfa\nb\r\nc \nze\rbra\nzebra\r", WHOLE_LINE, tf.int64, LINE_NUMBER, {"value_index_offset": 3}),
+        (
+            b"\xef\xbb\xbfa\nb\r\nc \nze\rbra\nzebra\r",
+            WHOLE_LINE,
+            tf.int64,
+            LINE_NUMBER,
+            {"value_index_offset": 3},
+        ),
         (b"a\nb\nc\n\n", WHOLE_LINE, tf.int64, LINE_NUMBER, {"vocab_size": 2}),
         (b"one\ta\ntwo\t\none\ta\n", 1, tf.string, 0, {}),
         (columns, 0, tf.int32, 1, {"delimiter": ",", "value_index_offset": 100}),

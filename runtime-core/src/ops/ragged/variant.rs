@@ -11,7 +11,7 @@ const ENCODED: &[Arg] = &[Arg::fixed("encoded_ragged", DType::Variant)];
 
 pub(super) static TO_VARIANT: OpDef = OpDef::new("RaggedTensorToVariant", encoded_shape, encode)
     .with_inputs(&[
-        Arg::several("rt_nested_splits", "RAGGED_RANK", "Tsplits"),
+        Arg::several("rt_nested_splits", "RAGGED_RANK", "Tsplits").or_none(),
         Arg::typed("rt_dense_values", "Tvalues"),
     ])
     .with_outputs(ENCODED)
