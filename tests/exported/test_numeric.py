@@ -4,9 +4,9 @@ import json
 
 import numpy as np
 import tensorflow as tf
-from agreement import assert_agrees, assert_gives, export, run
 from tensorflow.compiler.tf2xla.python import xla
 
+from agreement import assert_agrees, assert_gives, export, run
 from product import Weir
 
 RNG = np.random.default_rng(0)
