@@ -5,6 +5,8 @@
 mod bundles;
 #[path = "../../../runtime-core/tests/runtime/properties/formats.rs"]
 mod formats;
+#[path = "../../../runtime-core/tests/runtime/properties/images.rs"]
+mod images;
 #[path = "../../../runtime-core/tests/runtime/properties/slices.rs"]
 mod slices;
 #[path = "../../../runtime-core/tests/runtime/properties/vocabularies.rs"]
@@ -24,6 +26,7 @@ static CHECK: LazyLock<Check> = LazyLock::new(|| {
     let fixtures = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../runtime-core/tests/fixtures"));
     choose(|name| match name {
         "bundles" => Some((bundles::check, bundles::seeds(fixtures))),
+        "images" => Some((images::check, images::seeds(fixtures))),
         "replies" => Some((replies, owned(&SAMPLES))),
         "slices" => Some((slices::check, slices::seeds())),
         "vocabularies" => Some((vocabularies::check, vocabularies::seeds())),

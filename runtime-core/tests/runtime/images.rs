@@ -1,6 +1,3 @@
-#[path = "properties/images.rs"]
-mod property;
-
 use tensorweir_runtime_core::op::Attrs;
 use tensorweir_runtime_core::tfrecord::RecordReader;
 use tensorweir_runtime_core::{Bytes, DType, Handle, Result, Schema, Tensor};
@@ -187,6 +184,7 @@ fn the_claimed_size_of_an_animation_or_a_bitmap_is_checked_too() {
     };
     assert_fails(claim("no_trailer.gif", 26, &[0xff; 4]), "cannot hold a frame of 65535 by 65535");
     assert_fails(claim("rgb.bmp", 18, &[0xff, 0xff, 0, 0, 0xff, 0xff]), "cut short");
+    assert_fails(claim("lossy_rgba.webp", 24, &[0; 6]), "does not fit the canvas");
     assert_fails(claim("animated.webp", 24, &[0xf0, 0xff, 0, 0xf0, 0xff]), "over the tensor size limit");
 }
 
@@ -199,19 +197,5 @@ fn the_ops_for_one_image_read_a_still_webp() {
     for op in ["DecodeJpeg", "DecodePng"] {
         assert_eq!(run(op, &still, None, Attrs::new()).unwrap(), expected);
         assert_fails(run(op, &read("animated.webp"), None, Attrs::new()), "has 4 frames");
-    }
-}
-
-#[test]
-fn a_changed_file_of_any_format_decodes_or_is_refused() {
-    let mut random = fastrand::Rng::with_seed(1);
-    for seed in property::seeds(&fixture("")).iter().cycle().take(3000) {
-        let mut file = seed.clone();
-        // One bit at a time, so that few files claim to be large.
-        for _ in 0..random.usize(1..3) {
-            file[random.usize(..seed.len())] ^= 1 << random.u8(..8);
-        }
-        file.truncate(random.usize(..8 * seed.len()));
-        property::check(&file);
     }
 }

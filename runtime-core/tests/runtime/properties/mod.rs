@@ -2,6 +2,8 @@
 
 mod bundles;
 mod formats;
+#[cfg(feature = "image")]
+mod images;
 mod slices;
 mod strings;
 mod vocabularies;
@@ -49,6 +51,12 @@ fn arrays_that_parse_can_be_written_again() {
 #[test]
 fn text_that_parses_can_be_written_again() {
     try_changes(strings::check, &strings::seeds(), 600);
+}
+
+#[test]
+#[cfg(feature = "image")]
+fn images_that_decode_start_with_their_first_frame() {
+    try_changes(images::check, &images::seeds(&crate::fixture("")), 2000);
 }
 
 #[test]

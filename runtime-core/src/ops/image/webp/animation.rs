@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{open, read_still};
+use super::{next_chunk, read_still};
 use crate::ops::image::decode::{Frames, undecodable};
 use crate::tensor::{allocate, filled};
 use crate::{Result, Shape, Tensor};
@@ -46,7 +46,7 @@ impl<'a> Frame<'a> {
         let flags = [alpha_flag, 0, 0, 0];
         let parts: [&[u8]; 6] =
             [b"RIFF", &length, b"WEBPVP8X\x0a\0\0\0", &flags, self.size, self.image_chunks];
-        read_still(open(&parts.concat())?)
+        read_still(&parts.concat())
     }
 
     fn covers(&self, y: usize, x: usize) -> bool {
@@ -62,16 +62,6 @@ fn parse_frames(file: &[u8], canvas: [usize; 2]) -> Option<Vec<Frame<'_>>> {
         }
     }
     (!frames.is_empty()).then_some(frames)
-}
-
-/// Takes the name and the content of a RIFF chunk from the front of `rest`.
-fn next_chunk<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
-    let (name, length) = (rest.split_off(..4)?, u32::from_le_bytes(*rest.split_off(..4)?.first_chunk()?));
-    let content = rest.split_off(..length as usize)?;
-    if length % 2 == 1 {
-        rest.split_off_first();
-    }
-    Some((name, content))
 }
 
 pub(super) fn decode(file: &[u8], size @ [height, width]: [usize; 2], wanted: Frames) -> Result<Tensor> {
