@@ -4,8 +4,9 @@ import io
 
 import numpy as np
 import tensorflow as tf
-from agreement import assert_agrees
 from PIL import Image
+
+from agreement import assert_agrees
 
 RANDOM = np.random.default_rng(0)
 

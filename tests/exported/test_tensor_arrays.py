@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+
 from agreement import assert_agrees, assert_gives
 
 ROWS = np.random.default_rng(0).random((6, 3), np.float32)
