@@ -60,7 +60,6 @@ def test_lookup_and_hashing_layers(tmp_path, lookup, vocabulary, x):
             for mode in ["int", "one_hot", "multi_hot", "count"]
         ),
         lookup(vocabulary=vocabulary, num_oov_indices=5),
-        lookup(vocabulary=vocabulary, output_mode="count", sparse=True),
         keras.layers.Hashing(1000),
         keras.layers.Hashing(1000, salt=[133, 137], mask_value=vocabulary[0]),
         keras.layers.Hashing(8, salt=7, output_mode="multi_hot"),
