@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from agreement import assert_gives
 from google.protobuf import text_format
 from tensorflow.compiler.tf2xla.ops.gen_xla_ops import xla_call_module
 from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow.python.distribute.sharded_variable import ShardedVariable
 
+from agreement import assert_gives
 from product import Weir
 
 tf1 = tf.compat.v1

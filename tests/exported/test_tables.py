@@ -8,8 +8,8 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from agreement import as_array, assert_agrees, assert_gives, export, run
 
+from agreement import as_array, assert_agrees, assert_gives, export, run
 from product import Weir
 
 tf1 = tf.compat.v1
@@ -44,7 +44,7 @@ def feed(model, value):
 
 def assert_refused(model, reason, *args):
     result = weir(model, "run", *args)
-    assert (result.returncode, reason in str(result.stderr)) == (1, True), result.stderr
+    assert (result.returncode, reason in result.stderr.decode()) == (1, True), result.stderr
 
 
 @pytest.mark.parametrize("anonymous", [False, True])

@@ -9,16 +9,17 @@ mod formats;
 mod images;
 #[path = "../../../runtime-core/tests/runtime/properties/slices.rs"]
 mod slices;
-#[path = "../../../runtime-core/tests/runtime/properties/vocabularies.rs"]
-mod vocabularies;
 #[path = "../../../runtime-core/tests/runtime/properties/strings.rs"]
 mod strings;
+#[path = "../../../runtime-core/tests/runtime/properties/vocabularies.rs"]
+mod vocabularies;
 
 use std::path::Path;
 use std::sync::LazyLock;
 
 use tensorweir_cluster::fuzz::{SAMPLES, replies};
 use tensorweir_fuzz::{Check, choose, owned};
+use tensorweir_predict::fuzz as predict;
 
 static CHECK: LazyLock<Check> = LazyLock::new(|| {
     // Far under the fuzzer's own limit, so that only memory which escapes this one is reported.
@@ -27,10 +28,11 @@ static CHECK: LazyLock<Check> = LazyLock::new(|| {
     choose(|name| match name {
         "bundles" => Some((bundles::check, bundles::seeds(fixtures))),
         "images" => Some((images::check, images::seeds(fixtures))),
+        "predictions" => Some((predict::requests, owned(&predict::SAMPLES))),
         "replies" => Some((replies, owned(&SAMPLES))),
         "slices" => Some((slices::check, slices::seeds())),
-        "vocabularies" => Some((vocabularies::check, vocabularies::seeds())),
         "strings" => Some((strings::check, strings::seeds())),
+        "vocabularies" => Some((vocabularies::check, vocabularies::seeds())),
         _ => formats::target(name, fixtures),
     })
 });

@@ -67,7 +67,7 @@ pub(super) fn check_reads(
     let assets = assets.ok_or_else(|| Error::new(ErrorKind::Denied, Assets::NONE))?;
     let mut paths = BTreeSet::new();
     // If the calls are too many to follow, the rest of the names are checked only when they are read.
-    let _ = flow::follow(graph, nodes, Known::<Bytes>::default(), depth, |graph, id, known| {
+    let _ = flow::follow(graph, nodes, Known::<Bytes>::default(), depth, "calls", |graph, id, known| {
         let node = &graph[id];
         if node.op == "Const" {
             let text = node.attrs.tensor("value").and_then(Tensor::to_scalar);

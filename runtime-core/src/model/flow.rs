@@ -14,19 +14,21 @@ const MAX_CALLS: usize = 1 << 12;
 pub(super) type Known<V> = HashMap<Output, V>;
 
 /// Calls `visit` for the nodes of `order`, and for those of the functions that they call unconditionally. It
-/// gets the node's graph, and may add what it knows of the node's outputs.
+/// gets the node's graph, and may add what it knows of the node's outputs. Errors speak of the calls as `what`.
 pub(super) fn follow<V: Clone + Send>(
     graph: &Graph,
     order: &[NodeId],
     known: Known<V>,
     depth: Depth,
+    what: &'static str,
     visit: impl FnMut(&Graph, NodeId, &mut Known<V>) -> Result<()> + Send,
 ) -> Result<()> {
-    Walk { outer: graph, calls: 0, visit }.nodes(graph, order, known, depth)
+    Walk { outer: graph, what, calls: 0, visit }.nodes(graph, order, known, depth)
 }
 
 struct Walk<'a, F> {
     outer: &'a Graph,
+    what: &'static str,
     calls: usize,
     visit: F,
 }
@@ -53,9 +55,9 @@ impl<F> Walk<'_, F> {
                 "StatefulPartitionedCall" | "PartitionedCall" => {
                     self.calls += 1;
                     if self.calls > MAX_CALLS {
-                        return Err(invalid!("it makes more than {MAX_CALLS} calls"));
+                        return Err(invalid!("{} are more than {MAX_CALLS}", self.what));
                     }
-                    let depth = depth.deeper("calls")?;
+                    let depth = depth.deeper(self.what)?;
                     let function = self.outer.function(node.attrs.func("f")?)?;
                     let params = function.params.iter().enumerate();
                     let arguments =

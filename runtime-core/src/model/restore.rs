@@ -44,7 +44,8 @@ pub(super) fn find(graph: &Graph, restore_op: NodeId, depth: Depth) -> Result<Re
     let handles = graph.nodes().filter(|(_, node)| state::name(node).is_some());
     let handles = handles.map(|(id, _)| (id.output(0), Value::Handle(id))).collect();
     let mut found = Restored::default();
-    flow::follow(graph, &graph.needed([restore_op], &[]), handles, depth, |graph, id, known| {
+    let order = graph.needed([restore_op], &[]);
+    flow::follow(graph, &order, handles, depth, "the saver's calls", |graph, id, known| {
         let node = &graph[id];
         let input = |index: usize| node.inputs.get(index).and_then(|input| known.get(input)).cloned();
         match (node.op(), input(0), input(1), input(2)) {
@@ -69,8 +70,7 @@ pub(super) fn find(graph: &Graph, restore_op: NodeId, depth: Depth) -> Result<Re
             _ => {}
         }
         Ok(())
-    })
-    .map_err(|error| error.context("the saver"))?;
+    })?;
     Ok(found)
 }
 

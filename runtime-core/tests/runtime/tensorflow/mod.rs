@@ -21,6 +21,7 @@ const TESTED_ELSEWHERE: &[&str] = &[
     "DecodePng",
     "ParseExampleV2",
     "ParseSequenceExampleV2",
+    "StringFormat",
     "RaggedTensorFromVariant",
     "RaggedTensorToVariant",
 ];
