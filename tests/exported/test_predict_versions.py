@@ -105,3 +105,23 @@ def test_it_does_not_start_with_nothing_to_serve(weir, bucket):
             "--listen=127.0.0.1:0",
         )
         assert (done.returncode, words in done.stderr) == (1, True), done.stderr
+
+
+def test_a_version_waits_for_its_vocabulary(weir, bucket, tmp_path):
+    (tmp_path / "words.txt").write_text("a\nb\n")
+    lines = tf.lookup.TextFileIndex
+    words = tf.lookup.TextFileInitializer(
+        str(tmp_path / "words.txt"), tf.string, lines.WHOLE_LINE, tf.int64, lines.LINE_NUMBER
+    )
+    table, text = tf.lookup.StaticHashTable(words, -1), tf.TensorSpec([None], tf.string, "x")
+    model = save(tmp_path / "words", {"table": table}, serving_default=(lambda x: {"y": table[x]}, text))
+    files = {
+        f"m/2/{path.relative_to(model)}": path.read_bytes() for path in model.rglob("*") if path.is_file()
+    }
+    vocabulary = {"m/2/assets/words.txt": files.pop("m/2/assets/words.txt")}
+    upload(bucket, files_of(tmp_path, 1) | files)
+    with predict(weir, bucket.url("m"), "--poll-interval=50ms") as server:
+        assert "assets/words.txt is missing" in server.states("m")[2]["status"]["error_message"]
+        upload(bucket, vocabulary)
+        eventually(lambda: server.states("m").keys() == {2}, "the whole version")
+        assert server.ok("m:predict", {"instances": ["b", "c"]}) == {"predictions": [1, -1]}
