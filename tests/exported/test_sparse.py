@@ -2,6 +2,7 @@
 
 import numpy as np
 import tensorflow as tf
+
 from agreement import assert_agrees
 from test_strings import all_parts
 

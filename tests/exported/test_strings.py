@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+
 from agreement import assert_agrees, assert_gives
 
 CORPUS = ["The cat sat on the mat.", "A dog, a CAT & the naïve fox!", "the the end"]

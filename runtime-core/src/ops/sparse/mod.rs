@@ -3,6 +3,7 @@
 mod arithmetic;
 mod bincount;
 mod coo;
+mod count;
 mod cross;
 mod cross_inputs;
 mod dense;
@@ -24,6 +25,9 @@ pub(super) static OPS: &[&OpDef] = &[
     &arithmetic::CWISE_MUL,
     &bincount::RAGGED,
     &bincount::SPARSE,
+    &count::DENSE,
+    &count::RAGGED,
+    &count::SPARSE,
     &cross::CROSS,
     &cross::CROSS_HASHED,
     &cross::CROSS_V2,

@@ -16,6 +16,7 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
         "é日😀 a\tb",
         "\n\x0e\n\x0c\n\x01x\x12\x07\n\x05\n\x03abc",
         "\x08\x07\x12\x04\x12\x02\x08\x02B\x01aB\x02bc",
+        "RIFF(\0\0\0WAVEfmt \x10\0\0\0\x01\0\x01\0\x08\0\0\0\x10\0\0\0\x02\0\x10\0data\x04\0\0\0abcd",
     ];
     texts.map(Vec::from).into()
 }
@@ -26,6 +27,9 @@ pub(crate) fn check(input: &[u8]) {
     numbers(input);
     encodings(input);
     messages(input);
+    if let Ok(audio) = run_one("DecodeWav", &[&text(input)], Attrs::new()) {
+        assert!(2 * audio.len() <= input.len(), "each sample takes two bytes of the file");
+    }
 }
 
 fn text(bytes: &[u8]) -> Tensor {
