@@ -1,100 +1,148 @@
-"""Times `weir run` beside TensorFlow, and prints the table. `scripts/bench models` starts it."""
+"""Times `weir run` beside its peers, and prints the tables. `scripts/bench models` starts it."""
 
-import re
-import statistics
+import argparse
+import json
+import os
 import subprocess
 import sys
-import time
-from collections.abc import Callable
-from functools import partial
+import tempfile
+from collections.abc import Callable, Iterable
+from importlib import metadata
 from pathlib import Path
 
-import numpy as np
-import tensorflow as tf
-import zoo
-from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+import exported
+import turns
+import whole_process
+from peers import PEERS, THREADS
 
 import page
 
-ROUNDS, RUNS = 3, 15
-FIRST_RESULT = """
-import sys, numpy, tensorflow as tf
-model = tf.saved_model.load(sys.argv[1] + "/saved_model")
-result = model.signatures["serving_default"](x=tf.constant(numpy.load(sys.argv[1] + "/x.npy")))
-numpy.save(sys.argv[1] + "/got.npy", result["y"].numpy())
-"""
+HERE = Path(__file__).parent
+# The kernels are tuned on the first three. The others show whether that carries over.
+BATCHES = {
+    **dict.fromkeys(["MobileNetV2", "ResNet50", "MiniLM"], exported.BATCHES),
+    **dict.fromkeys(["EfficientNetB0", "ViT", "WhisperEncoder", "LSTM"], (1,)),
+}
+ENVIRONMENT = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "DO_NOT_TRACK": "1",
+    "KERAS_BACKEND": "tensorflow",
+    "NO_GCE_CHECK": "true",
+    "OMP_NUM_THREADS": str(THREADS),
+    "ORT_DISABLE_TELEMETRY": "1",
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+}
 
 
-def median_seconds(call: Callable[[], object]) -> float:
-    times = []
-    for _ in range(RUNS):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+def some_of(choices: list[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        wanted = {name.strip().lower() for name in text.split(",")}
+        chosen = [choice for choice in choices if choice.lower() in wanted]
+        if len(chosen) < len(wanted):
+            raise argparse.ArgumentTypeError(f"choose among {','.join(choices)}")
+        return chosen
+
+    return parse
 
 
-def ours(weir: str, folder: Path) -> float:
-    command = [*zoo.command(weir, folder), "--repeat", str(RUNS)]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    found = re.search(r"median ([\d.]+) ms", done.stdout + done.stderr)
-    assert found, done
-    return float(found[1]) / 1e3
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("weir", help="the program to measure")
+    parser.add_argument("cache", type=Path, help="the folder that keeps the exported models")
+    for flag, choices in {
+        "--models": [*BATCHES, "MLP", "distilgpt2"],
+        "--engines": ["weir", *PEERS],
+        "--batches": [str(batch) for batch in exported.BATCHES],
+    }.items():
+        parser.add_argument(flag, type=some_of(choices), default=choices, help=f"some of {','.join(choices)}")
+    parser.add_argument("--rounds", type=int, default=3, help="turns of each engine; 0 only exports")
+    parser.add_argument("--write", action="store_true", help="put the tables in the docs")
+    return parser.parse_args()
 
 
-def row(work: str, us: str, them: str, ratio: float, target: float | None) -> str:
-    goal = "" if target is None else f"{target:g}x" + (", **missed**" if ratio < target else "")
-    return f"| {work} | {us} | {them} | {ratio:.2f}x | {goal} |"
+def leave_the_network() -> None:
+    """Some peers report their use, so this program starts again where there is no network."""
+    if "WEIR_BENCH_OFFLINE" not in os.environ:
+        command = ["unshare", "-n" if os.geteuid() == 0 else "-rn", sys.executable, *sys.argv]
+        os.execvpe("unshare", command, {**os.environ, **ENVIRONMENT, "WEIR_BENCH_OFFLINE": "1"})
 
 
-def inference(weir: str, folder: Path, target: float | None) -> str:
-    model, x = tf.saved_model.load(str(folder / "saved_model")), tf.constant(np.load(folder / "x.npy"))
-    signature = model.signatures["serving_default"]
-    modes = {
-        "SavedModel": partial(signature, x=x),
-        "frozen": partial(convert_variables_to_constants_v2(signature), x),
-    }
-    modes["XLA"] = partial(tf.function(lambda x: signature(x=x), jit_compile=True), x)
-    rivals = {mode: partial(median_seconds, call) for mode, call in modes.items()}
-    contenders = {"ours": partial(ours, weir, folder), **rivals}
-    rounds = [{name: measure() for name, measure in contenders.items()} for _ in range(ROUNDS)]
-    times = {name: 1e3 * statistics.median(one[name] for one in rounds) for name in contenders}
-    best = min(rivals, key=lambda mode: times[mode])
-    cells = f"{times['ours']:.1f} ms", f"{times[best]:.1f} ms ({best})"
-    return row(f"{folder.name}, batch 1", *cells, times[best] / times["ours"], target)
+def prepare(folder: Path, batch: int, engines: Iterable[str]) -> dict[str, int]:
+    """Makes the files that `engines` lack, and returns the model's multiply-adds and size."""
+    files = {exported.file(folder, PEERS[engine].file, batch) for engine in engines if engine in PEERS}
+    lacking = sorted(str(file) for file in files if not (file.exists() or exported.failure(file).exists()))
+    facts = exported.file(folder, "facts.json", batch)
+    if lacking or not facts.exists():
+        print(f"Preparing {folder.name}, batch {batch}", file=sys.stderr)
+        command = [sys.executable, str(HERE / "convert.py"), str(folder), str(batch), *lacking]
+        done = subprocess.run(command, capture_output=True, text=True)
+        if done.returncode:
+            sys.exit(done.stderr)
+    return dict(json.loads(facts.read_text()))
 
 
-def whole_process(command: list[str]) -> tuple[float, float]:
-    """Median milliseconds, and peak MiB. GNU time forks it, so that this process's memory is not counted."""
-    results = []
-    for _ in range(ROUNDS):
-        start = time.perf_counter()
-        done = subprocess.run(["time", "-f", "%M", *command], capture_output=True, text=True, check=True)
-        results.append((1e3 * (time.perf_counter() - start), int(done.stderr.split()[-1]) / 1024))
-    return statistics.median(ms for ms, _ in results), max(mib for _, mib in results)
+def peak_rate() -> float:
+    """The most multiply-adds a second that all the cores can do."""
+    with tempfile.TemporaryDirectory() as scratch:
+        flags = ["-O2", "-march=native", "-ffp-contract=fast", "-pthread"]
+        subprocess.run(["cc", *flags, HERE / "peak.c", "-o", f"{scratch}/peak"], check=True)
+        return float(subprocess.check_output([f"{scratch}/peak", str(THREADS)]))
+
+
+def cells(timings: dict[str, turns.Timing], seconds_at_peak: float) -> list[str]:
+    """Each engine's time, our ratio to the fastest peer, and our share of the peak."""
+    times = [
+        timing.failure or f"{1e3 * timing.seconds:,.1f} ms" + (f" ({timing.mode})" if timing.mode else "")
+        for timing in timings.values()
+    ]
+    if "weir" not in timings:
+        return [*times, "", ""]
+    ours = timings["weir"].seconds
+    theirs = [timing.seconds for engine, timing in timings.items() if engine in PEERS and not timing.failure]
+    return [*times, f"{min(theirs) / ours:.2f}x" if theirs else "", f"{seconds_at_peak / ours:.0%}"]
+
+
+def show(lines: list[str], *rows: list[str]) -> None:
+    """Prints each row as soon as it is measured. An empty one ends a table."""
+    for row in rows:
+        lines.append(f"| {' | '.join(row)} |" if row else "")
+        print(lines[-1], flush=True)
+
+
+def version(module: str) -> str:
+    """Read from the package's record, as an import takes seconds."""
+    return metadata.version(metadata.packages_distributions()[module][0])
 
 
 def main() -> None:
-    weir, cache = sys.argv[1], Path(sys.argv[2])
-    rows = ["| Work | Ours | TensorFlow | Ratio | Target |", "| --- | --- | --- | --- | --- |"]
-    for name, target in {"MobileNetV2": 1.0, "ResNet50": None, "Transformer": None}.items():
-        rows.append(inference(weir, zoo.export(name, cache), target))
-    mlp = zoo.export("MLP", cache)
-    us, them = map(whole_process, (zoo.command(weir, mlp), [sys.executable, "-c", FIRST_RESULT, str(mlp)]))
-    for index, (work, unit, target) in enumerate(
-        [("Process start to result, MLP", "ms", 50), ("Its peak memory", "MiB", 10)]
-    ):
-        rows.append(
-            row(
-                work,
-                f"{us[index]:,.0f} {unit}",
-                f"{them[index]:,.0f} {unit}",
-                them[index] / us[index],
-                target,
-            )
-        )
-    print(*rows, sep="\n")
-    page.finish("models", rows, f"TensorFlow {tf.__version__}")
+    args = arguments()
+    leave_the_network()
+    weir, cache, rounds = args.weir, args.cache, args.rounds
+    cases = [(name, n) for name in args.models for n in BATCHES.get(name, ()) if str(n) in args.batches]
+    facts = {(name, batch): prepare(cache / name, batch, args.engines) for name, batch in cases}
+    whole = {name: prepare(cache / name, 1, []) for name in args.models if name not in BATCHES}
+    if rounds < 1:
+        return
+
+    lines: list[str] = []
+    if cases:
+        peak = peak_rate()
+        titles = [PEERS[engine].title if engine in PEERS else "Ours" for engine in args.engines]
+        head = ["Model", *titles, "Ours to the fastest", f"Share of {peak / 1e9:.0f} G FMA/s"]
+        show(lines, head, ["---"] * len(head))
+        for name, batch in cases:
+            timings = turns.measure(weir, cache / name, batch, args.engines, rounds)
+            seconds_at_peak = facts[name, batch]["multiply_adds"] / peak
+            show(lines, [f"{name}, batch {batch}", *cells(timings, seconds_at_peak)])
+    if whole and "weir" in args.engines:
+        show(lines, [], ["Work", "Ours", "TensorFlow", "Ratio", "Target"], ["---"] * 5)
+        if "MLP" in whole:
+            show(lines, *whole_process.start_rows(weir, cache / "MLP", rounds, "tensorflow" in args.engines))
+        if "distilgpt2" in whole:
+            size = whole["distilgpt2"]["weight_bytes"]
+            show(lines, whole_process.memory_row(weir, cache / "distilgpt2", rounds, size))
+    rivals = [f"{peer.title} {version(peer.module)}" for name, peer in PEERS.items() if name in args.engines]
+    page.finish("models", lines, ", ".join(rivals))
 
 
 if __name__ == "__main__":

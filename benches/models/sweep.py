@@ -4,22 +4,15 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
+import exported
 import zoo
-
-# Of the largest result, as rounding errors grow with that and not with each element.
-TOLERANCE = 1e-3
 
 
 def check(weir: str, folder: Path, flags: list[str]) -> tuple[bool, str]:
-    done = subprocess.run([*zoo.command(weir, folder), *flags], capture_output=True, text=True)
+    done = subprocess.run([*exported.command(weir, folder), *flags], capture_output=True, text=True)
     if done.returncode:
         return False, done.stderr.strip()
-    got, want = np.load(folder / "got.npy"), np.load(folder / "y.npy")
-    if got.shape != want.shape:
-        return False, f"shape {got.shape}, not {want.shape}"
-    error = np.abs(got - want).max() / np.abs(want).max()
-    return bool(error <= TOLERANCE), f"off by {error:.1e}"
+    return exported.compare(folder)
 
 
 def main() -> int:
