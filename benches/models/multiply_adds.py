@@ -4,11 +4,13 @@ import math
 
 import tensorflow as tf
 from tensorflow.python.ops.control_flow_util_v2 import get_func_graph
+from tensorflow.python.ops.op_selector import get_backward_walk_ops
 
 
 def in_graph(graph: tf.Graph) -> int:
-    """Every shape in `graph` must be known."""
-    return sum(map(in_op, graph.get_operations()))
+    """Every shape in `graph` must be known. Ops that no result needs do not count."""
+    needed = get_backward_walk_ops([tensor.op for tensor in graph.outputs])
+    return sum(map(in_op, needed))
 
 
 def in_op(op: tf.Operation) -> int:
@@ -17,7 +19,7 @@ def in_op(op: tf.Operation) -> int:
         case "While" | "StatelessWhile":
             # The second input is the most iterations, which Keras sets to a Max of the sequence's length.
             steps = int(tf.get_static_value(op.inputs[1].op.inputs[0]))
-            return steps * in_graph(get_func_graph(op, shapes, op.get_attr("body").name))
+            return steps * in_graph(op._body_graph)
         case "PartitionedCall" | "StatefulPartitionedCall":
             return in_graph(get_func_graph(op, shapes, op.get_attr("f").name))
         case "Einsum" if len(shapes) == 2:

@@ -24,15 +24,16 @@ Modes = dict[str, Callable[[], Array]]
 
 def tensorflow(model: Path, x: Array) -> Modes:
     import tensorflow as tf
+    from tensorflow.python.eager import context, wrap_function
 
     tf.config.threading.set_intra_op_parallelism_threads(THREADS)
     tf.config.threading.set_inter_op_parallelism_threads(1)
     graph, tensor = tf.compat.v1.GraphDef.FromString(model.read_bytes()), tf.constant(x)
-
-    def call(x: tf.Tensor) -> tf.Tensor:
-        return tf.graph_util.import_graph_def(graph, {"x:0": x}, ["Identity:0"])[0]
-
-    frozen, xla = (tf.function(call, autograph=False, jit_compile=jit) for jit in (False, True))
+    # A loop's body is a function of the graph's library, which must be known before the loop runs.
+    for function in graph.library.function:
+        context.context().add_function_def(function)
+    call = wrap_function.function_from_graph_def(graph, "x:0", "Identity:0")
+    frozen, xla = (tf.function(lambda x: call(x), autograph=False, jit_compile=jit) for jit in (False, True))
     return {"frozen": lambda: frozen(tensor).numpy(), "XLA": lambda: xla(tensor).numpy()}
 
 
