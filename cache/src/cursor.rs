@@ -68,6 +68,10 @@ impl Cursor {
         Self { is_warming: true, ..Self::new(file, range) }
     }
 
+    pub(crate) fn limit_read_ahead(&mut self, bytes: u64) {
+        self.ahead.most = bytes;
+    }
+
     pub(crate) fn is_done(&self) -> bool {
         self.rest.is_empty()
     }

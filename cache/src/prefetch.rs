@@ -17,6 +17,8 @@ use crate::sizing::{self, Want};
 pub(crate) struct ReadAhead {
     scope: Scope,
     rounds_out: bool,
+    /// The most bytes to be ahead by, whatever the allowance is.
+    pub(crate) most: u64,
 }
 
 #[derive(Debug)]
@@ -32,6 +34,7 @@ pub(crate) struct Prefetcher<'a> {
     window: &'a mut Window,
     rest: Range<u64>,
     rounds_out: bool,
+    most: u64,
 }
 
 impl ReadAhead {
@@ -41,6 +44,7 @@ impl ReadAhead {
         Self {
             scope: stream.map_or_else(|| Scope::Request(Window::for_request()), Scope::Stream),
             rounds_out: sizing::rounds_out(range, file.size(), block_size),
+            most: u64::MAX,
         }
     }
 
@@ -60,10 +64,12 @@ impl ReadAhead {
         rest: &Range<u64>,
         act: impl FnOnce(Prefetcher<'_>) -> T,
     ) -> T {
-        let (rest, rounds_out) = (rest.clone(), self.rounds_out);
+        let (rest, rounds_out, most) = (rest.clone(), self.rounds_out, self.most);
         match &mut self.scope {
-            Scope::Request(window) => act(Prefetcher { file, window, rest, rounds_out }),
-            Scope::Stream(window) => act(Prefetcher { file, window: &mut window.lock(), rest, rounds_out }),
+            Scope::Request(window) => act(Prefetcher { file, window, rest, rounds_out, most }),
+            Scope::Stream(window) => {
+                act(Prefetcher { file, window: &mut window.lock(), rest, rounds_out, most })
+            }
         }
     }
 }
@@ -74,7 +80,7 @@ pub(crate) fn prefetch(file: &OpenFile, range: Range<u64>) {
     (window.planned, window.is_disk_slow) = (range.start, true);
     let rounds_out = sizing::rounds_out(&range, file.size(), file.engine.block_size);
     let from = file.cell(range.start).start;
-    Prefetcher { file, window: &mut window, rest: range, rounds_out }.top_up(from, None);
+    Prefetcher { file, window: &mut window, rest: range, rounds_out, most: u64::MAX }.top_up(from, None);
 }
 
 impl Prefetcher<'_> {
@@ -156,7 +162,8 @@ impl Prefetcher<'_> {
             let (engine, can_seek) = (&self.file.engine, self.file.fetcher.can_seek());
             let is_certain = expected_end == self.rest.end || expected_end == self.file.size();
             let limit = engine.allowance.limit().min(if is_certain { u64::MAX } else { expected_end - from });
-            let Sizes { window, request } = self.window.sizes(limit, engine.block_size, can_seek);
+            let Sizes { window, request } =
+                self.window.sizes(limit.min(self.most), engine.block_size, can_seek);
 
             let mut end = expected_end.min(from.saturating_add(window * engine.block_size));
             // Only whole requests are made, or they would shrink to the pace of the reader.

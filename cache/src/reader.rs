@@ -15,6 +15,9 @@ use crate::open_file::OpenFile;
 /// The size of the pieces that are copied out when blocks cannot be lent. A stalled reader keeps a few.
 const COPY_PIECE: usize = 32 << 10;
 
+/// What a [frugal](Reader::frugal) reader may hold in the cache, however small its file is.
+const FRUGAL_BYTES: u64 = 16 << 20;
+
 /// The bytes of a range of a [`CachedFile`](crate::CachedFile). It ends after an error.
 ///
 /// Pieces share their block's memory, and keep its share of the budget until they are dropped. Once
@@ -36,6 +39,21 @@ impl Reader {
     #[must_use]
     pub fn once(self) -> Self {
         Self { drops_behind: true, ..self }
+    }
+
+    /// For a program that keeps the file in memory of its own. As [`once`](Self::once), and read-ahead stays within
+    /// an eighth of the file. A file of up to 16 MiB is cached as usual.
+    #[must_use]
+    pub fn frugal(mut self) -> Self {
+        if self.file.size() <= FRUGAL_BYTES {
+            return self;
+        }
+        // An origin that cannot seek would send the start of the file again for each smaller request.
+        if self.file.fetcher.can_seek() {
+            let least = FRUGAL_BYTES.max(2 * self.file.engine.block_size);
+            self.cursor.limit_read_ahead(least.max(self.file.size() / 8));
+        }
+        self.once()
     }
 }
 

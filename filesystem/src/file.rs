@@ -74,6 +74,15 @@ impl File {
         self.stream_with(range, Reader::once)
     }
 
+    /// As [`stream`](Self::stream), for a program that keeps these bytes in memory of its own, as a model does its
+    /// weights. Of a large file the memory tier keeps none, and reads at most an eighth ahead.
+    pub fn stream_frugally(
+        &self,
+        range: Range<u64>,
+    ) -> impl Stream<Item = Result<Bytes>> + Unpin + Send + use<> {
+        self.stream_with(range, Reader::frugal)
+    }
+
     fn stream_with(
         &self,
         range: Range<u64>,

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::io::{self, BufRead, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
@@ -53,6 +54,12 @@ impl File {
         self.fill()?;
         self.position += self.buffered.len() as u64;
         Ok(Some(std::mem::take(&mut self.buffered)).filter(|chunk| !chunk.is_empty()))
+    }
+
+    /// The pieces of [`stream_frugally`](crate::File::stream_frugally). The position stays as it is.
+    pub fn read_frugally(&self, range: Range<u64>) -> impl Iterator<Item = Result<Bytes>> {
+        let mut pieces = self.runtime.block_on(async { self.inner.stream_frugally(range) });
+        std::iter::from_fn(move || self.runtime.block_on(pieces.next()))
     }
 
     fn fill(&mut self) -> Result<()> {

@@ -19,7 +19,7 @@ const CHUNK: usize = 1 << 18;
 pub(super) struct Checksum(Digest);
 
 impl Checksum {
-    fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self(Digest::new(CrcAlgorithm::Crc32Iscsi))
     }
 
@@ -27,7 +27,7 @@ impl Checksum {
         Self::new().add(bytes).value()
     }
 
-    fn add(&mut self, bytes: &[u8]) -> &mut Self {
+    pub(super) fn add(&mut self, bytes: &[u8]) -> &mut Self {
         self.0.update(bytes);
         self
     }
@@ -42,6 +42,10 @@ impl Checksum {
 
     fn value(&self) -> u32 {
         crate::tfrecord::mask(self.0.finalize() as u32)
+    }
+
+    pub(super) fn verify(&self, expected: u32) -> Result<()> {
+        if self.value() == expected { Ok(()) } else { Err(corrupt!("the checksum is wrong")) }
     }
 }
 
@@ -95,19 +99,12 @@ pub(super) fn check_size(dtype: DType, shape: &Shape, size: u64) -> Result<()> {
 }
 
 /// The size of `bytes` has passed [`check_size`].
-pub(super) fn read(dtype: DType, shape: Shape, bytes: &Bytes, expected: u32) -> Result<Tensor> {
-    let verify =
-        |checksum| if checksum == expected { Ok(()) } else { Err(corrupt!("the checksum is wrong")) };
-    if dtype != DType::String {
-        verify(Checksum::of(bytes))?;
-        return Tensor::from_le_bytes(dtype, shape, bytes);
-    }
-
+pub(super) fn read_strings(shape: Shape, bytes: &Bytes, expected: u32) -> Result<Tensor> {
     let (count, mut rest, mut checksum) = (shape.elements()?, &bytes[..], Checksum::new());
     for _ in 0..count {
         checksum.add_length(varint(&mut rest)?);
     }
-    verify(checksum.add(rest).value())?;
+    checksum.add(rest).verify(expected)?;
     // The checksum of the lengths alone, which the one just verified covers.
     take(&mut rest, 4)?;
     let (mut lengths, mut strings) = (&bytes[..], allocate::<Bytes>(&shape)?);

@@ -25,12 +25,14 @@
 
 mod encoding;
 mod manager;
+mod pieces;
 mod reader;
 mod slice;
 mod table;
 mod writer;
 
 pub use manager::Manager;
+pub(crate) use pieces::read_numbers;
 pub use reader::Reader;
 pub use writer::Writer;
 

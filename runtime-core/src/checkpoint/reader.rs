@@ -7,8 +7,9 @@ use std::ops::Range;
 use tensorweir_filesystem::blocking::FileSystem;
 use tensorweir_filesystem::display_url;
 
+use super::encoding::Checksum;
 use super::slice::{self, Slice};
-use super::{VERSION, encoding, index_url, shard_url, table};
+use super::{VERSION, encoding, index_url, read_numbers, shard_url, table};
 use crate::error::{corrupt, invalid};
 use crate::proto::{self, BundleEntry, BundleHeader};
 use crate::{Context, DType, Error, ErrorKind, Result, Shape, Tensor, Variable, tensor_size_limit};
@@ -83,6 +84,14 @@ impl Reader {
         described.map_err(|error| self.in_index(error, name))
     }
 
+    /// The shard and offset at which a tensor starts. Reading in this order fetches each block once.
+    pub(crate) fn position(&self, name: &str) -> Option<(u32, u64)> {
+        let whole = self.entries.get(name)?;
+        let first =
+            whole.slices.first().map_or(Some(whole), |part| self.parts.get(&slice::key(name, part)))?;
+        Some((first.shard, first.offset))
+    }
+
     /// Fetches a tensor. A partitioned one is put together from its parts.
     pub fn read(&self, name: &str) -> Result<Tensor> {
         self.read_box(name, &Slice::whole(&self.describe(name)?.1))
@@ -137,8 +146,20 @@ impl Reader {
         let in_shard = |error: Error| in_file(error.context(format_args!("tensor {name:?}")), &url);
         let file = fs.open_at(&url, entry.offset)?;
         let range = locate(entry, file.size()).map_err(in_shard)?;
-        let bytes = fs.block_on(file.inner().read(range))?;
-        encoding::read(dtype, shape, &bytes, entry.checksum).map_err(in_shard)
+        if dtype == DType::String {
+            let bytes = fs.block_on(file.inner().read(range))?;
+            return encoding::read_strings(shape, &bytes, entry.checksum).map_err(in_shard);
+        }
+        let mut checksum = Checksum::new();
+        let mut pieces = file.read_frugally(range).inspect(|piece| {
+            if let Ok(piece) = piece {
+                checksum.add(piece);
+            }
+        });
+        let tensor = read_numbers(dtype, shape, &mut pieces)?;
+        drop(pieces);
+        checksum.verify(entry.checksum).map_err(in_shard)?;
+        Ok(tensor)
     }
 
     /// Sets each variable to the tensor of its name.

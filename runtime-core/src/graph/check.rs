@@ -44,10 +44,10 @@ impl Graph {
     /// Refuses cycles, and edges from outputs that their op does not have.
     pub(super) fn check_edges(&self, ops: &OpRegistry) -> Result<()> {
         self.sorted()?;
-        let layouts: Vec<_> = self.nodes.iter().map(|node| Layout::of(node, ops)).collect();
+        let counts: Vec<_> = self.nodes.iter().map(|node| Some(Layout::of(node, ops)?.outputs())).collect();
         for node in &self.nodes {
             for &input in &node.inputs {
-                if layouts[input.node.0].as_ref().is_some_and(|layout| layout.member(input.index).is_none()) {
+                if counts[input.node.0].is_some_and(|count| input.index >= count) {
                     let (name, input) = (&node.name, self.name_of(input));
                     return Err(invalid!("node `{name}` reads `{input}`, but there is no such output"));
                 }

@@ -83,6 +83,8 @@ pub(crate) fn graph(def: GraphDef, ops: &OpRegistry) -> Result<Graph> {
 
 /// Returns the inputs of each node, which may name later ones.
 fn add_nodes(graph: &mut Graph, defs: Vec<NodeDef>, ops: &OpRegistry) -> Result<Vec<Vec<String>>> {
+    graph.nodes.reserve_exact(defs.len());
+    graph.names.reserve(defs.len());
     let add = |def: NodeDef| {
         if def.name.is_empty() || def.op.is_empty() {
             return Err(invalid!("a node needs a name and an op, but has `{}` and `{}`", def.name, def.op));
@@ -123,7 +125,8 @@ fn connect(
     find: impl Fn(&Graph, &str) -> Option<Output>,
 ) -> Result<()> {
     for (index, names) in inputs.iter().enumerate() {
-        let (mut data, mut control) = (Vec::new(), Vec::new());
+        let data_count = names.iter().filter(|name| !name.starts_with('^')).count();
+        let (mut data, mut control) = (Vec::with_capacity(data_count), Vec::new());
         let node = &graph.nodes[index].name;
         for input in names {
             let unknown = || invalid!("node `{node}` has the unknown input `{input}`");

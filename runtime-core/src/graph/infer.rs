@@ -64,9 +64,7 @@ impl Properties {
 /// Infers every tensor's type and shape. Fails, naming the node, on an unknown op or inputs that do not fit.
 pub fn infer(graph: &Graph, ops: &OpRegistry, feeds: &[Output], options: InferOptions) -> Result<Properties> {
     let mut inference = Inference::new(ops, feeds, options);
-    for id in graph.needed(graph.nodes().map(|(id, _)| id), &[]) {
-        inference.visit(graph, id).map_err(|error| error.context(format!("node `{}`", graph[id].name)))?;
-    }
+    inference.visit_all(graph)?;
     let shown = |specs: Option<Vec<Spec>>, has_values: bool| {
         let show = |spec: Spec| Spec { value: spec.value.filter(|_| has_values), ..spec };
         specs.into_iter().flatten().map(show).collect()
@@ -84,7 +82,7 @@ pub(crate) struct Inference<'a> {
     ops: &'a OpRegistry,
     feeds: HashSet<Output>,
     options: InferOptions,
-    outputs: HashMap<NodeId, Vec<Spec>>,
+    outputs: HashMap<NodeId, Box<[Spec]>>,
 }
 
 impl<'a> Inference<'a> {
@@ -93,7 +91,7 @@ impl<'a> Inference<'a> {
     }
 
     pub(crate) fn outputs(&self, id: NodeId) -> Option<&[Spec]> {
-        self.outputs.get(&id).map(Vec::as_slice)
+        self.outputs.get(&id).map(AsRef::as_ref)
     }
 
     /// An output of a visited node, or of a constant.
@@ -109,6 +107,14 @@ impl<'a> Inference<'a> {
 
     pub(crate) fn inputs(&self, graph: &Graph, id: NodeId) -> Option<Vec<Spec>> {
         graph[id].inputs.iter().map(|&input| self.spec(graph, input)).collect()
+    }
+
+    pub(crate) fn visit_all(&mut self, graph: &Graph) -> Result<()> {
+        self.outputs.reserve(graph.len());
+        for id in graph.needed(graph.nodes().map(|(id, _)| id), &[]) {
+            self.visit(graph, id).map_err(|error| error.context(format!("node `{}`", graph[id].name)))?;
+        }
+        Ok(())
     }
 
     /// Infers a node's outputs from its inputs, which were visited before unless they close a loop.
@@ -141,7 +147,7 @@ impl<'a> Inference<'a> {
                 *spec = Spec::new(spec.dtype, shape);
             }
         }
-        self.outputs.insert(id, outputs);
+        self.outputs.insert(id, outputs.into());
         Ok(())
     }
 }

@@ -31,6 +31,11 @@ impl Layout {
             .map(Self)
     }
 
+    /// How many outputs there are in all.
+    pub(super) fn outputs(&self) -> usize {
+        self.0.iter().fold(0, |sum, (_, length)| sum.saturating_add(*length))
+    }
+
     /// Makes room for this member of a list.
     pub(super) fn include(&mut self, list: &str, index: usize) {
         match self.0.iter_mut().find(|(name, _)| name == list) {

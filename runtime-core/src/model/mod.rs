@@ -29,6 +29,7 @@ mod signature;
 mod source;
 mod start;
 mod state;
+mod weights;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -43,7 +44,7 @@ pub use self::signature::Signature;
 use self::source::Source;
 use self::start::Started;
 use crate::error::invalid;
-use crate::graph::{self, Graph, NodeId};
+use crate::graph::{Graph, NodeId};
 use crate::ops::lookup::Assets;
 use crate::session::{self, Config, Session};
 use crate::{Context, Error, ErrorKind, Result, Tensor, proto};
@@ -114,8 +115,7 @@ impl Model {
                 proto::parse("tensorflow.SavedModel", bytes, cx.nesting())
                     .and_then(|model| saved::load(cx, model, &folder, &options.tags))
             }
-            Source::GraphDef(bytes) => proto::parse("tensorflow.GraphDef", bytes, cx.nesting())
-                .and_then(|def| Ok(Self::of_graph(cx, graph::decode::graph(def, cx.ops())?))),
+            Source::GraphDef(split) => split.into_graph(cx).map(|graph| Self::of_graph(cx, graph)),
         };
         let model = model.map_err(|error| error.context(display_url(&url)))?;
         if model.graph.is_empty() && model.tags.is_none() {

@@ -146,8 +146,7 @@ fn read_checkpoint(
     }
     let checkpoint = Reader::open(cx, &format!("{folder}variables/variables"))?;
     let mut variables = Vec::from_iter(&restored.variables);
-    // Close to their order in the shards, which suits read-ahead.
-    variables.sort_by_key(|(_, saved)| &saved.name);
+    variables.sort_by_cached_key(|(_, saved)| checkpoint.position(&saved.name));
     let read = |(&id, saved)| Ok((id, restore::read(&checkpoint, saved, &graph[id])?));
     let values = variables.into_iter().map(read).collect::<Result<_>>()?;
     let imports =

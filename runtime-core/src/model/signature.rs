@@ -5,7 +5,7 @@ use tensorweir_inspect::SignatureInfo;
 
 use super::Port;
 use crate::graph::Graph;
-use crate::graph::infer::{InferOptions, infer};
+use crate::graph::infer::{InferOptions, Inference};
 use crate::op::OpRegistry;
 use crate::proto::SignatureDef;
 use crate::{Bytes, PartialShape, Result};
@@ -51,13 +51,14 @@ impl Signature {
             sources.for_each(|source| is_used[source.0] = true);
         }
         // A graph that cannot be inferred as a whole may still have parts that run.
-        let inferred = infer(graph, ops, &[], InferOptions::default()).ok();
+        let mut inference = Inference::new(ops, &[], InferOptions::default());
+        let inferred = inference.visit_all(graph).is_ok().then_some(inference);
         let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
         for (id, node) in graph.nodes() {
             if node.op == "Placeholder" {
                 inputs.push(Port::of_node(graph, id, ops));
             } else if !is_used[id.0] && ops.get(&node.op).map_or(true, |op| !op.outputs().is_empty()) {
-                let spec = inferred.as_ref().and_then(|inferred| inferred.outputs(id).first());
+                let spec = inferred.as_ref().and_then(|inferred| inferred.outputs(id)?.first());
                 let shape = spec.map_or_else(PartialShape::unknown, |spec| spec.shape.clone());
                 outputs.push(Port { shape, ..Port::of_node(graph, id, ops) });
             }

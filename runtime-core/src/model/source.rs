@@ -3,6 +3,7 @@
 use tensorweir_filesystem::blocking::FileSystem;
 
 use super::foreign;
+use super::weights::{self, Split};
 use crate::error::invalid;
 use crate::{Bytes, Error, ErrorKind, Result, lookalike};
 
@@ -11,7 +12,7 @@ const SAVED_MODEL_FILES: [&str; 2] = ["saved_model.pb", "saved_model.pbtxt"];
 const KERAS_MAGIC: [&[u8]; 2] = [b"PK\x03\x04", b"\x89HDF"];
 
 pub(super) enum Source {
-    GraphDef(Bytes),
+    GraphDef(Split),
     SavedModel {
         bytes: Bytes,
         /// Empty, or ends in a slash.
@@ -76,11 +77,11 @@ pub(super) fn read(fs: &FileSystem, url: &str, limit: u64) -> Result<Source> {
             file.size()
         ));
     }
-    let bytes = fs.block_on(file.inner().read(0..file.size()))?;
+    let mut pieces = file.read_frugally(0..file.size());
     let (folder, name) = url.split_at(url.rfind(std::path::is_separator).map_or(0, |slash| slash + 1));
     Ok(if SAVED_MODEL_FILES.contains(&name) {
-        Source::SavedModel { bytes, folder: folder.to_owned() }
+        Source::SavedModel { bytes: weights::whole(&mut pieces, file.size())?, folder: folder.to_owned() }
     } else {
-        Source::GraphDef(bytes)
+        Source::GraphDef(weights::split(&mut pieces, file.size())?)
     })
 }

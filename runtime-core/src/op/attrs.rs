@@ -2,6 +2,8 @@
 
 use std::any::Any;
 use std::borrow::Cow;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 
@@ -11,9 +13,58 @@ use crate::{DType, PartialShape, Resource, Result, Tensor};
 /// No op declares this attribute, so no file or caller can set it.
 pub(super) const NODE_STATE: &str = "_node_state";
 
-/// Named attribute values. A few of them need no allocation.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Attrs(SmallVec<[(Cow<'static, str>, AttrValue); 4]>);
+/// Named attribute values. A few types, bools and small integers need no allocation, and clones share the rest.
+#[derive(Clone, Default)]
+pub struct Attrs(SmallVec<[Entry; 4]>);
+
+/// Values are large and every node holds four entries, so an entry only points to its value.
+#[derive(Clone)]
+enum Entry {
+    Common(&'static str, &'static AttrValue),
+    Other(Arc<(Cow<'static, str>, AttrValue)>),
+}
+
+impl Entry {
+    fn new(name: Cow<'static, str>, value: AttrValue) -> Self {
+        match (name, common_cell(&value)) {
+            (Cow::Borrowed(name), Some(cell)) => Self::Common(name, cell.get_or_init(|| value)),
+            (name, _) => Self::Other(Arc::new((name, value))),
+        }
+    }
+
+    fn parts(&self) -> (&str, &AttrValue) {
+        match self {
+            Self::Common(name, value) => (name, value),
+            Self::Other(pair) => (&pair.0, &pair.1),
+        }
+    }
+}
+
+/// Where the process keeps its one copy of `value`, if that is among the few that most ops use.
+fn common_cell(value: &AttrValue) -> Option<&'static OnceLock<AttrValue>> {
+    static BOOLS: [OnceLock<AttrValue>; 2] = [const { OnceLock::new() }; 2];
+    static INTS: [OnceLock<AttrValue>; 32] = [const { OnceLock::new() }; 32];
+    static TYPES: [OnceLock<AttrValue>; 32] = [const { OnceLock::new() }; 32];
+    match *value {
+        AttrValue::Bool(value) => BOOLS.get(usize::from(value)),
+        // From -1, which is the last axis.
+        AttrValue::Int(value) => INTS.get(usize::try_from(value.checked_add(1)?).ok()?),
+        AttrValue::Type(dtype) => TYPES.get(dtype as usize),
+        _ => None,
+    }
+}
+
+impl PartialEq for Attrs {
+    fn eq(&self, other: &Self) -> bool {
+        self.iter().eq(other.iter())
+    }
+}
+
+impl fmt::Debug for Attrs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
+    }
+}
 
 impl Attrs {
     /// No values.
@@ -25,8 +76,8 @@ impl Attrs {
     #[must_use]
     pub fn with(mut self, name: impl Into<Cow<'static, str>>, value: impl Into<AttrValue>) -> Self {
         let name = name.into();
-        self.0.retain(|(other, _)| *other != name);
-        self.0.push((name, value.into()));
+        self.0.retain(|entry| entry.parts().0 != name);
+        self.0.push(Entry::new(name, value.into()));
         self
     }
 
@@ -37,7 +88,7 @@ impl Attrs {
 
     /// All names and values.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &AttrValue)> {
-        self.0.iter().map(|(name, value)| (name.as_ref(), value))
+        self.0.iter().map(Entry::parts)
     }
 
     /// What [`OpDef::for_node`](super::OpDef::for_node) added. An eager op has none.
@@ -47,7 +98,7 @@ impl Attrs {
 
     /// The caller has checked that `name` is not set.
     pub(super) fn push(&mut self, name: &'static str, value: AttrValue) {
-        self.0.push((name.into(), value));
+        self.0.push(Entry::new(name.into(), value));
     }
 }
 

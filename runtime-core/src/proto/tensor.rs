@@ -48,8 +48,12 @@ pub(crate) struct TensorProto {
 }
 
 impl TensorProto {
+    pub(crate) fn dtype_and_shape(&self) -> Result<(DType, Shape)> {
+        Ok((decode_dtype(self.dtype)?, self.tensor_shape.to_shape()?))
+    }
+
     pub(crate) fn to_tensor(&self) -> Result<Tensor> {
-        let (dtype, shape) = (decode_dtype(self.dtype)?, self.tensor_shape.to_shape()?);
+        let (dtype, shape) = self.dtype_and_shape()?;
         let content = &self.tensor_content;
         let (ints, halves) = (self.int_val.iter().copied(), self.half_val.iter().map(|&bits| bits as u16));
         match dtype {
@@ -143,7 +147,7 @@ impl Tensor {
     /// `max_bytes` before making it. A short message can claim any shape, since its last value repeats.
     pub fn from_proto_within(bytes: Bytes, max_bytes: u64) -> Result<Self> {
         let proto = super::decode_shared::<TensorProto>(bytes)?;
-        let (dtype, shape) = (decode_dtype(proto.dtype)?, proto.tensor_shape.to_shape()?);
+        let (dtype, shape) = proto.dtype_and_shape()?;
         let needed = shape.elements()? as u128 * dispatch!(any dtype, T => size_of::<T>()) as u128;
         if needed > max_bytes.into() {
             return Err(invalid!("{dtype} {shape} needs {needed} bytes, over the limit of {max_bytes}"));

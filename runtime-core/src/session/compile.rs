@@ -22,9 +22,9 @@ pub(super) fn compile(host: &Host, item: &Item, functions: &Graph) -> Result<Pla
         functions,
         fed: item.feeds.iter().map(|feed| feed.node).collect(),
         awaited: order.iter().flat_map(|&id| &graph[id].control).copied().collect(),
-        compiled: HashMap::default(),
-        slots: HashMap::default(),
-        frames: Frames::new(host.context.nesting()),
+        compiled: vec![None; graph.len()],
+        slots: HashMap::with_capacity_and_hasher(order.len(), Default::default()),
+        frames: Frames::new(host.context.nesting(), order.len()),
     };
     for id in order {
         compiler.node(id).map_err(|error| error.context(format!("node `{}`", graph[id].name)))?;
@@ -60,6 +60,7 @@ enum Edge {
     Carried(NodeId),
 }
 
+#[derive(Clone)]
 struct Compiled {
     dtypes: Outputs<DType>,
     /// The frame that its outputs are in.
@@ -73,7 +74,8 @@ struct Compiler<'a> {
     fed: HashSet<NodeId>,
     /// The sources of control edges.
     awaited: HashSet<NodeId>,
-    compiled: HashMap<NodeId, Compiled>,
+    /// By node.
+    compiled: Vec<Option<Compiled>>,
     slots: HashMap<Edge, Slot>,
     frames: Frames,
 }
@@ -123,7 +125,7 @@ impl Compiler<'_> {
         if op.name() != "Placeholder" || step.token.is_some() {
             self.frames.push(frame, step);
         }
-        self.compiled.insert(id, Compiled { dtypes, frame: destination });
+        self.compiled[id.0] = Some(Compiled { dtypes, frame: destination });
         Ok(())
     }
 
@@ -177,7 +179,7 @@ impl Compiler<'_> {
 
     fn source(&self, id: NodeId) -> Result<&Compiled> {
         let cycle = || invalid!("node `{}` is on a cycle that is no loop", self.graph[id].name);
-        self.compiled.get(&id).ok_or_else(cycle)
+        self.compiled[id.0].as_ref().ok_or_else(cycle)
     }
 
     fn dtype(&self, output: Output) -> Result<DType> {

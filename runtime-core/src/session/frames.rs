@@ -33,8 +33,10 @@ pub(super) struct Frames {
 }
 
 impl Frames {
-    pub(super) fn new(depth: Depth) -> Self {
-        Self { all: vec![Frame { depth, ..Frame::default() }], by_name: HashMap::default() }
+    /// With room for `steps` in the root frame, since a list that grows leaves its old copies to the allocator.
+    pub(super) fn new(depth: Depth, steps: usize) -> Self {
+        let root = Frame { depth, steps: Vec::with_capacity(steps), ..Frame::default() };
+        Self { all: vec![root], by_name: HashMap::default() }
     }
 
     pub(super) fn push(&mut self, frame: FrameId, step: Step) {

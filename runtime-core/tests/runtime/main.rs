@@ -20,6 +20,7 @@ mod ops;
 mod parse;
 mod properties;
 mod records;
+mod references;
 mod remote;
 mod session;
 mod snapshot;
@@ -27,6 +28,7 @@ mod stages;
 mod tensorflow;
 mod trace;
 mod variables;
+mod weights;
 
 use std::path::{Path, PathBuf};
 
