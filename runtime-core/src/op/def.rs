@@ -21,6 +21,10 @@ pub type KernelFn = fn(&Attrs, &[&Tensor]) -> Result<Outputs<Tensor>>;
 /// Gives each input's gradient, or `None`. It works by running ops, so it is differentiable too.
 pub type GradientFn = fn(&Context, &Backward<'_>) -> Result<Vec<Option<Handle>>>;
 
+/// Lays out constant weights, an op's second input, as its kernel reads them fastest. The kernel is then given the
+/// result in their place.
+pub(crate) type PrepareFn = fn(&Attrs, &Tensor) -> Option<Tensor>;
+
 /// The [`ShapeFn`] of an op whose one output is shaped like its first input.
 pub fn same_shape(_: &Attrs, inputs: &[Spec]) -> Result<Vec<PartialShape>> {
     Ok(inputs.iter().take(1).map(|input| input.shape.clone()).collect())
@@ -66,6 +70,7 @@ pub struct OpDef {
     gradient: Option<GradientFn>,
     is_stateful: bool,
     node_state: Option<fn() -> Resource>,
+    prepare: Option<PrepareFn>,
 }
 
 impl OpDef {
@@ -81,6 +86,7 @@ impl OpDef {
             gradient: None,
             is_stateful: false,
             node_state: None,
+            prepare: None,
         }
     }
 
@@ -117,6 +123,16 @@ impl OpDef {
     /// Makes the op stateful, with state for each node of a session. The kernel finds it in [`Attrs::node_state`].
     pub(crate) const fn with_node_state(self, new: fn() -> Resource) -> Self {
         Self { node_state: Some(new), ..self.stateful() }
+    }
+
+    /// Gives the op a step that runs once, when a plan is made.
+    pub(crate) const fn with_prepare(self, prepare: PrepareFn) -> Self {
+        Self { prepare: Some(prepare), ..self }
+    }
+
+    /// What the kernel would rather have than these constant `weights`, if anything.
+    pub(crate) fn prepare(&self, attrs: &Attrs, weights: &Tensor) -> Option<Tensor> {
+        self.prepare?(attrs, weights)
     }
 
     /// Adds new state, if the op keeps any, to the bound attributes of one node.

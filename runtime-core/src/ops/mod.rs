@@ -7,7 +7,7 @@ mod control;
 mod debug;
 mod decode_raw;
 mod detection;
-mod fused;
+pub(crate) mod fused;
 mod image;
 mod linalg;
 mod list;

@@ -28,7 +28,7 @@ fn whole(sweep: &Sweep<'_>, id: NodeId) -> Option<Layer> {
     else {
         return None;
     };
-    let mut layer = Layer::before(sweep, id, x).filter(|layer| layer.rank == 4)?;
+    let mut layer = Layer::before(sweep, id, x).filter(Layer::is_convolution)?;
     let dims = [layer.channels()];
     let vector =
         |input| sweep.constant(input).filter(|value| value.shape().dims() == dims)?.as_slice::<f32>().ok();

@@ -66,7 +66,7 @@ fn rewrite(cx: &Context, item: &mut Item, options: &Options) {
     if !is_cut {
         return;
     }
-    let passes: [(Pass, Rewrite); 10] = [
+    let passes: [(Pass, Rewrite); 13] = [
         (Pass::Inline, inline::run),
         (Pass::Dependencies, dependencies::run),
         (Pass::FoldConstants, fold::constants),
@@ -76,7 +76,10 @@ fn rewrite(cx: &Context, item: &mut Item, options: &Options) {
         (Pass::PackWeights, pack::run),
         (Pass::FoldPad, pad::run),
         (Pass::FoldBatchNorm, batch_norm::run),
-        (Pass::Fuse, fuse::run),
+        (Pass::Fuse, fuse::attention::run),
+        (Pass::Fuse, fuse::layers::run),
+        (Pass::Fuse, fuse::elementwise::run),
+        (Pass::Fuse, fuse::bottleneck::run),
     ];
     for (pass, run) in passes.into_iter().filter(|&(pass, _)| options.runs(pass)) {
         timed(cx, pass.name(), || {

@@ -53,7 +53,7 @@ passes! {
     FoldPad "fold_pad" "remapping",
     /// Moves a scale and shift of each channel into the weights and bias of the layer before.
     FoldBatchNorm "fold_batch_norm" "remapping",
-    /// Makes a bias and an activation part of a convolution or product.
+    /// Joins ops into fused layers, attention and elementwise programs.
     Fuse "fuse" "remapping",
 }
 

@@ -113,6 +113,16 @@ impl<'a> Sweep<'a> {
         CHECKS.contains(&&*node.op) || !is_source && self.pure_op(node).is_none()
     }
 
+    /// Whether `user` alone reads `output`, and waits for nothing else, so that the two nodes can become one.
+    pub(super) fn is_private(&self, output: Output, user: NodeId) -> bool {
+        output.index == 0 && self.facts(output.node).uses == 1 && self.node(user).control.is_empty()
+    }
+
+    /// The value of a `float32` constant of rank 0.
+    pub(super) fn scalar(&self, output: Output) -> Option<f32> {
+        self.constant(output).filter(|value| value.shape().rank() == 0)?.to_scalar().ok()
+    }
+
     /// Shapes, for a pass to fill in node by node.
     pub(super) fn inference(&self) -> Inference<'a> {
         let options = InferOptions::default().assume_valid_feeds(self.options.trusts_feeds);

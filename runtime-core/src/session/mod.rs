@@ -24,6 +24,7 @@ mod metrics;
 mod options;
 mod partial;
 mod plan;
+mod prepare;
 mod profile;
 mod program;
 mod references;
@@ -99,9 +100,11 @@ impl Session {
     ) -> Result<Vec<Tensor>> {
         let program = self.program();
         program.host.measure(|| {
-            let plan = program.plan_for(feeds, fetches, targets)?;
-            let values = feeds.iter().map(|(_, value)| value.clone());
-            plan.spares.reuse_in(|| Run::new(&program.host, &plan, options).plan(&plan, values))
+            program.host.in_pool(|| {
+                let plan = program.plan_for(feeds, fetches, targets)?;
+                let values = feeds.iter().map(|(_, value)| value.clone());
+                plan.spares.reuse_in(|| Run::new(&program.host, &plan, options).plan(&plan, values))
+            })
         })
     }
 

@@ -11,8 +11,8 @@ use rayon::ThreadPool;
 use super::library::Library;
 use super::plan::Plan;
 use super::request::{self, Request};
-use super::{Config, SessionMetrics, compile, references, unsupported_ops};
-use crate::device::Devices;
+use super::{Config, SessionMetrics, compile, prepare, references, unsupported_ops};
+use crate::device::{Cancellation, Devices};
 use crate::error::invalid;
 use crate::graph::{Graph, Node};
 use crate::op::{Attrs, OpDef};
@@ -50,6 +50,13 @@ impl Host {
 
     pub(super) fn metrics(&self) -> Option<&SessionMetrics> {
         self.context.kernel_metrics().map(|metrics| &metrics.sessions)
+    }
+
+    /// Enters the session's own pool, if it has one, once for a whole run. So its threads stay awake between ops.
+    pub(super) fn in_pool<T: Send>(&self, run: impl FnOnce() -> T + Send) -> T {
+        let Some(pool) = &self.pool else { return run() };
+        let cancellation = Cancellation::current();
+        pool.install(|| Cancellation::within(cancellation, run))
     }
 
     pub(super) fn measure<T>(&self, run: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -181,6 +188,9 @@ impl Program {
             optimize::run(&host.context, &mut item, &options)?;
         }
         let plan = compile::compile(host, &item, &item.graph)?;
-        Ok(Plan { library: Library::of(item.graph), ..plan })
+        // The nodes are dropped first, so that weights which the optimizer made are freed as each is packed.
+        let mut plan = Plan { library: Library::of(item.graph), ..plan };
+        prepare::run(&mut plan);
+        Ok(plan)
     }
 }

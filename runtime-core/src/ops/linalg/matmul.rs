@@ -1,6 +1,7 @@
 //! `MatMul` and `BatchMatMulV2`.
 
-use super::Matrix;
+use tensorweir_kernels::{Cpu, Epilogue, Matrix, multiply};
+
 use super::matrix::products;
 use crate::error::invalid;
 use crate::kernel::through_f32;
@@ -8,7 +9,7 @@ use crate::op::{Arg, AttrDef, Attrs, Backward, OpDef, Outputs};
 use crate::tensor::{Primitive, Real, allocate, dispatch};
 use crate::{Context, DType, Handle, PartialShape, Result, Shape, Tensor};
 
-pub(crate) static MAT_MUL: OpDef = OpDef::new(
+pub(super) static MAT_MUL: OpDef = OpDef::new(
     "MatMul",
     |attrs, inputs| Ok(vec![PLAIN.shape(attrs, &inputs[0].shape, &inputs[1].shape)?]),
     |attrs, inputs| PLAIN.kernel(attrs, inputs),
@@ -85,6 +86,7 @@ impl Kind {
         through_f32(inputs, |inputs| {
             let factors = [0, 1].map(|side| Factor { tensor: inputs[side], transpose: transposes[side] });
             let product = match inputs[0].dtype() {
+                DType::F32 if is_one_product(factors) => of_one_product(factors, shape),
                 DType::F32 => of_floats::<f32>(factors, shape),
                 DType::F64 => of_floats::<f64>(factors, shape),
                 other => dispatch!(integer other, T => of_integers::<T>(factors, shape)),
@@ -136,6 +138,21 @@ impl Factor<'_> {
 fn split(shape: &Shape) -> (&[usize], [usize; 2]) {
     let (batch, matrix) = shape.dims().split_at(shape.rank() - 2);
     (batch, [matrix[0], matrix[1]])
+}
+
+/// Whether the left factor is one matrix, however tall, and the right one has its rows in order.
+fn is_one_product([a, b]: [Factor<'_>; 2]) -> bool {
+    let is_single = |factor: Factor<'_>| split(factor.tensor.shape()).0.iter().all(|&length| length == 1);
+    is_single(b) && !b.transpose && (is_single(a) || !a.transpose)
+}
+
+fn of_one_product([a, b]: [Factor<'_>; 2], shape: Shape) -> Result<Tensor> {
+    let (mut values, (batch, [rows, columns])) = (allocate(&shape)?, split(a.tensor.shape()));
+    let left = Matrix::new(a.tensor.as_slice()?, [batch.iter().product::<usize>() * rows, columns]);
+    let (left, right) =
+        (if a.transpose { left.transposed() } else { left }, b.matrix(b.tensor.as_slice()?, &[], 0));
+    multiply(Cpu::detect(), left, right.into(), Epilogue::default(), &mut values);
+    Tensor::new(shape, values)
 }
 
 fn of_floats<T: Real>([a, b]: [Factor<'_>; 2], shape: Shape) -> Result<Tensor> {

@@ -1,14 +1,11 @@
 //! Matrix products.
 
 mod einsum;
-mod epilogue;
 mod matmul;
 mod matrix;
 mod versions;
 
-pub(crate) use epilogue::Epilogue;
-pub(super) use matmul::MAT_MUL;
-pub(crate) use matrix::{Matrix, Write, multiply, product};
+pub(crate) use matrix::{Write, multiply, product};
 
 use crate::op::OpDef;
 

@@ -1,9 +1,10 @@
 //! Activation functions, and the fused gradients of the commonest.
 
+use tensorweir_kernels::math;
+
 use super::elementwise::{
     CHEAP, COSTLY, binary, chain, formula, map, map_run, only_where, partials, unary, widened,
 };
-use super::fast;
 use crate::op::{Arg, AttrDef, Attrs, OpDef, Outputs};
 use crate::{Context, DType, Handle, Result, Tensor};
 
@@ -64,7 +65,7 @@ pub(super) static ELU: OpDef = activation!(
     "Elu",
     DType::FLOATS,
     formula!(COSTLY;
-        f32 => |x| if x < 0.0 { fast::expm1(x) } else { x };
+        f32 => |x| if x < 0.0 { math::expm1(x) } else { x };
         f64 => |x| if x < 0.0 { x.exp_m1() } else { x };
     )
 )
@@ -79,7 +80,7 @@ pub(super) static SELU: OpDef = activation!(
     "Selu",
     DType::FLOATS,
     formula!(COSTLY;
-        f32 => |x| if x < 0.0 { SELU_DEPTH as f32 * fast::expm1(x) } else { SELU_SLOPE as f32 * x };
+        f32 => |x| if x < 0.0 { SELU_DEPTH as f32 * math::expm1(x) } else { SELU_SLOPE as f32 * x };
         f64 => |x| if x < 0.0 { SELU_DEPTH * x.exp_m1() } else { SELU_SLOPE * x };
     )
 )
@@ -109,7 +110,7 @@ pub(super) static SOFTSIGN: OpDef =
 const Y_AND_DY: &[Arg] = &[Arg::typed("y", "T"), Arg::typed("dy", "T")];
 
 pub(super) static TANH: OpDef =
-    unary!("Tanh", DType::FLOATS, formula!(COSTLY; f32 => |x| fast::tanh(x); f64 => |x| x.tanh()))
+    unary!("Tanh", DType::FLOATS, formula!(COSTLY; f32 => |x| math::tanh(x); f64 => |x| x.tanh()))
         .with_gradient(|cx, op| chain(op, |_, y, dy| cx.op("TanhGrad", &[y, dy])));
 
 pub(super) static TANH_GRAD: OpDef =
@@ -124,7 +125,7 @@ pub(super) static TANH_GRAD: OpDef =
 pub(super) static SIGMOID: OpDef = unary!(
     "Sigmoid",
     DType::FLOATS,
-    formula!(COSTLY; f32 => |x| fast::sigmoid(x); f64 => |x| 1.0 / (1.0 + (-x).exp()))
+    formula!(COSTLY; f32 => |x| math::sigmoid(x); f64 => |x| 1.0 / (1.0 + (-x).exp()))
 )
 .with_gradient(|cx, op| chain(op, |_, y, dy| cx.op("SigmoidGrad", &[y, dy])));
 

@@ -20,7 +20,7 @@ pub(super) static ADD: OpDef = binary!("Add", ADDABLE, |attrs, inputs| match inp
     _ => SUM(attrs, inputs),
 })
 .with_gradient(sum_gradient);
-pub(super) static ADD_V2: OpDef =
+pub(crate) static ADD_V2: OpDef =
     binary!("AddV2", DType::NUMBERS_OR_COMPLEX, SUM).with_gradient(sum_gradient);
 
 fn sum_gradient(cx: &Context, op: &Backward<'_>) -> Gradients {

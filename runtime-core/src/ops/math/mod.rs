@@ -6,13 +6,12 @@ mod broadcast;
 mod concatenate;
 mod division;
 mod elementwise;
-pub(crate) mod fast;
 mod logic;
 mod select;
 mod trigonometry;
 mod unary;
 
-pub(super) use arithmetic::{greater, lesser};
+pub(super) use arithmetic::{ADD_V2, greater, lesser};
 pub(super) use elementwise::{CHEAP, COSTLY, broadcast_shape, map, map_run, zip, zip_run};
 
 use crate::op::OpDef;

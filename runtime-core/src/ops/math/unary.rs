@@ -1,9 +1,10 @@
 //! Signs, roots, exponentials and rounding. Integers wrap.
 
+use tensorweir_kernels::math;
+
 use std::f64::consts::FRAC_2_SQRT_PI;
 
 use super::elementwise::{C128, CHEAP, COSTLY, Gradients, chain, formula, unary};
-use super::fast;
 use crate::op::{Backward, KernelFn, OpDef};
 use crate::{Context, DType};
 
@@ -53,12 +54,12 @@ pub(super) static RECIPROCAL: OpDef = unary!("Reciprocal", DType::FLOATS_OR_COMP
 pub(super) static EXP: OpDef = unary!(
     "Exp",
     DType::FLOATS_OR_COMPLEX,
-    formula!(COSTLY; f32 => |x| fast::exp(x); f64, C128 => |x| x.exp())
+    formula!(COSTLY; f32 => |x| math::exp(x); f64, C128 => |x| x.exp())
 )
 .with_gradient(|cx, op| chain(op, |_, y, dy| cx.mul(dy, y)));
 
 pub(super) static EXPM1: OpDef =
-    unary!("Expm1", DType::FLOATS, formula!(COSTLY; f32 => |x| fast::expm1(x); f64 => |x| x.exp_m1()))
+    unary!("Expm1", DType::FLOATS, formula!(COSTLY; f32 => |x| math::expm1(x); f64 => |x| x.exp_m1()))
         .with_gradient(|cx, op| chain(op, |x, _, dy| cx.mul(dy, cx.exp(x)?)));
 
 pub(super) static LOG: OpDef =
@@ -75,11 +76,11 @@ pub(super) static LGAMMA: OpDef = unary!(
 );
 
 pub(super) static ERF: OpDef =
-    unary!("Erf", DType::FLOATS, formula!(COSTLY; f32 => |x| fast::erf(x); f64 => |x| libm::erf(x)))
+    unary!("Erf", DType::FLOATS, formula!(COSTLY; f32 => |x| math::erf(x); f64 => |x| libm::erf(x)))
         .with_gradient(|cx, op| bell_curve(cx, op, FRAC_2_SQRT_PI));
 
 pub(super) static ERFC: OpDef =
-    unary!("Erfc", DType::FLOATS, formula!(COSTLY; f32 => |x| fast::erfc(x); f64 => |x| libm::erfc(x)))
+    unary!("Erfc", DType::FLOATS, formula!(COSTLY; f32 => |x| math::erfc(x); f64 => |x| libm::erfc(x)))
         .with_gradient(|cx, op| bell_curve(cx, op, -FRAC_2_SQRT_PI));
 
 fn bell_curve(cx: &Context, op: &Backward<'_>, height: f64) -> Gradients {

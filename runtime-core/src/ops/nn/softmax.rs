@@ -1,9 +1,10 @@
 //! `Softmax` and `LogSoftmax`, along the last axis.
 
+use tensorweir_kernels::math;
+
 use crate::error::invalid;
 use crate::kernel::{in_parallel, through_f32};
 use crate::op::{Arg, AttrDef, OpDef, Outputs, same_shape};
-use crate::ops::math::fast;
 use crate::tensor::{Primitive, Real, dispatch, overwritable};
 use crate::{Axes, Context, DType, Handle, Result, Tensor};
 
@@ -73,7 +74,7 @@ impl<T: Real> Normalizer<T> {
 pub(super) fn softmax<T: Real>(logits: &[T], out: &mut [T]) -> Normalizer<T> {
     let max = fold(logits, T::LOWEST, |a, b| if b > a { b } else { a });
     for (y, &x) in out.iter_mut().zip(logits) {
-        *y = if T::DTYPE == DType::F32 { fast::exp((x - max).cast()).cast() } else { (x - max).exp() };
+        *y = if T::DTYPE == DType::F32 { math::exp((x - max).cast()).cast() } else { (x - max).exp() };
     }
     let sum = fold(out, T::zero(), |a, b| a + b);
     let scale = sum.recip();

@@ -1,6 +1,6 @@
 //! How a filter or a pool slides over images.
 
-use std::ops::Range;
+pub(super) use tensorweir_kernels::{Axis, Geometry, Patch};
 
 use super::layout::Layout;
 use crate::error::invalid;
@@ -133,110 +133,4 @@ fn explicit_padding(values: &[i64], layout: Layout) -> Result<[[usize; 2]; 2]> {
     Err(invalid!(
         "`explicit_paddings` must be 8 values from 0 to {LIMIT}, with 0 for batch and channels, not {values:?}"
     ))
-}
-
-/// A window's path along one axis.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Axis {
-    pub(super) input: usize,
-    pub(super) output: usize,
-    pub(super) size: usize,
-    pub(super) dilation: usize,
-    stride: usize,
-    before: usize,
-}
-
-impl Axis {
-    /// The taps that fall inside the input at one step, and where the first of them does.
-    #[inline(always)]
-    fn taps(&self, step: usize) -> (Range<usize>, usize) {
-        let start = step * self.stride;
-        let before = |edge: usize| match edge.saturating_sub(start) {
-            distance if self.dilation == 1 => distance.min(self.size),
-            distance => distance.div_ceil(self.dilation).min(self.size),
-        };
-        let taps = before(self.before)..before(self.before + self.input);
-        let first = (start + taps.start * self.dilation).saturating_sub(self.before);
-        (taps, first)
-    }
-
-    fn is_identity(&self) -> bool {
-        self.size == 1 && self.stride == 1 && self.input == self.output
-    }
-}
-
-/// A window's path over a batch of images with their channels last. Pixels are numbered through the batch.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Geometry {
-    pub(super) batch: usize,
-    pub(super) channels: usize,
-    pub(super) down: Axis,
-    pub(super) across: Axis,
-}
-
-/// The part of the window that lies inside the image, for one pixel of the output.
-#[derive(Clone, Debug)]
-pub(super) struct Patch {
-    /// The input pixel under the first of these taps.
-    pub(super) origin: usize,
-    pub(super) rows: Range<usize>,
-    pub(super) columns: Range<usize>,
-}
-
-impl Patch {
-    pub(super) fn len(&self) -> usize {
-        self.rows.len() * self.columns.len()
-    }
-}
-
-impl Geometry {
-    pub(super) fn input(&self) -> [usize; 4] {
-        [self.batch, self.down.input, self.across.input, self.channels]
-    }
-
-    pub(super) fn output(&self, channels: usize) -> [usize; 4] {
-        [self.batch, self.down.output, self.across.output, channels]
-    }
-
-    /// The size of the window.
-    pub(super) fn area(&self) -> usize {
-        self.down.size * self.across.size
-    }
-
-    /// Whether each output pixel sees just the input pixel of the same number.
-    pub(super) fn is_pointwise(&self) -> bool {
-        self.down.is_identity() && self.across.is_identity()
-    }
-
-    /// The patches of the output's pixels, from `first` on. The caller stops at the last pixel.
-    #[inline(always)]
-    pub(super) fn patches(&self, first: usize) -> impl Iterator<Item = Patch> {
-        let (height, width) = (self.down.output.max(1), self.across.output.max(1));
-        let (mut image, mut y, mut x) = (first / width / height, first / width % height, first % width);
-        std::iter::repeat_with(
-            #[inline(always)]
-            move || {
-                let ((rows, top), (columns, left)) = (self.down.taps(y), self.across.taps(x));
-                // Only a patch with no taps, whose origin nothing reads, can wrap.
-                let origin =
-                    (image * self.down.input + top).wrapping_mul(self.across.input).wrapping_add(left);
-                x += 1;
-                if x == width {
-                    (image, y, x) = if y + 1 == height { (image + 1, 0, 0) } else { (image, y + 1, 0) };
-                }
-                Patch { origin, rows, columns }
-            },
-        )
-    }
-
-    /// Calls `visit` with each tap's number in the window, and the input pixel under it.
-    #[inline(always)]
-    pub(super) fn taps(&self, patch: &Patch, mut visit: impl FnMut(usize, usize)) {
-        for (down, row) in patch.rows.clone().enumerate() {
-            for (across, column) in patch.columns.clone().enumerate() {
-                let offset = down * self.down.dilation * self.across.input + across * self.across.dilation;
-                visit(row * self.across.size + column, patch.origin + offset);
-            }
-        }
-    }
 }

@@ -32,7 +32,8 @@ fn a_mobile_block_becomes_two_nodes() {
     assert_eq!(b.checked(&[y], &Options::default()), "_FusedConv2D _FusedDepthwiseConv2dNative");
     assert_eq!(without(Pass::FoldPad), "_FusedConv2D Pad _FusedDepthwiseConv2dNative");
     assert_eq!(without(Pass::Fuse), "_FusedConv2D Relu6 _FusedDepthwiseConv2dNative Relu");
-    assert_eq!(without(Pass::FoldBatchNorm), "Conv2D Mul AddV2 Relu6 DepthwiseConv2dNative Mul AddV2 Relu");
+    let apart = "_FusedConv2D _FusedElementwise _FusedDepthwiseConv2dNative _FusedElementwise";
+    assert_eq!(without(Pass::FoldBatchNorm), apart);
 }
 
 #[test]
@@ -44,7 +45,7 @@ fn batch_norm_folds_unless_it_trains_or_its_moments_are_used() {
         inputs.extend([1.0, -2.0, -1.0, 0.0].map(|base| b.constant(random(&[3], base))));
         let attrs = Attrs::new().with("is_training", is_training).with("epsilon", 0.25_f32);
         let y = b.with("FusedBatchNormV3", &inputs, attrs);
-        let kept = "Conv2D FusedBatchNormV3";
+        let kept = "_FusedConv2D FusedBatchNormV3";
         assert_eq!(b.checked(&[y], &Options::default()), if is_training { kept } else { "_FusedConv2D" });
         assert_eq!(b.checked(&[y, y.node.output(1)], &Options::default()), kept);
     }
@@ -61,8 +62,8 @@ fn a_dense_layer_is_packed_and_fused_up_to_what_is_fetched() {
     assert_eq!(b.checked(&[y], &all), "_FusedMatMul");
     assert_eq!(b.checked(&[y], &all.clone().without(Pass::FoldBatchNorm)), "_FusedMatMul");
     assert_eq!(b.checked(&[y, biased], &all), "_FusedMatMul Relu");
-    assert_eq!(b.checked(&[y, product], &all), "MatMul BiasAdd Relu");
-    assert_eq!(b.checked(&[y], &all.without(Pass::PackWeights)), "MatMul BiasAdd Relu");
+    assert_eq!(b.checked(&[y, product], &all), "_FusedMatMul _FusedElementwise");
+    assert_eq!(b.checked(&[y], &all.without(Pass::PackWeights)), "MatMul _FusedElementwise");
 }
 
 #[test]
@@ -70,9 +71,9 @@ fn only_finite_constants_by_channel_fold() {
     for (op, value, want) in [
         ("RealDiv", random(&[1, 3], 0.0), "_FusedMatMul"),
         ("Sub", random(&[], 0.0), "_FusedMatMul"),
-        ("Mul", random(&[3, 1], 0.0), "MatMul Mul"),
-        ("AddV2", random(&[1, 1, 3], 0.0), "MatMul AddV2"),
-        ("Mul", Tensor::scalar(f32::INFINITY), "MatMul Mul"),
+        ("Mul", random(&[3, 1], 0.0), "_FusedMatMul Mul"),
+        ("AddV2", random(&[1, 1, 3], 0.0), "_FusedMatMul AddV2"),
+        ("Mul", Tensor::vector([f32::INFINITY]), "_FusedMatMul Mul"),
     ] {
         let mut b = Builder::new(&[3, 4]);
         let product = b.by("MatMul", b.x, random(&[4, 3], -1.0));

@@ -1,5 +1,6 @@
 //! Each pass on the graph that it produces, whose results must match those of the graph that it was given.
 
+mod fusion;
 mod layers;
 mod plugins;
 mod rewrites;

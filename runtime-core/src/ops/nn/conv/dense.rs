@@ -1,11 +1,15 @@
 //! Convolution as matrix products: a tile of patches, one a row, times the filter.
+//!
+//! Gradients, groups and `f64` are computed here. The usual forward pass is in the kernels' crate.
 
 use std::ops::Range;
+
+use tensorweir_kernels::Matrix;
 
 use super::Plan;
 use crate::Result;
 use crate::kernel::in_parallel;
-use crate::ops::linalg::{Epilogue, Matrix, Write, multiply, product};
+use crate::ops::linalg::{Write, multiply, product};
 use crate::ops::nn::window::{Geometry, Patch};
 use crate::tensor::{Real, filled, overwritable};
 
@@ -56,7 +60,7 @@ impl<'a> Tiling<'a> {
         Matrix::strided(
             &values[rows.start * stride + group * self.outputs..],
             [rows.len(), self.outputs],
-            stride,
+            [stride, 1],
         )
     }
 
@@ -94,16 +98,11 @@ impl<'a> Tiling<'a> {
     }
 }
 
-pub(super) fn forward<T: Real>(
-    plan: &Plan,
-    images: &[T],
-    filter: &[T],
-    epilogue: Epilogue<'_, T>,
-) -> Result<Vec<T>> {
+pub(super) fn forward<T: Real>(plan: &Plan, images: &[T], filter: &[T]) -> Result<Vec<T>> {
     let (tiling, shape) = (Tiling::new(plan), plan.geometry.output(plan.outputs).into());
     let weights = |group| tiling.columns(filter, 0..tiling.depth, group);
     if tiling.is_one_product() {
-        return product(&shape, Matrix::new(images, [plan.pixels, tiling.depth]), weights(0), epilogue);
+        return product(&shape, Matrix::new(images, [plan.pixels, tiling.depth]), weights(0));
     }
     let mut out = overwritable(&shape)?;
     in_parallel(&mut out, plan.outputs * MIN_ROWS, tiling.depth / 8 + 1, |offset, part| {
@@ -118,9 +117,6 @@ pub(super) fn forward<T: Real>(
                 patches,
                 weights(group),
             );
-            if group + 1 == tiling.groups {
-                epilogue.run(out);
-            }
         });
     });
     Ok(out)
@@ -130,7 +126,7 @@ pub(super) fn input_gradient<T: Real>(plan: &Plan, filter: &[T], dy: &[T]) -> Re
     let (tiling, dims @ [batch, height, width, channels]) = (Tiling::new(plan), plan.geometry.input());
     let weights = |group| tiling.columns(filter, 0..tiling.depth, group).transposed();
     if tiling.is_one_product() {
-        return product(&dims.into(), tiling.columns(dy, 0..plan.pixels, 0), weights(0), Epilogue::NONE);
+        return product(&dims.into(), tiling.columns(dy, 0..plan.pixels, 0), weights(0));
     }
     let (mut dx, image) = (filled(&dims.into(), T::zero())?, height * width * channels);
     // Patches overlap, so a thread takes whole images.
@@ -158,7 +154,7 @@ pub(super) fn filter_gradient<T: Real>(plan: &Plan, images: &[T], dy: &[T]) -> R
     let tiling = Tiling::new(plan);
     if tiling.is_one_product() {
         let images = Matrix::new(images, [plan.pixels, tiling.depth]).transposed();
-        return product(&plan.filter, images, tiling.columns(dy, 0..plan.pixels, 0), Epilogue::NONE);
+        return product(&plan.filter, images, tiling.columns(dy, 0..plan.pixels, 0));
     }
     plan.summed(|pixels, sum| {
         tiling.tiles(pixels, |group, tile, room| {

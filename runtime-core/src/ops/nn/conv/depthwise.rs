@@ -1,12 +1,10 @@
-//! Convolution of each channel apart, with the channels in the lanes of vectors.
+//! Convolution of each channel apart, for gradients and `f64`. The usual forward pass is in the kernels' crate.
 
 use std::borrow::Cow;
 use std::iter;
 
 use super::Plan;
 use crate::kernel::in_parallel;
-use crate::ops::linalg::Epilogue;
-use crate::ops::nn::window::Patch;
 use crate::tensor::{Real, allocate, filled};
 use crate::{Result, Shape};
 
@@ -17,7 +15,7 @@ fn widened_shape(plan: &Plan) -> Shape {
 }
 
 /// Repeats channels, so that inputs, weights and outputs line up.
-fn widened<'a, T: Real>(plan: &Plan, images: &'a [T]) -> Result<Cow<'a, [T]>> {
+pub(super) fn widened<'a, T: Real>(plan: &Plan, images: &'a [T]) -> Result<Cow<'a, [T]>> {
     let multiplier = plan.outputs / plan.geometry.channels;
     if multiplier == 1 {
         return Ok(images.into());
@@ -27,68 +25,17 @@ fn widened<'a, T: Real>(plan: &Plan, images: &'a [T]) -> Result<Cow<'a, [T]>> {
     Ok(wide.into())
 }
 
-pub(super) fn forward<T: Real>(
-    plan: &Plan,
-    images: &[T],
-    filter: &[T],
-    epilogue: Epilogue<'_, T>,
-) -> Result<Vec<T>> {
+pub(super) fn forward<T: Real>(plan: &Plan, images: &[T], filter: &[T]) -> Result<Vec<T>> {
     let (geometry, channels, images) = (&plan.geometry, plan.outputs, widened(plan, images)?);
     let mut out = filled(&geometry.output(channels).into(), T::zero())?;
-    let row = geometry.across.output.saturating_mul(channels);
-    in_parallel(
-        &mut out,
-        row,
-        geometry.area() / 4 + 1,
-        #[inline(always)]
-        |offset, part| {
-            // Each tap's offset from the patch's origin, and its weights. They change only near an edge.
-            let (mut taps, mut known) = (Vec::new(), (0..0, 0..0));
-            let mut patches = geometry.patches(offset / channels);
-            for row in part.chunks_mut(row) {
-                for (out, patch) in row.chunks_exact_mut(channels).zip(&mut patches) {
-                    if patch.rows != known.0 || patch.columns != known.1 {
-                        taps.clear();
-                        geometry.taps(&Patch { origin: 0, ..patch.clone() }, |tap, pixel| {
-                            taps.push((pixel * channels, &filter[tap * channels..][..channels]));
-                        });
-                        known = (patch.rows, patch.columns);
-                    }
-                    if !taps.is_empty() {
-                        let images = &images[patch.origin * channels..];
-                        let done = blocks::<T, 64>(out, 0, images, &taps);
-                        let done = blocks::<T, 32>(out, done, images, &taps);
-                        let done = blocks::<T, 8>(out, done, images, &taps);
-                        blocks::<T, 1>(out, done, images, &taps);
-                    }
-                }
-                epilogue.apply(row);
-            }
-        },
-    );
-    Ok(out)
-}
-
-/// Computes a pixel's channels from `at` on, `LANES` at a time with the sums in registers. Returns how far it got.
-#[inline(always)]
-fn blocks<T: Real, const LANES: usize>(
-    out: &mut [T],
-    mut at: usize,
-    images: &[T],
-    taps: &[(usize, &[T])],
-) -> usize {
-    while let Some(out) = out[at..].first_chunk_mut::<LANES>() {
-        let mut sums = [T::zero(); LANES];
-        for &(offset, weights) in taps {
-            let (values, weights) = (&images[offset + at..][..LANES], &weights[at..][..LANES]);
-            for lane in 0..LANES {
-                sums[lane] += values[lane] * weights[lane];
-            }
+    in_parallel(&mut out, channels, geometry.area(), |offset, part| {
+        for (sums, patch) in part.chunks_exact_mut(channels).zip(geometry.patches(offset / channels)) {
+            geometry.taps(&patch, |tap, pixel| {
+                add_products(sums, &images[pixel * channels..], &filter[tap * channels..])
+            });
         }
-        *out = sums;
-        at += LANES;
-    }
-    at
+    });
+    Ok(out)
 }
 
 #[inline(always)]

@@ -10,12 +10,13 @@ mod plan;
 
 pub(crate) use plan::{Kind, Plan};
 
+use tensorweir_kernels::Epilogue;
+
 use super::layout::DATA_FORMAT;
 use super::window::{ANY_PADDING, EXPLICIT_PADDINGS, STRIDES, Sliding, four};
 use crate::error::invalid;
 use crate::kernel::through_f32;
 use crate::op::{Arg, AttrDef, Attrs, Backward, OpDef, Outputs, Spec};
-use crate::ops::linalg::Epilogue;
 use crate::tensor::{Real, dispatch};
 use crate::{Context, DType, Handle, PartialShape, Result, Tensor};
 
@@ -132,11 +133,13 @@ fn kernel(kind: Kind, role: Role, attrs: &Attrs, inputs: &[&Tensor]) -> Result<O
 
 fn compute<T: Real>(kind: Kind, role: Role, sliding: &Sliding, inputs: &[&Tensor]) -> Result<Tensor> {
     match role {
-        Role::Output => Plan::new(kind, sliding, inputs[0].shape(), inputs[1].shape())?.forward::<T>(
-            inputs[0],
-            inputs[1],
-            Epilogue::NONE,
-        ),
+        Role::Output => {
+            let plan = Plan::new(kind, sliding, inputs[0].shape(), inputs[1].shape())?;
+            match T::DTYPE {
+                DType::F32 => plan.forward(inputs[0], inputs[1], Epilogue::default()),
+                _ => plan.forward_plainly::<T>(inputs[0], inputs[1]),
+            }
+        }
         Role::Filter => Plan::new(kind, sliding, inputs[0].shape(), &inputs[1].to_shape()?)?
             .filter_gradient::<T>(inputs[0], inputs[2]),
         Role::Images => {

@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
+use tensorweir_kernels::{Cpu, Epilogue, Matrix, convolve, convolve_depthwise, threads};
+
 use super::{dense, depthwise};
 use crate::error::invalid;
 use crate::kernel::in_parallel;
-use crate::ops::linalg::Epilogue;
 use crate::ops::nn::layout::Layout;
 use crate::ops::nn::window::{Geometry, Sliding, four};
-use crate::tensor::{Real, filled};
+use crate::tensor::{Real, allocate, filled};
 use crate::{PartialShape, Result, Shape, Tensor};
 
 /// What the last two axes of a filter are.
@@ -49,10 +50,10 @@ impl Kind {
 pub(crate) struct Plan {
     kind: Kind,
     layout: Layout,
-    pub(super) geometry: Geometry,
+    pub(crate) geometry: Geometry,
     pub(super) filter: Shape,
     /// The output's channels.
-    pub(super) outputs: usize,
+    pub(crate) outputs: usize,
     /// The output's pixels.
     pub(super) pixels: usize,
 }
@@ -68,17 +69,38 @@ impl Plan {
         Ok(Self { kind, layout: sliding.layout, geometry, filter: filter.clone(), outputs, pixels })
     }
 
-    pub(crate) fn forward<T: Real>(
-        &self,
-        images: &Tensor,
-        filter: &Tensor,
-        epilogue: Epilogue<'_, T>,
-    ) -> Result<Tensor> {
-        epilogue.check(self.outputs)?;
+    /// For `f32`. The epilogue must fit the output, with its channels last.
+    pub(crate) fn forward(&self, images: &Tensor, filter: &Tensor, epilogue: Epilogue<'_>) -> Result<Tensor> {
+        let (cpu, dims, images) =
+            (Cpu::detect(), self.geometry.output(self.outputs), self.layout.import::<f32>(images)?);
+        let (images, filter) = (images.as_slice()?, filter.as_slice()?);
+        if self.kind == Kind::Dense && self.is_grouped() {
+            let mut values = dense::forward(self, images, filter)?;
+            epilogue.apply(cpu, &mut values, self.outputs);
+            return self.layout.export(dims, values);
+        }
+        let mut values = allocate(&dims.into())?;
+        if self.kind == Kind::Dense {
+            let filter = Matrix::new(filter, [filter.len() / self.outputs, self.outputs]);
+            convolve(cpu, &self.geometry, images, filter.into(), epilogue, &mut values);
+        } else {
+            let (geometry, images) =
+                (Geometry { channels: self.outputs, ..self.geometry }, depthwise::widened(self, images)?);
+            convolve_depthwise(cpu, &geometry, &images, filter, epilogue, &mut values);
+        }
+        self.layout.export(dims, values)
+    }
+
+    /// Whether each output channel sees only some of the input's.
+    pub(crate) fn is_grouped(&self) -> bool {
+        self.filter.dims()[2] != self.geometry.channels
+    }
+
+    pub(super) fn forward_plainly<T: Real>(&self, images: &Tensor, filter: &Tensor) -> Result<Tensor> {
         let images = self.layout.import::<T>(images)?;
         let values = match self.kind {
-            Kind::Dense => dense::forward(self, images.as_slice()?, filter.as_slice()?, epilogue),
-            Kind::Depthwise => depthwise::forward(self, images.as_slice()?, filter.as_slice()?, epilogue),
+            Kind::Dense => dense::forward::<T>(self, images.as_slice()?, filter.as_slice()?),
+            Kind::Depthwise => depthwise::forward::<T>(self, images.as_slice()?, filter.as_slice()?),
         }?;
         self.layout.export(self.geometry.output(self.outputs), values)
     }
@@ -106,7 +128,7 @@ impl Plan {
     #[inline(always)]
     pub(super) fn summed<T: Real>(&self, add: impl Fn(Range<usize>, &mut [T]) + Sync) -> Result<Vec<T>> {
         let size = self.filter.elements()?;
-        let parts = (self.pixels / 256).clamp(1, rayon::current_num_threads());
+        let parts = (self.pixels / 256).clamp(1, threads::count());
         let (share, mut sums) = (self.pixels.div_ceil(parts), filled(&[parts, size].into(), T::zero())?);
         in_parallel(
             &mut sums,
@@ -182,7 +204,7 @@ mod tests {
                 }
                 *y = (*y + bias[output]).clamp(-20.0, 30.0);
             }
-            let epilogue = Epilogue { bias: Some(bias), clamp: Some([-20.0, 30.0]) };
+            let epilogue = Epilogue { bias: Some(bias), clamp: Some([-20.0, 30.0]), ..Epilogue::default() };
             let got = [
                 plan.forward(&x, &w, epilogue),
                 plan.input_gradient::<f32>(&w, &dy),

@@ -26,7 +26,7 @@ fn expm1_near_zero(x: f32) -> f32 {
 
 /// Results too small to be normal are 0, as in TensorFlow: subnormal arithmetic is very slow.
 #[inline(always)]
-pub(crate) fn exp(x: f32) -> f32 {
+pub fn exp(x: f32) -> f32 {
     const LOWEST: f32 = -87.3365;
     /// Adding this rounds to an integer, and leaves it in the low bits.
     const ROUNDER: f32 = 12_582_912.0;
@@ -46,27 +46,31 @@ fn power_of_two(n: i32) -> f32 {
     f32::from_bits((n.wrapping_add(127) << 23) as u32)
 }
 
+/// `exp(x) - 1`, which keeps its digits near 0.
 #[inline(always)]
-pub(crate) fn expm1(x: f32) -> f32 {
+pub fn expm1(x: f32) -> f32 {
     let (near, far) = (expm1_near_zero(x), exp(x) - 1.0);
     if x.abs() < 0.3465 { near } else { far }
 }
 
+/// The logistic function.
 #[inline(always)]
-pub(crate) fn sigmoid(x: f32) -> f32 {
+pub fn sigmoid(x: f32) -> f32 {
     1.0 / (1.0 + exp(-x))
 }
 
+/// The hyperbolic tangent.
 #[inline(always)]
-pub(crate) fn tanh(x: f32) -> f32 {
+pub fn tanh(x: f32) -> f32 {
     let terms = [-5.70498872745e-3, 2.06390887954e-2, -5.37397155531e-2, 1.33314422036e-1, -3.33332819422e-1];
     let near = polynomial(x * x, terms) * (x * x) * x + x;
     let far = 1.0 - 2.0 / (exp(2.0 * x.abs()) + 1.0);
     if x.abs() < 0.625 { near } else { far }.copysign(x)
 }
 
+/// The error function.
 #[inline(always)]
-pub(crate) fn erf(x: f32) -> f32 {
+pub fn erf(x: f32) -> f32 {
     const NEAR: [f32; 7] = [
         7.853861353e-5,
         -8.010193625e-4,
@@ -88,7 +92,7 @@ pub(crate) fn erf(x: f32) -> f32 {
 /// With `t = 2 / (2 + |x|)`, `ln(erfc(|x|) / t) + x²` is nearly a polynomial in `t`. Rounding `x²` makes the
 /// relative error grow to 1e-5 far out, where the result is below 1e-30.
 #[inline(always)]
-pub(crate) fn erfc(x: f32) -> f32 {
+pub fn erfc(x: f32) -> f32 {
     const FIT: [f32; 9] = [
         0.000_260_180_07,
         -0.001_847_288_7,

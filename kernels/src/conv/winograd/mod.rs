@@ -1,0 +1,117 @@
+//! Winograd's convolution, for filters of 3 by 3 with a stride of 1.
+//!
+//! The images are cut into overlapping tiles. Transformed, each position in a tile is a plain matrix product over the
+//! channels. Tiles of 4 by 4 results take a quarter of the multiplications, and weights four times as large.
+
+mod tiles;
+mod transform;
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use self::tiles::Tiles;
+use self::transform::{Four, Transform, Two};
+use super::Geometry;
+use crate::product::ROWS;
+use crate::target::Target;
+use crate::{Cpu, Epilogue, Matrix, Packed, threads};
+
+/// A transformed filter.
+#[derive(Debug)]
+pub struct Winograd {
+    /// The length of a tile of inputs.
+    side: usize,
+    /// For each position in a tile, a row for each input channel.
+    weights: Packed,
+}
+
+impl Winograd {
+    /// `None` if it would not pay. `filter` has a row for each channel of each of the 9 taps.
+    pub fn new(cpu: Cpu, filter: Matrix<'_>) -> Option<Self> {
+        let (inputs, outputs) = (filter.dims()[0] / 9, filter.dims()[1]);
+        match inputs * outputs {
+            // The transforms would cost more than they save.
+            _ if inputs.min(outputs) < 32 => None,
+            ..=0x1_0000 => Some(Self::transformed::<6, Four>(cpu, filter)),
+            // Wide layers have small images, so reading the weights is what takes the time.
+            ..=0x4_0000 => Some(Self::transformed::<4, Two>(cpu, filter)),
+            _ => None,
+        }
+    }
+
+    fn transformed<const SIDE: usize, T: Transform<SIDE>>(cpu: Cpu, filter: Matrix<'_>) -> Self {
+        let ([rows, outputs], [stride, 1]) = (filter.dims(), filter.strides()) else {
+            unreachable!("a filter's rows are whole")
+        };
+        let inputs = rows / 9;
+        let weights = Packed::from_panels(cpu, [SIDE * SIDE * inputs, outputs], &|columns, panel, width| {
+            for input in 0..inputs {
+                for position in 0..SIDE * SIDE {
+                    let sums = &mut panel[(position * inputs + input) * width..][..columns.len()];
+                    for tap in 0..9 {
+                        let factor =
+                            T::FILTER[position / SIDE][tap / 3] * T::FILTER[position % SIDE][tap % 3];
+                        let weights = &filter.values()[(tap * inputs + input) * stride + columns.start..];
+                        if factor != 0.0 {
+                            sums.iter_mut().zip(weights).for_each(|(sum, weight)| *sum += factor * weight);
+                        }
+                    }
+                }
+            }
+        });
+        Self { side: SIDE, weights }
+    }
+
+    /// Makes `out` the convolution of `images`, or says that it has not, and the direct one must.
+    ///
+    /// That is so for tiny images, and where a value is not finite, since it would spread through its whole tile.
+    #[must_use]
+    pub fn convolve(
+        &self,
+        cpu: Cpu,
+        geometry: &Geometry,
+        images: &[f32],
+        epilogue: Epilogue<'_>,
+        out: &mut Vec<f32>,
+    ) -> bool {
+        let Geometry { batch, channels, down, across } = *geometry;
+        assert!([down, across].iter().all(|axis| (axis.size, axis.stride, axis.dilation) == (3, 1, 1)));
+        assert_eq!(self.weights.dims()[0], self.side * self.side * channels);
+        let (dims, width) = ([geometry.pixels(), self.weights.dims()[1]], cpu.panel_width());
+        let count = batch * down.output.div_ceil(self.side - 2) * across.output.div_ceil(self.side - 2);
+        if count < ROWS || count * self.side * self.side > 6 * dims[0] {
+            return false;
+        }
+        epilogue.check(dims);
+        let is_finite = AtomicBool::new(true);
+        let write = |out: &Target<'_>| {
+            // The transformed inputs of a block of tiles stay in the cache while all the weights pass them.
+            let most = ((96 << 10) / (self.side * self.side * channels)).clamp(4 * ROWS, 5 * ROWS);
+            let (blocks, threads, panels) = (count.div_ceil(most), threads::count(), dims[1].div_ceil(width));
+            // With few tiles, threads share the weights out instead, and each transforms the inputs for itself.
+            let strips = if blocks < threads { threads.div_ceil(blocks).min(panels) } else { 1 };
+            let blocks = if strips == 1 { blocks.next_multiple_of(threads).min(count) } else { blocks };
+            threads::for_each(blocks * strips, &|part| {
+                let (block, strip) = (part / strips, part % strips);
+                let range = block * count / blocks..(block + 1) * count / blocks;
+                let columns =
+                    strip * panels / strips * width..dims[1].min((strip + 1) * panels / strips * width);
+                let tiles = Tiles { geometry, images, weights: &self.weights, epilogue, range, out };
+                // SAFETY: no two parts have the same tiles and channels.
+                let is_good = unsafe {
+                    if self.side == 6 {
+                        tiles.compute::<6, Four>(cpu, columns)
+                    } else {
+                        tiles.compute::<4, Two>(cpu, columns)
+                    }
+                };
+                is_finite.fetch_and(is_good, Relaxed);
+            });
+        };
+        // SAFETY: the parts cover all tiles and channels, and the tiles cover the results.
+        unsafe { Target::fill(out, dims, write) };
+        if let Some(activation) = epilogue.activation {
+            activation.map(cpu, out);
+        }
+        is_finite.into_inner()
+    }
+}

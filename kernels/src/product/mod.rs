@@ -1,0 +1,107 @@
+//! Matrix products, and how their results are divided among threads.
+
+mod block;
+mod packed;
+mod rows;
+mod tile;
+
+use std::ops::Range;
+
+pub(crate) use self::block::Block;
+pub use self::packed::{Packed, Weights};
+pub(crate) use self::rows::Rows;
+pub(crate) use self::tile::ROWS;
+use crate::target::Target;
+use crate::{Cpu, Epilogue, Matrix, threads};
+
+/// The fewest multiplications that are worth a part of their own.
+pub(crate) const PART_PRODUCTS: usize = 1 << 17;
+
+/// The values of the left factor that stay in the second-level cache while every panel passes them.
+const LEFT_VALUES: usize = 96 << 10;
+
+/// Makes `out` the product of `left` and `right`, after `epilogue`.
+pub fn multiply(cpu: Cpu, left: Matrix<'_>, right: Weights<'_>, epilogue: Epilogue<'_>, out: &mut Vec<f32>) {
+    assert_eq!(left.dims()[1], right.dims()[0]);
+    multiply_rows(cpu, left.dims()[0], &|rows, work| work(&left.rows(rows).into()), right, epilogue, out);
+}
+
+/// Calls its second argument once, with those rows of a left factor.
+pub(crate) type Left<'a> = dyn Fn(Range<usize>, &mut dyn FnMut(&Rows<'_>)) + Sync + 'a;
+
+/// As [`multiply`], for a left factor of `rows` rows that each part asks for.
+pub(crate) fn multiply_rows(
+    cpu: Cpu,
+    rows: usize,
+    left: &Left<'_>,
+    right: Weights<'_>,
+    epilogue: Epilogue<'_>,
+    out: &mut Vec<f32>,
+) {
+    let columns = right.dims()[1];
+    epilogue.check([rows, columns]);
+    let write = |out: &Target<'_>| {
+        let grid = Grid::new(rows, right, cpu.panel_width());
+        threads::for_each(grid.parts(), &|part| {
+            let (rows, own) = grid.part(part);
+            let (corner, epilogue) = ([0, own.start], epilogue.part(rows.start, &own, columns));
+            // SAFETY: the parts of a grid do not overlap.
+            let mut out = unsafe { out.share(rows.clone(), own) };
+            left(rows, &mut |left| Block { left, right, corner, epilogue }.compute(cpu, &mut out));
+        });
+    };
+    // SAFETY: the parts of a grid cover it, and a block writes all of its part.
+    unsafe { Target::fill(out, [rows, columns], write) };
+}
+
+/// The results, cut into rectangles.
+struct Grid {
+    dims: [usize; 2],
+    /// Of one part.
+    size: [usize; 2],
+}
+
+impl Grid {
+    /// The larger factor is divided among the threads, so that each reads only its share of that.
+    fn new(rows: usize, right: Weights<'_>, width: usize) -> Self {
+        let ([depth, columns], threads) = (right.dims(), threads::count());
+        let (depth, panels, is_packed) =
+            (depth.max(1), columns.div_ceil(width), matches!(right, Weights::Packed(_)));
+        let evenly = |most: usize| rows.div_ceil(rows.div_ceil(most));
+        let size = if rows.saturating_mul(columns).saturating_mul(depth) < 2 * PART_PRODUCTS {
+            [rows, columns]
+        } else if rows <= ROWS {
+            // This is bound by memory, which is read best in long runs.
+            [rows, panels.div_ceil(threads) * width]
+        } else if columns > rows || !is_packed && panels >= 2 * threads {
+            // Each part packs its own panels of plain weights, which only many rows pay for.
+            let mut height = evenly(if is_packed { 256 } else { 512 });
+            // Halves of panels, where whole ones would leave a thread idle at the end.
+            if panels < 8 * threads
+                && !(panels * rows.div_ceil(height)).is_multiple_of(threads)
+                && height >= 4 * ROWS
+            {
+                height = height.div_ceil(2);
+            }
+            [height, PART_PRODUCTS.div_ceil(height * width * depth) * width]
+        } else {
+            let most = if is_packed { (LEFT_VALUES / depth).clamp(8 * ROWS, 32 * ROWS) } else { 64 * ROWS };
+            let parts =
+                rows.div_ceil(most).max(if is_packed { 2 * threads } else { 1 }).next_multiple_of(threads);
+            [rows.div_ceil(parts).max(PART_PRODUCTS / (columns * depth)).next_multiple_of(ROWS), columns]
+        };
+        Self { dims: [rows, columns], size }
+    }
+
+    fn parts(&self) -> usize {
+        self.dims[0].div_ceil(self.size[0]) * self.dims[1].div_ceil(self.size[1])
+    }
+
+    /// Parts with the same columns follow each other, so one thread reads those weights.
+    fn part(&self, index: usize) -> (Range<usize>, Range<usize>) {
+        let down = self.dims[0].div_ceil(self.size[0]);
+        let range =
+            |axis: usize, at: usize| at * self.size[axis]..self.dims[axis].min((at + 1) * self.size[axis]);
+        (range(0, index % down), range(1, index / down))
+    }
+}
