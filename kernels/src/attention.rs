@@ -2,14 +2,16 @@
 //!
 //! The scores of those queries stay in the cache from the first product to the second, and no operand is transposed.
 
-use crate::product::{Block, ROWS};
+use pulp::Simd;
+
+use crate::product::{Block, ROWS, with_rows};
 use crate::scratch::with_scratch;
-use crate::simd::fold;
+use crate::simd::{sum, with_simd};
 use crate::target::Target;
 use crate::{Cpu, Epilogue, Matrix, Packed, math, threads};
 
 /// The scores that are held at once.
-const SCORES: usize = 32 << 10;
+const SCORES: usize = 8 << 10;
 
 /// A matrix for each head of each item of a batch. A stride of 0 repeats.
 #[derive(Clone, Copy, Debug)]
@@ -81,23 +83,18 @@ impl Attention<'_> {
                             [rows.len(), keys],
                             self.query.matrix(item, head, [queries, depth]).rows(rows.clone()),
                         );
-                        let block =
-                            Block { left: &query.into(), right: (&key).into(), corner: [0, 0], epilogue };
-                        block.compute(cpu, &mut Target::new(scores, size, stride));
+                        with_rows(query, &mut |left| {
+                            Block { left, right: (&key).into(), corner: [0, 0], epilogue }
+                                .compute(cpu, &mut Target::new(scores, size, stride));
+                        });
                         let mask =
                             self.mask.map(|mask| mask.matrix(item, head, [queries, keys]).rows(rows.clone()));
-                        cpu.vectorize(
-                            #[inline(always)]
-                            || {
-                                for row in 0..rows.len() {
-                                    softmax(
-                                        &mut scores[row * stride..][..keys],
-                                        self.scale,
-                                        mask.map(|mask| mask.rows(row..row + 1)),
-                                    );
-                                }
-                            },
-                        );
+                        let work = (&mut scores[..rows.len() * stride], [keys, stride], self.scale, mask);
+                        with_simd!(cpu, |simd,
+                                         work: (&'a mut [f32], [usize; 2], f32, Option<Matrix<'a>>)|
+                         -> () {
+                            softmax(simd, work.0, work.1, work.2, work.3)
+                        });
                         // SAFETY: no two parts have the same queries of the same head.
                         let mut out =
                             unsafe { out.share(top + rows.start..top + rows.end, left..left + width) };
@@ -113,23 +110,47 @@ impl Attention<'_> {
     }
 }
 
+/// Turns rows of `keys` scores, which start `stride` apart, into weights. The stride is of whole vectors.
+///
+/// Each pass takes all rows, so that one row's sums need not be waited for before the next is begun.
 #[inline(always)]
-fn softmax(scores: &mut [f32], scale: f32, mask: Option<Matrix<'_>>) {
-    match mask {
-        None => scores.iter_mut().for_each(|score| *score *= scale),
-        Some(mask) if mask.strides()[1] == 1 => {
-            scores.iter_mut().zip(mask.values()).for_each(|(score, mask)| *score = *score * scale + mask);
+fn softmax<S: Simd>(
+    simd: S,
+    scores: &mut [f32],
+    [keys, stride]: [usize; 2],
+    scale: f32,
+    mask: Option<Matrix<'_>>,
+) {
+    for (index, row) in scores.chunks_exact_mut(stride.max(1)).enumerate() {
+        let (scores, padding) = row.split_at_mut(keys);
+        match mask.map(|mask| mask.rows(index..index + 1)) {
+            None => scores.iter_mut().for_each(|score| *score *= scale),
+            Some(mask) if mask.strides()[1] == 1 => {
+                scores.iter_mut().zip(mask.values()).for_each(|(score, mask)| *score = *score * scale + mask);
+            }
+            Some(mask) => scores
+                .iter_mut()
+                .enumerate()
+                .for_each(|(key, score)| *score = *score * scale + mask.at(0, key)),
         }
-        Some(mask) => {
-            scores.iter_mut().enumerate().for_each(|(key, score)| *score = *score * scale + mask.at(0, key))
+        // It gets no weight.
+        padding.fill(f32::NEG_INFINITY);
+        let (vectors, mut greatest) = (S::as_mut_simd_f32s(row).0, simd.splat_f32s(f32::NEG_INFINITY));
+        for &vector in &*vectors {
+            greatest = simd.max_f32s(greatest, vector);
+        }
+        let greatest = simd.splat_f32s(simd.reduce_max_f32s(greatest));
+        for vector in vectors {
+            *vector = simd.sub_f32s(*vector, greatest);
         }
     }
-    let greatest = fold(scores, f32::NEG_INFINITY, |a, b| if b > a { b } else { a });
     for score in scores.iter_mut() {
-        *score = math::exp(*score - greatest);
+        *score = math::exp_of_negative(*score);
     }
-    let factor = fold(scores, 0.0, |a, b| a + b).recip();
-    for score in scores {
-        *score *= factor;
+    for row in scores.chunks_exact_mut(stride.max(1)) {
+        let factor = simd.splat_f32s(sum(simd, row).recip());
+        for vector in S::as_mut_simd_f32s(row).0 {
+            *vector = simd.mul_f32s(*vector, factor);
+        }
     }
 }

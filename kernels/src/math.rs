@@ -1,7 +1,7 @@
 //! Functions of `f32` without calls or branches, so that loops over them become vector instructions.
 //!
 //! Each is within a relative error of 5e-7, and passes NaN on. The polynomials are the minimax
-//! ones of the Cephes library.
+//! ones of the Cephes library, and `erf` has XLA's ratio of two.
 
 #![allow(clippy::excessive_precision)] // The coefficients keep their published digits.
 
@@ -12,7 +12,7 @@ use std::f32::consts::LOG2_E;
 fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
     let mut sum = coefficients[0];
     for coefficient in &coefficients[1..] {
-        sum = sum * x + coefficient;
+        sum = sum.mul_add(x, *coefficient);
     }
     sum
 }
@@ -21,24 +21,38 @@ fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
 #[inline(always)]
 fn expm1_near_zero(x: f32) -> f32 {
     let terms = [1.98756915e-4, 1.3981999507e-3, 8.3334519073e-3, 4.1665795894e-2, 1.6666665459e-1, 0.5];
-    polynomial(x, terms) * (x * x) + x
+    polynomial(x, terms).mul_add(x * x, x)
 }
 
-/// Results too small to be normal are 0, as in TensorFlow: subnormal arithmetic is very slow.
+/// Below this, `exp` is too small to be normal. It is then 0, as in TensorFlow: subnormal arithmetic is very slow.
+const LOWEST: f32 = -87.3365;
+
+/// `exp(x)` as a factor near 1 and a power of two, for `x` from [`LOWEST`] to 89.
 #[inline(always)]
-pub fn exp(x: f32) -> f32 {
-    const LOWEST: f32 = -87.3365;
+fn split_exp(x: f32) -> (f32, i32) {
     /// Adding this rounds to an integer, and leaves it in the low bits.
     const ROUNDER: f32 = 12_582_912.0;
-    let bounded = x.clamp(LOWEST, 89.0);
-    let shifted = bounded * LOG2_E + ROUNDER;
+    let shifted = x.mul_add(LOG2_E, ROUNDER);
     let n = shifted - ROUNDER;
     // ln(2) is split so that the first product is exact.
-    let rest = bounded - n * 0.693359375 + n * 2.12194440e-4;
+    let rest = n.mul_add(2.12194440e-4, n.mul_add(-0.693359375, x));
+    (expm1_near_zero(rest) + 1.0, shifted.to_bits().wrapping_sub(ROUNDER.to_bits()) as i32)
+}
+
+/// The exponential function.
+#[inline(always)]
+pub fn exp(x: f32) -> f32 {
+    let (factor, n) = split_exp(x.clamp(LOWEST, 89.0));
     // 2^128 is no `f32`, so the power is applied in two halves.
-    let n = shifted.to_bits().wrapping_sub(ROUNDER.to_bits()) as i32;
-    let y = (expm1_near_zero(rest) + 1.0) * power_of_two(n >> 1) * power_of_two(n.wrapping_sub(n >> 1));
+    let y = factor * power_of_two(n >> 1) * power_of_two(n.wrapping_sub(n >> 1));
     if x < LOWEST { 0.0 } else { y }
+}
+
+/// The same for an `x` that is at most 0, as in a softmax. That takes fewer steps.
+#[inline(always)]
+pub fn exp_of_negative(x: f32) -> f32 {
+    let (factor, n) = split_exp(if x < LOWEST { LOWEST } else { x });
+    if x < LOWEST { 0.0 } else { factor * power_of_two(n) }
 }
 
 #[inline(always)]
@@ -56,7 +70,8 @@ pub fn expm1(x: f32) -> f32 {
 /// The logistic function.
 #[inline(always)]
 pub fn sigmoid(x: f32) -> f32 {
-    1.0 / (1.0 + exp(-x))
+    let small = exp_of_negative(-x.abs());
+    (if x < 0.0 { small } else { 1.0 }) / (1.0 + small)
 }
 
 /// The hyperbolic tangent.
@@ -71,22 +86,20 @@ pub fn tanh(x: f32) -> f32 {
 /// The error function.
 #[inline(always)]
 pub fn erf(x: f32) -> f32 {
-    const NEAR: [f32; 7] = [
-        7.853861353e-5,
-        -8.010193625e-4,
-        5.188327686e-3,
-        -2.685381194e-2,
-        0.1128358515,
-        -0.3761262582,
-        1.1283791657,
+    const ABOVE: [f32; 5] = [2.2905065861e-4, 3.4082910107e-3, 5.0955695062e-2, 0.18520832240, 1.1283791435];
+    const BELOW: [f32; 7] = [
+        -1.1791602954e-7,
+        2.3547966471e-5,
+        1.0179625279e-3,
+        1.4070470171e-2,
+        0.11098505178,
+        0.49746925110,
+        1.0,
     ];
-    /// Abramowitz and Stegun, formula 7.1.26.
-    const FAR: [f32; 5] = [1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592];
-    let near = x * polynomial(x * x, NEAR);
-    let size = x.abs().clamp(0.0, 5.0);
-    let t = 1.0 / (1.0 + 0.3275911 * size);
-    let far = 1.0 - t * polynomial(t, FAR) * exp(-size * size);
-    if size < 1.0 { near } else { far.copysign(x) }
+    /// From here on the result rounds to 1.
+    const SATURATED: f32 = 3.8325069;
+    let ratio = x * polynomial(x * x, ABOVE) / polynomial(x * x, BELOW);
+    if x.abs() >= SATURATED { 1_f32.copysign(x) } else { ratio.clamp(-1.0, 1.0) }
 }
 
 /// With `t = 2 / (2 + |x|)`, `ln(erfc(|x|) / t) + x²` is nearly a polynomial in `t`. Rounding `x²` makes the
@@ -105,7 +118,7 @@ pub fn erfc(x: f32) -> f32 {
         -0.671_793_94,
     ];
     let t = 2.0 / (2.0 + x.abs());
-    let tail = t * exp(polynomial(2.0 * t - 1.0, FIT) - x * x);
+    let tail = t * exp_of_negative(x.mul_add(-x, polynomial(t.mul_add(2.0, -1.0), FIT)));
     if x < 0.0 { 2.0 - tail } else { tail }
 }
 
@@ -129,6 +142,7 @@ mod tests {
     #[test]
     fn each_agrees_with_double_precision() {
         check("exp", exp, f64::exp);
+        check("exp_of_negative", |x| exp_of_negative(-x.abs()), |x| (-x.abs()).exp());
         check("expm1", expm1, f64::exp_m1);
         check("sigmoid", sigmoid, |x| 1.0 / (1.0 + (-x).exp()));
         check("tanh", tanh, f64::tanh);

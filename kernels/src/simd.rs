@@ -38,13 +38,17 @@ impl Cpu {
         self.0.dispatch(work)
     }
 
-    /// The columns of one panel of packed weights.
-    pub(crate) fn panel_width(self) -> usize {
-        let nothing = ();
-        with_simd!(self, |_simd, nothing: ()| -> usize {
-            let () = nothing;
-            panel_vectors::<S>() * S::F32_LANES
-        })
+    /// The most columns of a panel of weights.
+    pub(crate) fn widest_panel(self) -> usize {
+        let (lanes, vectors) = self.0.dispatch(Registers);
+        lanes * vectors
+    }
+
+    /// The columns of a panel, for weights that have `columns`: whole vectors, and as even as they can be.
+    pub(crate) fn panel_width(self, columns: usize) -> usize {
+        let (lanes, most) = self.0.dispatch(Registers);
+        let vectors = columns.div_ceil(lanes).max(1);
+        vectors.div_ceil(vectors.div_ceil(most)) * lanes
     }
 
     /// Every set that this processor can run.
@@ -57,10 +61,17 @@ impl Cpu {
     }
 }
 
-/// The vectors in one row of a tile. Six rows of sums, one of weights and a broadcast value must fit the registers.
-#[inline(always)]
-pub(crate) const fn panel_vectors<S: Simd>() -> usize {
-    if S::REGISTER_COUNT >= 32 { 4 } else { 2 }
+/// Finds the lanes of a vector, and the most vectors in one row of a tile.
+struct Registers;
+
+impl pulp::WithSimd for Registers {
+    type Output = (usize, usize);
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) -> Self::Output {
+        // Six rows of sums, one of weights and a broadcast value must fit.
+        (S::F32_LANES, if S::REGISTER_COUNT >= 32 { 4 } else { 2 })
+    }
 }
 
 /// Reads a whole vector or, if `count` is less than its lanes, that many values and zeros.
@@ -105,6 +116,10 @@ fn first_lanes<S: Simd>(simd: S, count: usize) -> pulp::MemMask<S::m32s> {
 #[inline(always)]
 pub(crate) fn clamp<S: Simd>(simd: S, x: S::f32s, [low, high]: [f32; 2]) -> S::f32s {
     let (low, high) = (simd.splat_f32s(low), simd.splat_f32s(high));
+    if cfg!(target_arch = "x86_64") && S::F32_LANES > 1 {
+        // These instructions give their second operand if either is NaN.
+        return simd.min_f32s(high, simd.max_f32s(low, x));
+    }
     let x = simd.select_f32s(simd.less_than_f32s(x, low), low, x);
     simd.select_f32s(simd.greater_than_f32s(x, high), high, x)
 }
@@ -121,20 +136,14 @@ pub(crate) fn prefetch(address: *const f32) {
     let _ = address;
 }
 
-/// Folds in independent lanes, which the compiler may not do with floats by itself.
+/// The sum of `values`, added in lanes.
 #[inline(always)]
-pub(crate) fn fold(values: &[f32], identity: f32, combine: impl Fn(f32, f32) -> f32 + Copy) -> f32 {
-    let (blocks, rest) = values.as_chunks::<32>();
-    let mut lanes = [identity; 32];
-    for block in blocks {
-        for (lane, &value) in lanes.iter_mut().zip(block) {
-            *lane = combine(*lane, value);
-        }
+pub(crate) fn sum<S: Simd>(simd: S, values: &[f32]) -> f32 {
+    let (vectors, rest) = S::as_simd_f32s(values);
+    let (pairs, odd) = vectors.as_chunks::<2>();
+    let mut sums = [odd.first().copied().unwrap_or(simd.splat_f32s(0.0)), simd.splat_f32s(0.0)];
+    for pair in pairs {
+        sums = [simd.add_f32s(sums[0], pair[0]), simd.add_f32s(sums[1], pair[1])];
     }
-    for half in [16, 8, 4, 2, 1] {
-        for lane in 0..half {
-            lanes[lane] = combine(lanes[lane], lanes[lane + half]);
-        }
-    }
-    rest.iter().copied().fold(lanes[0], combine)
+    simd.reduce_sum_f32s(simd.add_f32s(sums[0], sums[1])) + rest.iter().sum::<f32>()
 }

@@ -48,6 +48,14 @@ impl<'a> Target<'a> {
         Target { start, dims, stride: self.stride, memory: PhantomData }
     }
 
+    /// The same elements, as one row if there are no gaps between its own.
+    pub(crate) fn joined(&mut self) -> Target<'_> {
+        let length = self.dims[0] * self.dims[1];
+        let (dims, stride) =
+            if self.dims[1] == self.stride { ([1, length], length) } else { (self.dims, self.stride) };
+        Target { start: self.start, dims, stride, memory: PhantomData }
+    }
+
     pub(crate) fn dims(&self) -> [usize; 2] {
         self.dims
     }

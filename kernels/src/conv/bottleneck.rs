@@ -11,7 +11,7 @@ use crate::target::Target;
 use crate::{Cpu, Epilogue, Matrix, Weights, threads};
 
 /// The values of one piece. They fit the second-level cache beside its inputs and results.
-const PIECE: usize = 64 << 10;
+const PIECE: usize = 32 << 10;
 
 /// The two layers.
 #[derive(Clone, Copy, Debug)]
@@ -31,7 +31,7 @@ pub struct Bottleneck<'a> {
 impl Bottleneck<'_> {
     /// Makes `out` the result of both layers.
     pub fn compute(&self, cpu: Cpu, images: &[f32], out: &mut Vec<f32>) {
-        let (Geometry { batch, channels, down, across }, width) = (*self.geometry, cpu.panel_width());
+        let (Geometry { batch, channels, down, across }, width) = (*self.geometry, self.expansion.width(cpu));
         let (filter, dims) =
             (Matrix::new(self.filter, [self.geometry.area(), channels]), [self.geometry.pixels(), channels]);
         let images = Matrix::new(images, [batch * down.input * across.input, self.expansion.dims()[0]]);
@@ -40,13 +40,17 @@ impl Bottleneck<'_> {
         self.epilogue.check(dims);
         let write = |out: &Target<'_>| {
             // Narrow panels go side by side, so that a piece has whole cache lines of each pixel.
-            let width = width.max(32);
+            let width = 32_usize.next_multiple_of(width);
             // Neighbouring bands both compute the rows that they share, so a band is as high as the cache allows.
             let span = (down.size - 1) * down.dilation + 1;
             let most = ((PIECE / width / across.input.max(1)).saturating_sub(span) / down.stride + 1).max(4);
             let (bands, panels) = (down.output.div_ceil(most), channels.div_ceil(width));
-            // Equal shares for all threads, where there is one image.
-            let bands = if bands > 1 { bands.next_multiple_of(threads::count().div_ceil(batch)) } else { 1 };
+            // Each thread gets bands of its own, unless they would be so low that the shared rows cost too much.
+            let bands = if bands > 1 || down.output >= 14 * threads::count() {
+                bands.next_multiple_of(threads::count().div_ceil(batch))
+            } else {
+                1
+            };
             threads::for_each(batch * bands * panels, &|part| {
                 let (image, band, panel) = (part / panels / bands, part / panels % bands, part % panels);
                 let rows = band * down.output / bands..(band + 1) * down.output / bands;

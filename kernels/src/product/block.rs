@@ -1,5 +1,6 @@
 //! One thread's part of a product, walked in an order that keeps its operands in the caches.
 
+use std::ops::Range;
 use std::ptr::null;
 
 use pulp::Simd;
@@ -8,7 +9,7 @@ use super::packed::pack;
 use super::tile::{ROWS, Tile};
 use super::{Rows, Weights};
 use crate::scratch::with_scratch;
-use crate::simd::{panel_vectors, with_simd};
+use crate::simd::with_simd;
 use crate::target::Target;
 use crate::{Cpu, Epilogue};
 
@@ -17,6 +18,9 @@ const DEPTH: usize = 512;
 
 /// The same for weights that are read in place, across all panels. Few enough that memory is read nearly in order.
 const DEPTH_IN_PLACE: usize = 16;
+
+/// How far ahead the left rows are asked for.
+const TILES_AHEAD: usize = 4;
 
 /// A product of `left` with the rectangle of `right` that starts at `corner`.
 #[derive(Clone, Copy)]
@@ -47,11 +51,13 @@ impl Block<'_> {
         assert!(self.epilogue.bias.is_none_or(|bias| bias.len() >= columns));
         let extent = crate::matrix::extent([rows, columns], [out.stride(), 1]);
         assert!(self.epilogue.residual.is_none_or(|residual| residual.len() >= extent));
-        let room = if matches!(self.right, Weights::Plain(_)) { DEPTH * cpu.panel_width() } else { 0 };
+        let width = self.right.width(cpu);
+        assert!(width <= cpu.widest_panel(), "the weights were packed for other instructions");
+        let room = if matches!(self.right, Weights::Plain(_)) { DEPTH * width } else { 0 };
         with_scratch(room, |room| {
-            let work = (self, &*out, room);
-            with_simd!(cpu, |simd, work: (Block<'a>, &'a Target<'a>, &'a mut [f32])| -> () {
-                work.0.walk(simd, work.1, work.2)
+            let work = (self, &*out, width, room);
+            with_simd!(cpu, |simd, work: (Block<'a>, &'a Target<'a>, usize, &'a mut [f32])| -> () {
+                work.0.walk(simd, work.1, work.2, work.3)
             });
         });
         // SAFETY: the tiles have covered it.
@@ -59,21 +65,22 @@ impl Block<'_> {
     }
 
     #[inline(always)]
-    fn walk<S: Simd>(&self, simd: S, out: &Target<'_>, room: &mut [f32]) {
-        let ([rows, columns], width) = (out.dims(), panel_vectors::<S>() * S::F32_LANES);
+    fn walk<S: Simd>(&self, simd: S, out: &Target<'_>, width: usize, room: &mut [f32]) {
+        assert!(width.is_multiple_of(S::F32_LANES));
+        let [rows, columns] = out.dims();
         // Weights that only one tile reads are not worth a copy.
         let is_in_place =
             rows <= ROWS && matches!(self.right, Weights::Plain(matrix) if matrix.strides()[1] == 1);
         if is_in_place {
             for span in self.spans(DEPTH_IN_PLACE) {
                 for column in (0..columns).step_by(width) {
-                    self.panel(simd, out, column, span, true, room);
+                    self.panel(simd, out, column..column + width, span, true, room);
                 }
             }
         } else {
             for column in (0..columns).step_by(width) {
                 for span in self.spans(DEPTH) {
-                    self.panel(simd, out, column, span, false, room);
+                    self.panel(simd, out, column..column + width, span, false, room);
                 }
             }
         }
@@ -95,28 +102,27 @@ impl Block<'_> {
         })
     }
 
-    /// Adds one span's terms to every row of the panel that starts at `column`.
+    /// Adds one span's terms to every row of a panel.
     #[inline(always)]
     fn panel<S: Simd>(
         &self,
         simd: S,
         out: &Target<'_>,
-        column: usize,
+        panel: Range<usize>,
         span: Span,
         is_in_place: bool,
         room: &mut [f32],
     ) {
-        let (left, width, rows) = (self.left, panel_vectors::<S>() * S::F32_LANES, out.dims()[0]);
+        let (left, column, width, rows) = (self.left, panel.start, panel.len(), out.dims()[0]);
         let columns = width.min(out.dims()[1] - column);
         let (done, depth) = (span.segment * left.length + span.skipped, span.segments * span.length);
         let is_last = done + depth == left.depth();
         let (top, first) = (self.corner[0] + done, self.corner[1] + column);
-        let ((weights, weights_stride), (ahead, ahead_stride)) = match self.right {
+        let (weights, weights_stride, next) = match self.right {
             Weights::Packed(packed) => {
-                assert_eq!(packed.width, width, "the weights were packed for other instructions");
                 let weights = packed.panel(top, first).as_ptr();
                 // Panels lie end to end, so what follows in memory is what is needed next.
-                ((weights, width), (weights.wrapping_add(depth * width), width))
+                (weights, width, weights.wrapping_add(depth * width))
             }
             Weights::Plain(matrix) => {
                 let (piece, stride) =
@@ -128,56 +134,64 @@ impl Block<'_> {
                     start.wrapping_add(depth * stride)
                 };
                 if is_in_place && columns == width {
-                    ((start, stride), (next, stride))
+                    (start, stride, next)
                 } else {
                     pack(piece, room, width);
-                    ((room.as_ptr(), width), (next, stride))
+                    (room.as_ptr(), width, next)
                 }
             }
         };
-        let (tiles, mut row) = (rows.div_ceil(ROWS), 0);
+        let (tiles, epilogue) = (rows.div_ceil(ROWS), self.epilogue);
+        // Each tile asks for an equal share of the next packed weights, since memory could not keep up with a burst.
+        // Of plain ones, the first tiles each ask for one line of every row.
+        let (share, ahead_stride, askers) = match self.right {
+            Weights::Packed(_) => (depth * width / tiles.max(1), width.div_ceil(tiles.max(1)).min(16), tiles),
+            Weights::Plain(matrix) => (16, matrix.strides()[0], width.div_ceil(16)),
+        };
+        let (initial, initial_stride) = match epilogue.bias {
+            _ if done > 0 => (out.at(0, column).cast_const(), out.stride()),
+            Some(bias) => (bias[column..].as_ptr(), 0),
+            None => (null(), 0),
+        };
+        let residual = epilogue.residual.filter(|_| is_last && rows > 0);
+        let mut tile = Tile {
+            rows: 0,
+            columns,
+            starts: left.starts.as_ptr().wrapping_add(span.segment),
+            starts_stride: left.segments,
+            segments: span.segments,
+            skipped: span.skipped,
+            length: span.length,
+            weights,
+            weights_stride,
+            ahead: next,
+            ahead_stride,
+            out: out.at(0, column),
+            out_stride: out.stride(),
+            initial,
+            initial_stride,
+            residual: residual.map_or(null(), |residual| residual[column..].as_ptr()),
+            clamp: epilogue.clamp.filter(|_| is_last),
+        };
+        // Tiles of nearly equal height, since a low one cannot keep the multipliers busy.
+        let (height, higher) = (rows / tiles.max(1), rows % tiles.max(1));
+        // Weights that are small, or that many rows share, are in the cache already. What is slow to come then is the
+        // left factor, at its first use.
+        let are_weights_cached = self.right.dims().iter().product::<usize>() <= 64 << 10 || rows >= 24 * ROWS;
+        let asks_left = are_weights_cached && column == 0 && depth == left.length && left.segments == 1;
         for index in 0..tiles {
-            // Tiles of nearly equal height, since a low one cannot keep the multipliers busy.
-            let height =
-                if rows - row >= ROWS * (tiles - index) { ROWS } else { (rows - row) / (tiles - index) };
-            let residual = self.epilogue.residual.filter(|_| is_last);
-            let (initial, initial_stride) = match self.epilogue.bias {
-                _ if done > 0 => (out.at(row, column).cast_const(), out.stride()),
-                Some(bias) => (bias[column..].as_ptr(), 0),
-                None => (null(), 0),
-            };
-            // Each of the first tiles asks for one line of every row ahead. The later ones have nothing left to ask.
-            let (ahead, ahead_stride) = if index * 16 < width {
-                (ahead.wrapping_add(index * 16), ahead_stride)
-            } else {
-                (weights, 0)
-            };
-            let tile = Tile {
-                rows: height,
-                columns,
-                starts: left.starts[row * left.segments + span.segment..].as_ptr(),
-                starts_stride: left.segments,
-                segments: span.segments,
-                skipped: span.skipped,
-                length: span.length,
-                step: left.step,
-                weights,
-                weights_stride,
-                ahead,
-                ahead_stride,
-                out: out.at(row, column),
-                out_stride: out.stride(),
-                initial,
-                initial_stride,
-                residual: residual
-                    .map_or(null(), |residual| residual[row * out.stride() + column..].as_ptr()),
-                clamp: self.epilogue.clamp.filter(|_| is_last),
-            };
+            tile.rows = height + usize::from(index < higher);
+            if asks_left && let Some(&start) = left.starts.get((index + TILES_AHEAD) * height) {
+                (tile.ahead, tile.ahead_stride) = (start, ROWS);
+            } else if index == askers {
+                (tile.ahead, tile.ahead_stride) = (weights, 0);
+            }
             // SAFETY: `compute` has checked the sizes of all operands, a `Rows` lies within its slices, and the
             // weights have whole vectors: in a panel, in `room`, or in place where the panel is full. `out` is ours
             // alone, and is read only after the first span has written it.
             unsafe { tile.compute(simd) };
-            row += height;
+            tile.move_down();
+            tile.ahead = tile.ahead.wrapping_add(share);
         }
     }
 }

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 pub(crate) use self::block::Block;
 pub use self::packed::{Packed, Weights};
-pub(crate) use self::rows::Rows;
+pub(crate) use self::rows::{Rows, with_rows};
 pub(crate) use self::tile::ROWS;
 use crate::target::Target;
 use crate::{Cpu, Epilogue, Matrix, threads};
@@ -23,7 +23,7 @@ const LEFT_VALUES: usize = 96 << 10;
 /// Makes `out` the product of `left` and `right`, after `epilogue`.
 pub fn multiply(cpu: Cpu, left: Matrix<'_>, right: Weights<'_>, epilogue: Epilogue<'_>, out: &mut Vec<f32>) {
     assert_eq!(left.dims()[1], right.dims()[0]);
-    multiply_rows(cpu, left.dims()[0], &|rows, work| work(&left.rows(rows).into()), right, epilogue, out);
+    multiply_rows(cpu, left.dims()[0], &|rows, work| with_rows(left.rows(rows), work), right, epilogue, out);
 }
 
 /// Calls its second argument once, with those rows of a left factor.
@@ -41,7 +41,7 @@ pub(crate) fn multiply_rows(
     let columns = right.dims()[1];
     epilogue.check([rows, columns]);
     let write = |out: &Target<'_>| {
-        let grid = Grid::new(rows, right, cpu.panel_width());
+        let grid = Grid::new(rows, right, right.width(cpu));
         threads::for_each(grid.parts(), &|part| {
             let (rows, own) = grid.part(part);
             let (corner, epilogue) = ([0, own.start], epilogue.part(rows.start, &own, columns));
@@ -62,20 +62,23 @@ struct Grid {
 }
 
 impl Grid {
-    /// The larger factor is divided among the threads, so that each reads only its share of that.
     fn new(rows: usize, right: Weights<'_>, width: usize) -> Self {
         let ([depth, columns], threads) = (right.dims(), threads::count());
         let (depth, panels, is_packed) =
             (depth.max(1), columns.div_ceil(width), matches!(right, Weights::Packed(_)));
-        let evenly = |most: usize| rows.div_ceil(rows.div_ceil(most));
+        // Dividing the rows keeps each thread's results in its own cache from layer to layer. But every part then
+        // reads all the weights, and packs them if they are plain, which only many rows pay for.
+        let by_columns = match is_packed {
+            true => columns > rows && rows < 8 * ROWS * threads,
+            false => columns > rows || panels >= 2 * threads,
+        };
         let size = if rows.saturating_mul(columns).saturating_mul(depth) < 2 * PART_PRODUCTS {
             [rows, columns]
         } else if rows <= ROWS {
             // This is bound by memory, which is read best in long runs.
             [rows, panels.div_ceil(threads) * width]
-        } else if columns > rows || !is_packed && panels >= 2 * threads {
-            // Each part packs its own panels of plain weights, which only many rows pay for.
-            let mut height = evenly(if is_packed { 256 } else { 512 });
+        } else if by_columns {
+            let mut height = rows.div_ceil(rows.div_ceil(512));
             // Halves of panels, where whole ones would leave a thread idle at the end.
             if panels < 8 * threads
                 && !(panels * rows.div_ceil(height)).is_multiple_of(threads)
@@ -85,10 +88,9 @@ impl Grid {
             }
             [height, PART_PRODUCTS.div_ceil(height * width * depth) * width]
         } else {
-            let most = if is_packed { (LEFT_VALUES / depth).clamp(8 * ROWS, 32 * ROWS) } else { 64 * ROWS };
-            let parts =
-                rows.div_ceil(most).max(if is_packed { 2 * threads } else { 1 }).next_multiple_of(threads);
-            [rows.div_ceil(parts).max(PART_PRODUCTS / (columns * depth)).next_multiple_of(ROWS), columns]
+            let most = if is_packed { (LEFT_VALUES / depth).clamp(11 * ROWS, 32 * ROWS) } else { 64 * ROWS };
+            let parts = rows.div_ceil(most).next_multiple_of(threads);
+            [rows.div_ceil(parts).max(PART_PRODUCTS / (columns * depth)), columns]
         };
         Self { dims: [rows, columns], size }
     }

@@ -11,7 +11,7 @@ pub struct Packed {
     values: Aligned,
     dims: [usize; 2],
     /// The columns of a panel. The last is filled up with zeros.
-    pub(super) width: usize,
+    pub(crate) width: usize,
 }
 
 impl Packed {
@@ -29,7 +29,7 @@ impl Packed {
         fill: &(dyn Fn(Range<usize>, &mut [f32], usize) + Sync),
     ) -> Self {
         const PARALLEL_VALUES: usize = 1 << 18;
-        let ([depth, columns], width) = (dims, cpu.panel_width());
+        let ([depth, columns], width) = (dims, cpu.panel_width(dims[1]));
         let length = depth * columns.next_multiple_of(width);
         let mut values = Aligned::zeros(length);
         let fill = |index: usize, panel: &mut [f32]| {
@@ -73,6 +73,14 @@ impl Weights<'_> {
             Self::Plain(matrix) => matrix.dims(),
         }
     }
+
+    /// The columns of a panel.
+    pub(crate) fn width(&self, cpu: Cpu) -> usize {
+        match self {
+            Self::Packed(packed) => packed.width,
+            Self::Plain(matrix) => cpu.panel_width(matrix.dims()[1]),
+        }
+    }
 }
 
 impl<'a> From<&'a Packed> for Weights<'a> {
@@ -108,8 +116,18 @@ pub(super) fn pack(matrix: Matrix<'_>, panel: &mut [f32], width: usize) {
     for (block, rows) in panel.chunks_mut(RUN * width).enumerate() {
         for column in 0..columns {
             let from = &values[block * RUN * down + column * across..];
-            for (row, to) in rows.chunks_exact_mut(width).enumerate() {
-                to[column] = from[row * down];
+            match from.first_chunk::<RUN>() {
+                Some(run) if down == 1 && rows.len() == RUN * width => {
+                    assert!(column < width);
+                    for (row, &value) in run.iter().enumerate() {
+                        // SAFETY: `rows` has `RUN` rows of `width`. A check of each store would take as long as it.
+                        unsafe { *rows.get_unchecked_mut(row * width + column) = value };
+                    }
+                }
+                _ => rows
+                    .chunks_exact_mut(width)
+                    .enumerate()
+                    .for_each(|(row, to)| to[column] = from[row * down]),
             }
         }
     }

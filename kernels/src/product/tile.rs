@@ -19,12 +19,10 @@ pub(super) struct Tile {
     /// The values of each segment that are passed over.
     pub(super) skipped: usize,
     pub(super) length: usize,
-    /// The distance between the values of a segment.
-    pub(super) step: usize,
     /// A row of whole vectors for each value, `weights_stride` apart.
     pub(super) weights: *const f32,
     pub(super) weights_stride: usize,
-    /// Weights that a later tile needs. One line is asked for with each row of ours, so their wait is hidden.
+    /// What a later tile needs. One address is asked for with each row of weights, so its wait is hidden.
     pub(super) ahead: *const f32,
     pub(super) ahead_stride: usize,
     pub(super) out: *mut f32,
@@ -38,6 +36,17 @@ pub(super) struct Tile {
 }
 
 impl Tile {
+    /// Goes on to the rows below its own.
+    #[inline(always)]
+    pub(super) fn move_down(&mut self) {
+        self.starts = self.starts.wrapping_add(self.rows * self.starts_stride);
+        self.out = self.out.wrapping_add(self.rows * self.out_stride);
+        self.initial = self.initial.wrapping_add(self.rows * self.initial_stride);
+        if !self.residual.is_null() {
+            self.residual = self.residual.wrapping_add(self.rows * self.out_stride);
+        }
+    }
+
     /// # Safety
     /// Every address that the fields describe can be read, and the caller alone may write those of `out`. There are
     /// from 1 to [`ROWS`] rows, and from 1 column to a panel's.
@@ -89,10 +98,9 @@ impl Tile {
             for segment in 0..self.segments {
                 let mut starts = [std::ptr::null(); HEIGHT];
                 for row in 0..HEIGHT {
-                    starts[row] = *self.starts.add(row * self.starts_stride + segment);
+                    starts[row] = (*self.starts.add(row * self.starts_stride + segment)).add(self.skipped);
                 }
-                let mut at = self.skipped * self.step;
-                for _ in 0..self.length {
+                for at in 0..self.length {
                     let mut right = [simd.splat_f32s(0.0); VECTORS];
                     for vector in 0..VECTORS {
                         right[vector] = load(simd, weights.add(vector * lanes), lanes);
@@ -104,7 +112,6 @@ impl Tile {
                             sums[row][vector] = simd.mul_add_e_f32s(left, right[vector], sums[row][vector]);
                         }
                     }
-                    at += self.step;
                     weights = weights.wrapping_add(self.weights_stride);
                     ahead = ahead.wrapping_add(self.ahead_stride);
                 }

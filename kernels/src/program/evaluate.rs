@@ -2,8 +2,10 @@
 
 use std::iter::zip;
 
+use pulp::{Simd, WithSimd};
+
 use super::{Binary, Program, Step, Unary};
-use crate::simd::fold;
+use crate::simd::sum;
 use crate::{Cpu, math};
 
 /// A value in one block.
@@ -34,37 +36,52 @@ impl Program {
         cpu: Cpu,
         rows: usize,
         views: &mut Vec<View<'a>>,
-        mut room: &'a mut [f32],
+        room: &'a mut [f32],
     ) -> View<'a> {
-        cpu.vectorize(
+        struct Work<'a, 'v>((&'v Program, usize, &'v mut Vec<View<'a>>, &'a mut [f32]));
+        impl WithSimd for Work<'_, '_> {
+            type Output = ();
             #[inline(always)]
-            || {
-                for step in &self.steps {
-                    let (width, is_shared) = match *step {
-                        Step::Constant(_) => (1, true),
-                        Step::Unary(_, x) => (views[x].width, views[x].is_shared),
-                        Step::Sum(x) | Step::Mean(x) => (1, views[x].is_shared),
-                        Step::Binary(_, x, y) => {
-                            let (x, y) = (views[x], views[y]);
-                            (if x.width == 1 { y.width } else { x.width }, x.is_shared && y.is_shared)
-                        }
-                    };
-                    let length = if is_shared { width } else { rows * width };
-                    let (own, rest) = std::mem::take(&mut room).split_at_mut(length.next_multiple_of(16));
-                    let out = &mut own[..length];
-                    room = rest;
-                    match *step {
-                        Step::Constant(value) => out[0] = value,
-                        Step::Unary(function, x) => unary(function, views[x].values, out),
-                        Step::Binary(function, x, y) => binary(function, views[x], views[y], width, out),
-                        Step::Sum(x) => sum(views[x], 1.0, out),
-                        Step::Mean(x) => sum(views[x], views[x].width as f32, out),
-                    }
-                    views.push(View { values: out, width, is_shared });
+            fn with_simd<S: Simd>(self, simd: S) {
+                let (program, rows, views, room) = self.0;
+                program.take_steps(simd, rows, views, room);
+            }
+        }
+        cpu.0.dispatch(Work((self, rows, views, room)));
+        views[views.len() - 1]
+    }
+
+    #[inline(always)]
+    fn take_steps<'a, S: Simd>(
+        &self,
+        simd: S,
+        rows: usize,
+        views: &mut Vec<View<'a>>,
+        mut room: &'a mut [f32],
+    ) {
+        for step in &self.steps {
+            let (width, is_shared) = match *step {
+                Step::Constant(_) => (1, true),
+                Step::Unary(_, x) => (views[x].width, views[x].is_shared),
+                Step::Sum(x) | Step::Mean(x) => (1, views[x].is_shared),
+                Step::Binary(_, x, y) => {
+                    let (x, y) = (views[x], views[y]);
+                    (if x.width == 1 { y.width } else { x.width }, x.is_shared && y.is_shared)
                 }
-                views[views.len() - 1]
-            },
-        )
+            };
+            let length = if is_shared { width } else { rows * width };
+            let (own, rest) = std::mem::take(&mut room).split_at_mut(length.next_multiple_of(16));
+            let out = &mut own[..length];
+            room = rest;
+            match *step {
+                Step::Constant(value) => out[0] = value,
+                Step::Unary(function, x) => unary(function, views[x].values, out),
+                Step::Binary(function, x, y) => binary(function, views[x], views[y], width, out),
+                Step::Sum(x) => sum_rows(simd, views[x], 1.0, out),
+                Step::Mean(x) => sum_rows(simd, views[x], views[x].width as f32, out),
+            }
+            views.push(View { values: out, width, is_shared });
+        }
     }
 }
 
@@ -134,13 +151,13 @@ fn pairs(x: View<'_>, y: View<'_>, width: usize, out: &mut [f32], function: impl
 }
 
 #[inline(always)]
-fn sum(x: View<'_>, divisor: f32, out: &mut [f32]) {
+fn sum_rows<S: Simd>(simd: S, x: View<'_>, divisor: f32, out: &mut [f32]) {
     /// A long row is summed in pieces, or its small terms would be rounded away.
     const PIECE: usize = 4096;
     for (row, out) in out.iter_mut().enumerate() {
         let mut total = 0.0;
         for piece in x.row(row).chunks(PIECE) {
-            total += f64::from(fold(piece, 0.0, |a, b| a + b));
+            total += f64::from(sum(simd, piece));
         }
         *out = total as f32 / divisor;
     }

@@ -101,6 +101,7 @@ impl Program {
     /// All of `target` has been written.
     pub(crate) unsafe fn run_in_place(&self, cpu: Cpu, target: &mut Target<'_>) {
         assert!(self.is_activation());
+        let target = &mut target.joined();
         let [rows, width] = target.dims();
         let length = width.clamp(1, BLOCK);
         with_scratch(BLOCK + self.room(BLOCK), |room| {

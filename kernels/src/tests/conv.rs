@@ -109,6 +109,12 @@ fn winograd_agrees_with_plain_loops_or_declines() {
 fn depthwise_convolutions_agree_with_plain_loops_alone_and_after_an_expansion() {
     in_every_setting(|cpu, rng| {
         let mut cases = vec![square(1, 70, 72, 3, 1), square(2, 61, 40, 5, 2), square(1, 7, 200, 3, 1)];
+        cases.extend(
+            [(3, 1), (3, 2), (5, 1), (5, 2), (7, 1)]
+                .repeat(4)
+                .into_iter()
+                .map(|(size, stride)| square(1, rng.usize(1..45), 35, size, stride)),
+        );
         cases.extend([1, 19, 64].repeat(15).into_iter().map(|channels| random_geometry(rng, channels)));
         for geometry in cases {
             let (channels, pixels) = (geometry.channels, geometry.input()[..3].iter().product());

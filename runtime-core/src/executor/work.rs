@@ -6,7 +6,6 @@ use crate::{Error, Result, Tensor};
 
 use super::Task;
 
-#[expect(clippy::large_enum_variant, reason = "most work is a kernel, which a box would slow")]
 pub(super) enum Work {
     Kernel(Task),
     /// It is done when its worker has it. Its outputs are its own to settle.

@@ -18,6 +18,7 @@ mod pad;
 mod plugin;
 mod prune;
 mod sweep;
+mod tensordot;
 #[cfg(test)]
 mod tests;
 
@@ -66,7 +67,7 @@ fn rewrite(cx: &Context, item: &mut Item, options: &Options) {
     if !is_cut {
         return;
     }
-    let passes: [(Pass, Rewrite); 13] = [
+    let passes: [(Pass, Rewrite); 14] = [
         (Pass::Inline, inline::run),
         (Pass::Dependencies, dependencies::run),
         (Pass::FoldConstants, fold::constants),
@@ -74,6 +75,7 @@ fn rewrite(cx: &Context, item: &mut Item, options: &Options) {
         (Pass::Arithmetic, arithmetic::run),
         (Pass::CommonSubexpressions, common::run),
         (Pass::PackWeights, pack::run),
+        (Pass::PackWeights, tensordot::run),
         (Pass::FoldPad, pad::run),
         (Pass::FoldBatchNorm, batch_norm::run),
         (Pass::Fuse, fuse::attention::run),

@@ -47,7 +47,7 @@ passes! {
     Arithmetic "arithmetic" "arithmetic_optimization",
     /// Merges nodes that compute the same.
     CommonSubexpressions "common_subexpressions" "common_subgraph_elimination",
-    /// Transposes constant weights ahead of time.
+    /// Transposes constant weights ahead of time, and drops the reshapes around a product with them.
     PackWeights "pack_weights" "layout_optimizer",
     /// Makes zero padding part of the convolution that follows.
     FoldPad "fold_pad" "remapping",

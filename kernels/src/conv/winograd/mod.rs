@@ -31,9 +31,9 @@ impl Winograd {
         match inputs * outputs {
             // The transforms would cost more than they save.
             _ if inputs.min(outputs) < 32 => None,
-            ..=0x1_0000 => Some(Self::transformed::<6, Four>(cpu, filter)),
+            size if size <= 256 * 256 => Some(Self::transformed::<6, Four>(cpu, filter)),
             // Wide layers have small images, so reading the weights is what takes the time.
-            ..=0x4_0000 => Some(Self::transformed::<4, Two>(cpu, filter)),
+            size if size <= 512 * 512 => Some(Self::transformed::<4, Two>(cpu, filter)),
             _ => None,
         }
     }
@@ -76,7 +76,7 @@ impl Winograd {
         let Geometry { batch, channels, down, across } = *geometry;
         assert!([down, across].iter().all(|axis| (axis.size, axis.stride, axis.dilation) == (3, 1, 1)));
         assert_eq!(self.weights.dims()[0], self.side * self.side * channels);
-        let (dims, width) = ([geometry.pixels(), self.weights.dims()[1]], cpu.panel_width());
+        let (dims, width) = ([geometry.pixels(), self.weights.dims()[1]], self.weights.width);
         let count = batch * down.output.div_ceil(self.side - 2) * across.output.div_ceil(self.side - 2);
         if count < ROWS || count * self.side * self.side > 6 * dims[0] {
             return false;

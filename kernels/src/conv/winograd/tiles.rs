@@ -52,7 +52,7 @@ impl Tiles<'_> {
             }
         }
         let room =
-            SIDE * SIDE * (self.matrix_size(self.geometry.channels) + self.matrix_size(cpu.panel_width()));
+            SIDE * SIDE * (self.matrix_size(self.geometry.channels) + self.matrix_size(self.weights.width));
         with_scratch(room, |room| cpu.0.dispatch(Work::<SIDE, T>(self, cpu, columns, room, PhantomData)))
     }
 
@@ -77,7 +77,7 @@ impl Tiles<'_> {
         columns: Range<usize>,
         room: &mut [f32],
     ) -> bool {
-        let (channels, count, width) = (self.geometry.channels, self.range.len(), cpu.panel_width());
+        let (channels, count, width) = (self.geometry.channels, self.range.len(), self.weights.width);
         let (input_size, product_size) = (self.matrix_size(channels), self.matrix_size(width));
         let (inputs, products) = room.split_at_mut(SIDE * SIDE * input_size);
         let (input_stride, product_stride) = (channels.next_multiple_of(16), width.next_multiple_of(16));

@@ -74,7 +74,11 @@ impl<T: Real> Normalizer<T> {
 pub(super) fn softmax<T: Real>(logits: &[T], out: &mut [T]) -> Normalizer<T> {
     let max = fold(logits, T::LOWEST, |a, b| if b > a { b } else { a });
     for (y, &x) in out.iter_mut().zip(logits) {
-        *y = if T::DTYPE == DType::F32 { math::exp((x - max).cast()).cast() } else { (x - max).exp() };
+        *y = if T::DTYPE == DType::F32 {
+            math::exp_of_negative((x - max).cast()).cast()
+        } else {
+            (x - max).exp()
+        };
     }
     let sum = fold(out, T::zero(), |a, b| a + b);
     let scale = sum.recip();

@@ -3,7 +3,7 @@
 use super::steps_of;
 use crate::graph::infer::Inference;
 use crate::graph::{NodeId, Output};
-use crate::optimize::layer::{CONV, Layer};
+use crate::optimize::layer::{CONV, Layer, has_channels_last};
 use crate::optimize::sweep::Sweep;
 
 pub(in crate::optimize) fn run(sweep: &mut Sweep<'_>) {
@@ -11,7 +11,9 @@ pub(in crate::optimize) fn run(sweep: &mut Sweep<'_>) {
     sweep.each(|sweep, id| {
         let _ = inference.visit(&sweep.item.graph, id);
         match (sweep.node(id).op(), sweep.node(id).inputs()) {
-            ("BiasAdd" | "Add" | "AddV2", _) => bias(sweep, id).or_else(|| residual(sweep, &inference, id)),
+            ("BiasAdd" | "Add" | "AddV2", _) => bias(sweep, id)
+                .or_else(|| bias_after_reshape(sweep, &inference, id))
+                .or_else(|| residual(sweep, &inference, id)),
             (op @ ("Relu" | "Relu6"), &[input]) => {
                 let op = op.to_owned();
                 let steps = steps_of(sweep.node(input.node)).filter(|_| sweep.is_private(input, id))?;
@@ -40,6 +42,26 @@ fn bias(sweep: &mut Sweep<'_>, id: NodeId) -> Option<()> {
     let (mut layer, _, bias) = Layer::beside_constant(sweep, id)?;
     layer.shift(bias);
     layer.replace(sweep, id)
+}
+
+/// A reshape that splits the channels into heads keeps their order, so a bias for all heads can go before it.
+fn bias_after_reshape(sweep: &mut Sweep<'_>, inference: &Inference<'_>, id: NodeId) -> Option<()> {
+    let &[reshaped, bias] = sweep.node(id).inputs() else { return None };
+    let reshape = sweep.node(reshaped.node);
+    let ("Reshape", &[sums, _], true) = (reshape.op(), reshape.inputs(), sweep.is_private(reshaped, id))
+    else {
+        return None;
+    };
+    let (mut layer, bias) = (Layer::before(sweep, reshaped.node, sums)?, sweep.constant(bias)?);
+    let dims: Vec<_> = bias.shape().dims().iter().copied().map(Some).collect();
+    let is_trailing = inference.outputs(reshaped.node)?.first()?.shape.dims()?.ends_with(&dims);
+    if !is_trailing || bias.len() != layer.channels() || !has_channels_last(sweep.node(id)) {
+        return None;
+    }
+    layer.shift(bias.as_slice().ok()?.iter().copied());
+    layer.write(sweep)?;
+    sweep.absorb(id, reshaped.node);
+    Some(())
 }
 
 fn residual(sweep: &mut Sweep<'_>, inference: &Inference<'_>, id: NodeId) -> Option<()> {
