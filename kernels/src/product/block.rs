@@ -13,10 +13,10 @@ use crate::simd::with_simd;
 use crate::target::Target;
 use crate::{Cpu, Epilogue};
 
-/// The most rows of a panel that all tiles pass over before the next are read.
-const DEPTH: usize = 512;
+/// The most values of a panel that all tiles pass over before the next are read.
+const PANEL_VALUES: usize = 32 << 10;
 
-/// The same for weights that are read in place, across all panels. Few enough that memory is read nearly in order.
+/// The most rows of weights that are read in place, across all panels. Few enough that memory is read nearly in order.
 const DEPTH_IN_PLACE: usize = 16;
 
 /// How far ahead the left rows are asked for.
@@ -53,7 +53,7 @@ impl Block<'_> {
         assert!(self.epilogue.residual.is_none_or(|residual| residual.len() >= extent));
         let width = self.right.width(cpu);
         assert!(width <= cpu.widest_panel(), "the weights were packed for other instructions");
-        let room = if matches!(self.right, Weights::Plain(_)) { DEPTH * width } else { 0 };
+        let room = if matches!(self.right, Weights::Plain(_)) { PANEL_VALUES } else { 0 };
         with_scratch(room, |room| {
             let work = (self, &*out, width, room);
             with_simd!(cpu, |simd, work: (Block<'a>, &'a Target<'a>, usize, &'a mut [f32])| -> () {
@@ -79,7 +79,7 @@ impl Block<'_> {
             }
         } else {
             for column in (0..columns).step_by(width) {
-                for span in self.spans(DEPTH) {
+                for span in self.spans(PANEL_VALUES / width) {
                     self.panel(simd, out, column..column + width, span, false, room);
                 }
             }

@@ -22,8 +22,26 @@ const LEFT_VALUES: usize = 96 << 10;
 
 /// Makes `out` the product of `left` and `right`, after `epilogue`.
 pub fn multiply(cpu: Cpu, left: Matrix<'_>, right: Weights<'_>, epilogue: Epilogue<'_>, out: &mut Vec<f32>) {
-    assert_eq!(left.dims()[1], right.dims()[0]);
-    multiply_rows(cpu, left.dims()[0], &|rows, work| with_rows(left.rows(rows), work), right, epilogue, out);
+    let ([rows, depth], [right_depth, columns]) = (left.dims(), right.dims());
+    assert_eq!(depth, right_depth);
+    if let Weights::Plain(matrix) = right
+        && matrix.strides()[0] == 1
+        && rows < depth.min(columns)
+    {
+        // Packing would transpose all the weights. Transposing the few rows and their results is less work.
+        let mut transposed = Vec::new();
+        multiply(
+            cpu,
+            matrix.transposed(),
+            (&Packed::new(cpu, left.transposed())).into(),
+            Epilogue::default(),
+            &mut transposed,
+        );
+        out.resize(rows * columns, 0.0);
+        packed::pack(Matrix::new(&transposed, [columns, rows]).transposed(), out, columns.max(1));
+        return epilogue.apply(cpu, out, columns);
+    }
+    multiply_rows(cpu, rows, &|rows, work| with_rows(left.rows(rows), work), right, epilogue, out);
 }
 
 /// Calls its second argument once, with those rows of a left factor.

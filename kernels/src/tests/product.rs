@@ -16,9 +16,10 @@ fn products_agree_with_three_loops() {
             [530, 9, 600],
             [1500, 30, 24],
             [130, 1100, 65],
+            [7, 2100, 16],
         ];
         let small = (1..=13).flat_map(|rows| [1, 15, 16, 17, 40, 64, 65].map(|columns| [rows, 5, columns]));
-        for case @ [m, k, n] in large.into_iter().chain(small) {
+        for case @ [m, k, n] in large.repeat(3).into_iter().chain(small) {
             let (a, b, ending) = (random(rng, m * k), random(rng, k * n), Ending::random(rng, [m, n]));
             let mut view = |values, [rows, columns]: [usize; 2]| match rng.u8(..3) {
                 0 => Matrix::new(values, [columns, rows]).transposed(),

@@ -44,19 +44,33 @@ impl Winograd {
         };
         let inputs = rows / 9;
         let weights = Packed::from_panels(cpu, [SIDE * SIDE * inputs, outputs], &|columns, panel, width| {
-            for input in 0..inputs {
-                for position in 0..SIDE * SIDE {
-                    let sums = &mut panel[(position * inputs + input) * width..][..columns.len()];
-                    for tap in 0..9 {
-                        let factor =
-                            T::FILTER[position / SIDE][tap / 3] * T::FILTER[position % SIDE][tap % 3];
-                        let weights = &filter.values()[(tap * inputs + input) * stride + columns.start..];
-                        if factor != 0.0 {
-                            sums.iter_mut().zip(weights).for_each(|(sum, weight)| *sum += factor * weight);
+            cpu.vectorize(
+                #[inline(always)]
+                || {
+                    // Along the window's rows first, and then down its columns.
+                    let mut halfway = vec![0.0; 3 * SIDE * width];
+                    for input in 0..inputs {
+                        let tap =
+                            |tap: usize| &filter.values()[(tap * inputs + input) * stride..][columns.clone()];
+                        for (at, sums) in halfway.chunks_exact_mut(width).enumerate() {
+                            combine(
+                                T::FILTER[at / 3],
+                                [0, 1, 2].map(|column| tap(at % 3 * 3 + column)),
+                                sums,
+                            );
+                        }
+                        for position in 0..SIDE * SIDE {
+                            let rows = [0, 1, 2]
+                                .map(|row| &halfway[(position % SIDE * 3 + row) * width..][..columns.len()]);
+                            combine(
+                                T::FILTER[position / SIDE],
+                                rows,
+                                &mut panel[(position * inputs + input) * width..],
+                            );
                         }
                     }
-                }
-            }
+                },
+            );
         });
         Self { side: SIDE, weights }
     }
@@ -113,5 +127,12 @@ impl Winograd {
             activation.map(cpu, out);
         }
         is_finite.into_inner()
+    }
+}
+
+#[inline(always)]
+fn combine(factors: [f32; 3], [a, b, c]: [&[f32]; 3], sums: &mut [f32]) {
+    for (sum, ((a, b), c)) in sums.iter_mut().zip(a.iter().zip(b).zip(c)) {
+        *sum = factors[0] * a + factors[1] * b + factors[2] * c;
     }
 }

@@ -140,10 +140,10 @@ fn split(shape: &Shape) -> (&[usize], [usize; 2]) {
     (batch, [matrix[0], matrix[1]])
 }
 
-/// Whether the left factor is one matrix, however tall, and the right one has its rows in order.
+/// Whether each factor is one matrix. A stack of left ones is a tall one.
 fn is_one_product([a, b]: [Factor<'_>; 2]) -> bool {
     let is_single = |factor: Factor<'_>| split(factor.tensor.shape()).0.iter().all(|&length| length == 1);
-    is_single(b) && !b.transpose && (is_single(a) || !a.transpose)
+    is_single(b) && (is_single(a) || !a.transpose)
 }
 
 fn of_one_product([a, b]: [Factor<'_>; 2], shape: Shape) -> Result<Tensor> {

@@ -1,5 +1,5 @@
 //! The safe face of the `gemm` crate. It takes the products that our own kernels do not: those of `f64`, stacks of
-//! small ones, and those whose right factor is transposed.
+//! them, and those inside the gradients of convolutions.
 
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};

@@ -9,7 +9,7 @@ fn mean(b: &mut Builder, x: Output, axis: i32) -> Output {
     b.with("Mean", &[x, axis], Attrs::new().with("keep_dims", true))
 }
 
-fn einsum(b: &mut Builder, equation: &str, x: Output, y: Output) -> Output {
+fn einsum(b: &mut Builder, equation: &'static str, x: Output, y: Output) -> Output {
     b.with("Einsum", &[x, y], Attrs::new().with("equation", equation))
 }
 
