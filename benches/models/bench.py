@@ -55,7 +55,7 @@ def arguments() -> argparse.Namespace:
         "--batches": [str(batch) for batch in exported.BATCHES],
     }.items():
         parser.add_argument(flag, type=some_of(choices), default=choices, help=f"some of {','.join(choices)}")
-    parser.add_argument("--rounds", type=int, default=3, help="turns of each engine; 0 only exports")
+    parser.add_argument("--rounds", type=int, default=5, help="turns of each engine; 0 only exports")
     parser.add_argument("--write", action="store_true", help="put the tables in the docs")
     return parser.parse_args()
 
@@ -126,14 +126,17 @@ def main() -> None:
 
     lines: list[str] = []
     if cases:
-        peak = peak_rate()
+        peak = max(peak_rate() for _ in range(5))
         titles = [PEERS[engine].title if engine in PEERS else "Ours" for engine in args.engines]
-        head = ["Model", *titles, "Ours to the fastest", f"Share of {peak / 1e9:.0f} G FMA/s"]
+        head = ["Model", *titles, "Ours to the fastest", "Share of the peak"]
         show(lines, head, ["---"] * len(head))
         for name, batch in cases:
             timings = turns.measure(weir, cache / name, batch, args.engines, rounds)
+            # A neighbour on the same cores lowers the rate for a while, so the best so far counts.
+            peak = max(peak, peak_rate())
             seconds_at_peak = facts[name, batch]["multiply_adds"] / peak
             show(lines, [f"{name}, batch {batch}", *cells(timings, seconds_at_peak)])
+        lines += ["", f"The peak is {peak / 1e9:.0f} G multiply-adds a second."]
     if whole and "weir" in args.engines:
         show(lines, [], ["Work", "Ours", "TensorFlow", "Ratio", "Target"], ["---"] * 5)
         if "MLP" in whole:

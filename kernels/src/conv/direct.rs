@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Geometry;
-use crate::product::{Rows, multiply_rows};
+use crate::product::{Left, Rows, multiply_rows};
 use crate::scratch::with_scratch;
 use crate::{Cpu, Epilogue, Matrix, Weights, multiply};
 
@@ -25,14 +25,8 @@ pub fn convolve(
     // A tap of few channels is too short a segment, and then a whole row of the window is one.
     let by_rows = channels < 32 && geometry.across.dilation == 1;
     let patches = if by_rows { patches_by_rows } else { patches_by_taps };
-    multiply_rows(
-        cpu,
-        pixels,
-        &|pixels, work| patches(geometry, images, pixels, work),
-        filter,
-        epilogue,
-        out,
-    );
+    let with_rows = &|pixels, work: &mut dyn FnMut(&Rows<'_>)| patches(geometry, images, pixels, work);
+    multiply_rows(cpu, Left { rows: pixels, is_copied: by_rows, with_rows }, filter, epilogue, out);
 }
 
 fn patches_by_taps(

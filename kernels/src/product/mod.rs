@@ -41,31 +41,48 @@ pub fn multiply(cpu: Cpu, left: Matrix<'_>, right: Weights<'_>, epilogue: Epilog
         packed::pack(Matrix::new(&transposed, [columns, rows]).transposed(), out, columns.max(1));
         return epilogue.apply(cpu, out, columns);
     }
-    multiply_rows(cpu, rows, &|rows, work| with_rows(left.rows(rows), work), right, epilogue, out);
+    let is_copied = left.strides()[1] != 1;
+    multiply_rows(
+        cpu,
+        Left { rows, is_copied, with_rows: &|rows, work| with_rows(left.rows(rows), work) },
+        right,
+        epilogue,
+        out,
+    );
 }
 
-/// Calls its second argument once, with those rows of a left factor.
-pub(crate) type Left<'a> = dyn Fn(Range<usize>, &mut dyn FnMut(&Rows<'_>)) + Sync + 'a;
+/// A left factor whose rows each part asks for.
+#[derive(Clone, Copy)]
+pub(crate) struct Left<'a> {
+    pub(crate) rows: usize,
+    /// Whether asking costs a copy, which should then be made only once.
+    pub(crate) is_copied: bool,
+    pub(crate) with_rows: &'a WithRows<'a>,
+}
 
-/// As [`multiply`], for a left factor of `rows` rows that each part asks for.
+/// Calls its second argument once, with those rows.
+type WithRows<'a> = dyn Fn(Range<usize>, &mut dyn FnMut(&Rows<'_>)) + Sync + 'a;
+
+/// As [`multiply`].
 pub(crate) fn multiply_rows(
     cpu: Cpu,
-    rows: usize,
-    left: &Left<'_>,
+    left: Left<'_>,
     right: Weights<'_>,
     epilogue: Epilogue<'_>,
     out: &mut Vec<f32>,
 ) {
-    let columns = right.dims()[1];
+    let (rows, columns) = (left.rows, right.dims()[1]);
     epilogue.check([rows, columns]);
     let write = |out: &Target<'_>| {
-        let grid = Grid::new(rows, right, right.width(cpu));
+        let grid = Grid::new(left, right, right.width(cpu));
         threads::for_each(grid.parts(), &|part| {
             let (rows, own) = grid.part(part);
             let (corner, epilogue) = ([0, own.start], epilogue.part(rows.start, &own, columns));
             // SAFETY: the parts of a grid do not overlap.
             let mut out = unsafe { out.share(rows.clone(), own) };
-            left(rows, &mut |left| Block { left, right, corner, epilogue }.compute(cpu, &mut out));
+            (left.with_rows)(rows, &mut |left| {
+                Block { left, right, corner, epilogue }.compute(cpu, &mut out)
+            });
         });
     };
     // SAFETY: the parts of a grid cover it, and a block writes all of its part.
@@ -80,7 +97,7 @@ struct Grid {
 }
 
 impl Grid {
-    fn new(rows: usize, right: Weights<'_>, width: usize) -> Self {
+    fn new(Left { rows, is_copied, .. }: Left<'_>, right: Weights<'_>, width: usize) -> Self {
         let ([depth, columns], threads) = (right.dims(), threads::count());
         let (depth, panels, is_packed) =
             (depth.max(1), columns.div_ceil(width), matches!(right, Weights::Packed(_)));
@@ -88,7 +105,7 @@ impl Grid {
         // reads all the weights, and packs them if they are plain, which only many rows pay for.
         let by_columns = match is_packed {
             true => columns > rows && rows < 8 * ROWS * threads,
-            false => columns > rows || panels >= 2 * threads,
+            false => columns > rows || !is_copied && panels >= 2 * threads,
         };
         let size = if rows.saturating_mul(columns).saturating_mul(depth) < 2 * PART_PRODUCTS {
             [rows, columns]
@@ -106,8 +123,18 @@ impl Grid {
             }
             [height, PART_PRODUCTS.div_ceil(height * width * depth) * width]
         } else {
-            let most = if is_packed { (LEFT_VALUES / depth).clamp(11 * ROWS, 32 * ROWS) } else { 64 * ROWS };
-            let parts = rows.div_ceil(most).next_multiple_of(threads);
+            let most = if is_packed {
+                (LEFT_VALUES / depth).clamp(11 * ROWS, 32 * ROWS)
+            } else {
+                (LEFT_VALUES / depth).clamp(32 * ROWS, 80 * ROWS)
+            };
+            // Small weights cost little to read again, and small parts let one thread make up for a slow other.
+            let least = if is_packed && depth * columns < LEFT_VALUES {
+                (rows / (4 * ROWS)).min(4 * threads)
+            } else {
+                1
+            };
+            let parts = rows.div_ceil(most).max(least).next_multiple_of(threads);
             [rows.div_ceil(parts).max(PART_PRODUCTS / (columns * depth)), columns]
         };
         Self { dims: [rows, columns], size }

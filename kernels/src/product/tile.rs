@@ -94,6 +94,15 @@ impl Tile {
                     }
                 }
             }
+            // The results' lines arrive while the sums are computed.
+            for row in 0..HEIGHT {
+                for vector in (0..VECTORS).step_by(16_usize.div_ceil(lanes)) {
+                    prefetch(self.out.wrapping_add(row * self.out_stride + vector * lanes));
+                    if !self.residual.is_null() {
+                        prefetch(self.residual.wrapping_add(row * self.out_stride + vector * lanes));
+                    }
+                }
+            }
             let (mut weights, mut ahead) = (self.weights, self.ahead);
             for segment in 0..self.segments {
                 let mut starts = [std::ptr::null(); HEIGHT];

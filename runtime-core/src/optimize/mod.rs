@@ -67,9 +67,10 @@ fn rewrite(cx: &Context, item: &mut Item, options: &Options) {
     if !is_cut {
         return;
     }
-    let passes: [(Pass, Rewrite); 14] = [
+    let passes: [(Pass, Rewrite); 15] = [
         (Pass::Inline, inline::run),
         (Pass::Dependencies, dependencies::run),
+        (Pass::PackWeights, pack::absorb_transposes),
         (Pass::FoldConstants, fold::constants),
         (Pass::FoldShapes, fold::shapes),
         (Pass::Arithmetic, arithmetic::run),

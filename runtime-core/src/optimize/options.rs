@@ -49,7 +49,7 @@ passes! {
     CommonSubexpressions "common_subexpressions" "common_subgraph_elimination",
     /// Transposes constant weights ahead of time, and drops the reshapes around a product with them.
     PackWeights "pack_weights" "layout_optimizer",
-    /// Makes zero padding part of the convolution that follows.
+    /// Makes zero padding part of the convolution or the pool that follows.
     FoldPad "fold_pad" "remapping",
     /// Moves a scale and shift of each channel into the weights and bias of the layer before.
     FoldBatchNorm "fold_batch_norm" "remapping",

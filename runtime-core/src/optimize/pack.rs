@@ -6,6 +6,41 @@ use super::sweep::Sweep;
 use crate::Tensor;
 use crate::op::Attrs;
 
+/// Larger weights are multiplied as they lie. A copy would cost more in memory than it saves in time.
+const MAX_BYTES: usize = 16 << 20;
+
+/// Makes a `Transpose` of large weights a flag of the product. This comes before constants are folded, which
+/// would copy the weights.
+pub(super) fn absorb_transposes(sweep: &mut Sweep<'_>) {
+    sweep.each(|sweep, id| {
+        let (flag, &[_, right]) = (
+            match sweep.node(id).op() {
+                "MatMul" => "transpose_b",
+                "BatchMatMulV2" => "adj_y",
+                _ => return None,
+            },
+            sweep.node(id).inputs(),
+        ) else {
+            return None;
+        };
+        let transpose = sweep.node(right.node);
+        let ("Transpose", &[weights, order], []) = (transpose.op(), transpose.inputs(), transpose.control())
+        else {
+            return None;
+        };
+        // `adj_y` would also conjugate complex numbers.
+        let is_large = sweep
+            .constant(weights)
+            .is_some_and(|weights| weights.nbytes() > MAX_BYTES && weights.dtype().is_float());
+        if is_large && *sweep.constant(order)?.to_indices().ok()? == [1, 0] {
+            let was_transposed = sweep.node(id).attrs.bool(flag).unwrap_or(false);
+            sweep.node_mut(id).inputs[1] = weights;
+            sweep.set(id, flag, !was_transposed);
+        }
+        Some(())
+    });
+}
+
 pub(super) fn run(sweep: &mut Sweep<'_>) {
     // A variable that is read twice becomes two constants of one buffer.
     let address = |weights: &Tensor| weights.as_slice::<f32>().ok().map(<[_]>::as_ptr);
@@ -25,6 +60,7 @@ pub(super) fn run(sweep: &mut Sweep<'_>) {
         let weights = sweep
             .constant(weights)
             .filter(|value| address(value).is_some_and(|address| readers.get(&address) == Some(&1)))?;
+        let weights = Some(weights).filter(|weights| weights.nbytes() <= MAX_BYTES)?;
         let (transpose, order) = (sweep.ops.get("Transpose").ok()?, Tensor::vector([1_i32, 0]));
         let attrs = transpose.bind(&[weights.dtype(), order.dtype()], Attrs::new()).ok()?;
         let packed = transpose.compute(&attrs, &[weights, &order]).ok()?.pop()?;

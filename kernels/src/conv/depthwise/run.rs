@@ -5,7 +5,7 @@ use std::ops::Range;
 use pulp::Simd;
 
 use crate::Epilogue;
-use crate::simd::{clamp, load, store};
+use crate::simd::{clamp, load, prefetch, store};
 
 /// How many results side by side are summed at once. Their windows overlap, so each input is loaded once for several.
 pub(super) const RUN: usize = 8;
@@ -49,6 +49,10 @@ impl Run<'_> {
                     Some(bias) => load(simd, bias[channel..][..lanes].as_ptr(), lanes),
                     None => zero,
                 }; RUN];
+                // The lines of the next run's results arrive while this one's are computed.
+                for result in RUN..2 * RUN {
+                    prefetch(self.out.wrapping_add(result * self.out_stride + channel));
+                }
                 for row in 0..self.rows {
                     let mut weights = [zero; SIZE];
                     for tap in 0..SIZE {

@@ -99,7 +99,9 @@ impl Winograd {
         let is_finite = AtomicBool::new(true);
         let write = |out: &Target<'_>| {
             // The transformed inputs of a block of tiles stay in the cache while all the weights pass them.
-            let most = ((96 << 10) / (self.side * self.side * channels)).clamp(4 * ROWS, 5 * ROWS);
+            // If the weights fit there too, a small block leaves them room.
+            let most =
+                if self.weights.dims().iter().product::<usize>() <= 160 << 10 { 2 * ROWS } else { 5 * ROWS };
             let (blocks, threads, panels) = (count.div_ceil(most), threads::count(), dims[1].div_ceil(width));
             // With few tiles, threads share the weights out instead, and each transforms the inputs for itself.
             let strips = if blocks < threads { threads.div_ceil(blocks).min(panels) } else { 1 };

@@ -9,7 +9,7 @@ use super::transform::Transform;
 use crate::conv::Geometry;
 use crate::product::Block;
 use crate::scratch::with_scratch;
-use crate::simd::{load, store};
+use crate::simd::{load, prefetch, store};
 use crate::target::Target;
 use crate::{Cpu, Epilogue, Matrix, Packed};
 
@@ -127,6 +127,12 @@ impl Tiles<'_> {
                 if y < down.input && x < across.input {
                     let pixel = (image * down.input + y) * across.input + x;
                     pixels[row][column] = self.images[pixel * channels..][..channels].as_ptr();
+                    // The pixels that the next tile adds.
+                    if column >= 2 {
+                        for channel in (0..channels).step_by(16) {
+                            prefetch(pixels[row][column].wrapping_add((SIDE - 2) * channels + channel));
+                        }
+                    }
                 }
             }
         }

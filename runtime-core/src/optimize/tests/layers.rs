@@ -81,3 +81,34 @@ fn only_finite_constants_by_channel_fold() {
         assert_eq!(b.checked(&[y], &Options::default()), want);
     }
 }
+
+#[test]
+fn a_pool_takes_over_padding_only_where_no_value_is_below_zero() {
+    for (op, amount, want) in
+        [("Relu", 1, "Relu MaxPool"), ("Relu", 3, "Relu Pad MaxPool"), ("Neg", 1, "Neg Pad MaxPool")]
+    {
+        let mut b = Builder::new(&[2, 6, 7, 3]);
+        let x = b.x;
+        let y = b.op(op, &[x]);
+        let y = b.by("Pad", y, Tensor::new([4, 2], vec![0, 0, amount, 1, 1, 2, 0, 0]).unwrap());
+        let attrs =
+            Attrs::new().with("ksize", [1, 3, 3, 1]).with("strides", [1, 2, 2, 1]).with("padding", "VALID");
+        let y = b.with("MaxPool", &[y], attrs);
+        assert_eq!(b.checked(&[y], &Options::default()), want);
+    }
+}
+
+#[test]
+fn large_weights_are_never_transposed() {
+    let (mut b, weights) = (Builder::new(&[1, 2048]), Tensor::zeros(DType::F32, [2049, 2048]).unwrap());
+    let (x, constant) = (b.x, b.constant(weights.clone()));
+    let transposed = b.by("Transpose", constant, Tensor::vector([1, 0]));
+    let y = b.op("MatMul", &[x, transposed]);
+    let item = b.optimized(&[y], &Options::default());
+    let product = &item.graph[item.fetches[0].node];
+    let kept = item.graph[product.inputs[1].node].attrs.tensor("value").unwrap();
+    assert!(
+        product.attrs.bool("transpose_b").unwrap()
+            && std::ptr::eq(kept.as_slice::<f32>().unwrap(), weights.as_slice().unwrap())
+    );
+}
