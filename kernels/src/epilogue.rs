@@ -27,6 +27,9 @@ impl Epilogue<'_> {
     pub fn apply(&self, cpu: Cpu, values: &mut [f32], channels: usize) {
         let Some(rows) = values.len().checked_div(channels) else { return };
         self.check([rows, channels]);
+        if let Self { bias: None, residual: None, clamp: None, activation: None } = self {
+            return;
+        }
         let [low, high] = self.clamp.unwrap_or([f32::NEG_INFINITY, f32::INFINITY]);
         for (row, values) in values.chunks_exact_mut(channels).enumerate() {
             for terms in [self.bias, self.residual.map(|all| &all[row * channels..])].into_iter().flatten() {

@@ -24,7 +24,9 @@ def test_convolutional_blocks(tmp_path):
     x = inputs = keras.Input((29, 31, 3))
     x = layers.ReLU()(layers.BatchNormalization()(layers.Conv2D(40, 5, 2, "same")(x)))
     x = layers.ReLU()(x + layers.Conv2D(40, 3, padding="same")(x))
-    wide = layers.DepthwiseConv2D(5, 2, "same", activation="hard_silu")(layers.Conv2D(72, 1, activation="swish")(x))
+    wide = layers.DepthwiseConv2D(5, 2, "same", activation="hard_silu")(
+        layers.Conv2D(72, 1, activation="swish")(x)
+    )
     gate = layers.Conv2D(72, 1, activation="sigmoid")(layers.GlobalAveragePooling2D(keepdims=True)(wide))
     x = layers.Conv2D(36, 3, groups=2, padding="same", activation="gelu")(wide * gate)
     x = layers.Conv2D(33, 3, dilation_rate=2)(layers.DepthwiseConv2D(2, depth_multiplier=2)(x))
@@ -42,7 +44,9 @@ def test_a_transformer(tmp_path, is_causal):
     x = inputs = keras.Input((37, 48))
     normal = layers.LayerNormalization()(x)
     x += layers.MultiHeadAttention(3, 20)(normal, normal, use_causal_mask=is_causal)
-    x += layers.Dense(48)(keras.ops.gelu(layers.Dense(100)(layers.RMSNormalization()(x)), approximate=is_causal))
+    x += layers.Dense(48)(
+        keras.ops.gelu(layers.Dense(100)(layers.RMSNormalization()(x)), approximate=is_causal)
+    )
     check(tmp_path, inputs, x, RNG.standard_normal((2, 37, 48), np.float32))
 
 

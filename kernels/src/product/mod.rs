@@ -28,17 +28,7 @@ pub fn multiply(cpu: Cpu, left: Matrix<'_>, right: Weights<'_>, epilogue: Epilog
         && matrix.strides()[0] == 1
         && rows < depth.min(columns)
     {
-        // Packing would transpose all the weights. Transposing the few rows and their results is less work.
-        let mut transposed = Vec::new();
-        multiply(
-            cpu,
-            matrix.transposed(),
-            (&Packed::new(cpu, left.transposed())).into(),
-            Epilogue::default(),
-            &mut transposed,
-        );
-        out.resize(rows * columns, 0.0);
-        packed::pack(Matrix::new(&transposed, [columns, rows]).transposed(), out, columns.max(1));
+        multiply_transposed(cpu, left, matrix, out);
         return epilogue.apply(cpu, out, columns);
     }
     let is_copied = left.strides()[1] != 1;
@@ -49,6 +39,20 @@ pub fn multiply(cpu: Cpu, left: Matrix<'_>, right: Weights<'_>, epilogue: Epilog
         epilogue,
         out,
     );
+}
+
+/// Packing would transpose all the weights. Transposing a few rows and their results is less work.
+fn multiply_transposed(cpu: Cpu, left: Matrix<'_>, right: Matrix<'_>, out: &mut Vec<f32>) {
+    let ([rows, columns], mut transposed) = ([left.dims()[0], right.dims()[1]], Vec::new());
+    multiply(
+        cpu,
+        right.transposed(),
+        (&Packed::new(cpu, left.transposed())).into(),
+        Epilogue::default(),
+        &mut transposed,
+    );
+    out.resize(rows * columns, 0.0);
+    packed::pack(Matrix::new(&transposed, [columns, rows]).transposed(), out, columns.max(1));
 }
 
 /// A left factor whose rows each part asks for.

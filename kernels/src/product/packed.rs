@@ -17,7 +17,7 @@ pub struct Packed {
 impl Packed {
     /// Copies `matrix`.
     pub fn new(cpu: Cpu, matrix: Matrix<'_>) -> Self {
-        Self::from_panels(cpu, matrix.dims(), &|columns, panel, width| {
+        Self::from_panels(cpu, matrix.dims(), |columns, panel, width| {
             pack(matrix.columns(columns), panel, width)
         })
     }
@@ -26,7 +26,7 @@ impl Packed {
     pub(crate) fn from_panels(
         cpu: Cpu,
         dims: [usize; 2],
-        fill: &(dyn Fn(Range<usize>, &mut [f32], usize) + Sync),
+        fill: impl Fn(Range<usize>, &mut [f32], usize) + Sync,
     ) -> Self {
         const PARALLEL_VALUES: usize = 1 << 18;
         let ([depth, columns], width) = (dims, cpu.panel_width(dims[1]));

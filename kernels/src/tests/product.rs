@@ -17,6 +17,7 @@ fn products_agree_with_three_loops() {
             [1500, 30, 24],
             [130, 1100, 65],
             [7, 2100, 16],
+            [9, 701, 200],
         ];
         let small = (1..=13).flat_map(|rows| [1, 15, 16, 17, 40, 64, 65].map(|columns| [rows, 5, columns]));
         for case @ [m, k, n] in large.repeat(3).into_iter().chain(small) {

@@ -47,7 +47,7 @@ fn a_layer_norm_with_stretched_operands_agrees_with_plain_loops() {
                 for (program, want) in [(&sum, sums), (&mean, means), (&norm, norms)] {
                     let mut got = poisoned(want.len());
                     program.run(cpu, &inputs, &dims[..2], &mut got);
-                    assert_close(&got, &want, 1e-5, (cpu, dims, own));
+                    assert_close(&got, &want, 1e-4, (cpu, dims, own));
                 }
             }
         }

@@ -43,7 +43,7 @@ impl Winograd {
             unreachable!("a filter's rows are whole")
         };
         let inputs = rows / 9;
-        let weights = Packed::from_panels(cpu, [SIDE * SIDE * inputs, outputs], &|columns, panel, width| {
+        let weights = Packed::from_panels(cpu, [SIDE * SIDE * inputs, outputs], |columns, panel, width| {
             cpu.vectorize(
                 #[inline(always)]
                 || {

@@ -185,7 +185,7 @@ fn maxima<T: Real>(
     let images = layout.import::<T>(inputs[0])?;
     let values = images.as_slice::<T>()?;
     for (first, patch) in (0..inputs[1].len()).step_by(channels.max(1)).zip(geometry.patches(0)) {
-        if patch.len() == 0 {
+        if patch.is_empty() {
             continue;
         }
         for channel in 0..channels {
