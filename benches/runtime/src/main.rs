@@ -80,7 +80,7 @@ impl Suite {
         }
 
         let outcome = self.compare::<4>(job.step()?, "step", &["eager", "`tf.function`", "XLA"])?;
-        self.row("MLP Adam step, batch 128", &outcome, 2.0, |rate| format!("{:.2} ms", 1e3 / rate));
+        self.row("MLP Adam step, batch 128", &outcome, 2.5, |rate| format!("{:.2} ms", 1e3 / rate));
 
         let modes = ["plain", "parallel map", "parallel reads"];
         let outcome = self.compare::<4>(job.pipeline(), "pipeline", &modes)?;
