@@ -178,3 +178,150 @@ tests:
             exp_annotations:
               summary: Over 1% of requests for m on a fail through no fault of their own.
               description: weir_predict_requests_total gives the outcome. If it is overloaded or timeout, add servers or cores.
+
+  - name: a node that is down alerts, but another program does not
+    interval: 1m
+    input_series:
+      - series: up{job="cache", instance="bad"}
+        values: 1x5 0x20
+      - series: weir_cache_capacity_bytes{job="cache", instance="bad"}
+        values: 1x5
+      - series: up{job="cache", instance="good"}
+        values: 1x25
+      - series: weir_cache_capacity_bytes{job="cache", instance="good"}
+        values: 1x25
+      - series: up{job="other", instance="foreign"}
+        values: 0x25
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: WeirDown
+        exp_alerts:
+          - exp_labels: { job: "cache", instance: "bad", severity: critical }
+            exp_annotations:
+              summary: bad does not answer.
+              description: Its jobs cannot read through it. Read its log, look for a kill for want of memory, and start it again.
+
+  - name: slow reads alert, but slow uploads do not
+    interval: 1m
+    input_series:
+      - series: weir_origin_request_duration_seconds_sum{instance="bad", operation="get"}
+        values: 0+80x25
+      - series: weir_origin_request_duration_seconds_count{instance="bad", operation="get"}
+        values: 0+10x25
+      - series: weir_origin_request_duration_seconds_sum{instance="good", operation="get"}
+        values: 0+1x25
+      - series: weir_origin_request_duration_seconds_count{instance="good", operation="get"}
+        values: 0+10x25
+      - series: weir_origin_request_duration_seconds_sum{instance="good", operation="put"}
+        values: 0+80x25
+      - series: weir_origin_request_duration_seconds_count{instance="good", operation="put"}
+        values: 0+10x25
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: WeirOriginSlow
+        exp_alerts:
+          - exp_labels: { instance: "bad", severity: warning }
+            exp_annotations:
+              summary: The origins of bad take over 2 s to begin a reply.
+              description: Check the store's health and the route to it. Until it is better, weir warm spares jobs the wait.
+
+  - name: an origin that has no files alerts, but one that lacks half does not
+    interval: 1m
+    input_series:
+      - series: weir_origin_requests_total{instance="bad", outcome="not_found"}
+        values: 0+9x25
+      - series: weir_origin_requests_total{instance="good", outcome="not_found"}
+        values: 0+9x25
+      - series: weir_origin_requests_total{instance="good", outcome="ok"}
+        values: 0+9x25
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: WeirOriginFindsNothing
+        exp_alerts:
+          - exp_labels: { instance: "bad", severity: warning }
+            exp_annotations:
+              summary: Over 90% of requests from bad to its origins find nothing.
+              description: Check the endpoint, the bucket and the prefix, and whether the dataset was moved.
+
+  - name: the endpoint's errors alert, but its clients' do not
+    interval: 1m
+    input_series:
+      - series: weir_gateway_requests_total{instance="bad", status="200"}
+        values: 0+90x25
+      - series: weir_gateway_requests_total{instance="bad", status="503"}
+        values: 0+10x25
+      - series: weir_gateway_requests_total{instance="good", status="404"}
+        values: 0+90x25
+      - series: weir_gateway_requests_total{instance="good", status="503"}
+        values: 0+0x25
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: WeirEndpointFailing
+        exp_alerts:
+          - exp_labels: { instance: "bad", severity: critical }
+            exp_annotations:
+              summary: Over 1% of requests to the S3 endpoint of bad fail.
+              description: weir status names an origin that fails. If none does, read the node's log.
+
+  - name: the mount's errors alert, but missing files do not
+    interval: 1m
+    input_series:
+      - series: weir_mount_operations_total{instance="bad", outcome="ok"}
+        values: 0+90x25
+      - series: weir_mount_operations_total{instance="bad", outcome="error"}
+        values: 0+10x25
+      - series: weir_mount_operations_total{instance="good", outcome="not_found"}
+        values: 0+90x25
+      - series: weir_mount_operations_total{instance="good", outcome="error"}
+        values: 0+0x25
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: WeirMountFailing
+        exp_alerts:
+          - exp_labels: { instance: "bad", severity: critical }
+            exp_annotations:
+              summary: Over 1% of operations on the mounts of bad fail.
+              description: Programs get I/O errors. weir status names an origin that fails. If none does, read the node's log.
+
+  - name: a rank that waits for input, and keeps the others waiting, alerts
+    interval: 1m
+    input_series:
+      - series: weir_rank_step_seconds_total{instance="good", job_name="train", rank="0"}
+        values: 0+60x25
+      - series: weir_rank_input_wait_seconds_total{instance="good", job_name="train", rank="0"}
+        values: 0+1x25
+      - series: weir_rank_sync_seconds_total{instance="good", job_name="train", rank="0"}
+        values: 0+24x25
+      - series: weir_rank_step_seconds_total{instance="bad", job_name="train", rank="1"}
+        values: 0+60x25
+      - series: weir_rank_input_wait_seconds_total{instance="bad", job_name="train", rank="1"}
+        values: 0+25x25
+      - series: weir_rank_sync_seconds_total{instance="bad", job_name="train", rank="1"}
+        values: 0+1x25
+      - series: weir_rank_step_seconds_total{instance="good", job_name="even", rank="0"}
+        values: 0+60x25
+      - series: weir_rank_input_wait_seconds_total{instance="good", job_name="even", rank="0"}
+        values: 0+1x25
+      - series: weir_rank_sync_seconds_total{instance="good", job_name="even", rank="0"}
+        values: 0+1x25
+      - series: weir_rank_step_seconds_total{instance="good", job_name="even", rank="1"}
+        values: 0+60x25
+      - series: weir_rank_input_wait_seconds_total{instance="good", job_name="even", rank="1"}
+        values: 0+1x25
+      - series: weir_rank_sync_seconds_total{instance="good", job_name="even", rank="1"}
+        values: 0+2x25
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: WeirJobWaitsForInput
+        exp_alerts:
+          - exp_labels: { instance: "bad", job_name: "train", rank: "1", severity: warning }
+            exp_annotations:
+              summary: Job train on bad waits for input over 30% of the time.
+              description: weir status says why, and what each fix would gain.
+      - eval_time: 25m
+        alertname: WeirSlowRank
+        exp_alerts:
+          - exp_labels: { instance: "bad", job_name: "train", rank: "1", severity: warning }
+            exp_annotations:
+              summary: The other ranks of train wait for rank 1 on bad.
+              description: weir status, given every node's address, says whether its input or its own work is slow.

@@ -24,6 +24,87 @@ groups:
           sum without (operation, outcome) (rate(weir_origin_requests_total{outcome="throttled"}[5m]))
           / (cache:weir_origin_requests:rate5m > 0)
 
+      - record: rank:weir_sync:ratio_rate5m
+        expr: rate(weir_rank_sync_seconds_total[5m]) / (rate(weir_rank_step_seconds_total[5m]) > 0)
+
+      # Any job name will do: a target counts as ours if it has exported our metrics.
+      - alert: WeirDown
+        expr: |
+          up == 0 and on (job, instance) max_over_time(weir_cache_capacity_bytes[6h])
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} does not answer."
+          description: Its jobs cannot read through it. Read its log, look for a kill for want of memory, and start it again.
+
+      - alert: WeirOriginSlow
+        expr: |
+          sum without (operation) (rate(weir_origin_request_duration_seconds_sum{operation=~"get|head"}[5m]))
+          / sum without (operation) (rate(weir_origin_request_duration_seconds_count{operation=~"get|head"}[5m])) > 2
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The origins of {{ $labels.instance }} take over 2 s to begin a reply.
+          description: Check the store's health and the route to it. Until it is better, weir warm spares jobs the wait.
+
+      # Some missing files are usual, since programs look for files that may not exist.
+      - alert: WeirOriginFindsNothing
+        expr: |
+          sum without (operation, outcome) (rate(weir_origin_requests_total{outcome="not_found"}[5m]))
+          / (cache:weir_origin_requests:rate5m > 0) > 0.9
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Over 90% of requests from {{ $labels.instance }} to its origins find nothing.
+          description: Check the endpoint, the bucket and the prefix, and whether the dataset was moved.
+
+      - alert: WeirEndpointFailing
+        expr: |
+          sum without (operation, status) (rate(weir_gateway_requests_total{status=~"5.."}[5m]))
+          / sum without (operation, status) (rate(weir_gateway_requests_total[5m])) > 0.01
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: Over 1% of requests to the S3 endpoint of {{ $labels.instance }} fail.
+          description: weir status names an origin that fails. If none does, read the node's log.
+
+      - alert: WeirMountFailing
+        expr: |
+          sum without (operation, outcome) (rate(weir_mount_operations_total{outcome="error"}[5m]))
+          / sum without (operation, outcome) (rate(weir_mount_operations_total[5m])) > 0.01
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: Over 1% of operations on the mounts of {{ $labels.instance }} fail.
+          description: Programs get I/O errors. weir status names an origin that fails. If none does, read the node's log.
+
+      - alert: WeirJobWaitsForInput
+        expr: |
+          rate(weir_rank_input_wait_seconds_total[5m]) / (rate(weir_rank_step_seconds_total[5m]) > 0) > 0.3
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Job {{ $labels.job_name }} on {{ $labels.instance }} waits for input over 30% of the time.
+          description: weir status says why, and what each fix would gain.
+
+      # The slow rank is the one that never waits for the others.
+      - alert: WeirSlowRank
+        expr: |
+          (rank:weir_sync:ratio_rate5m < 0.05)
+          and on (job_name) (max by (job_name) (rank:weir_sync:ratio_rate5m) > 0.25)
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The other ranks of {{ $labels.job_name }} wait for rank {{ $labels.rank }} on {{ $labels.instance }}.
+          description: weir status, given every node's address, says whether its input or its own work is slow.
+
       # A cache that has never been warm, as in a first epoch, has not collapsed.
       - alert: WeirHitRatioCollapsed
         expr: |

@@ -38,7 +38,7 @@ def documented():
 
 def metrics_in(query):
     """What is left of a query without its labels, ranges, functions and numbers."""
-    bare = re.sub(r"\{.*?\}|\[.*?\]|(\w+ )?\b(by|without) \(.*?\)|\w+\(", " ", query)
+    bare = re.sub(r"\{.*?\}|\[.*?\]|(\w+ )?\b(by|on|without) \(.*?\)|\w+\(", " ", query)
     return set(re.findall(r"[a-zA-Z_][\w:]*", bare))
 
 
@@ -73,7 +73,8 @@ def test_every_query_runs_and_names_only_what_we_export(weir, bucket, tmp_path):
         rules = [rule for group in prometheus.api("rules")["groups"] for rule in group["rules"]]
         assert {rule["health"] for rule in rules} == {"ok"}
         eventually(lambda: prometheus.api("alerts")["alerts"] == [], "no alert")
-        known = documented() | {rule["name"]: {"instance"} for rule in rules if rule["type"] == "recording"}
+        recorded = [rule["name"] for rule in rules if rule["type"] == "recording"]
+        known = documented() | {name: {"instance", "job_name"} for name in [*recorded, "up"]}
         for query in panels + [rule["query"] for rule in rules]:
             metrics = metrics_in(query)
             assert metrics, query
