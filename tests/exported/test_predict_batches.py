@@ -76,6 +76,19 @@ def test_only_signatures_that_keep_rows_apart_are_batched(server):
     assert {name for name, one in server.signatures().items() if one["is_batched"]} == APART.keys()
 
 
+def test_rows_must_stay_apart_at_every_width(tmp_path):
+    calls = {
+        "scaled": lambda x: x / tf.reduce_sum(x, 1, keepdims=True),
+        # Two rows of two values each would be reshaped into one.
+        "refilled": lambda x: tf.reduce_sum(tf.reshape(x[:, :4], [-1, 4]), 1, keepdims=True) + x[:, :1],
+    }
+    signatures = {
+        name: (lambda x, call=call: {"y": call(x)}, floats(None, None)) for name, call in calls.items()
+    }
+    with predict(Weir(tmp_path, {}), save(tmp_path / "m", {}, **signatures)) as server:
+        assert [name for name, one in server.signatures().items() if one["is_batched"]] == ["scaled"]
+
+
 @pytest.mark.parametrize("name", [*APART, "centred", "reversed"])
 def test_requests_at_once_get_what_each_would_alone(server, name):
     rng = np.random.default_rng(1)

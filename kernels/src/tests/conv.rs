@@ -99,8 +99,14 @@ fn winograd_agrees_with_plain_loops_or_declines() {
             let mut got = poisoned(want.len());
             assert!(winograd.convolve(cpu, &geometry, &images, ending.epilogue(), &mut got));
             assert_close(&got, &want, 0.01, (cpu, case));
-            images[rng.usize(..geometry.channels * 20)] = f32::INFINITY;
-            assert!(!winograd.convolve(cpu, &geometry, &images, ending.epilogue(), &mut got));
+            let at = rng.usize(..geometry.channels * 20);
+            for outlier in [f32::INFINITY, f32::NAN, -1e9, -9999.0] {
+                images[at] = outlier;
+                assert!(
+                    !winograd.convolve(cpu, &geometry, &images, ending.epilogue(), &mut got),
+                    "{outlier}"
+                );
+            }
         }
     });
 }

@@ -1,6 +1,6 @@
 //! A convolution or product with constant weights, which can take over the work of the node after it.
 
-use super::sweep::Sweep;
+use super::sweep::{Readers, Sweep};
 use crate::Tensor;
 use crate::graph::{Node, NodeId, Output};
 use crate::op::Attrs;
@@ -148,8 +148,11 @@ impl Layer {
         self.bias.len()
     }
 
-    /// Multiplies each channel, unless that leaves a weight that is not finite.
-    pub(super) fn scale(&mut self, factors: &[f32]) -> Option<()> {
+    /// Multiplies each channel, unless the weights are shared, or that leaves one that is not finite.
+    pub(super) fn scale(&mut self, factors: &[f32], readers: &Readers) -> Option<()> {
+        if readers.share(&self.weights) {
+            return None;
+        }
         let weights = self.weights.make_mut::<f32>().ok()?;
         for row in weights.chunks_exact_mut(factors.len()).chain([&mut self.bias[..]]) {
             row.iter_mut().zip(factors).for_each(|(value, factor)| *value *= factor);

@@ -1,8 +1,6 @@
 //! Transposes a product's constant weights ahead of time, so that they lie as the fused kernel takes them.
 
-use foldhash::HashMap;
-
-use super::sweep::Sweep;
+use super::sweep::{Readers, Sweep};
 use crate::Tensor;
 use crate::op::Attrs;
 
@@ -42,25 +40,16 @@ pub(super) fn absorb_transposes(sweep: &mut Sweep<'_>) {
 }
 
 pub(super) fn run(sweep: &mut Sweep<'_>) {
-    // A variable that is read twice becomes two constants of one buffer.
-    let address = |weights: &Tensor| weights.as_slice::<f32>().ok().map(<[_]>::as_ptr);
-    let mut readers = HashMap::default();
-    for (id, _) in sweep.item.graph.nodes() {
-        if let Some(address) = sweep.constant(id.output(0)).and_then(address) {
-            *readers.entry(address).or_insert(0) += sweep.facts(id).uses;
-        }
-    }
+    let readers = Readers::count(sweep);
     sweep.each(|sweep, id| {
         let node = sweep.node(id);
         let ("MatMul", &[_, weights], Ok(true)) = (node.op(), node.inputs(), node.attrs.bool("transpose_b"))
         else {
             return None;
         };
-        // Shared weights would be held twice.
-        let weights = sweep
-            .constant(weights)
-            .filter(|value| address(value).is_some_and(|address| readers.get(&address) == Some(&1)))?;
-        let weights = Some(weights).filter(|weights| weights.nbytes() <= MAX_BYTES)?;
+        let weights =
+            sweep.constant(weights).filter(|value| !readers.share(value) && value.nbytes() <= MAX_BYTES)?;
+        weights.as_slice::<f32>().ok()?;
         let (transpose, order) = (sweep.ops.get("Transpose").ok()?, Tensor::vector([1_i32, 0]));
         let attrs = transpose.bind(&[weights.dtype(), order.dtype()], Attrs::new()).ok()?;
         let packed = transpose.compute(&attrs, &[weights, &order]).ok()?.pop()?;

@@ -21,10 +21,11 @@ pub(super) fn run(sweep: &mut Sweep<'_>) {
             ("Conv2D" | "DepthwiseConv2dNative", &[filter]) => {
                 sweep.constant(filter)?.as_slice::<f32>().ok()?.iter().all(|weight| weight.is_finite())
             }
-            // No value is below zero, and every window has one.
+            // No value is below zero, and every window has one, even if the image is empty.
             ("MaxPool", []) => {
                 let window = <[i64; 4]>::try_from(node.attrs.ints("ksize").ok()?).ok()?;
-                let overlaps = amounts.iter().enumerate().all(|(at, &amount)| amount < window[at / 2]);
+                let overlaps =
+                    amounts.chunks(2).zip(window).all(|(pair, size)| pair[0].saturating_add(pair[1]) < size);
                 overlaps
                     && window[channels / 2] == 1
                     && matches!(sweep.node(images.node).op(), "Relu" | "Relu6")

@@ -37,6 +37,27 @@ pub(super) struct Facts {
     pub(super) uses: usize,
 }
 
+/// How many inputs read each `float32` constant. They are counted by buffer, since a variable that is read twice
+/// becomes two constants of one.
+pub(super) struct Readers(HashMap<*const f32, usize>);
+
+impl Readers {
+    pub(super) fn count(sweep: &Sweep<'_>) -> Self {
+        let mut readers = HashMap::default();
+        for (id, _) in sweep.item.graph.nodes() {
+            if let Some(Ok(values)) = sweep.constant(id.output(0)).map(Tensor::as_slice::<f32>) {
+                *readers.entry(values.as_ptr()).or_insert(0) += sweep.facts(id).uses;
+            }
+        }
+        Self(readers)
+    }
+
+    /// Whether several read these weights, so that changing them for one would hold them twice.
+    pub(super) fn share(&self, weights: &Tensor) -> bool {
+        weights.as_slice().is_ok_and(|values| self.0.get(&values.as_ptr()).is_some_and(|&count| count > 1))
+    }
+}
+
 /// One pass over an item whose nodes come after their inputs.
 pub(super) struct Sweep<'a> {
     pub(super) ops: &'a OpRegistry,
@@ -160,6 +181,7 @@ impl<'a> Sweep<'a> {
     /// Replaces a node with its input, which now does that node's work too.
     pub(super) fn absorb(&mut self, id: NodeId, input: NodeId) {
         self.facts[input.0].uses = self.facts[id.0].uses;
+        self.facts[input.0].is_awaited |= self.facts[id.0].is_awaited;
         self.replace(id.output(0), input.output(0));
         // Left as it is, the node would do its work twice if it were kept.
         let node = self.node_mut(id);

@@ -62,7 +62,9 @@ pub(super) fn are_independent(item: &Item, ops: &OpRegistry) -> bool {
 }
 
 fn prove(item: &Item, ops: &OpRegistry) -> Option<()> {
-    let [single, batch] = [infer(item, ops, 1)?, infer(item, ops, MAX_BATCH_ROWS)?];
+    let [single, batch] =
+        [infer(item, ops, 1, Some(OPEN_LENGTH))?, infer(item, ops, MAX_BATCH_ROWS, Some(OPEN_LENGTH))?];
+    let open = infer(item, ops, MAX_BATCH_ROWS, None)?;
     let mut kinds: HashMap<Output, Kind> = item.feeds.iter().map(|&feed| (feed, Kind::Rows(1))).collect();
     for id in request::needed(item).into_iter().filter(|id| !item.feeds.contains(&id.output(0))) {
         let node = &item.graph[id];
@@ -75,20 +77,29 @@ fn prove(item: &Item, ops: &OpRegistry) -> Option<()> {
             node.inputs.iter().map(|input| kinds.get(input).copied()).collect::<Option<_>>()?;
         let specs = batch.inputs(&item.graph, id)?;
         for (index, (small, large)) in iter::zip(single.outputs(id)?, batch.outputs(id)?).enumerate() {
+            // One stand-in does not speak for all lengths: a slice stops short at the end of a short row, and a
+            // reshape then fills it up from the next. So the first axis must be known whatever the others are.
+            let first = open.outputs(id)?.get(index)?.shape.dims().and_then(|dims| *dims.first()?);
+            let holds =
+                |kind: &Kind| !matches!(kind, Kind::Rows(each) if first != Some(each * MAX_BATCH_ROWS));
             // An output of no kind spoils the proof only if something reads it.
-            kinds.extend(kind_of(node, &inputs, &specs, small, large).map(|kind| (id.output(index), kind)));
+            kinds.extend(
+                kind_of(node, &inputs, &specs, small, large)
+                    .filter(holds)
+                    .map(|kind| (id.output(index), kind)),
+            );
         }
     }
     item.fetches.iter().all(|fetch| kinds.get(fetch) == Some(&Kind::Rows(1))).then_some(())
 }
 
-fn infer<'a>(item: &Item, ops: &'a OpRegistry, rows: usize) -> Option<Inference<'a>> {
+fn infer<'a>(item: &Item, ops: &'a OpRegistry, rows: usize, open: Option<usize>) -> Option<Inference<'a>> {
     let mut graph = item.graph.clone();
     for feed in &item.feeds {
         let node = graph.node_mut(feed.node);
         let (None, inner) = node.attrs.shape("shape").ok()?.dims()?.split_first()? else { return None };
-        let dims = iter::once(rows).chain(inner.iter().map(|dim| dim.unwrap_or(OPEN_LENGTH)));
-        node.attrs = node.attrs.clone().with("shape", PartialShape::new(dims.map(Some)));
+        let dims = iter::once(Some(rows)).chain(inner.iter().map(|dim| dim.or(open)));
+        node.attrs = node.attrs.clone().with("shape", PartialShape::new(dims));
     }
     let mut inference = Inference::new(ops, &[], InferOptions::default().aggressive_shape_inference(true));
     request::needed(item).into_iter().try_for_each(|id| inference.visit(&graph, id)).ok()?;

@@ -6,7 +6,7 @@
 mod tiles;
 mod transform;
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use self::tiles::Tiles;
 use self::transform::{Four, Transform, Two};
@@ -77,7 +77,8 @@ impl Winograd {
 
     /// Makes `out` the convolution of `images`, or says that it has not, and the direct one must.
     ///
-    /// That is so for tiny images, and where a value is not finite, since it would spread through its whole tile.
+    /// That is so for tiny images, and where a value is not finite or dwarfs the others, since it or its rounding
+    /// error would spread through its whole tile.
     #[must_use]
     pub fn convolve(
         &self,
@@ -92,7 +93,7 @@ impl Winograd {
         assert_eq!(self.weights.dims()[0], self.side * self.side * channels);
         let (dims, width) = ([geometry.pixels(), self.weights.dims()[1]], self.weights.width);
         let count = batch * down.output.div_ceil(self.side - 2) * across.output.div_ceil(self.side - 2);
-        if count < ROWS || count * self.side * self.side > 6 * dims[0] {
+        if count < ROWS || count * self.side * self.side > 6 * dims[0] || has_outlier(cpu, images) {
             return false;
         }
         epilogue.check(dims);
@@ -130,6 +131,25 @@ impl Winograd {
         }
         is_finite.into_inner()
     }
+}
+
+/// Whether a value is some 4,000 times the usual size, as a marker for missing data is.
+///
+/// The usual size is the mean exponent of the values that are not zero, which an outlier hardly moves.
+fn has_outlier(cpu: Cpu, values: &[f32]) -> bool {
+    const PART: usize = 1 << 15;
+    let [largest, total, count] = [0; 3].map(AtomicU64::new);
+    threads::for_each(values.len().div_ceil(PART), &|part| {
+        let exponents = values[part * PART..].iter().take(PART).map(|value| value.to_bits() << 1 >> 24);
+        let (max, sum, nonzero) = cpu.vectorize(
+            #[inline(always)]
+            || exponents.fold((0, 0, 0), |(max, sum, nonzero), e| (e.max(max), sum + e, nonzero + e.min(1))),
+        );
+        largest.fetch_max(max.into(), Relaxed);
+        total.fetch_add(sum.into(), Relaxed);
+        count.fetch_add(nonzero.into(), Relaxed);
+    });
+    total.into_inner().checked_div(count.into_inner()).is_some_and(|usual| largest.into_inner() > usual + 12)
 }
 
 #[inline(always)]

@@ -52,11 +52,10 @@ impl Work {
             op @ ("Sum" | "Mean") => {
                 let [axis] = *sweep.constant(node.inputs[1])?.to_indices().ok()? else { return None };
                 let is_last = axis == -1 || result.shape.rank().is_some_and(|rank| axis + 1 == rank as i64);
-                (is_last && node.attrs.bool("keep_dims").ok()?).then_some(if op == "Sum" {
-                    Self::Sum
-                } else {
-                    Self::Mean
-                })
+                // Each step of a program that sums holds a whole row, so only short rows may be summed in one.
+                let length = (*inference.inputs(&sweep.item.graph, id)?.first()?.shape.dims()?.last()?)?;
+                (is_last && length <= 1 << 16 && node.attrs.bool("keep_dims").ok()?)
+                    .then_some(if op == "Sum" { Self::Sum } else { Self::Mean })
             }
             op => unary_named(op).map(Self::Unary).or_else(|| binary_named(op).map(Self::Binary)),
         }

@@ -67,6 +67,21 @@ fn a_dense_layer_is_packed_and_fused_up_to_what_is_fetched() {
 }
 
 #[test]
+fn shared_weights_are_not_copied_to_be_scaled() {
+    let mut b = Builder::new(&[3, 4]);
+    let (mut y, weights) = (b.x, b.constant(random(&[4, 4], -1.0)));
+    for _ in 0..2 {
+        y = b.op("MatMul", &[y, weights]);
+        y = b.by("Mul", y, Tensor::scalar(0.5_f32));
+        y = b.op("Tanh", &[y]);
+    }
+    b.checked(&[y], &Options::default());
+    let item = b.optimized(&[y], &Options::default());
+    let values = item.graph.nodes().filter_map(|(_, node)| node.attrs.tensor("value").ok());
+    assert_eq!(values.filter(|value| value.shape().dims() == [4, 4]).count(), 1);
+}
+
+#[test]
 fn only_finite_constants_by_channel_fold() {
     for (op, value, want) in [
         ("RealDiv", random(&[1, 3], 0.0), "_FusedMatMul"),
@@ -85,12 +100,12 @@ fn only_finite_constants_by_channel_fold() {
 #[test]
 fn a_pool_takes_over_padding_only_where_no_value_is_below_zero() {
     for (op, amount, want) in
-        [("Relu", 1, "Relu MaxPool"), ("Relu", 3, "Relu Pad MaxPool"), ("Neg", 1, "Neg Pad MaxPool")]
+        [("Relu", 1, "Relu MaxPool"), ("Relu", 2, "Relu Pad MaxPool"), ("Neg", 1, "Neg Pad MaxPool")]
     {
         let mut b = Builder::new(&[2, 6, 7, 3]);
         let x = b.x;
         let y = b.op(op, &[x]);
-        let y = b.by("Pad", y, Tensor::new([4, 2], vec![0, 0, amount, 1, 1, 2, 0, 0]).unwrap());
+        let y = b.by("Pad", y, Tensor::new([4, 2], vec![0, 0, amount, 1, 0, 2, 0, 0]).unwrap());
         let attrs =
             Attrs::new().with("ksize", [1, 3, 3, 1]).with("strides", [1, 2, 2, 1]).with("padding", "VALID");
         let y = b.with("MaxPool", &[y], attrs);
