@@ -63,9 +63,11 @@ pub(crate) fn machine() -> Result<String> {
         let value = text.lines().find(|line| line.starts_with(name)).and_then(|line| line.split_once(':'));
         Ok(value.map_or("an unnamed CPU", |(_, value)| value.trim()).to_owned())
     };
-    let [name, family, model, flags] = ["model name", "cpu family", "model\t", "flags"].map(|name| field("/proc/cpuinfo", name));
+    let [name, family, model, flags] =
+        ["model name", "cpu family", "model\t", "flags"].map(|name| field("/proc/cpuinfo", name));
     let flags = flags?;
-    let vectors = [("avx512f", "AVX-512"), ("avx2", "AVX2")].into_iter().find(|(flag, _)| flags.contains(flag));
+    let vectors =
+        [("avx512f", "AVX-512"), ("avx2", "AVX2")].into_iter().find(|(flag, _)| flags.contains(flag));
     // The name that a virtual machine gives its processor says too little.
     let processor = match vectors {
         Some((_, vectors)) => format!("{} (family {}, model {}, {vectors})", name?, family?, model?),

@@ -8,7 +8,7 @@ use crate::{DType, Handle, Result};
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Backward<'a> {
-    /// The attributes, completed by [`OpDef::bind`].
+    /// The attributes, completed by [`OpDef::bind`](super::OpDef::bind).
     pub attrs: &'a Attrs,
     /// The inputs.
     pub inputs: &'a [Handle],
