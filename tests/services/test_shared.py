@@ -233,7 +233,7 @@ def test_a_cluster_may_speak_tls(start, put, tmp_path):
 
 def add_the_documented_user(servers, *changes):
     """Returns a URL with its name and password."""
-    page = (Path(__file__).parents[2] / "docs/shared-cache.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/fleet.md").read_text()
     [rules] = re.findall(r"ACL SETUSER weir on >PASSWORD ([^`]*)", page)
     for server in servers:
         server.call("ACL", "SETUSER", "weir", "reset", "on", f">{PASSWORD}", *rules.split(), *changes)

@@ -1,4 +1,4 @@
-"""Each promise of `weir mount --allow-writes` in docs/mount.md, on MinIO."""
+"""Each promise of `weir mount --allow-writes` in docs/checkpoints.md, on MinIO."""
 
 import errno
 import json
