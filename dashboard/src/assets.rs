@@ -1,4 +1,14 @@
 //! The pages' files, compiled in as they are written.
+//!
+//! They are plain ES modules with types in JSDoc and no build step, for browsers from mid-2024 or later. To add a page:
+//!
+//! 1. Write `assets/pages/NAME.js`, exporting a `Page` as `app.js` defines it. Build it from `widgets.js` and
+//!    `chart.js`, and fetch only through `api.js`, which also answers in reports.
+//! 2. List it in `PAGES` in `app.js`, and in `FILES` here.
+//! 3. Run `scripts/check js services`. `scripts/screenshot.py` retakes the manual's picture.
+//!
+//! A new cache tier needs no code in the pages. A field of the snapshot with `used_bytes` and `capacity_bytes` is
+//! shown as a tier, in the colour that `style.css` gives its name.
 
 use axum::Router;
 use axum::http::header::CONTENT_TYPE;

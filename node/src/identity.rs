@@ -1,4 +1,6 @@
 //! What two processes must have in common to share a cache: its settings, and the rights that it reads with.
+//!
+//! What a `credential_process` reads by itself is not seen, so two processes that differ only in that share a node.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;

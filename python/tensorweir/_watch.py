@@ -33,6 +33,15 @@ def watch(
     reads from, or else `127.0.0.1:7420`. `token` is by default `WEIR_TOKEN`. `workers` is how many readers
     work ahead of the loop, 0 if it reads for itself; by default it is the loader's `num_workers`, if it has
     that.
+
+    The result has the loader's `len()` and public attributes, and the loader's exceptions pass through it. A
+    PyTorch `DataLoader` stays one, so Lightning and Accelerate still shard it.
+
+    A pass that reaches the loader's end counts as an epoch. One that is left by `break` does not, and its
+    last step is not reported. A pass inside a step, such as validation, is no part of that step.
+
+    Steps go out on a daemon thread, never through a proxy, and are dropped while the node is away. At exit
+    the process waits up to half a second for the last ones.
     """
     global _latest_target
     _latest_target = target = Target.resolve(address, token)
@@ -46,7 +55,8 @@ def watch(
 def report(**values: SupportsFloat) -> None:
     """Shows the latest of each value, such as `loss=0.3`, on the dashboard that `watch` was last given.
 
-    What is not a number is left out.
+    What is not a number is left out, and an infinity counts as NaN. A tensor is converted with `float()`,
+    which waits for its device.
     """
     sender = sender_for(_latest_target or Target.resolve(None, None))
     for name, value in values.items():

@@ -11,7 +11,7 @@ from staged.jobs import Job, Torch, all_jobs, torch_jobs
 from staged.rig import Json, StagingError
 
 TOLERANCE = 0.15
-DOC = ROOT / "docs/diagnosis.md"
+DOC = ROOT / "docs/performance.md"
 HEADINGS = ("Job", "Verdict", "Waiting", "Advice", "Epoch before", "Predicted", "Measured")
 
 

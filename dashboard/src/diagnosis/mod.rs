@@ -2,6 +2,21 @@
 //!
 //! `rank` judges one record: `stretch` picks the part to judge, `pace` divides its time, `data` says how much room
 //! the job needs, and `advice` what would help. `job` then joins the ranks of each job.
+//!
+//! 1. The stretch is the latest epoch. That is as many steps as the last epoch had, or the loader's length, or, without
+//!    marked steps, one pass over the distinct bytes read. Until one of those is known it is the latest minute. Idle
+//!    time is left out.
+//! 2. Readers' waits are measured by tier. The origin's part is divided between retries and downloads by the time of
+//!    the requests, and among downloads by the bytes that missed for each reason. A pipeline stage costs its busy time
+//!    for each thread. The steps' waiting is then divided in the proportions of these costs.
+//! 3. The predicted pace is the present one with one cause's cost removed, or spread over more threads. A plan is
+//!    assumed to share the present bandwidth, and more threads the present cores.
+//!
+//! Two divisions are approximate. Waits for the shared tier are divided between it and other nodes' downloads by the
+//! number of blocks, not by time. Damage is counted for the disk and the shared tier together, and is divided as the
+//! bytes read from them are.
+//!
+//! `scripts/stage-jobs` checks the verdicts and predictions against real jobs.
 
 mod advice;
 mod data;
