@@ -1,6 +1,6 @@
 //! A block as it is stored outside the process: a head that carries its key and checksums, then its bytes.
 //!
-//! Nothing here knows of files. `docs/disk-cache.md` has the layout.
+//! Nothing here knows of files. `docs/compatibility.md` has the layout.
 
 use bytes::{Buf, BufMut};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};

@@ -45,7 +45,7 @@ fn is_good(entry: &Entry, stored: &[u8]) -> bool {
     is_good
 }
 
-/// Repairs the checksums, at their places in `docs/disk-cache.md`.
+/// Repairs the checksums, at their places in `docs/compatibility.md`.
 fn seal(stored: &mut [u8]) -> Option<()> {
     let (fixed, rest) = stored.split_first_chunk_mut::<FIXED>()?;
     let key_length = u32::from_le_bytes(*fixed[24..].first_chunk()?) as usize;

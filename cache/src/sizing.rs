@@ -4,6 +4,8 @@
 //! one record. So a fetch takes at most twice what was asked for and 64 KiB more, until the parts that a cell
 //! already has show that it is read densely. Those parts are all the evidence there is: a cell whose parts are
 //! evicted before they add up would not stay whole either.
+//!
+//! A file is divided into cells of the block size. A block is a whole cell, or a part of one.
 
 use std::ops::Range;
 

@@ -104,6 +104,8 @@ impl FileSystemBuilder {
     }
 
     /// Keeps blocks in this folder too, where they outlive the process. Processes may share a folder.
+    ///
+    /// Call `FileSystem::flush_disk` before the program exits, or the blocks that are still queued are not stored.
     pub fn cache_dir(self, dir: impl Into<PathBuf>) -> Self {
         Self { cache_dir: Some(dir.into()), ..self }
     }
@@ -149,6 +151,10 @@ impl FileSystemBuilder {
     }
 
     /// Keeps what is written in the cache, where that pushes out nothing that has been read. A node does so.
+    ///
+    /// A write goes to the disk tier if there is one, and else to memory, where it may take half of the free room.
+    /// Until then its copy waits in `TMPDIR` and serves reads from there. On a busy machine, a read right after the
+    /// write may still download one block.
     pub fn cache_writes(self, cache_writes: bool) -> Self {
         Self { cache_writes, ..self }
     }

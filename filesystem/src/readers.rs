@@ -7,6 +7,10 @@
 //! 1. A reader that shows where it starts has the version checked there, and is then as safe as on S3. It shows
 //!    that with a HEAD before its ranges, or by asking for a suffix, as readers of footers do.
 //! 2. A client that was given parts on trust is refused parts of another version, until it opens the object again.
+//!
+//! A client opens it again with a HEAD, a listing, a suffix or a whole GET, or after a refusal with a range at
+//! either end. Two readers may count as one client, so each connection that was given old parts is refused once
+//! too. If the origin cannot be asked for the first rule, the second applies.
 
 use std::hash::{BuildHasher, Hash};
 use std::num::NonZeroUsize;

@@ -1,4 +1,8 @@
 //! Making room. Space comes back a pack at a time, so the extents in it that are still in use are copied first.
+//!
+//! Hits in memory do not count as reads here. Each process decides on admission from its own reads, and writes
+//! their times into the index files every few seconds and at its exit, so that others do not evict what it is
+//! reading.
 
 use std::cmp::Reverse;
 use std::io;

@@ -1,6 +1,9 @@
 //! Moving the blocks of format 1 into packs, a batch at a time.
 //!
 //! A block's file is deleted once its copy is synced, so a migration that is killed goes on where it was.
+//!
+//! Where there is no room for both, the old file is deleted first. A kill then costs the block that is being moved,
+//! or the whole batch on a filesystem that has run out of space or inodes.
 
 use std::io;
 

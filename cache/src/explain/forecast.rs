@@ -1,4 +1,8 @@
 //! The hit ratio that caches of other sizes would have had on the same reads.
+//!
+//! The models know nothing of plans or read-ahead. Their sample knows the size of the data only to a few percent.
+//! So where the hit ratio jumps, as LRU's does at the size of ordered epochs, a size that close may fall on the
+//! wrong side.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 

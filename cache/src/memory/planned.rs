@@ -2,6 +2,10 @@
 //!
 //! A block comes here when it is prefetched, or when the eviction policy is about to drop it. So a new plan costs
 //! no search through the cache, and a cache with room to spare does no work for plans.
+//!
+//! Blocks that no plan will read leave first, and then the one that is needed last, at each job's pace. The block
+//! of a job without a plan stays while it has lain unread for less time than that. The disk tier knows nothing of
+//! plans.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;

@@ -1,6 +1,10 @@
 //! Leases, through which the nodes that miss a block together share one download.
 //!
 //! A fetch waits only while it holds no lease, and never waits once it holds one. So nodes cannot deadlock.
+//!
+//! A node that misses a block takes its lease, and those of the following blocks that nobody has, and downloads
+//! them with one request. Other nodes poll until the block is there. A lease is renewed while its download brings
+//! bytes, and given back if that fails.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,6 +1,6 @@
 //! The tier that machines share: self-checking entries, on servers that all can reach.
 //!
-//! It holds blocks and leases, never a signature. Nothing here can fail a read. `docs/shared-cache.md` has
+//! It holds blocks and leases, never a signature. Nothing here can fail a read. `docs/compatibility.md` has
 //! the format.
 
 mod lease;

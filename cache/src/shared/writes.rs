@@ -1,4 +1,9 @@
 //! Storing downloaded blocks: the bounded queue, and what a full server is given.
+//!
+//! A full server gets only a trickle of blocks, and those that another node is waiting for. All nodes pick the same
+//! blocks for the trickle, and other ones each minute. Nodes that read in step thus still download once an epoch
+//! between them, though they keep little for the next. In a cluster the fullest server decides. A node that may not
+//! run `INFO` cannot tell, and stores every block.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};

@@ -1,4 +1,4 @@
-//! Format 1 of a lock file, which `docs/locks.md` describes.
+//! Format 1 of a lock file, which `docs/compatibility.md` describes.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;

@@ -20,7 +20,7 @@ use crate::{Entry, glob};
 /// The files of some folders, globs or URLs, each at one version. Clones are cheap.
 ///
 /// [`FileSystem::make_lock`](crate::FileSystem::make_lock) makes one, and
-/// [`FileSystem::with_lock`](crate::FileSystem::with_lock) reads by it. `docs/locks.md` has the format.
+/// [`FileSystem::with_lock`](crate::FileSystem::with_lock) reads by it. `docs/compatibility.md` has the format.
 #[derive(Clone)]
 pub struct Lock(Arc<Contents>);
 

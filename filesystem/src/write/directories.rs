@@ -22,6 +22,8 @@ impl FileSystem {
     }
 
     /// The sorted names in the directory `url`. Those of directories end in `/`.
+    ///
+    /// The error is `NotFound` if it is missing, and `FailedPrecondition` if it or a parent is a file.
     pub async fn children(&self, url: &str) -> Result<Vec<String>> {
         named(url, async { self.target(url)?.require_directory().await }).await?;
         let directory = as_directory(url);
@@ -30,6 +32,9 @@ impl FileSystem {
     }
 
     /// Makes a directory in one that exists.
+    ///
+    /// In a bucket this stores an empty marker whose key ends in `/`. The error is `AlreadyExists` if the name is
+    /// taken, `NotFound` if the parent is missing, and `FailedPrecondition` if a parent is a file.
     pub async fn create_dir(&self, url: &str) -> Result<()> {
         named(url, async {
             let target = self.directory_target(url)?;
@@ -43,6 +48,8 @@ impl FileSystem {
     }
 
     /// Makes a directory and its missing parents. One that exists is fine.
+    ///
+    /// The error is `FailedPrecondition` if `url` or a parent is a file.
     pub async fn create_dir_all(&self, url: &str) -> Result<()> {
         named(url, async {
             let target = self.directory_target(url)?;
@@ -58,6 +65,9 @@ impl FileSystem {
     }
 
     /// Deletes an empty directory.
+    ///
+    /// The error is `NotFound` if it is missing, and `FailedPrecondition` if it is not empty, or it or a parent is
+    /// a file.
     pub async fn delete_dir(&self, url: &str) -> Result<()> {
         named(url, async {
             let target = self.directory_target(url)?;

@@ -11,6 +11,8 @@ use crate::{Condition, Error, ErrorKind, FileSystem, Metadata, Result, WriteOpti
 
 impl FileSystem {
     /// Creates or replaces the file `url`.
+    ///
+    /// It fails as `create` does.
     pub async fn write(&self, url: &str, bytes: impl Into<Bytes>) -> Result<Metadata> {
         let bytes = bytes.into();
         let mut writer = self.create(url).await?;
@@ -19,6 +21,9 @@ impl FileSystem {
     }
 
     /// Starts a file that will replace whatever file `url` is. On a disk its directory must exist.
+    ///
+    /// The error is `NotFound` if that directory is missing, and `FailedPrecondition` if `url` is a directory or,
+    /// on a disk, if a file stands where one of its parents belongs. In a bucket a key implies its parents.
     pub async fn create(&self, url: &str) -> Result<Writer> {
         self.create_with(url, WriteOptions::default()).await
     }
@@ -49,6 +54,10 @@ impl FileSystem {
     }
 
     /// Copies a file between any two schemes; within a bucket, on the server if it can.
+    ///
+    /// The copy holds one version of the source. The error is `NotFound` if the source is missing, and
+    /// `FailedPrecondition` if either side is a directory or a parent of the source is a file. The target's parents
+    /// are checked as in `create`.
     pub async fn copy(&self, from: &str, to: &str) -> Result<Metadata> {
         if self.is_locked(from) {
             // Through the cache, which may have the last copy of that version.
@@ -66,6 +75,8 @@ impl FileSystem {
     /// Moves a file, replacing any at `to`. Only within one disk is this a single step; elsewhere it is a
     /// copy and then a deletion, and if the deletion fails both files remain. A symbolic link at `to` is never
     /// followed: a move within one disk replaces it, and any other is refused.
+    ///
+    /// Its paths are checked as in `copy`.
     pub async fn rename(&self, from: &str, to: &str) -> Result<()> {
         let (source, version) = self.source_file(from).await?;
         source.object.refuse_if_locked().map_err(|error| error.context(crate::display_url(from)))?;
@@ -101,6 +112,9 @@ impl FileSystem {
     }
 
     /// Deletes a file, which must exist.
+    ///
+    /// The error is `NotFound` if it is missing, and `FailedPrecondition` if it is a directory or a parent is a
+    /// file.
     pub async fn delete(&self, url: &str) -> Result<()> {
         named(url, self.source_file(url).await?.0.delete()).await
     }

@@ -1,4 +1,6 @@
 //! Changing files. `files` and `directories` check their paths as a disk would; `objects` behaves like S3.
+//!
+//! The checks and their errors are those of TensorFlow's modular filesystem.
 
 mod cached;
 mod deletions;

@@ -143,6 +143,8 @@ impl FileSystem {
     }
 
     /// Discards an upload and its parts.
+    ///
+    /// Azure has no abort, and expires unused blocks by itself. Its upload ids last only as long as this process.
     pub async fn abort_upload(&self, url: &str, id: &str) -> Result<()> {
         self.shared.cached_writes.forget_upload(id);
         named(url, async { self.resolve_file(url)?.abort_upload(id).await }).await

@@ -34,6 +34,12 @@ impl WriteOptions {
 }
 
 /// What a write expects to replace.
+///
+/// The server enforces it, except in two cases where it is only checked just beforehand: an upload in parts to GCS,
+/// and a local `IfMatch` against other processes.
+///
+/// If a conditional write loses its reply and the retry is refused, the first attempt may be the cause. That is
+/// reported as `Unavailable`, never as a conflict.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Condition {

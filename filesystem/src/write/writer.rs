@@ -17,6 +17,9 @@ use crate::{ByteStream, Error, ErrorKind, Metadata, Result, WriteOptions};
 /// A new version of a file, which nobody sees until [`finish`](Self::finish). Dropping it aborts.
 ///
 /// After a call has failed or was cancelled, the write can only be aborted.
+///
+/// A local file is built in a `.weir-staging-*` folder, synced and renamed into place. It keeps the old file's
+/// permissions, and is written through symbolic links.
 #[must_use = "nothing is written until `finish` is called"]
 pub struct Writer {
     url: String,
@@ -50,6 +53,8 @@ impl Writer {
     }
 
     /// Publishes the file, and returns once the origin has it.
+    ///
+    /// After `Unavailable` the outcome is unknown: the origin may have the file.
     pub async fn finish(mut self) -> Result<Metadata> {
         self.take()?.finish().await.map_err(|error| error.context(Shown(&self.url)))
     }

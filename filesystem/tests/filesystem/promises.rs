@@ -1,4 +1,13 @@
-//! The promises of docs/semantics.md.
+//! The promises of docs/cache.md.
+//!
+//! Other tests hold them too:
+//!
+//! - One version, and bounded staleness: `faults.rs`, `local.rs` and `writes.rs` here. For clients that read in
+//!   ranges, `gateway/src/s3/tests/overwrites.rs`.
+//! - A broken cache costs only time: `disk/` and `shared/` in `cache/src/tests/`. With real disks and servers,
+//!   `test_disk.py` and `test_shared.py` in `tests/services/`.
+//! - Hard budgets: `budget.rs`, `read_ahead.rs`, `schedules.rs` and `disk/store.rs` in `cache/src/tests/`.
+//! - All of them at once: `model/` here.
 
 use std::time::Duration;
 

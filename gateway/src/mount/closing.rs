@@ -3,6 +3,9 @@
 //! The kernel tells of every close, and only of those can it return an error. But a shell closes a file right after
 //! `dup2`, a forked worker closes its copy when it ends, and the kernel closes the files of a process that was killed.
 //! To publish on any of these would put half a file at the origin, so `/proc` is asked what kind of close it is.
+//!
+//! For a writer that cannot be seen there, as from a container to its host, every close publishes, a killed
+//! writer's too.
 
 use std::ffi::OsStr;
 use std::fs;

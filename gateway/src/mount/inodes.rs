@@ -1,6 +1,9 @@
 //! The inodes that the kernel holds, each one version of a file or a folder.
 //!
 //! Only a change through the mount itself gives an inode another version or another path.
+//!
+//! Beyond the limit on inodes, the kernel is told to forget the least recently used. Open files are kept, and so
+//! are folders unless they take up half of the limit.
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};

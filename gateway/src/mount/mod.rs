@@ -2,6 +2,8 @@
 //!
 //! An inode stands for one version of a file. The kernel may therefore keep its attributes and pages for good,
 //! and only the way from a name to an inode expires.
+//!
+//! A file without a strong ETag has no version to stand for, so it is read with direct I/O.
 
 mod callers;
 mod closing;
@@ -107,6 +109,12 @@ impl MountBuilder {
     }
 
     /// Lets programs write, rename and delete. A file reaches the origin whole, when it is closed. Off by default.
+    ///
+    /// After `dup` or `fork`, only the last close of the process that opened the file publishes it, or that of a
+    /// child to which it left the writing. Children that merely inherited the file are not waited for.
+    ///
+    /// A file keeps its inode number and its cached bytes through writes and renames. A folder stays after its last
+    /// file is deleted, but without a marker it is seen only on this mount.
     pub fn allow_writes(self, allow_writes: bool) -> Self {
         Self { allow_writes, ..self }
     }

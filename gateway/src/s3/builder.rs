@@ -19,6 +19,13 @@ use super::write::BodyLimits;
 const MAX_XML_SIZE: u64 = 4 << 20;
 
 /// An S3 endpoint that listens, and answers once it is served.
+///
+/// One reply holds one version of an object. If that version goes before the reply begins, the new one is sent. If
+/// it goes later, the connection is broken off short of `Content-Length`. The origin is asked again before a
+/// condition fails.
+///
+/// Replies are sent from cached blocks without a copy until clients hold a quarter of the memory budget. After that
+/// they are sent in small copies, one at a time, so stalled clients cannot exhaust the budget.
 #[derive(Debug)]
 pub struct S3Endpoint {
     listener: Listener,
@@ -94,6 +101,16 @@ impl S3EndpointBuilder {
     }
 
     /// Passes puts, multipart uploads, copies and deletes on to the origins. Without this they get 403.
+    ///
+    /// - A put or a part goes to S3 as one request, so its ETag is the one that S3 would give.
+    /// - `x-amz-content-sha256`, `Content-MD5` and `x-amz-checksum-*` are verified, the last in headers or
+    ///   trailers. So are the size and checksum given for a whole multipart upload, if all parts came through this
+    ///   process and, for the checksum, each had one of that kind.
+    /// - `Content-Type`, `Content-Encoding`, `Content-Disposition`, `Content-Language`, `Cache-Control`, `Expires`
+    ///   and `x-amz-meta-*` are kept where the origin can hold them. Of the clouds, only S3 holds `Expires`.
+    /// - The ACLs `private` and `bucket-owner-full-control` are passed on. Other ACLs, and any unknown `x-amz-*`
+    ///   header, get 501.
+    /// - `x-amz-request-payer` is not passed on, since the node's account would pay.
     pub fn allow_writes(self, allow_writes: bool) -> Self {
         Self { allow_writes, ..self }
     }
@@ -110,6 +127,9 @@ impl S3EndpointBuilder {
     }
 
     /// Answers only requests that are signed with these keys (SigV4).
+    ///
+    /// Any region will do. A request is refused if its clock is more than 15 minutes off, its presigned URL has
+    /// expired, or it has an `x-amz-*` header that was not signed.
     pub fn keys(self, access_key: &str, secret_key: &str) -> Self {
         Self { keys: Some(Keys::new(access_key, secret_key)), ..self }
     }

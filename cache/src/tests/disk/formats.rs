@@ -18,7 +18,7 @@ pub(super) fn copy_of_fixture(path: &str) -> TempDir {
     dir
 }
 
-/// Writes a file's blocks as `docs/disk-cache.md` describes format 1.
+/// Writes a file's blocks as `docs/compatibility.md` describes format 1.
 fn write_format_1(dir: &TempDir, file: &Sample, block_size: u64) {
     let text = |text: &str| [&(text.len() as u32).to_le_bytes(), text.as_bytes()].concat();
     let name = [text(file.key.namespace()), text(file.key.name())].concat();

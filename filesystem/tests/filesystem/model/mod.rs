@@ -3,6 +3,9 @@
 //! A seed decides the settings and each step. Time is tokio's paused clock, and the origin and the disk are in
 //! memory. Only the disk tier's threads, the wall clock and hash seeds are left to chance, so a seed may take a
 //! few tries to fail again. `scripts/soak-model` runs more steps, or other seeds.
+//!
+//! The tasks share one thread and the disk never hangs. So this says nothing about races between readers' threads,
+//! slow disks, or several processes on one folder.
 
 mod client;
 mod disk;

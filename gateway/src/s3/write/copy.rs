@@ -1,4 +1,8 @@
 //! CopyObject and UploadPartCopy.
+//!
+//! Within one S3 server the origin makes the copy, and keeps or drops the tags as `x-amz-tagging-directive` says. A
+//! copy to another store, of more than 5 GiB or with a condition on its target passes through the endpoint and has
+//! no tags. So it is refused if the source is on S3 and the directive is `COPY`.
 
 use std::ops::Range;
 use std::sync::Arc;
