@@ -13,7 +13,10 @@ __all__ = ["Callback"]
 
 
 class Callback(TrainerCallback):  # type: ignore[misc]
-    """Shows the optimizer's steps, checkpoints and what is logged. `name` is the job's."""
+    """Shows the optimizer's steps, checkpoints and what is logged. `name` is the job's.
+
+    Evaluation counts as work.
+    """
 
     def __init__(self, name: str | None = None) -> None:
         self._hooks = Hooks(name)

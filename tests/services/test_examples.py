@@ -1,55 +1,54 @@
-"""The `weir` lines in the shell examples of the README and docs/cli.md, with only their addresses changed."""
+"""Every example of the README and the manual is run. Those that import PyTorch are run by tests/torch."""
 
-import re
-import subprocess
-
-import numpy as np
 import pytest
 
-from processes import PATIENCE_SECONDS
-from product import BINARY, ROOT
-
-MODEL = """
-node { name: 'image' op: 'Placeholder' attr { key: 'dtype' value { type: DT_FLOAT } } }
-node { name: 'logits' op: 'Relu' input: 'image' attr { key: 'T' value { type: DT_FLOAT } } }
-"""
+import manual
+import manual_runner
+from manual import COMMANDS_RUN_ELSEWHERE, LANGUAGES_RUN_ELSEWHERE, PAGES, PAGES_RUN_ELSEWHERE, Block
+from product import ROOT
 
 
-def examples(page):
-    """All but `serve` and `mount`, which never end. Their own tests run them."""
-    blocks = re.findall(r"^```sh\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
-    return re.findall(r"^weir (?!serve|mount).*", "".join(blocks), re.M)
+@pytest.fixture(scope="module")
+def buckets(tmp_path_factory):
+    return manual_runner.make_buckets(tmp_path_factory.mktemp("buckets"))
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/cli.md"])
-def test_the_examples_succeed(page, weir, bucket, shards, tmp_path):
-    for path in shards[0].parent.iterdir():
-        bucket.put(f"data/fashion/{path.name}", path.read_bytes())
-    bucket.put("data/train-0.tfrecord", shards[0].read_bytes() * 2)
-    bucket.put("data/runs/2024-01/log", b"old")
-    bucket.put("google/data/fashion/README", b"copied")
-    bucket.put("models/classifier", MODEL.encode())
-    (tmp_path / "checkpoints").mkdir()
-    (tmp_path / "checkpoints/last.pt").write_bytes(b"weights")
-    np.save(tmp_path / "x.npy", np.float32([-1, 2]))
-    env = weir.env | {"PATH": f"{BINARY.parent}:/usr/bin:/bin"}
+@pytest.mark.parametrize("page", [page for page in PAGES if manual.runnable(page)])
+def test_the_examples_succeed(page, buckets, tmp_path):
+    manual_runner.run([block for block in manual.runnable(page) if not block.needs_torch], buckets, tmp_path)
 
-    assert examples(page)
-    with weir.start("serve", bucket.url(), "--s3-listen=127.0.0.1:0") as running:
-        for example in examples(page):
-            line = example.replace("s3://", bucket.url()).replace("gs://", bucket.url("google/"))
-            assert set(re.findall(r"(\w+)://", line)) <= {"s3"}, f"no server stands in for {example}"
-            line = re.sub(r"^weir status( \S+:\d+)?", f"weir status {running.address}", line)
-            line = re.sub(r"--listen \S+", "--listen 127.0.0.1:0", line)
-            # The product's output is under test, and not these programs, which a machine may lack.
-            line = re.sub(r"\| (jq|xxd)\b.*", "| grep -ac ''", line)
-            short = {"WEIR_EXIT": "1", "WEIR_EPOCHS": "1", "WEIR_LISTEN": "127.0.0.1:0"}
-            short |= {} if "--data" in line else {"WEIR_IMAGES": "600"}
-            done = subprocess.run(
-                ["bash", "-o", "pipefail", "-c", line],
-                cwd=tmp_path,
-                env=env | short if line.startswith("weir demo") else env,
-                capture_output=True,
-                timeout=2 * PATIENCE_SECONDS,
-            )
-            assert done.returncode == 0, f"{example}\n{done.stderr.decode()}"
+
+@pytest.mark.parametrize(
+    ("language", "code", "reason"),
+    [
+        ("sh", "weir cat s3://data/missing | wc -c\ntrue\n", "s3://data/missing"),
+        ("python", "tensorweir.status()\n", "NameError"),
+        ("toml", "cache-memroy = '1GiB'\n", "cache-memroy"),
+    ],
+    ids=["sh", "python", "toml"],
+)
+def test_a_wrong_example_fails(language, code, reason, buckets, tmp_path):
+    with pytest.raises(AssertionError, match=f"(?s){reason}.*The example at page.md:7 failed"):
+        manual_runner.run([Block("page.md", 7, language, code)], buckets, tmp_path)
+
+
+def test_every_block_has_something_that_runs_it():
+    forgotten = [
+        f"{block} ({block.language or 'no language'})"
+        for page in sorted(set(PAGES) - set(PAGES_RUN_ELSEWHERE))
+        for block in manual.blocks(page)
+        if block.language not in ("sh", "python", "toml", "text", *LANGUAGES_RUN_ELSEWHERE)
+    ]
+    assert not forgotten, "nothing runs these; output belongs in a `text` block"
+
+
+def test_the_commands_that_are_left_out_are_exactly_those_listed():
+    pages = set(PAGES) - set(PAGES_RUN_ELSEWHERE)
+    left_out = {line for page in pages for block in manual.blocks(page) for line in block.slow_commands()}
+    assert left_out == set(COMMANDS_RUN_ELSEWHERE)
+
+
+def test_what_runs_the_rest_exists():
+    runners = PAGES_RUN_ELSEWHERE | LANGUAGES_RUN_ELSEWHERE | COMMANDS_RUN_ELSEWHERE
+    paths = {*runners.values(), *PAGES_RUN_ELSEWHERE, "tests/torch/test_manual.py"}
+    assert not [path for path in paths if not (ROOT / path).is_file()]
