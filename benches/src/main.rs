@@ -4,7 +4,9 @@
 //! copies of this program. One line in [`SUITES`] adds it.
 
 mod cache;
+mod dashboard;
 mod epochs;
+mod eviction;
 mod fleet;
 mod loader;
 mod measure;
@@ -36,11 +38,13 @@ struct Suite {
 const SUITES: &[Suite] = &[
     Suite { name: loader::NAME, run: loader::run, work: None },
     Suite { name: cache::NAME, run: cache::run, work: Some(cache::work) },
+    Suite { name: eviction::NAME, run: eviction::run, work: None },
     Suite { name: serve::NAME, run: serve::run, work: None },
     Suite { name: epochs::NAME, run: epochs::run, work: None },
     Suite { name: mount::NAME, run: mount::run, work: None },
     Suite { name: fleet::NAME, run: fleet::run, work: None },
     Suite { name: scale::NAME, run: scale::run, work: Some(scale::work) },
+    Suite { name: dashboard::NAME, run: dashboard::run, work: None },
 ];
 
 /// Measure Tensorweir beside its rivals

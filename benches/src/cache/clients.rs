@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use object_store::aws::{AmazonS3, AmazonS3Builder};
-use tensorweir::filesystem::{FileSystem, FileSystemBuilder, S3Config};
+use tensorweir_filesystem::{FileSystem, FileSystemBuilder, S3Config};
 
 use crate::origin::{ACCESS_KEY, BUCKET, REGION, SECRET_KEY};
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use object_store::ObjectStoreExt;
 use serde::{Deserialize, Serialize};
-use tensorweir::filesystem::FileSystem;
+use tensorweir_filesystem::FileSystem;
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 

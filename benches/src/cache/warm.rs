@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
-use tensorweir::filesystem::FileSystem;
+use tensorweir_filesystem::FileSystem;
 use tokio::runtime::Runtime;
 
 use super::clients;

@@ -2,7 +2,7 @@
 
 use tensorweir_inspect::Prediction;
 
-use super::simulator::{BLOCK, workloads};
+use super::simulator::workloads;
 use super::*;
 
 #[tokio::test(start_paused = true)]
@@ -28,48 +28,16 @@ async fn read_ahead_that_leaves_unread_is_wasted() {
     assert_eq!(cache.snapshot().wasted_bytes, 4 * KIB);
 }
 
-/// The largest gap in points between a prediction made at `size` and a real run at the predicted size,
-/// and where it is.
-async fn worst_prediction(size: u64, names: &[&str]) -> (f64, String) {
-    let mut worst = (0.0, String::new());
-    for workload in
-        workloads(size, 3).iter().filter(|workload| names.iter().any(|name| workload.name.contains(name)))
-    {
-        for eviction in [Eviction::Adaptive, Eviction::Lru] {
-            let predictions = workload.replay(eviction, size).await.1.snapshot().predictions;
-            let others = [size / 2, size * 2].map(|other| other * BLOCK);
-            let predictions: Vec<_> =
-                predictions.iter().filter(|one| others.contains(&one.capacity_bytes)).collect();
-            assert!(!predictions.is_empty());
-            for prediction in predictions {
-                let read = workload
-                    .replay(eviction, prediction.capacity_bytes / BLOCK)
-                    .await
-                    .1
-                    .snapshot()
-                    .read_bytes;
-                let gap = 100.0 * (prediction.hit_ratio - read.memory as f64 / read.total() as f64).abs();
-                if gap > worst.0 {
-                    worst = (gap, format!("{}, {eviction}, {prediction:?}", workload.name));
-                }
-            }
-        }
-    }
-    worst
-}
-
 #[tokio::test(start_paused = true)]
 async fn predictions_are_within_five_points_of_a_rerun() {
-    let (gap, case) = worst_prediction(200, &["a fifth", "new dataset", "Skewed"]).await;
-    assert!(gap <= 5.0, "{gap}: {case}");
-}
-
-/// `scripts/simulate` runs this. At this size the predictions come from a sample.
-#[tokio::test(start_paused = true)]
-#[ignore = "prints a figure of docs/eviction.md"]
-async fn table() {
-    let (gap, case) = worst_prediction(5000, &[""]).await;
-    println!("The worst prediction is off by {gap:.1} points: {case}");
+    let workloads = workloads(200, 3);
+    for name in ["Shuffled epochs, a fifth fits", "A new dataset", "Skewed reads"] {
+        let workload = workloads.iter().find(|workload| workload.name == name).unwrap();
+        for eviction in [Eviction::Adaptive, Eviction::Lru] {
+            let gap = workload.prediction_error(eviction, 200).await;
+            assert!(gap <= 5.0, "{name}, {eviction}: {gap}");
+        }
+    }
 }
 
 /// The hit ratio of three shuffled epochs over `files` of `size` in ranges of `length`, and what was predicted.

@@ -1,15 +1,24 @@
 //! Replays traces through the real cache, with its read-ahead and bookkeeping, beside reference policies.
 //!
 //! Hits are judged by the bytes that the origin served, so reading ahead cannot pass for one.
+//!
+//! The `eviction` suite of `scripts/bench` compiles this file and `traces.rs` too, so they use only the public API.
 
+use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
+use bytes::Bytes;
 use fastrand::Rng;
+use futures::{StreamExt, stream};
+use tensorweir_monitoring::Registry;
 
 use super::traces::*;
-use super::*;
+use super::{BlockCache, ByteStream, Eviction, Fetcher, FileKey, Signature};
 
-pub(super) const BLOCK: u64 = 64 * KIB;
+const BLOCK: u64 = 64 << 10;
+const LATENCY: Duration = Duration::from_millis(30);
 const SHARD: u64 = 25;
 const PIECES: u64 = 4;
 
@@ -24,12 +33,12 @@ pub(super) enum Yardstick {
 
 pub(super) struct Workload {
     pub(super) name: &'static str,
-    pub(super) trace: Trace,
+    trace: Trace,
     /// Reads before the pattern has shown itself.
     unscored: usize,
     /// A file of several blocks is read in small pieces, and one of a single block whole.
     blocks_per_file: u64,
-    yardstick: Yardstick,
+    pub(super) yardstick: Yardstick,
     pub(super) target: f64,
 }
 
@@ -83,7 +92,8 @@ impl Fetcher for Zeros {
 impl Workload {
     /// The hit ratio of the scored reads, and the cache as they leave it.
     pub(super) async fn replay(&self, eviction: Eviction, size: u64) -> (f64, BlockCache) {
-        let cache = builder(BLOCK, 0).memory(size * BLOCK).eviction(eviction).build().unwrap();
+        let builder = BlockCache::builder().registry(Registry::new()).block_size(BLOCK);
+        let cache = builder.memory(size * BLOCK).eviction(eviction).build().unwrap();
         let (origin, mut buffer) = (Arc::new(Zeros::default()), vec![0; BLOCK as usize]);
         let piece = if self.blocks_per_file == 1 { BLOCK } else { BLOCK / PIECES };
         for (step, block) in self.trace.iter().enumerate() {
@@ -105,51 +115,32 @@ impl Workload {
         hits[self.unscored..].iter().filter(|&&hit| hit).count() as f64 / (hits.len() - self.unscored) as f64
     }
 
+    /// The best hit ratio that any policy could have.
+    pub(super) fn optimum(&self, size: u64) -> f64 {
+        self.scored(&optimal_hits(&self.trace, size))
+    }
+
     /// The hit ratio to compare with, of a cache that has its whole budget for blocks.
     pub(super) fn reference(&self, size: u64) -> f64 {
         match self.yardstick {
-            Yardstick::Optimum => self.scored(&optimal_hits(&self.trace, size)),
+            Yardstick::Optimum => self.optimum(size),
             Yardstick::Lru => self.scored(&lru_hits(&self.trace, size)),
             Yardstick::Share(share) => share,
         }
     }
-}
 
-/// `scripts/simulate` runs this.
-#[tokio::test(start_paused = true)]
-#[ignore = "prints the table of docs/eviction.md"]
-async fn table() {
-    const RUNS: [(u64, u64); 5] = [(1000, 1), (300, 2), (500, 3), (2000, 4), (5000, 5)];
-    let mut rows: Vec<(String, f64)> = Vec::new();
-    for (size, seed) in RUNS {
-        for (index, workload) in workloads(size, seed).iter().enumerate() {
-            let adaptive = workload.replay(Eviction::Adaptive, size).await.0;
-            let share = adaptive / workload.reference(size);
-            if let Some((_, worst)) = rows.get_mut(index) {
-                *worst = worst.min(share);
-                continue;
-            }
-            let optimum = workload.scored(&optimal_hits(&workload.trace, size));
-            let lru = workload.replay(Eviction::Lru, size).await.0.max(0.0);
-            let [lru, adaptive, optimum, target] =
-                [lru, adaptive, optimum, workload.target].map(|ratio| 100.0 * ratio);
-            let yardstick = match workload.yardstick {
-                Yardstick::Optimum => "the optimum",
-                Yardstick::Lru => "LRU",
-                Yardstick::Share(_) => "the share that fits",
-            };
-            let name = workload.name;
-            rows.push((
-                format!(
-                    "| {name} | {lru:.1}% | {adaptive:.1}% | {optimum:.1}% | {target:.0}% of {yardstick}"
-                ),
-                share,
-            ));
+    /// The largest gap, in percentage points, between the hit ratio that a cache of `size` blocks predicts for half or
+    /// twice its size and that of a real run at that size.
+    pub(super) async fn prediction_error(&self, eviction: Eviction, size: u64) -> f64 {
+        let mut predictions = self.replay(eviction, size).await.1.snapshot().predictions;
+        predictions.retain(|one| [size / 2 * BLOCK, size * 2 * BLOCK].contains(&one.capacity_bytes));
+        assert!(!predictions.is_empty(), "{}: nothing is predicted for half or twice the size", self.name);
+        let mut worst = 0.0_f64;
+        for prediction in predictions {
+            let read = self.replay(eviction, prediction.capacity_bytes / BLOCK).await.1.snapshot().read_bytes;
+            let measured = read.memory as f64 / read.total() as f64;
+            worst = worst.max(100.0 * (prediction.hit_ratio - measured).abs());
         }
+        worst
     }
-    println!(
-        "| Workload | `lru` | `adaptive` | Optimum | Target | Reached, at worst |\n{}|",
-        "| --- ".repeat(6)
-    );
-    rows.iter().for_each(|(row, worst)| println!("{row} | {:.1}% |", 100.0 * worst));
 }

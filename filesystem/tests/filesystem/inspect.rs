@@ -1,7 +1,7 @@
 //! What a dashboard sees.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tensorweir_filesystem::{FileSystem, FileSystemBuilder};
 use tensorweir_inspect::{Command, Page, Query, Refusal, Warming};
@@ -262,27 +262,4 @@ async fn what_was_read_in_a_confined_folder_is_named_by_its_path() {
     cat(&fs, &(fs.confine(path.to_str().unwrap()).unwrap() + "a")).await.unwrap();
     assert_eq!(fs.snapshot().urls, [format!("file://{}/a", path.display())]);
     assert_eq!(query(&fs, "", "").files[0].cached_bytes, 5);
-}
-
-#[tokio::test]
-#[ignore = "prints figures"]
-async fn a_million_files() {
-    let origin = Arc::new(Unruly::default());
-    let fs = over(&origin, builder().cache_memory(4 << 30).stat_ttl(Duration::MAX));
-    for file in 0..1_000_000 {
-        let key = format!("train/{:03}/{file:07}.jpg", file % 1000);
-        origin.store.insert(&key, "x");
-        cat(&fs, &format!("t://b/{key}")).await.unwrap();
-    }
-    let time = |name: &str, work: &dyn Fn()| {
-        let runs = (0..3).map(|_| Instant::now()).map(|began| (work(), began.elapsed()).1);
-        println!("{name}: {:?}", runs.min().unwrap());
-    };
-    time("snapshot", &|| assert_eq!(fs.snapshot().files, 1_000_000));
-    time("first page", &|| assert_eq!(query(&fs, "", "").files.len(), 100));
-    time("late page", &|| assert_eq!(query(&fs, "", "t://b/train/900").files.len(), 100));
-    time("common search", &|| assert_eq!(query(&fs, "7.jpg", "").files.len(), 100));
-    time("search of all", &|| assert_eq!(query(&fs, "0999999", "").total, Some(1)));
-    let snapshot = fs.snapshot();
-    println!("working set: {} of {} bytes", snapshot.working_set_bytes, snapshot.memory.used_bytes);
 }
