@@ -4,10 +4,14 @@ use std::path::Path;
 
 use tensorweir_runtime_core::op::{OpDef, OpRegistry};
 
-const HEAD: &str = "# Ops
+const HEAD: &str = "# Supported ops
 
-Each op has TensorFlow's name, inputs and attributes. This list is generated from the registry by
-`UPDATE=1 cargo test -p tensorweir-runtime-core --test runtime op_list`.
+To learn whether a model can run, give it to [`weir inspect`](serving.md), which names the ops that are missing here.
+
+Each op has TensorFlow's name, inputs and attributes, and [runs from Rust](runtime.md#tensors-and-ops) by that name.
+Training through an op needs its gradient. In Rust, `cx.ops()` also gives each op's outputs and attributes.
+
+This table is generated from the registry by `UPDATE=1 cargo test -p tensorweir-runtime-core --test runtime op_list`.
 
 | Op | Inputs | Gradient |
 | --- | --- | --- |
