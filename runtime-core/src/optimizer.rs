@@ -13,6 +13,11 @@
 //! assert!((variables[0].read(&cx)?.to_scalar::<f32>()? - 3.0).abs() < 0.01);
 //! # Ok::<(), tensorweir_runtime_core::Error>(())
 //! ```
+//!
+//! An update is one of TensorFlow's ops: `ResourceApplyGradientDescent`, `ResourceApplyKerasMomentum` or
+//! `ResourceApplyAdam`. Unlike TensorFlow's, ours set tiny averages to zero, since they would decay into
+//! denormal numbers, which are slow. An optimizer keeps its state on the device of the variable that it
+//! belongs to.
 
 use std::collections::hash_map::Entry;
 use std::iter;

@@ -22,6 +22,20 @@
 //! assert_eq!(weight.read(&cx)?.to_scalar::<f32>()?, 1.5);
 //! # Ok::<(), tensorweir_runtime_core::Error>(())
 //! ```
+//!
+//! # Exchanging checkpoints with TensorFlow
+//!
+//! Tensors go by name. We write neither the object graph that `tf.train.Checkpoint.restore` matches by, nor
+//! the file `checkpoint` that `tf.train.latest_checkpoint` reads, so give `tf.train.load_checkpoint` the
+//! prefix. We read bundles with any number of shards, and with Snappy-compressed indexes.
+//!
+//! # Damage
+//!
+//! A manager passes over a checkpoint whose index is damaged, or whose shard is short or missing. A wrong
+//! checksum within a shard shows only when that tensor is read, and fails the restore. Open an earlier prefix
+//! with a reader then.
+//!
+//! A save deletes only checkpoints and what crashed saves left. Other files in the folder are not touched.
 
 mod encoding;
 mod manager;

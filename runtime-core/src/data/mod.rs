@@ -17,6 +17,28 @@
 //! assert_eq!(Vec::from_iter(batches.iter().map(Tensor::len)), [8, 8, 4]);
 //! # Ok::<(), tensorweir_runtime_core::Error>(())
 //! ```
+//!
+//! # What a pass promises
+//!
+//! - It gives every element before a failure, then the error, and then nothing.
+//! - Every queue is bounded. Dropping the iterator stops its threads, and waits only for the calls under way.
+//! - An interleave gives TensorFlow's order, also when it is parallel. A shuffle does not.
+//!
+//! Handing an element to another thread costs more than reading a small record, so batch first, and put
+//! `parallel_map` and `prefetch` after that.
+//!
+//! # The figures of a stage
+//!
+//! | Figure | Meaning |
+//! | --- | --- |
+//! | Pipeline | The name from `named`, or `input`. The datasets that an interleave at position 2 of `train` opens are `train/2` |
+//! | Position | Its place, from 0 at the source |
+//! | Busy time | Its own work, summed over its threads |
+//! | Waiting time | Time that it was asked for an element and waited for earlier stages, storage or its own threads |
+//! | Parallelism | How many threads can do its work at once |
+//!
+//! Stages with no threaded stage between them share a thread, so their times add. On Linux, stages are timed
+//! by the kernel's tick. Totals over many ticks are right, but a pass of a few milliseconds may show no time.
 
 mod batch;
 mod files;

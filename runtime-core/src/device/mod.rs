@@ -20,6 +20,28 @@
 //!    leaves the op where it was asked for.
 //! 4. The placement of a [scope](Context::place_on) stands.
 //! 5. The custom device takes the op.
+//!
+//! An op that ends up on a CPU first has its custom inputs copied off. Gradients flow through copies.
+//!
+//! # Names
+//!
+//! `CPU:1` is short for `/job:localhost/replica:0/task:0/device:CPU:1`. The parts that a scope's name leaves
+//! open come from the enclosing scope, and a name reaches a remote device only if it has a job. A name that
+//! matches no device is an error. Soft placement tries again without the type and index, but keeps the job,
+//! replica and task.
+//!
+//! CPU devices share memory and the kernels' threads, so a copy between them moves no data.
+//!
+//! # The parallel device
+//!
+//! - Packing, replicating, unpacking and `all_reduce` are differentiable. `all_reduce` sums in this process.
+//! - Values leave through `unpack`. A copy off the device is `Unsupported`, unless it has one component.
+//! - An op returns only when the device's CPUs are done with it, under any executor. It does not wait for
+//!   workers, and is not cancelled there.
+//! - When an op fails on one device, the devices that have not started it skip it, but built-in kernels run
+//!   to their end. So an update that failed on one device may have been applied on another.
+//! - Unlike in TensorFlow, an op follows its parallel inputs without a scope, and a plain input is replicated
+//!   instead of refused.
 
 mod cancel;
 mod custom;

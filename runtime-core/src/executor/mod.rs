@@ -10,6 +10,9 @@
 //! assert_eq!(sum.to_scalar::<f32>()?, 42.0); // Waits for it.
 //! # Ok::<(), tensorweir_runtime_core::Error>(())
 //! ```
+//!
+//! Under an async executor, a wrong type or attribute fails at submission, and a wrong shape or value when
+//! the op runs. Under any executor, a kernel's panic becomes an error that names the op.
 
 mod metrics;
 mod queue;

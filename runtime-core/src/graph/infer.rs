@@ -1,4 +1,6 @@
 //! The types and shapes of a graph's tensors, without running it.
+//!
+//! Inference does not look inside functions, and a loop's tensors have unknown shapes.
 
 use foldhash::{HashMap, HashSet};
 

@@ -1,4 +1,35 @@
 //! Computations as data: nodes that name ops, and a library of functions.
+//!
+//! # Reading a `GraphDef`
+//!
+//! Binary and text files are told apart by their content. Text may have comments, a byte-order mark and any
+//! kind of line end, and an error in it gives the line.
+//!
+//! Decoding refuses a repeated name, an input that does not exist, a data input after a control input, and
+//! any cycle other than from `NextIteration` to `Merge`. It keeps nodes whose op or type is not supported,
+//! since most models have some that no run needs. A binary file that is cut exactly between two nodes is
+//! still valid, and reads as a smaller graph.
+//!
+//! Functions whose signature has type parameters, and constants of type `variant` or `resource`, cannot be
+//! run.
+//!
+//! # Writing one
+//!
+//! Unsupported nodes and attributes go out as they came in. These are lost:
+//!
+//! - debug information, and the gradients that a library registers;
+//! - a function's own attributes, other than the shapes of its parameters;
+//! - the difference between a reference type of TensorFlow 1 and its plain type.
+//!
+//! # Importing one graph into another
+//!
+//! Import is stricter than decoding: it checks each node's name, types, attributes and shapes, including any
+//! `_output_shapes`. A prefix also renames colocation groups and the frames of loops. A function may come
+//! again under the same name only if it is the same function. The merged graph has the lower producer version
+//! and the higher minimum consumer.
+//!
+//! There are two differences from `TF_GraphImportGraphDef`. A failed import leaves no functions behind. And a
+//! mapping cannot supply an input whose node the file lacks, because such a file does not decode.
 
 mod check;
 pub(crate) mod decode;

@@ -15,6 +15,17 @@
 //!
 //! A model's saver is read but not run. So the only files that a model opens are its graph, the checkpoint
 //! beside it, and those in its own `assets/`.
+//!
+//! The graph knows an asset as `assets/NAME`. Any other path or URL is refused, and so is `..` or a symbolic
+//! link that leads out of the folder, so copy a model whose assets are such links with `cp -rL`. No op writes
+//! a file: `tf.print` goes to standard error or the log.
+//!
+//! # Variables and tables
+//!
+//! Loading checks each variable, whole or partitioned, against its checksum. A variable that nothing writes
+//! becomes a constant, unless its handle passes through TensorFlow 1's control flow. Other variables and
+//! mutable tables start from their saved values in each session. A GraphDef's static tables are filled too.
+//! Exporting a `DenseHashTable` gives its entries, without TensorFlow's unused buckets.
 
 mod assets;
 mod flow;

@@ -2,6 +2,33 @@
 //!
 //! Each [`Pass`] is one sweep over the nodes, inputs first. What a pass cannot prove, it leaves alone, so a
 //! node that would fail is still there to fail when it runs.
+//!
+//! Results can differ in rounding, and so in where a sum overflows: scales move into weights, and fused ops
+//! add in another order. A node whose result is not needed may be dropped, and its error with it. No pass
+//! rewrites a `Switch`, `Merge` or `Enter`, or anything after one.
+//!
+//! # Fusion
+//!
+//! These patterns need `float32`, channels last, and intermediate results that nothing else uses.
+//!
+//! | Pattern | Becomes |
+//! | --- | --- |
+//! | A convolution, product or `Einsum` with constant weights, then a bias, a residual and an activation | `_FusedConv2D`, `_FusedDepthwiseConv2dNative` or `_FusedMatMul` |
+//! | A pointwise convolution and the depthwise one after it | `_FusedBottleneck` |
+//! | A product, a scale, an added mask, a softmax and a product, with their transposes | `_FusedAttention` |
+//! | Connected elementwise ops, with sums or means along a last axis of known length | `_FusedElementwise` |
+//!
+//! A session's plan packs each fused layer's weights once, for this processor's vectors. The packed weights
+//! are a second copy, so a very large model gets none and is packed piece by piece as it runs.
+//!
+//! Many 3 by 3 filters are also transformed for Winograd's method, which makes them up to four times as
+//! large. Its rounding errors are relative to the largest value within 6 by 6 pixels, so a layer whose input
+//! has an outlier, or a value that is not finite, is computed directly.
+//!
+//! # Plug-ins
+//!
+//! A plug-in's switch can only veto: if any plug-in turns a pass off, it stays off. Switches of TensorFlow
+//! that have no pass here, such as `auto_mixed_precision`, are accepted and have no effect.
 
 mod arithmetic;
 mod batch_norm;

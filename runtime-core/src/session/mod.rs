@@ -15,6 +15,41 @@
 //! assert_eq!(outputs[0].to_scalar::<f32>()?, 9.0);
 //! # Ok::<(), tensorweir_runtime_core::Error>(())
 //! ```
+//!
+//! # Plans
+//!
+//! The first run with given feeds, fetches and targets makes a plan: the graph is optimized, and becomes a
+//! list of steps with their attributes checked. The most recently used plans are kept. A run takes the steps
+//! in order on the calling thread, and drops each value after its last use. Kernels share large work among
+//! threads, but two nodes of one run never run at the same time.
+//!
+//! # Control flow
+//!
+//! | Form | Ops |
+//! | --- | --- |
+//! | Functions | `PartitionedCall`, `If`, `Case`, `While`, and their stateful or stateless forms |
+//! | Frames | `Switch`, `Merge`, `Enter`, `Exit`, `NextIteration`, `LoopCond`, `RefSwitch`, `RefEnter` |
+//!
+//! Iterations run one after another, whatever `parallel_iterations` says. Fetching from a branch that was not
+//! taken is an error. A cancel token is checked before every step.
+//!
+//! # Variables
+//!
+//! Resource variables and TensorFlow 1's `VariableV2` are known by container and shared name, or else by node
+//! name. They last as long as the session, and no other session sees them.
+//!
+//! # `ConfigProto`
+//!
+//! | Field | Setting |
+//! | --- | --- |
+//! | The `CPU` entry of `device_count` | `cpu_devices` |
+//! | `intra_op_parallelism_threads` | `threads` |
+//! | `allow_soft_placement` | `soft_placement` |
+//! | `log_device_placement` | `log_placement` |
+//! | `global_jit_level` | `jit` |
+//!
+//! All other fields, including the GPU options and `inter_op_parallelism_threads`, are kept and have no
+//! effect.
 
 mod compile;
 mod config;

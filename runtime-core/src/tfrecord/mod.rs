@@ -15,6 +15,19 @@
 //! assert!(reader.next().is_none());
 //! # Ok::<(), tensorweir_runtime_core::Error>(())
 //! ```
+//!
+//! # Damage
+//!
+//! TensorFlow takes a file that is cut inside a header, or lacks its gzip trailer, for a whole one. Here both
+//! are damage. An empty file has no records. Skipping damage takes time linear in the size of the file:
+//!
+//! | Damage | What is lost |
+//! | --- | --- |
+//! | A wrong payload checksum | That record |
+//! | A wrong header, or bytes missing or added | All up to the next intact record, counted once |
+//! | A break in a compressed stream | The rest of the file, counted once |
+//!
+//! If a lost payload itself held TFRecord frames, those may be taken for records.
 
 mod decompress;
 mod reader;

@@ -12,6 +12,22 @@
 //! 2. The placement of a [scope](Context::place_on) stands.
 //! 3. The op follows its first remote input, if a worker can run it.
 //! 4. It runs here.
+//!
+//! Resource or variant inputs on two tasks are an error. The third rule differs from TensorFlow, which would
+//! fetch the input and run the op locally.
+//!
+//! # What travels
+//!
+//! - An input from elsewhere is sent with the op, each time; `copy_to` sends it once. Values go from one
+//!   worker to another through this process.
+//! - Reading a handle fetches its value once and keeps it. Once a worker is replaced or dropped, using its
+//!   values is `FailedPrecondition`, unless they had been read.
+//! - Shapes that are known not to fit fail at submission. Other failures come from a read or a wait.
+//! - Gradient ops run where their forward op ran.
+//! - A traced function runs as one request, which the worker optimizes. Under a tape, or with variables on
+//!   two tasks, its ops are issued one by one.
+//! - Fused ops, and those that a program registers, are never sent. In a remote scope they are `Unsupported`.
+//! - A checkpoint is not saved while its variables' workers have a failure to report.
 
 mod placement;
 mod request;

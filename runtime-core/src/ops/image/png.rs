@@ -1,4 +1,7 @@
 //! PNG, with the conversions that TensorFlow asks of libpng.
+//!
+//! This follows TensorFlow even where it is odd: the alpha channel that it adds to a file of 1, 2 or 4 bits
+//! is 1, 3 or 15, not 255. A file's gamma matters only when colour is turned into grey.
 
 use std::io::Cursor;
 

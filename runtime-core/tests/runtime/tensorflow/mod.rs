@@ -1,4 +1,8 @@
 //! Every op against what TensorFlow computed, from `fixtures/ops/`. `FAMILY=math` selects one file.
+//!
+//! To add a case, edit `FAMILY_cases.py` there and run `TF_ENABLE_ONEDNN_OPTS=1 python make.py FAMILY`.
+//! Without the variable, TensorFlow chooses its kernels by the CPU's model. Image decoding, `Example`
+//! parsing, tensor lists and fused ops are tested apart from these cases.
 
 mod case;
 mod gradients;

@@ -1,4 +1,14 @@
 //! JPEG, decoded by libjpeg-turbo with TensorFlow's settings, so that the pixels are the same.
+//!
+//! CMYK becomes RGB. As in TensorFlow, flaws that libjpeg can read past are accepted.
+//!
+//! | Attribute | Effect |
+//! | --- | --- |
+//! | `dct_method` | `INTEGER_FAST`, the default, or `INTEGER_ACCURATE` |
+//! | `fancy_upscaling` | Subsampled colour is interpolated, by default, or repeated |
+//! | `ratio` | Each side shrinks by 1, 2, 4 or 8. A crop window is counted in the smaller image |
+//! | `acceptable_fraction` | A cut baseline file passes if it holds this share of the rows. The others are black |
+//! | `try_recover_truncated` | A cut file passes. What it lacks is grey, where TensorFlow may repeat earlier data |
 
 mod idct;
 mod libjpeg;
