@@ -60,7 +60,7 @@ impl Component for Families {
                 "weir_cluster_request_duration_seconds",
                 "Time from sending a request to its reply.",
                 ["service", "peer", "method"],
-                Buckets::exponential(0.000_05, 2.0, 21)?,
+                Buckets::exponential(0.000_05, 2.0, 21)?.with_native(),
             )?,
             bytes: Counter::new(
                 registry,

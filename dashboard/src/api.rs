@@ -14,6 +14,7 @@ use serde_json::json;
 use tensorweir_inspect::{self as inspect, Command, Refusal, Source};
 use tensorweir_listener::Peer;
 use tensorweir_monitoring::Job;
+use tensorweir_monitoring::reported::{Report, Reported};
 
 use crate::steps::Steps;
 use crate::{Archive, Recording, metrics};
@@ -27,7 +28,7 @@ pub(crate) fn router(recording: Recording, max_json_size: usize) -> Router {
         .route("/jobs/saved", get(saved_jobs))
         .route("/snapshots", get(snapshots))
         .route("/history", get(history))
-        .route("/metrics", get(metrics))
+        .route("/metrics", get(metrics).post(report_metrics))
         .route("/steps", post(steps))
         .route("/sources/{name}/query", get(query))
         .route("/sources/{name}/command", post(command))
@@ -90,6 +91,21 @@ async fn metrics(
 ) -> Reply {
     let Query(query) = query?;
     off_thread(move || Ok(Json(metrics::Page::new(&recording.registry().gather(), &query)))).await
+}
+
+async fn report_metrics(
+    State(recording): State<Recording>,
+    report: Result<Json<Report>, JsonRejection>,
+) -> Reply {
+    let Json(report) = report?;
+    off_thread(move || {
+        let reported = recording.registry().component::<Reported>();
+        let reported =
+            reported.map_err(|error| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+        reported.apply(report).map_err(|error| Failure::new(StatusCode::BAD_REQUEST, error.to_string()))?;
+        Ok(StatusCode::NO_CONTENT)
+    })
+    .await
 }
 
 async fn steps(

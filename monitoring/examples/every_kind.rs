@@ -10,7 +10,7 @@ use tensorweir_monitoring::http::{Listener, TowerToHyperService, metrics_router}
 use tensorweir_monitoring::prometheus::{IntCounterVec, Opts};
 use tensorweir_monitoring::{
     BoolGauge, Buckets, CallbackGauge, Counter, FloatGauge, IntGauge, PercentileSampler, ProcessMetrics,
-    Registry, Sampler, StringGauge, Window,
+    Registry, Sampler, SpanIds, StringGauge, Window,
 };
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -27,6 +27,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     let square = CallbackGauge::new(&registry, "/example/square", "Computed at each scrape.", ["task"])?;
     let size =
         Sampler::new(&registry, "/example/size", "Buckets.", ["task"], Buckets::explicit([2.0, 4.0])?)?;
+    let native = Buckets::explicit([2.0])?.with_native();
+    let seconds = Sampler::new(&registry, "/native/seconds", "Native buckets, and exemplars.", [], native)?;
+    for sample in 0..100 {
+        seconds.add_in_span([], sample as f64 / 10.0, Some(SpanIds { trace_id: 0xabc, span_id: sample }));
+    }
     let window = Window::new([50.0, 100.0], 1000)?;
     let delay = PercentileSampler::new(&registry, "/example/delay", "Percentiles.", ["task"], window)?;
     let adopted = IntCounterVec::new(Opts::new("example_adopted_total", "From another crate."), &["task"])?;

@@ -5,9 +5,13 @@ use std::sync::Arc;
 use crate::{Error, Result};
 
 /// Upper limits of buckets. One more bucket, without a limit, takes everything above the last.
+///
+/// A sample equal to a limit is in that limit's bucket, as Prometheus's `le` demands. TensorFlow puts it in the
+/// next: with limits 1 and 2, the samples 1 and 5 give `[1, 0, 1]` here and `[0, 1, 1]` there.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Buckets {
     limits: Arc<[f64]>,
+    pub(crate) has_native: bool,
 }
 
 impl Buckets {
@@ -35,12 +39,24 @@ impl Buckets {
         if let Some(pair) = limits.windows(2).find(|pair| pair[0] >= pair[1]) {
             return invalid(format!("bucket limits must rise, but {} follows {}", pair[1], pair[0]));
         }
-        Ok(Self { limits: limits.into() })
+        Ok(Self::unchecked(limits))
+    }
+
+    /// Also counts each sample in the buckets of a native histogram, which are 9% wide at any magnitude. A
+    /// scraper that asks for protobuf gets both kinds. It costs an atomic addition a sample and about 4 KiB a cell.
+    #[must_use]
+    pub fn with_native(self) -> Self {
+        Self { has_native: true, ..self }
+    }
+
+    /// For limits that are known to rise.
+    pub(crate) fn unchecked(limits: Vec<f64>) -> Self {
+        Self { limits: limits.into(), has_native: false }
     }
 
     /// One bucket for everything.
     pub(crate) fn single() -> Self {
-        Self { limits: Arc::default() }
+        Self::unchecked(Vec::new())
     }
 
     /// The finite limits.

@@ -1,8 +1,8 @@
 //! The cells of one metric, found by their label values without a lock or an allocation.
 
-use std::hash::{Hash, Hasher};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use papaya::Equivalent;
 use parking_lot::Mutex;
@@ -20,15 +20,26 @@ pub const MAX_LABEL_BYTES: usize = 4096;
 /// The value of every label of the overflow series.
 pub const OVERFLOW_LABEL: &str = "__overflow__";
 
+/// The size of a metric's table of shortcuts, and how many slots in a row a series may lie in.
+const SHORTCUTS: usize = 256;
+const PROBES: usize = 4;
+
 pub(crate) struct Series<K> {
     pub(crate) labels: Box<[Box<str>]>,
     pub(crate) state: K,
+    is_removed: AtomicBool,
 }
+
+type Shortcuts<K> = [OnceLock<Stored<K>>; SHORTCUTS];
 
 pub(crate) struct Family<K: Kind> {
     pub(crate) descriptor: Descriptor,
     config: K::Config,
     series: papaya::HashSet<Stored<K>, foldhash::fast::RandomState>,
+    /// The first series that were written by their labels. A slot is never emptied, so it can be read without
+    /// the guard that `series` needs against freed memory, which costs as much as the search itself.
+    shortcuts: OnceLock<Box<Shortcuts<K>>>,
+    hasher: foldhash::fast::RandomState,
     limit: AtomicUsize,
     /// The number of series apart from the overflow. Held to add or remove one, never to read.
     count: Mutex<usize>,
@@ -37,7 +48,15 @@ pub(crate) struct Family<K: Kind> {
 impl<K: Kind> Family<K> {
     pub(crate) fn new(descriptor: Descriptor, config: K::Config) -> Self {
         let limit = AtomicUsize::new(DEFAULT_SERIES_LIMIT);
-        Self { descriptor, config, series: papaya::HashSet::default(), limit, count: Mutex::new(0) }
+        Self {
+            descriptor,
+            config,
+            series: papaya::HashSet::default(),
+            shortcuts: OnceLock::new(),
+            hasher: Default::default(),
+            limit,
+            count: Mutex::new(0),
+        }
     }
 
     pub(crate) fn set_limit(&self, limit: usize) {
@@ -57,15 +76,42 @@ impl<K: Kind> Family<K> {
         }
     }
 
+    /// As [`with`](Self::with), through the shortcuts. They keep a removed series in memory, so this is only for
+    /// kinds whose cells hold nothing of the user's.
+    #[inline]
+    pub(crate) fn with_quickly<const N: usize>(&self, labels: &[&str; N], visit: impl FnOnce(&Series<K>)) {
+        let shortcuts = self.shortcuts.get_or_init(|| Box::new([const { OnceLock::new() }; SHORTCUTS]));
+        let home = self.hasher.hash_one(Wanted(labels)) as usize % SHORTCUTS;
+        let mut vacant = None;
+        for slot in (home..home + PROBES).map(|index| &shortcuts[index % SHORTCUTS]) {
+            let Some(stored) = slot.get() else {
+                vacant = Some(slot);
+                break;
+            };
+            if Wanted(labels).equivalent(stored) && !stored.0.is_removed.load(Relaxed) {
+                return visit(&stored.0);
+            }
+        }
+        self.with(labels, |series| {
+            // Labels that were sent to the overflow series would never find it by this slot.
+            if let Some(slot) = vacant.filter(|_| series.labels.iter().map(|label| &**label).eq(*labels)) {
+                slot.get_or_init(|| Stored(series.clone()));
+            }
+            visit(series);
+        });
+    }
+
     pub(crate) fn get<const N: usize>(&self, labels: &[&str; N]) -> Option<Arc<Series<K>>> {
         self.series.pin().get(&Wanted(labels)).map(|Stored(series)| series.clone())
     }
 
     pub(crate) fn remove<const N: usize>(&self, labels: &[&str; N]) -> bool {
         let mut count = self.count.lock();
-        let removed = self.series.pin().remove(&Wanted(labels));
-        *count -= usize::from(removed && !is_overflow(labels));
-        removed
+        let Some(series) = self.get(labels) else { return false };
+        series.is_removed.store(true, Relaxed);
+        self.series.pin().remove(&Wanted(labels));
+        *count -= usize::from(!is_overflow(labels));
+        true
     }
 
     #[cold]
@@ -83,7 +129,8 @@ impl<K: Kind> Family<K> {
             *count += 1;
         }
         let labels = labels.iter().map(|&label| label.into()).collect();
-        let series = Arc::new(Series { labels, state: K::new(&self.config) });
+        let series =
+            Arc::new(Series { labels, state: K::new(&self.config), is_removed: AtomicBool::new(false) });
         self.series.pin().insert(Stored(series.clone()));
         series
     }
@@ -188,6 +235,19 @@ mod tests {
         counter.increment_by([&long[1..]], 3);
         assert!(counter.get([&long]).is_none());
         assert_eq!((counter.cell([OVERFLOW_LABEL]).value(), counter.cell([&long[1..]]).value()), (2, 3));
+    }
+
+    #[test]
+    fn a_write_by_labels_never_goes_to_a_series_that_was_removed() {
+        let counter = Counter::new(&Registry::new(), "c", "", ["id"]).unwrap();
+        // More series than shortcuts, and enough rounds to fill every slot with a removed one.
+        let ids: Vec<_> = (0..400).map(|id| id.to_string()).collect();
+        for round in 1..=6 {
+            for id in ids.iter().chain(&ids) {
+                counter.increment_by([id], round);
+            }
+            assert!(ids.iter().all(|id| counter.cell([id]).value() == 2 * round && counter.remove([id])));
+        }
     }
 
     #[test]

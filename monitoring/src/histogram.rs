@@ -1,6 +1,8 @@
 //! A sampler's value.
 
 use crate::Buckets;
+use crate::cells::exemplar::Exemplar;
+use crate::cells::native::NativeBuckets;
 
 /// The samples of one cell at one moment.
 #[derive(Debug, Clone, PartialEq)]
@@ -11,6 +13,9 @@ pub struct Histogram {
     pub(crate) sum_squares: f64,
     pub(crate) min: f64,
     pub(crate) max: f64,
+    pub(crate) native: Option<Box<NativeBuckets>>,
+    /// One entry for each bucket, or none at all.
+    pub(crate) exemplars: Vec<Option<Exemplar>>,
 }
 
 impl Histogram {
@@ -22,7 +27,13 @@ impl Histogram {
             sum_squares: 0.0,
             min: f64::MAX,
             max: f64::MIN,
+            native: None,
+            exemplars: Vec::new(),
         }
+    }
+
+    pub(crate) fn exemplar(&self, bucket: usize) -> Option<&Exemplar> {
+        self.exemplars.get(bucket)?.as_ref()
     }
 
     /// The upper limit of each bucket but the last, which has none.

@@ -20,15 +20,30 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use prometheus::{Encoder, PROTOBUF_FORMAT, ProtobufEncoder};
+use prometheus::PROTOBUF_FORMAT;
 pub use tensorweir_listener::{Limits, Listener, Server, TowerToHyperService};
 
 use crate::Registry;
 
-const TEXT_FORMAT: &str = "text/plain; version=0.0.4; charset=utf-8";
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Format {
+    Text,
+    OpenMetrics,
+    Protobuf,
+}
 
-/// A router that serves `registry` at `/metrics`: as text, or as protobuf if `Accept` prefers that,
-/// and with gzip if `Accept-Encoding` allows it.
+impl Format {
+    fn content_type(self) -> &'static str {
+        match self {
+            Self::Text => "text/plain; version=0.0.4; charset=utf-8",
+            Self::OpenMetrics => "application/openmetrics-text; version=1.0.0; charset=utf-8",
+            Self::Protobuf => PROTOBUF_FORMAT,
+        }
+    }
+}
+
+/// A router that serves `registry` at `/metrics`: as text, or as OpenMetrics or protobuf if `Accept` prefers
+/// one of those, and with gzip if `Accept-Encoding` allows it.
 ///
 /// It checks neither the `Host` header nor credentials: that is left to the server it is mounted in.
 pub fn metrics_router(registry: Registry) -> Router {
@@ -36,23 +51,21 @@ pub fn metrics_router(registry: Registry) -> Router {
 }
 
 async fn scrape(State(registry): State<Registry>, headers: HeaderMap) -> Response {
-    let (protobuf, gzip) = (prefers_protobuf(&headers), prefers_gzip(&headers));
+    let (format, gzip) = (preferred_format(&headers), prefers_gzip(&headers));
     // A large registry takes many milliseconds to encode, and callback gauges may block.
-    let Ok(Ok(body)) = tokio::task::spawn_blocking(move || encode(&registry, protobuf, gzip)).await else {
+    let Ok(Ok(body)) = tokio::task::spawn_blocking(move || encode(&registry, format, gzip)).await else {
         return (StatusCode::INTERNAL_SERVER_ERROR, "collecting the metrics failed\n").into_response();
     };
-    let format = if protobuf { PROTOBUF_FORMAT } else { TEXT_FORMAT };
     let coding = gzip.then_some([(CONTENT_ENCODING, "gzip")]);
-    ([(CONTENT_TYPE, format), (VARY, "accept, accept-encoding")], coding, body).into_response()
+    ([(CONTENT_TYPE, format.content_type()), (VARY, "accept, accept-encoding")], coding, body).into_response()
 }
 
-fn encode(registry: &Registry, protobuf: bool, gzip: bool) -> io::Result<Vec<u8>> {
-    let mut body = Vec::new();
-    if protobuf {
-        ProtobufEncoder.encode(&registry.gather(), &mut body).map_err(io::Error::other)?;
-    } else {
-        body = registry.encode_text().into_bytes();
-    }
+fn encode(registry: &Registry, format: Format, gzip: bool) -> io::Result<Vec<u8>> {
+    let body = match format {
+        Format::Text => registry.encode_text().into_bytes(),
+        Format::OpenMetrics => registry.encode_openmetrics().into_bytes(),
+        Format::Protobuf => registry.encode_protobuf(),
+    };
     if !gzip {
         return Ok(body);
     }
@@ -61,13 +74,18 @@ fn encode(registry: &Registry, protobuf: bool, gzip: bool) -> io::Result<Vec<u8>
     encoder.finish()
 }
 
-/// Protobuf must be asked for by name. A client that accepts neither format gets text.
-fn prefers_protobuf(headers: &HeaderMap) -> bool {
+/// OpenMetrics and protobuf must be asked for by name. A client that accepts no format gets text.
+fn preferred_format(headers: &HeaderMap) -> Format {
     let quality = |value, parameters| quality(headers, ACCEPT, value, parameters);
     let delimited = [("proto", "io.prometheus.client.MetricFamily"), ("encoding", "delimited")];
-    let protobuf = quality("application/vnd.google.protobuf", &delimited).unwrap_or(0.0);
-    let text = ["text/plain", "text/*", "*/*"].into_iter().find_map(|range| quality(range, &[]));
-    protobuf > 0.0 && protobuf >= text.unwrap_or(0.0)
+    let offers = [
+        (Format::Text, ["text/plain", "text/*", "*/*"].into_iter().find_map(|range| quality(range, &[]))),
+        (Format::OpenMetrics, quality("application/openmetrics-text", &[])),
+        (Format::Protobuf, quality("application/vnd.google.protobuf", &delimited)),
+    ];
+    // Of equals this takes the last, which says the most.
+    let accepted = offers.into_iter().filter_map(|(format, q)| Some((format, q.filter(|&q| q > 0.0)?)));
+    accepted.max_by(|a, b| a.1.total_cmp(&b.1)).map_or(Format::Text, |(format, _)| format)
 }
 
 fn prefers_gzip(headers: &HeaderMap) -> bool {
@@ -103,21 +121,25 @@ mod tests {
 
     #[test]
     fn the_format_follows_the_q_values() {
-        for (accept, protobuf) in [
-            ("", false),
-            ("*/*", false),
-            ("PB", true),
-            ("PB, */*", true),
-            ("PB;q=0", false),
-            ("PB;q=NaN", false),
-            ("PB;q=0.7,text/plain;version=0.0.4;q=0.3", true),
-            ("PB; Q=0.3, TEXT/plain", false),
-            ("PB;q=0.3, text/plain;q=0.1, */*", true),
-            ("application/vnd.google.protobuf;encoding=text", false),
-            ("application/openmetrics-text", false),
+        use Format::{OpenMetrics, Protobuf, Text};
+        for (accept, format) in [
+            ("", Text),
+            ("*/*", Text),
+            ("PB", Protobuf),
+            ("PB, */*", Protobuf),
+            ("PB;q=0", Text),
+            ("PB;q=NaN", Text),
+            ("PB;q=0.7,text/plain;version=0.0.4;q=0.3", Protobuf),
+            ("PB; Q=0.3, TEXT/plain", Text),
+            ("PB;q=0.3, text/plain;q=0.1, */*", Protobuf),
+            ("application/vnd.google.protobuf;encoding=text", Text),
+            ("application/openmetrics-text", OpenMetrics),
+            ("application/openmetrics-text;version=1.0.0;q=0.5,text/plain;q=0.4,*/*;q=0.1", OpenMetrics),
+            ("application/openmetrics-text;q=0.3,text/plain", Text),
+            ("PB,application/openmetrics-text", Protobuf),
         ] {
             let headers = header(ACCEPT, &accept.replace("PB", PROTOBUF_FORMAT));
-            assert_eq!(prefers_protobuf(&headers), protobuf, "{accept}");
+            assert_eq!(preferred_format(&headers), format, "{accept}");
         }
     }
 

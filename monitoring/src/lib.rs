@@ -18,6 +18,13 @@
 //! # Ok::<(), tensorweir_monitoring::Error>(())
 //! ```
 //!
+//! Metric and label names are printable ASCII. For export, the runs of letters, digits and underscores are
+//! joined with one underscore each, a leading digit gains an underscore, and a counter gains `_total` unless it
+//! ends so. Empty help text is replaced with the name.
+//!
+//! A counter's or sampler's cell on which threads collide grows a copy for each thread. These copies take at
+//! most 16 MiB in a process, and their counts outlive the threads.
+//!
 //! This crate knows nothing of caches or tensors.
 
 mod buckets;
@@ -35,13 +42,21 @@ mod job;
 mod memory;
 mod metric;
 mod name;
+#[cfg(feature = "otlp")]
+pub mod otlp;
+mod periodic;
 mod registry;
+#[cfg(feature = "inspect")]
+#[doc(hidden)]
+pub mod reported;
 mod statics;
 mod summary;
+pub mod trace;
 
 pub use buckets::Buckets;
 pub use cells::callback::{CallbackGauge, CallbackGaugeCell};
 pub use cells::counter::{Counter, CounterCell};
+pub use cells::exemplar::SpanIds;
 pub use cells::gauge::{
     BoolGauge, BoolGaugeCell, FloatGauge, FloatGaugeCell, IntGauge, IntGaugeCell, StringGauge,
     StringGaugeCell,
@@ -58,6 +73,7 @@ pub use histogram::Histogram;
 pub use job::{Job, JobTotals};
 pub use memory::container_memory;
 pub use metric::{Cell, Metric};
+pub use periodic::Periodic;
 pub use prometheus;
 pub use registry::{Component, Registry};
 pub use statics::Static;

@@ -1,9 +1,7 @@
 //! The limit on nesting, and the stack for whatever recurses up to it.
 
-use std::{panic, thread};
-
+use crate::Result;
 use crate::error::invalid;
-use crate::{Error, ErrorKind, Result};
 
 /// Also how many levels one thread's stack is trusted with.
 const DEFAULT_LIMIT: usize = 100;
@@ -48,24 +46,13 @@ impl Depth {
         Ok(Self { level: level + 1, limit })
     }
 
-    /// Does this level's work. Past each hundred levels it moves to a new thread, and waits for that, so a
-    /// raised limit asks no more of the caller's stack than the default does.
-    pub(crate) fn enter<T: Send>(self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    /// Does this level's work. Past each hundred levels it moves to a new stack, so a raised limit
+    /// asks no more of the caller's stack than the default does.
+    pub(crate) fn enter<T>(self, work: impl FnOnce() -> T) -> T {
         if self.level > DEFAULT_LIMIT && self.level % DEFAULT_LIMIT == 1 {
-            on_new_stack(work)
+            stacker::grow(STACK_BYTES, work)
         } else {
             work()
         }
     }
-}
-
-#[cold]
-fn on_new_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    thread::scope(|scope| {
-        let builder = thread::Builder::new().name("weir-nested".into()).stack_size(STACK_BYTES);
-        let thread = builder.spawn_scoped(scope, work).map_err(|error| {
-            Error::new(ErrorKind::Unavailable, format!("no thread for deeper nesting: {error}"))
-        })?;
-        thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
-    })
 }

@@ -1,15 +1,6 @@
 //! Figures as people say them.
 
-const UNITS: [&str; 6] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
-
-/// `bytes` in the largest unit that leaves at least `least` of it.
-fn scaled(mut bytes: f64, least: f64) -> (f64, &'static str) {
-    let mut unit = 0;
-    while bytes >= 1024.0 * least && unit + 1 < UNITS.len() {
-        (bytes, unit) = (bytes / 1024.0, unit + 1);
-    }
-    (bytes, UNITS[unit])
-}
+use bytesize::{ByteSize, GIB, MIB};
 
 /// Two significant digits below 10, and none after the point above.
 pub(super) fn number(value: f64) -> String {
@@ -18,17 +9,17 @@ pub(super) fn number(value: f64) -> String {
 }
 
 pub(super) fn size(bytes: f64) -> String {
-    let (value, unit) = scaled(bytes, 1.0);
-    format!("{} {unit}", number(value))
+    ByteSize(bytes as u64).display().iec().to_string()
 }
 
 /// A round size of at least `bytes`: its value, and how it is typed after a flag.
 pub(super) fn round_size(bytes: f64) -> (f64, String) {
-    let bytes = bytes.max(f64::from(1 << 20));
-    let (value, unit) = scaled(bytes, 4.0);
+    // Rounding up to whole GiB would add too much to a size below 4 of them.
+    let (scale, unit) = if bytes < 4.0 * GIB as f64 { (MIB as f64, "MiB") } else { (GIB as f64, "GiB") };
+    let value = (bytes / scale).max(1.0);
     let step = if value > 100.0 { 10.0 } else { 1.0 };
     let round = (value / step).ceil() * step;
-    (round * (bytes / value).round(), format!("{round}{unit}"))
+    (round * scale, format!("{round}{unit}"))
 }
 
 pub(super) fn time(seconds: f64) -> String {
@@ -61,7 +52,7 @@ mod tests {
 
     #[test]
     fn figures_have_units_and_few_digits() {
-        assert_eq!([0.0, 1536.0, 48.2 * 1024f64.powi(3)].map(size), ["0 B", "1.5 KiB", "48 GiB"]);
+        assert_eq!([0.0, 1536.0, 48.2 * 1024f64.powi(3)].map(size), ["0 B", "1.5 KiB", "48.2 GiB"]);
         assert_eq!([0.0412, 0.9999, 104.2, 600.0].map(time), ["41 ms", "1 s", "104 s", "10 min"]);
         assert_eq!([1.0, 2.5].map(|count| counted(count, "read")), ["1 read", "2.5 reads"]);
     }

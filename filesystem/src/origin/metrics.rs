@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use tensorweir_cache::{Activity, BlockCache, Meter, Span};
 use tensorweir_monitoring::jobs::Account;
-use tensorweir_monitoring::{Buckets, Component, Counter, CounterCell, Registry, Sampler, SamplerCell};
+use tensorweir_monitoring::{
+    Buckets, Component, Counter, CounterCell, Registry, Sampler, SamplerCell, trace,
+};
 use tokio::time::Instant;
 
 use crate::backend::{Failure, ListPage};
@@ -109,7 +111,7 @@ impl Component for Families {
                 "weir_origin_request_duration_seconds",
                 "Time until an origin began to reply.",
                 ["cache", "operation"],
-                Buckets::exponential(0.0005, 2.0, 16)?,
+                Buckets::exponential(0.0005, 2.0, 16)?.with_native(),
             )?,
             hedges: Counter::new(
                 registry,
@@ -256,7 +258,7 @@ impl Attempt {
 
     pub(super) fn answered(&mut self) {
         self.metrics.seconds[self.operation as usize]
-            .add(self.latency.insert(self.began.elapsed()).as_secs_f64());
+            .add_in_span(self.latency.insert(self.began.elapsed()).as_secs_f64(), trace::ids(&self.span));
         self.outcome = Outcome::Ok;
     }
 

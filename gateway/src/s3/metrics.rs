@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use http::{Method, Request, StatusCode};
-use tensorweir_monitoring::{Buckets, Component, Counter, Registry, Result, Sampler};
+use tensorweir_monitoring::{Buckets, Component, Counter, Registry, Result, Sampler, trace};
+use tracing::Span;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Operation {
@@ -54,15 +55,15 @@ impl Component for Metrics {
                 "weir_gateway_request_duration_seconds",
                 "Time until the S3 endpoint began to reply.",
                 ["operation"],
-                Buckets::exponential(0.000_025, 4.0, 11)?,
+                Buckets::exponential(0.000_025, 4.0, 11)?.with_native(),
             )?,
         })
     }
 }
 
 impl Metrics {
-    pub(super) fn record(&self, operation: Operation, status: StatusCode, elapsed: Duration) {
+    pub(super) fn record(&self, operation: Operation, status: StatusCode, elapsed: Duration, span: &Span) {
         self.requests.increment_by([operation.label(), status.as_str()], 1);
-        self.seconds.add([operation.label()], elapsed.as_secs_f64());
+        self.seconds.add_in_span([operation.label()], elapsed.as_secs_f64(), trace::ids(span));
     }
 }

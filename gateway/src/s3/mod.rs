@@ -23,13 +23,15 @@ mod write;
 use std::collections::BTreeMap;
 use std::time::{Instant, SystemTime};
 
-use http::header::{CONNECTION, HOST, VIA};
+use http::header::{CONNECTION, HOST, RANGE, VIA};
 use http::{HeaderName, HeaderValue, Method, Request, StatusCode};
 use hyper::body::{Body, Incoming};
 use tensorweir_filesystem::readers::Readers;
 use tensorweir_filesystem::{Error, FileSystem};
 use tensorweir_listener::{AllowedHosts, Peer};
 use tensorweir_monitoring::jobs::Client;
+use tensorweir_monitoring::trace;
+use tracing::Instrument;
 
 use self::access::Audience;
 use self::auth::{Keys, Verified};
@@ -68,7 +70,11 @@ impl Endpoint {
     async fn respond(&self, request: Request<Incoming>) -> Reply {
         let (operation, began) = (Operation::of(&request), Instant::now());
         let has_body = !request.body().is_end_stream();
-        let mut reply = self.route(request).await.unwrap_or_else(Fault::into_reply);
+        // The query is left out, since it may hold a signature.
+        let (method, path) = (request.method(), request.uri().path());
+        let span = tracing::debug_span!("endpoint", %method, path, range = ?request.headers().get(RANGE));
+        trace::continue_from(&span, request.headers());
+        let mut reply = self.route(request).instrument(span.clone()).await.unwrap_or_else(Fault::into_reply);
         if has_body && !reply.status().is_success() {
             // A body that was left unread ends the connection, and a client that is not told would use it again.
             reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
@@ -78,7 +84,7 @@ impl Endpoint {
             // for an image or a script. This has it withhold the reply.
             reply.headers_mut().insert(RESOURCE_POLICY, HeaderValue::from_static("same-origin"));
         }
-        self.metrics.record(operation, reply.status(), began.elapsed());
+        self.metrics.record(operation, reply.status(), began.elapsed(), &span);
         reply
     }
 

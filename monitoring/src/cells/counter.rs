@@ -46,7 +46,7 @@ impl<const N: usize> Counter<N> {
     /// Adds to the cell for these label values. Quicker than [`cell`](Self::cell) for a cell that is not kept.
     #[inline]
     pub fn increment_by(&self, labels: [&str; N], amount: u64) {
-        self.family.with(&labels, |series| series.state.add(amount));
+        self.family.with_quickly(&labels, |series| series.state.add(amount));
     }
 }
 

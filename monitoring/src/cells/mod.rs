@@ -2,8 +2,10 @@
 
 pub(crate) mod callback;
 pub(crate) mod counter;
+pub(crate) mod exemplar;
 mod float;
 pub(crate) mod gauge;
+pub(crate) mod native;
 pub(crate) mod percentile;
 pub(crate) mod sampler;
 mod stripes;

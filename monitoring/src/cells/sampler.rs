@@ -1,8 +1,11 @@
 //! Histograms.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::SystemTime;
 
+use super::exemplar::{Exemplar, Exemplars, SpanIds};
 use super::float::AtomicF64;
+use super::native::NativeCounts;
 use super::sealed::State;
 use super::stripes::{Padded, Stripes};
 use super::timer::{Record, Timer};
@@ -21,6 +24,8 @@ pub struct Samples {
     buckets: Buckets,
     shared: Tally,
     stripes: Stripes<Tally>,
+    native: Option<Box<NativeCounts>>,
+    exemplars: Exemplars,
 }
 
 impl<const N: usize> Sampler<N> {
@@ -38,7 +43,13 @@ impl<const N: usize> Sampler<N> {
     /// Adds to the cell for these label values. Quicker than [`cell`](Self::cell) for a cell that is not kept.
     #[inline]
     pub fn add(&self, labels: [&str; N], sample: f64) {
-        self.family.with(&labels, |series| series.state.record(sample));
+        self.family.with_quickly(&labels, |series| series.state.record(sample));
+    }
+
+    /// As [`SamplerCell::add_in_span`], for a cell that is not kept.
+    #[inline]
+    pub fn add_in_span(&self, labels: [&str; N], sample: f64, span: Option<SpanIds>) {
+        self.family.with_quickly(&labels, |series| series.state.record_in_span(sample, span));
     }
 }
 
@@ -50,6 +61,13 @@ impl SamplerCell {
     #[inline]
     pub fn add(&self, sample: f64) {
         self.state().record(sample);
+    }
+
+    /// As [`add`](Self::add). With a `span`, the sample also becomes its bucket's exemplar, by which a graph
+    /// links to the trace. [`trace::ids`](crate::trace::ids) gives the ids of a span of the `tracing` crate.
+    #[inline]
+    pub fn add_in_span(&self, sample: f64, span: Option<SpanIds>) {
+        self.state().record_in_span(sample, span);
     }
 
     /// Starts a timer that adds its seconds here when dropped.
@@ -71,10 +89,23 @@ impl Record for Samples {
             Some(stripe) => stripe.add_alone(bucket, sample),
             None => self.add_shared(bucket, sample),
         }
+        if let Some(native) = &self.native {
+            native.add(sample);
+        }
     }
 }
 
 impl Samples {
+    #[inline]
+    fn record_in_span(&self, sample: f64, span: Option<SpanIds>) {
+        self.record(sample);
+        // Parsers check that an exemplar lies within its bucket, which NaN cannot.
+        if let Some(span) = span.filter(|_| sample.is_finite()) {
+            let exemplar = Exemplar { span, sample, time: SystemTime::now() };
+            self.exemplars.offer(self.buckets.index(sample), self.buckets.len(), exemplar);
+        }
+    }
+
     fn add_shared(&self, bucket: usize, sample: f64) {
         if self.shared.add_atomically(bucket, sample) {
             let counts = self.buckets.len() + Tally::PADDING;
@@ -93,6 +124,8 @@ impl Samples {
             histogram.min = histogram.min.min(tally.min.get());
             histogram.max = histogram.max.max(tally.max.get());
         }
+        histogram.native = self.native.as_ref().map(|native| Box::new(native.read()));
+        histogram.exemplars = self.exemplars.read();
         histogram
     }
 }
@@ -102,7 +135,13 @@ impl State for Samples {
     const TYPE: Type = Type::Histogram;
 
     fn new(buckets: &Buckets) -> Self {
-        Self { buckets: buckets.clone(), shared: Tally::new(buckets.len()), stripes: Stripes::new() }
+        Self {
+            buckets: buckets.clone(),
+            shared: Tally::new(buckets.len()),
+            stripes: Stripes::new(),
+            native: buckets.has_native.then(|| Box::new(NativeCounts::new())),
+            exemplars: Exemplars::default(),
+        }
     }
 
     fn read(&self, _: &Buckets) -> Option<Value> {

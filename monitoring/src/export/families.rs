@@ -17,7 +17,7 @@ impl Registry {
     }
 }
 
-fn family(metric: &dyn Exported) -> Option<MetricFamily> {
+pub(crate) fn family(metric: &dyn Exported) -> Option<MetricFamily> {
     let descriptor = metric.descriptor();
     let mut series = Vec::new();
     metric.visit(&mut |labels, value| {

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use prometheus::proto::{Gauge, Histogram, Metric, MetricFamily, MetricType};
 
-use super::Type;
+use super::{SeriesSnapshot, Type, Value};
+use crate::Buckets;
 
 /// Every name that the family's samples take in a scrape.
 pub(super) fn names(family: &MetricFamily) -> Vec<String> {
@@ -33,7 +34,7 @@ pub(super) fn well_formed(families: Vec<MetricFamily>) -> impl Iterator<Item = M
                 && has_value(kind, series)
                 && labels(kind, series).is_some_and(|labels| seen.insert(labels))
         });
-        // Both formats imply the last bucket. Given one, the text encoder would call it `inf` and not `+Inf`.
+        // The count implies the last bucket, and each encoder adds it from there.
         for histogram in family.metric.iter_mut().filter_map(|series| series.histogram.as_mut()) {
             histogram.bucket.pop_if(|last| last.upper_bound() == f64::INFINITY);
         }
@@ -41,7 +42,37 @@ pub(super) fn well_formed(families: Vec<MetricFamily>) -> impl Iterator<Item = M
     })
 }
 
-fn kind(family: &MetricFamily) -> Type {
+/// The series of a family that is [well formed](well_formed).
+pub(super) fn series(family: &MetricFamily) -> impl Iterator<Item = SeriesSnapshot> {
+    family.metric.iter().map(|series| SeriesSnapshot {
+        labels: series.label.iter().map(|pair| (pair.name().to_owned(), pair.value().to_owned())).collect(),
+        value: match kind(family) {
+            Type::Counter => Value::Number(series.counter.value()),
+            Type::Gauge | Type::Text => Value::Number(series.gauge.value()),
+            Type::Histogram => Value::Histogram(histogram(&series.histogram)),
+            Type::Summary => Value::Summary {
+                quantiles: series.summary.quantile.iter().map(|q| (q.quantile(), q.value())).collect(),
+                count: series.summary.sample_count(),
+                sum: series.summary.sample_sum(),
+            },
+        },
+        time_ms: series.timestamp_ms.filter(|&time| time != 0),
+    })
+}
+
+fn histogram(theirs: &Histogram) -> crate::Histogram {
+    let limits = theirs.bucket.iter().map(|bucket| bucket.upper_bound()).collect();
+    let mut ours = crate::Histogram::empty(Buckets::unchecked(limits));
+    let totals = theirs.bucket.iter().map(|bucket| bucket.cumulative_count()).chain([theirs.sample_count()]);
+    let mut below = 0;
+    for (count, total) in ours.counts.iter_mut().zip(totals) {
+        (*count, below) = (total - below, total);
+    }
+    ours.sum = theirs.sample_sum();
+    ours
+}
+
+pub(super) fn kind(family: &MetricFamily) -> Type {
     match family.get_field_type() {
         MetricType::COUNTER => Type::Counter,
         MetricType::GAUGE | MetricType::UNTYPED => Type::Gauge,

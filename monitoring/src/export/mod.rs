@@ -1,9 +1,13 @@
 //! How metrics leave the process.
 
 pub(crate) mod collector;
-mod families;
+pub(crate) mod families;
 mod foreign;
 pub(crate) mod process;
+#[cfg(feature = "http")]
+mod protobuf;
+#[cfg(any(feature = "http", feature = "otlp"))]
+pub(crate) mod snapshot;
 mod text;
 
 use crate::Histogram;
@@ -22,7 +26,7 @@ mod model {
         Summary,
     }
 
-    #[derive(Debug)]
+    #[derive(Debug, Clone)]
     pub enum Value {
         Number(f64),
         Text(String),
@@ -50,6 +54,14 @@ impl Type {
             Self::Summary => &["", "_sum", "_count"],
         }
     }
+}
+
+/// One series at one moment.
+pub(crate) struct SeriesSnapshot {
+    pub(crate) labels: Vec<(String, String)>,
+    pub(crate) value: Value,
+    /// When it was measured, if a collector says so.
+    pub(crate) time_ms: Option<i64>,
 }
 
 /// A metric of any kind, as the registry holds it.

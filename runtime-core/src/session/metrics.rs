@@ -26,7 +26,8 @@ pub(crate) struct SessionMetrics {
 impl SessionMetrics {
     pub(crate) fn new(registry: &Registry) -> tensorweir_monitoring::Result<Self> {
         let runs = Counter::new(registry, "weir_session_runs_total", "Runs of graphs.", ["outcome"])?;
-        let (help, buckets) = ("Time of one run of a graph.", Buckets::exponential(1e-5, 4.0, 12)?);
+        let (help, buckets) =
+            ("Time of one run of a graph.", Buckets::exponential(1e-5, 4.0, 12)?.with_native());
         let seconds = Sampler::new(registry, "weir_session_run_duration_seconds", help, [], buckets)?;
         let help = "Plans made, for runs and for functions.";
         let plans = Counter::new(registry, "weir_session_plans_total", help, [])?;

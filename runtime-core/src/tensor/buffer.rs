@@ -86,7 +86,7 @@ impl<T: Element> Buffer<T> {
 
 static LIMIT: LazyLock<AtomicU64> = LazyLock::new(|| {
     const IF_UNKNOWN: u64 = 8 << 30;
-    AtomicU64::new(container_memory().or_else(physical_memory).unwrap_or(IF_UNKNOWN) / 2)
+    AtomicU64::new(container_memory().unwrap_or(IF_UNKNOWN) / 2)
 });
 
 /// The most bytes that are allocated for one tensor; by default, half of the container's or machine's memory.
@@ -138,17 +138,4 @@ pub(crate) fn filled<T: Element>(shape: &Shape, value: T) -> Result<Vec<T>> {
     let mut values = allocate(shape)?;
     values.resize(shape.elements()?, value);
     Ok(values)
-}
-
-/// For systems without Linux's `/proc`.
-#[cfg(unix)]
-fn physical_memory() -> Option<u64> {
-    // SAFETY: `sysconf` takes no pointers, and returns -1 for a name that it does not know.
-    let (pages, size) = unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
-    u64::try_from(pages).ok()?.checked_mul(u64::try_from(size).ok()?)
-}
-
-#[cfg(not(unix))]
-fn physical_memory() -> Option<u64> {
-    None
 }
