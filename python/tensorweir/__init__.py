@@ -9,6 +9,7 @@ The first read starts a node in the background, or joins the one that is running
 
 from ._dataset import Dataset, Sample
 from ._files import open
+from ._metrics import Counter, Gauge, Sampler
 from ._node import configure
 from ._plan import Plan, plan
 from ._read import Item, read, read_many
@@ -16,10 +17,13 @@ from ._status import Status, status
 from ._watch import Watched, checkpoint, report, watch
 
 __all__ = [
+    "Counter",
     "Dataset",
+    "Gauge",
     "Item",
     "Plan",
     "Sample",
+    "Sampler",
     "Status",
     "Watched",
     "checkpoint",

@@ -14,6 +14,7 @@ import sys
 import threading
 import time
 from collections import deque
+from collections.abc import Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from http.client import HTTPConnection, HTTPSConnection
@@ -37,6 +38,7 @@ MAX_QUEUED_STEPS = 10_000
 MAX_STEPS_PER_REQUEST = 1_000
 MAX_VALUES = 256
 MAX_LOOPS = 16
+MAX_REPLY_BYTES = 1024
 
 # WEIR_LISTEN says where weir listens, which may be everywhere.
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -58,8 +60,9 @@ class Target:
         # A token often comes from a file, with that file's byte-order mark and line end.
         return Target(str(address).strip(), token.lstrip("\ufeff").strip())
 
-    def post(self, body: dict[str, object]) -> int:
-        """The reply's status. `http.client` knows no proxies or redirects, so the token goes nowhere else."""
+    def post(self, route: str, body: Mapping[str, object]) -> tuple[int, str]:
+        """The reply's status and text. `http.client` knows no proxies or redirects, so the token goes nowhere
+        else."""
         scheme = "https" if os.environ.get("WEIR_TLS_CERT") else "http"
         url = urlsplit(self.address if "://" in self.address else f"{scheme}://{self.address}")
         if url.scheme not in ("http", "https") or not url.hostname or not url.port:
@@ -75,9 +78,9 @@ class Target:
         else:
             connection = HTTPConnection(host, url.port, timeout=TIMEOUT_SECONDS)
         with closing(connection):
-            connection.request("POST", "/api/v1/steps", json.dumps(body).encode(), headers)
+            connection.request("POST", f"/api/v1/{route}", json.dumps(body).encode(), headers)
             with connection.getresponse() as reply:
-                return reply.status
+                return reply.status, reply.read(MAX_REPLY_BYTES).decode(errors="replace")
 
 
 @functools.cache
@@ -194,7 +197,7 @@ class Sender:
     def _deliver(self, body: dict[str, object]) -> bool:
         """Whether it is worth sending more at once."""
         try:
-            status = self._target.post(body)
+            status, _ = self._target.post("steps", body)
         except ValueError:  # Its text may quote the token.
             self._warn("the address is not HOST:PORT, or the token cannot be sent in a header")
             return False

@@ -6,6 +6,10 @@ use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use tensorweir::filesystem::{decode_path, display_url};
+use tensorweir::monitoring::jobs::End;
+use tracing::Level;
+
+use crate::{export, logging, report};
 
 /// A mistake in the command line that only shows once the flags are put together.
 #[derive(Debug)]
@@ -61,6 +65,13 @@ pub(crate) fn report(outcome: anyhow::Result<()>) -> ExitCode {
     }
 }
 
+/// Writes what outlives the process, the report and the metrics, and says whether that worked.
+pub(crate) fn write_records(end: End) -> bool {
+    let outcomes = [report::write(end), export::finish().map_err(Into::into)];
+    outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).for_each(complain);
+    outcomes.iter().all(Result::is_ok)
+}
+
 /// Ends the process as clap does, but without the query string or password of a URL that the message quotes.
 pub(crate) fn usage(error: &clap::Error) -> ! {
     let message = error.render().to_string();
@@ -74,12 +85,12 @@ pub(crate) fn usage(error: &clap::Error) -> ! {
 
 /// Prints a failure as one line on stderr.
 pub(crate) fn complain(error: impl fmt::Display) {
-    note(format_args!("weir: {}", one_line(&format!("{error:#}"))));
+    logging::print(Level::ERROR, &one_line(&format!("{error:#}")));
 }
 
-/// Prints a line on stderr. Unlike `eprintln!`, it does not panic if stderr is closed.
+/// Prints a line on stderr.
 pub(crate) fn note(line: fmt::Arguments<'_>) {
-    let _ = writeln!(io::stderr(), "{line}");
+    logging::print(Level::INFO, &line.to_string());
 }
 
 /// An origin's broken connection arrives as the filesystem's error type, so it is never mistaken for this.

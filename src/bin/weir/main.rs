@@ -7,9 +7,11 @@ mod config;
 mod cp;
 mod demo;
 mod exit;
+mod export;
 mod inspect;
 mod limits;
 mod lock;
+mod logging;
 mod ls;
 mod metrics;
 mod model;
@@ -43,7 +45,6 @@ use std::process::ExitCode;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 use tensorweir::monitoring::Registry;
 use tensorweir::monitoring::jobs::End;
-use tracing::level_filters::LevelFilter;
 
 /// A warm read is mostly small allocations, on which glibc's allocator spends a fifth of the time.
 #[global_allocator]
@@ -60,9 +61,8 @@ struct Cli {
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
 
-    /// Least severe messages to print on stderr: off, error, warn, info, debug or trace
-    #[arg(long, global = true, value_name = "LEVEL", default_value = "warn", help_heading = "Logging")]
-    log: LevelFilter,
+    #[command(flatten)]
+    log: logging::LogOptions,
 }
 
 const AFTER_HELP: &str = "Examples:
@@ -104,28 +104,22 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let mut parser = variables::attach(Cli::command());
+    let mut parser = variables::attach(parser());
     let arguments = match config::arguments(&parser) {
         Ok(arguments) => arguments,
         Err(error) => return exit::report(Err(error.into())),
     };
     let matches = parser.try_get_matches_from_mut(arguments).unwrap_or_else(|error| exit::usage(&error));
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| exit::usage(&error.format(&mut parser)));
-    // Its own complaint about a terminal that has hung up would panic.
-    tracing_subscriber::fmt()
-        .with_writer(start::log::stderr)
-        .with_max_level(cli.log)
-        .log_internal_errors(false)
-        .init();
+    export::init(&matches, &cli.log);
 
     let code = exit::report(prepare(&matches).and_then(|()| run(cli.command)));
-    match report::write(if code == ExitCode::SUCCESS { End::Finished } else { End::Failed }) {
-        Ok(()) => code,
-        Err(error) => {
-            exit::complain(error);
-            ExitCode::FAILURE
-        }
-    }
+    let end = if code == ExitCode::SUCCESS { End::Finished } else { End::Failed };
+    if exit::write_records(end) { code } else { ExitCode::FAILURE }
+}
+
+fn parser() -> clap::Command {
+    export::add_flags(Cli::command())
 }
 
 fn prepare(matches: &ArgMatches) -> anyhow::Result<()> {
@@ -136,6 +130,10 @@ fn prepare(matches: &ArgMatches) -> anyhow::Result<()> {
     // The kernel drops a signal that the first process of a container does not handle.
     if std::process::id() == 1 {
         signals::exit_when_stopped()?;
+    }
+    // `weir start` may only start another process, or find one running. It exports once it is the node.
+    if matches.subcommand_name() != Some("start") {
+        export::start()?;
     }
     report::prepare(matches)
 }
@@ -162,6 +160,6 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Lock(args) => lock::run(args),
         Command::Warm(args) => warm::run(args),
         Command::Cache(args) => cache::run(args),
-        Command::Completions(args) => completions::run(args, Cli::command()),
+        Command::Completions(args) => completions::run(args, parser()),
     }
 }

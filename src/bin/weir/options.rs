@@ -253,7 +253,13 @@ impl DashboardOptions {
             self.report.as_ref().map(|target| format!("report {:?}", real_path(&target.path))),
         ];
         let hosts = self.allow_host.iter().map(|host| format!("host {host}"));
-        wishes.into_iter().flatten().chain(hosts).map(|wish| digest([wish])).collect()
+        wishes
+            .into_iter()
+            .flatten()
+            .chain(hosts)
+            .map(|wish| digest([wish]))
+            .chain(crate::export::digests())
+            .collect()
     }
 
     /// A dashboard for `address` with the access rules that the user chose.

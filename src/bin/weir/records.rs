@@ -52,7 +52,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let flushed = out.flush();
     let damaged = context.snapshot().damaged_records;
     if damaged > 0 {
-        writeln!(io::stderr(), "weir: damaged records skipped: {damaged}")?;
+        crate::logging::print(tracing::Level::WARN, &format!("damaged records skipped: {damaged}"));
     }
     result.and(flushed.map_err(Into::into))
 }

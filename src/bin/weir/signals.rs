@@ -10,8 +10,7 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use tokio::sync::watch;
 
-use crate::exit::complain;
-use crate::report;
+use crate::exit::{complain, write_records};
 
 const SIGHUP: i32 = 1;
 
@@ -38,7 +37,7 @@ pub(crate) async fn interruptible<T>(work: impl Future<Output = T>) -> anyhow::R
     }
 }
 
-/// From now on, a signal that no command waits for writes the report, if one is wanted, and ends the process.
+/// From now on, a signal that no command waits for writes the report and the metrics, and ends the process.
 pub(crate) fn exit_when_stopped() -> io::Result<()> {
     watcher().map(drop)
 }
@@ -78,7 +77,7 @@ async fn react(mut signals: BoxStream<'static, i32>, stop: watch::Sender<bool>) 
 
 /// Exits with the code that a shell gives a process that the signal killed.
 fn quit(number: i32) -> ! {
-    report::write(tensorweir::monitoring::jobs::End::Interrupted).unwrap_or_else(complain);
+    write_records(tensorweir::monitoring::jobs::End::Interrupted);
     process::exit(128 + number)
 }
 

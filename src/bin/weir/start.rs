@@ -10,12 +10,12 @@ use anyhow::{Context as _, ensure};
 use tensorweir::filesystem::{parse_duration, parse_local_path};
 use tensorweir_node::{Client, Identity, Lifetime, Sockets};
 
-use crate::config;
 use crate::exit::note;
 use crate::mount::MountOptions;
 use crate::node::{self, Plan};
 use crate::options::ReadOptions;
 use crate::serve::EndpointOptions;
+use crate::{config, export};
 
 /// Run a node in the background: one cache for an S3 endpoint and any number of mounts
 #[derive(Debug, clap::Args)]
@@ -70,6 +70,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         is_background: !args.foreground,
     };
     if args.foreground {
+        export::start()?;
         return plan.run(|_| Ok(()));
     }
     if !args.background_child {
@@ -82,6 +83,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     if let Some(running) = node::block_on(join(&sockets, &identity, &plan, args.idle_timeout))? {
         return background::report_ready(&running);
     }
+    export::start()?;
     plan.run(|node| {
         drop(lock);
         background::detach(node.socket().context("the node has no socket")?)

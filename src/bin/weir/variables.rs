@@ -5,9 +5,10 @@ use clap::{Arg, ArgAction, Command};
 
 pub(crate) const LISTEN_VARIABLE: &str = "WEIR_LISTEN";
 
-/// These name a port or a file that only one process can have. They are exported for a node or a job, and
+/// These name a port, a file or a Pushgateway's group that only one process can have. They are exported for a node or a job, and
 /// a command that is typed beside it must not take them.
-const EXCLUSIVE_VARIABLES: [&str; 2] = [LISTEN_VARIABLE, "WEIR_REPORT"];
+const EXCLUSIVE_VARIABLES: [&str; 4] =
+    [LISTEN_VARIABLE, "WEIR_REPORT", "WEIR_METRICS_FILE", "WEIR_METRICS_PUSH"];
 const NODES_AND_JOBS: [&str; 7] = ["serve", "mount", "start", "demo", "scan", "run", "predict"];
 
 /// Whether `command` takes the flag `long` only from its arguments.
