@@ -195,7 +195,8 @@ impl Cursor {
                     return Some(block);
                 }
                 self.wait_for(file, &claim.pending);
-                self.ahead.with(file, &self.rest, |ahead| ahead.missed(Batch::new(file, claim, None)));
+                self.ahead
+                    .with(file, &self.rest, |ahead| ahead.extend_and_start(Batch::new(file, claim, None)));
             }
         }
         None

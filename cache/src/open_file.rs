@@ -18,6 +18,7 @@ use crate::shared::SharedTier;
 use crate::sizing::{self, Want};
 use crate::timesheet::{Activity, Meter, Stage};
 
+/// What a `CachedFile` wraps for other crates. Claims on missing blocks are made and sized here.
 #[derive(Clone)]
 pub(crate) struct OpenFile {
     pub(crate) engine: Arc<Engine>,

@@ -77,7 +77,7 @@ impl ReadAhead {
 /// Asks for the first window of a range that has no reader yet.
 pub(crate) fn prefetch(file: &OpenFile, range: Range<u64>) {
     let mut window = Window::for_request();
-    (window.planned, window.is_disk_slow) = (range.start, true);
+    (window.considered_to, window.is_disk_slow) = (range.start, true);
     let rounds_out = sizing::rounds_out(&range, file.size(), file.engine.block_size);
     let from = file.cell(range.start).start;
     Prefetcher { file, window: &mut window, rest: range, rounds_out, most: u64::MAX }.top_up(from, None);
@@ -101,8 +101,8 @@ impl Prefetcher<'_> {
 
     /// The reader is in a block of `length` bytes.
     pub(crate) fn advanced(mut self, length: u64) {
-        if let Some(account) = &self.window.account {
-            account.note_movement();
+        if let Some(quota) = &self.window.quota {
+            quota.note_movement();
         }
         self.hold(length);
         self.top_up(self.cell_end(), None);
@@ -115,12 +115,12 @@ impl Prefetcher<'_> {
     }
 
     /// The reader has claimed its block in `batch`, which this extends and starts.
-    pub(crate) fn missed(mut self, batch: Batch) {
+    pub(crate) fn extend_and_start(mut self, batch: Batch) {
         let block = batch.range();
         self.hold(block.end - block.start);
         self.window.is_disk_slow |= self.file.is_on_disk(&block);
         // What was in memory when it was considered may have left since.
-        self.window.planned = 0;
+        self.window.considered_to = 0;
         self.top_up(self.cell_end(), Some(batch));
     }
 
@@ -155,10 +155,10 @@ impl Prefetcher<'_> {
 
     /// Fills the window that begins at `from`. Starts `batch` in any case.
     fn top_up(&mut self, from: u64, mut batch: Option<Batch>) {
-        self.window.planned = self.window.planned.max(from);
+        self.window.considered_to = self.window.considered_to.max(from);
         let expected_end = self.expected_end();
         // Where memory is too short for the blocks that readers are in, it has none for later ones.
-        if self.window.planned < expected_end && self.limit().is_none() {
+        if self.window.considered_to < expected_end && self.limit().is_none() {
             let (engine, can_seek) = (&self.file.engine, self.file.fetcher.can_seek());
             let is_certain = expected_end == self.rest.end || expected_end == self.file.size();
             let limit = engine.allowance.limit().min(if is_certain { u64::MAX } else { expected_end - from });
@@ -168,7 +168,7 @@ impl Prefetcher<'_> {
             let mut end = expected_end.min(from.saturating_add(window * engine.block_size));
             // Only whole requests are made, or they would shrink to the pace of the reader.
             if !(is_certain && end == expected_end) && batch.is_none() {
-                end -= end.saturating_sub(self.window.planned) % (request * engine.block_size);
+                end -= end.saturating_sub(self.window.considered_to) % (request * engine.block_size);
             }
             self.claim_until(end, expected_end, request as usize, &mut batch);
         }
@@ -181,22 +181,22 @@ impl Prefetcher<'_> {
     /// last batch is left in `batch`.
     fn claim_until(&mut self, end: u64, expected_end: u64, request: usize, batch: &mut Option<Batch>) {
         let file = self.file;
-        while self.window.planned < end {
-            let offset = self.window.planned;
+        while self.window.considered_to < end {
+            let offset = self.window.considered_to;
             let rest_of_cell = offset..file.cell(offset).end;
             if let Some(slot) = file.engine.memory.find(&file.key, &(offset..offset + 1)) {
-                self.window.planned = slot.range().end;
+                self.window.considered_to = slot.range().end;
                 continue;
             }
             if !self.window.is_disk_slow && file.is_on_disk(&rest_of_cell) {
-                self.window.planned = rest_of_cell.end;
+                self.window.considered_to = rest_of_cell.end;
                 continue;
             }
             let Some(ticket) = self.ticket(charge(&file.key.block(rest_of_cell))) else { return };
             let want = Want { range: offset..expected_end, rounds_out: self.is_wide(), ..Want::default() };
             // Another reader may have claimed it meanwhile, which the next round finds.
             let Some(claim) = file.claim(&want) else { continue };
-            self.window.planned = claim.key.range.end;
+            self.window.considered_to = claim.key.range.end;
 
             let is_closed =
                 |batch: &mut Batch| batch.len() >= request || batch.range().end != claim.key.range.start;
@@ -214,11 +214,11 @@ impl Prefetcher<'_> {
         let (engine, namespace) = (&self.file.engine, self.file.key.namespace());
         // With a disk, a block that read-ahead pushes out costs only a read from there.
         engine.allowance.leave_room(engine.memory.precious_room().filter(|_| engine.disk.is_none()));
-        let open = || engine.allowance.open_account(engine.origins.quota(namespace));
-        let account = self.window.account.get_or_insert_with(open);
-        account.take(bytes).or_else(|| {
+        let open = || engine.allowance.reader_quota(engine.origins.quota(namespace));
+        let quota = self.window.quota.get_or_insert_with(open);
+        quota.take(bytes).or_else(|| {
             engine.memory.sweep();
-            account.take(bytes)
+            quota.take(bytes)
         })
     }
 }

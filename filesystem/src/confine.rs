@@ -30,7 +30,7 @@ impl FileSystem {
         let location = Location::parse(url).map_err(|error| error.context(Shown(url)))?;
         if location.scheme == LOCAL {
             // Its files get URLs of their own, which the lock would not know.
-            let folder = self.resolve(url)?;
+            let folder = self.locate(url)?;
             if folder.origin.lock.as_ref().is_some_and(|lock| lock.touches(&as_directory(folder.key()))) {
                 let error = Error::new(ErrorKind::Unsupported, "a local folder cannot be served by a lock");
                 return Err(error.context(Shown(url)));

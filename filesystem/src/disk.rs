@@ -11,7 +11,7 @@ impl FileSystem {
     /// validator is not downloaded.
     pub async fn warm(&self, url: &str, progress: impl FnMut(u64)) -> Result<File> {
         let file = self.in_background().open(url).await?.for_caller_of(self);
-        self.shared.read_urls.note(&self.resolve_file(url)?.url);
+        self.shared.read_urls.note(&self.locate_file(url)?.url);
         file.warm(progress).await?;
         Ok(file)
     }

@@ -102,7 +102,7 @@ impl FileSystem {
         })
     }
 
-    pub(crate) fn resolve(&self, url: &str) -> Result<Object> {
+    pub(crate) fn locate(&self, url: &str) -> Result<Object> {
         let location = Location::parse(url)?;
         let object = self.origin(&location)?.object(&location.key);
         let mut object =
@@ -111,8 +111,8 @@ impl FileSystem {
         Ok(object)
     }
 
-    pub(crate) fn resolve_file(&self, url: &str) -> Result<Object> {
-        Some(self.resolve(url)?).filter(|object| !object.key().is_empty()).ok_or_else(is_a_directory)
+    pub(crate) fn locate_file(&self, url: &str) -> Result<Object> {
+        Some(self.locate(url)?).filter(|object| !object.key().is_empty()).ok_or_else(is_a_directory)
     }
 
     /// How long a file's version is trusted without asking.
@@ -122,7 +122,7 @@ impl FileSystem {
 
     /// The same for `url`, whose [source](FileSystemBuilder::source) may have a TTL of its own.
     pub fn stat_ttl_of(&self, url: &str) -> Duration {
-        self.resolve(url).map_or(self.stat_ttl(), |object| self.shared.versions.ttl_of(&object))
+        self.locate(url).map_or(self.stat_ttl(), |object| self.shared.versions.ttl_of(&object))
     }
 
     /// The unit of caching in bytes.
@@ -165,12 +165,12 @@ impl FileSystem {
     /// likely to follow, a request that has to be made fetches that too.
     #[doc(hidden)]
     pub async fn look_up(&self, url: &str, first_read: Option<Range<u64>>) -> Result<(Metadata, Duration)> {
-        named(url, async { self.stat_object(&self.resolve(url)?, first_read).await }).await
+        named(url, async { self.stat_object(&self.locate(url)?, first_read).await }).await
     }
 
     /// Asks the origin for the current version of a file, with its attributes, whatever the stat TTL.
     pub async fn revalidate(&self, url: &str) -> Result<Metadata> {
-        named(url, async { self.revalidate_object(&self.resolve_file(url)?).await })
+        named(url, async { self.revalidate_object(&self.locate_file(url)?).await })
             .await
             .map(Arc::unwrap_or_clone)
     }
@@ -180,7 +180,7 @@ impl FileSystem {
     #[doc(hidden)]
     pub async fn try_revalidate(&self, url: &str) -> Result<()> {
         named(url, async {
-            let object = self.resolve_file(url)?;
+            let object = self.locate_file(url)?;
             or_stale(&object.origin, Some(()), async { self.revalidate_object(&object).await.map(drop) })
                 .await
         })
@@ -240,7 +240,7 @@ impl fmt::Debug for FileSystem {
 }
 
 impl Shared {
-    pub(crate) fn resolve(&self, url: &str) -> Result<Object> {
+    pub(crate) fn locate(&self, url: &str) -> Result<Object> {
         let location = Location::parse(url)?;
         Ok(self.origin(&location)?.object(&location.key))
     }

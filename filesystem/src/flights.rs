@@ -22,19 +22,19 @@ impl<K, L, V> Default for Flights<K, L, V> {
 
 impl<K: Hash + Eq + Clone, L: Copy, V: Clone> Flights<K, L, V> {
     /// The answer of the request under way if its label `suits`, or else of `ask`, which is given a new `label`.
-    /// If the caller who asks is cancelled, another takes over.
+    /// The label of the request that answered comes with it. If the caller who asks is cancelled, another takes over.
     pub(crate) async fn share<F: Future<Output = Result<V>>>(
         &self,
         key: &K,
         suits: impl Fn(&L) -> bool,
         label: impl Fn() -> L,
         ask: impl FnOnce(L) -> F,
-    ) -> Result<V> {
+    ) -> (Result<V>, L) {
         let (label, sender, answer) = loop {
-            let mut theirs = {
+            let (their_label, mut theirs) = {
                 let mut flights = self.0.lock();
                 match flights.get(key).filter(|(label, _)| suits(label)) {
-                    Some((_, answer)) => answer.clone(),
+                    Some(flight) => flight.clone(),
                     None => {
                         let (label, (sender, answer)) = (label(), watch::channel(None));
                         flights.insert(key.clone(), (label, answer.clone()));
@@ -43,7 +43,7 @@ impl<K: Hash + Eq + Clone, L: Copy, V: Clone> Flights<K, L, V> {
                 }
             };
             if let Some(outcome) = theirs.wait_for(Option::is_some).await.ok().and_then(|seen| seen.clone()) {
-                return outcome;
+                return (outcome, their_label);
             }
         };
         // Dropped before the sender, so that whoever is woken finds the flight gone.
@@ -51,7 +51,7 @@ impl<K: Hash + Eq + Clone, L: Copy, V: Clone> Flights<K, L, V> {
         let outcome = ask(label).await;
         drop(landing);
         sender.send_replace(Some(outcome.clone()));
-        outcome
+        (outcome, label)
     }
 }
 

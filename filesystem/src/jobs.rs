@@ -37,7 +37,7 @@ impl FileSystem {
     /// Notes that the job has been told of a file, other than by a listing.
     #[doc(hidden)]
     pub fn note_offered(&self, url: &str, version: &Metadata) {
-        if let Ok(object) = self.resolve(url) {
+        if let Ok(object) = self.locate(url) {
             self.note_listed(&object, version);
         }
     }

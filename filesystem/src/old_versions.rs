@@ -28,7 +28,7 @@ impl FileSystem {
     /// Opens the version of `url` that has this [id](Metadata::version_id), in a bucket that keeps versions.
     pub async fn open_by_id(&self, url: &str, id: &str) -> Result<File> {
         named(url, async {
-            let object = self.resolve_file(url)?;
+            let object = self.locate_file(url)?;
             if object.is_locked() {
                 let locked =
                     Some(object.head().await?).filter(|locked| locked.version_id.as_deref() == Some(id));
@@ -55,7 +55,7 @@ impl FileSystem {
     /// Opens again the `version` that an earlier open gave, without asking the origin. It needs a strong ETag.
     #[doc(hidden)]
     pub fn reopen(&self, url: &str, version: Metadata) -> Result<File> {
-        let object = self.resolve_file(url).map_err(|error| error.context(crate::display_url(url)))?;
+        let object = self.locate_file(url).map_err(|error| error.context(crate::display_url(url)))?;
         Ok(self.open_version(url, object, version.into()))
     }
 }

@@ -34,21 +34,21 @@ impl FileSystem {
 
     /// Like [`open_for`](Self::open_for), for a gateway, which has to know the [attributes](Metadata::attributes).
     #[doc(hidden)]
-    pub async fn open_object(&self, url: &str, first_read: Option<Range<u64>>) -> Result<File> {
+    pub async fn open_with_attributes(&self, url: &str, first_read: Option<Range<u64>>) -> Result<File> {
         named(url, self.open_with(url, Purpose::Serve, first_read)).await
     }
 
     /// What [`open_for`](Self::open_for) would give, if that takes no waiting and does not fail.
     #[doc(hidden)]
     pub fn open_now(&self, url: &str, first_read: Option<Range<u64>>) -> Option<File> {
-        let object = self.resolve_file(url).ok()?;
+        let object = self.locate_file(url).ok()?;
         let resolved =
             self.shared.resolver.resolve_now(&Lookup::new(self, &object, Purpose::Read, first_read))?;
         (!resolved.version.is_dir).then(|| self.open_version(url, object, resolved.version))
     }
 
     async fn open_with(&self, url: &str, purpose: Purpose, first_read: Option<Range<u64>>) -> Result<File> {
-        let object = self.resolve_file(url)?;
+        let object = self.locate_file(url)?;
         let version = self.version(&object, purpose, first_read).await?;
         if version.is_dir {
             return Err(is_a_directory());

@@ -24,7 +24,7 @@ use tokio::time::Instant;
 
 use crate::Metadata;
 
-/// What a client is told on [`Admission::Refuse`].
+/// What a client is told on [`Clearance::Refuse`].
 pub const REFUSAL_MESSAGE: &str = "the object has changed since other parts of it were read; open it again";
 
 const SHARDS: usize = 64;
@@ -104,7 +104,7 @@ pub struct Offer<'a> {
 
 /// What to do with a reply.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Admission {
+pub enum Clearance {
     Send,
     /// The client holds parts of another version.
     Refuse,
@@ -157,7 +157,7 @@ impl Reader<'_> {
     }
 
     /// Decides whether the reply may be sent, and if so remembers it.
-    pub fn admit(&self, ask: Ask, is_partial: bool, offer: &Offer<'_>) -> Admission {
+    pub fn admit(&self, ask: Ask, is_partial: bool, offer: &Offer<'_>) -> Clearance {
         let version = self.digest(offer.version);
         let (now, mut shard) = (Instant::now(), self.readers.shard(self.object));
         let written = shard.writes.peek(&self.object).copied();
@@ -169,11 +169,11 @@ impl Reader<'_> {
         // A reader computes its ranges from the size that a HEAD gave it.
         let described = shard.sizes.pop(&self.client).filter(|_| !matches!(ask, Ask::Head | Ask::Whole));
         if described.is_some_and(|(size, at)| size != offer.version.size && may_have_been_stale(at)) {
-            return Admission::Refuse;
+            return Clearance::Refuse;
         }
         let last = shard.parts.get(&self.client).copied();
         if last.is_some_and(|last| last.version != version && last.at > offer.asked) {
-            return Admission::Reopen;
+            return Clearance::Reopen;
         }
 
         let refused = last.and_then(|last| last.refused);
@@ -193,7 +193,7 @@ impl Reader<'_> {
             if let Some(last) = shard.parts.peek_mut(&self.client).filter(|_| is_held) {
                 last.refused.get_or_insert(now);
             }
-            return Admission::Refuse;
+            return Clearance::Refuse;
         }
 
         if ask == Ask::Head && !offer.is_checked {
@@ -214,7 +214,7 @@ impl Reader<'_> {
                 shard.parts.put(self.connection, given);
             }
         }
-        Admission::Send
+        Clearance::Send
     }
 
     /// Notes that a listing has shown the client `version`. Listings come from the origin, and readers of whole

@@ -65,6 +65,6 @@ impl Rights {
             self.proofs.lock().put(subject.clone(), asked);
             Ok(())
         };
-        self.reads.share(&subject, is_fresh, Instant::now, read).await
+        self.reads.share(&subject, is_fresh, Instant::now, read).await.0
     }
 }

@@ -68,7 +68,7 @@ impl FileSystem {
     /// The route for a bucket whose root is `url`. No request is made.
     #[doc(hidden)]
     pub fn route(&self, url: &str) -> Result<Arc<Route>> {
-        let (target, object) = (self.server_url(url)?, self.shared.resolve(url)?);
+        let (target, object) = (self.server_url(url)?, self.shared.locate(url)?);
         // A back end that sends no HTTP requests closes no loop, and need not know its route.
         Ok(object.routes().unwrap_or(&Routes::default()).get_or_insert(target))
     }
@@ -76,7 +76,7 @@ impl FileSystem {
     /// Where requests for what is under `url` go, such as `http://host:9000/bucket`. No request is made.
     #[doc(hidden)]
     pub fn server_url(&self, url: &str) -> Result<String> {
-        let object = self.shared.resolve(url)?;
+        let object = self.shared.locate(url)?;
         // A web server has no buckets, so it is the path that picks one if the server is a node.
         #[cfg(feature = "http")]
         if let Ok(url) = url::Url::parse(&object.url)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::batch::{Batch, Stop};
-use super::tier::{Lookup, Tier};
+use super::tier::{Outcome, Tier};
 use crate::block::Block;
 use crate::disk::DiskRead;
 use crate::key::BlockKey;
@@ -20,9 +20,9 @@ impl Tier for DiskTier {
         Source::Disk
     }
 
-    async fn read(&mut self, key: &BlockKey, batch: &mut Batch) -> Result<Lookup, Stop> {
+    async fn read(&mut self, key: &BlockKey, batch: &mut Batch) -> Result<Outcome, Stop> {
         let file = batch.file.clone();
-        let Some(disk) = file.disk() else { return Ok(Lookup::Miss { blocks: batch.len() }) };
+        let Some(disk) = file.disk() else { return Ok(Outcome::Miss { blocks: batch.len() }) };
         if !file.is_on_disk(&key.range) {
             // Another process may have stored it.
             disk.refresh().await;
@@ -31,13 +31,13 @@ impl Tier for DiskTier {
         if file.is_on_disk(&key.range) {
             let buffer = batch.reserve(key, Activity::DiskWait).await?;
             match disk.read(&key.file, key.range.start, buffer).await {
-                DiskRead::Hit(buffer) => return Ok(Lookup::Hit(buffer)),
+                DiskRead::Hit(buffer) => return Ok(Outcome::Hit(buffer)),
                 DiskRead::Damaged => file.engine.note_damage(key),
                 DiskRead::Miss => {}
             }
         }
         let missing = batch.keys().skip(1).take_while(|next| !file.is_on_disk(&next.range)).count();
-        Ok(Lookup::Miss { blocks: 1 + missing })
+        Ok(Outcome::Miss { blocks: 1 + missing })
     }
 
     async fn store(&mut self, block: &Arc<Block>, batch: &mut Batch) {

@@ -6,7 +6,7 @@ use futures::StreamExt;
 use tokio::time::Instant;
 
 use super::batch::{Batch, Stop};
-use super::tier::{Lookup, Tier};
+use super::tier::{Outcome, Tier};
 use crate::block::charge;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fetcher::ByteStream;
@@ -32,7 +32,7 @@ impl Tier for OriginTier {
         Source::Origin
     }
 
-    async fn read(&mut self, key: &BlockKey, batch: &mut Batch) -> Result<Lookup, Stop> {
+    async fn read(&mut self, key: &BlockKey, batch: &mut Batch) -> Result<Outcome, Stop> {
         batch.wait_for(Activity::OriginWait);
         let began = self.download.is_none().then(Instant::now);
         let download =
@@ -49,7 +49,7 @@ impl Tier for OriginTier {
         if batch.len() == 1 {
             download.finish().await?;
         }
-        Ok(Lookup::Hit(buffer))
+        Ok(Outcome::Hit(buffer))
     }
 }
 

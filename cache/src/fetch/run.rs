@@ -6,7 +6,7 @@ use super::batch::{Batch, Stop};
 use super::disk::DiskTier;
 use super::origin::OriginTier;
 use super::shared::SharedReads;
-use super::tier::{Lookup, Tier};
+use super::tier::{Outcome, Tier};
 use crate::error::{Error, ErrorKind};
 use crate::fetcher::ByteStream;
 
@@ -52,7 +52,7 @@ async fn walk(batch: &mut Batch, mut tiers: Vec<Box<dyn Tier>>, mut depth: usize
         let Some(key) = batch.keys().next().cloned() else { return Ok(()) };
         let (missed, [tier, ..]) = tiers.split_at_mut(depth) else { return Ok(()) };
         match tier.read(&key, batch).await? {
-            Lookup::Hit(buffer) => {
+            Outcome::Hit(buffer) => {
                 tracing::trace!(range = ?key.range, source = ?tier.source(), "block");
                 let block = batch.file.engine.new_block(&key, buffer, tier.source());
                 // Before the readers get it, so that a flush after their last read finds it queued.
@@ -61,7 +61,7 @@ async fn walk(batch: &mut Batch, mut tiers: Vec<Box<dyn Tier>>, mut depth: usize
                 }
                 batch.publish(block);
             }
-            Lookup::Miss { blocks } => {
+            Outcome::Miss { blocks } => {
                 // The tier may have the blocks after these, so those start again from the top, side by side.
                 if let Some(rest) = batch.split_off(blocks) {
                     start(rest);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::batch::{Batch, Stop};
-use super::tier::{Lookup, Tier};
+use super::tier::{Outcome, Tier};
 use crate::block::Block;
 use crate::key::BlockKey;
 use crate::metrics::Source;
@@ -16,6 +16,7 @@ use crate::timesheet::Activity;
 /// How often a block is said to be in the tier and then is not, before it is downloaded.
 const MAX_LOOKS: u8 = 3;
 
+/// One fetch's use of the shared tier: the counterpart of `DiskTier` and `OriginTier`.
 pub(super) struct SharedReads {
     tier: Arc<SharedTier>,
     /// For each block that is to be downloaded, in order, what keeps other nodes from downloading it too.
@@ -28,11 +29,11 @@ impl SharedReads {
     }
 
     /// Takes the leases of as many further blocks as no other node has or is downloading.
-    async fn extend(&mut self, first: Lease, batch: &mut Batch) -> Lookup {
+    async fn extend(&mut self, first: Lease, batch: &mut Batch) -> Outcome {
         let others: Vec<_> = batch.keys().skip(1).cloned().collect();
         self.leases.push_back(Some(first));
         self.leases.extend(self.tier.extend(&others, &batch.progress).await);
-        Lookup::Miss { blocks: self.leases.len() }
+        Outcome::Miss { blocks: self.leases.len() }
     }
 }
 
@@ -42,8 +43,8 @@ impl Tier for SharedReads {
         Source::Shared
     }
 
-    async fn read(&mut self, key: &BlockKey, batch: &mut Batch) -> Result<Lookup, Stop> {
-        let everything = Lookup::Miss { blocks: batch.len() };
+    async fn read(&mut self, key: &BlockKey, batch: &mut Batch) -> Result<Outcome, Stop> {
+        let everything = Outcome::Miss { blocks: batch.len() };
         batch.wait_for(Activity::SharedWait);
         let job = batch.file.account().clone();
         if !self.tier.is_up().await {
@@ -58,7 +59,7 @@ impl Tier for SharedReads {
             match self.tier.read(key, buffer.as_mut()).await {
                 Found::Block => {
                     job.count(|all| all.shared.hits += 1.0);
-                    return Ok(Lookup::Hit(buffer));
+                    return Ok(Outcome::Hit(buffer));
                 }
                 Found::Failure => job.count(|all| all.shared.failed += 1.0),
                 Found::Damage => batch.file.engine.note_damage(key),

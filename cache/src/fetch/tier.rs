@@ -15,13 +15,13 @@ pub(super) trait Tier: Send {
     fn source(&self) -> Source;
 
     /// Looks for `key`, the first block of `batch`.
-    async fn read(&mut self, key: &BlockKey, batch: &mut Batch) -> Result<Lookup, Stop>;
+    async fn read(&mut self, key: &BlockKey, batch: &mut Batch) -> Result<Outcome, Stop>;
 
     /// Offers the first block of `batch`, which this tier missed and a later one had.
     async fn store(&mut self, _block: &Arc<Block>, _batch: &mut Batch) {}
 }
 
-pub(super) enum Lookup {
+pub(super) enum Outcome {
     Hit(Buffer),
     /// The tier lacks this many blocks in a row, from the first on. It is not asked for them again.
     Miss {

@@ -6,4 +6,4 @@ mod read_ahead;
 
 pub(crate) use self::in_use::{Hold, InUse};
 pub(crate) use self::origins::Origins;
-pub(crate) use self::read_ahead::{Account, Allowance, Ticket};
+pub(crate) use self::read_ahead::{Allowance, ReaderQuota, Ticket};

@@ -47,22 +47,22 @@ impl Allowance {
         self.limit.load(Relaxed)
     }
 
-    pub(crate) fn open_account(self: &Arc<Self>, origin: Arc<OriginQuota>) -> Arc<Account> {
+    pub(crate) fn reader_quota(self: &Arc<Self>, origin: Arc<OriginQuota>) -> Arc<ReaderQuota> {
         let moved = Mutex::new(self.clock.now());
-        Arc::new(Account { allowance: Arc::clone(self), origin, held: AtomicU64::new(0), moved })
+        Arc::new(ReaderQuota { allowance: Arc::clone(self), origin, held: AtomicU64::new(0), moved })
     }
 }
 
 /// One reader's part of the allowance.
 #[derive(Debug)]
-pub(crate) struct Account {
+pub(crate) struct ReaderQuota {
     allowance: Arc<Allowance>,
     origin: Arc<OriginQuota>,
     held: AtomicU64,
     moved: Mutex<Instant>,
 }
 
-impl Account {
+impl ReaderQuota {
     pub(crate) fn note_movement(&self) {
         *self.moved.lock() = self.allowance.clock.now();
     }
@@ -86,7 +86,7 @@ impl Account {
             self.origin.readers_ahead.fetch_add(1, Relaxed);
         }
         self.allowance.held.fetch_add(bytes, Relaxed);
-        Some(Ticket { account: Arc::clone(self), bytes })
+        Some(Ticket { quota: Arc::clone(self), bytes })
     }
 
     fn origin_limit(&self) -> u64 {
@@ -97,20 +97,20 @@ impl Account {
 /// One block's part of the allowance, held from the request until the block is read or given up.
 #[derive(Debug)]
 pub(crate) struct Ticket {
-    account: Arc<Account>,
+    quota: Arc<ReaderQuota>,
     bytes: u64,
 }
 
 impl Ticket {
     /// When the reader that the block is meant for last got a piece.
     pub(crate) fn reader_moved(&self) -> Instant {
-        *self.account.moved.lock()
+        *self.quota.moved.lock()
     }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        let Account { allowance, origin, held, .. } = &*self.account;
+        let ReaderQuota { allowance, origin, held, .. } = &*self.quota;
         allowance.held.fetch_sub(self.bytes, Relaxed);
         if held.fetch_sub(self.bytes, Relaxed) == self.bytes {
             origin.readers_ahead.fetch_sub(1, Relaxed);

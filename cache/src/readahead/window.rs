@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use crate::quota::{Account, Hold};
+use crate::quota::{Hold, ReaderQuota};
 use crate::sizing::SLACK;
 
 /// Where a reader starts that has said how much it wants.
@@ -28,7 +28,7 @@ const SLACK_REQUESTS: u64 = 16;
 #[derive(Debug, Default)]
 pub(crate) struct Window {
     /// The first byte that has not been considered.
-    pub(crate) planned: u64,
+    pub(crate) considered_to: u64,
     bytes: u64,
     /// What a sequential reader has asked for so far. Both are 0 for a single request.
     asked_bytes: u64,
@@ -36,7 +36,7 @@ pub(crate) struct Window {
     /// Whether the reader has had to wait for the disk. Until then, the kernel's read-ahead serves it well.
     pub(crate) is_disk_slow: bool,
     /// These two are made when first needed, so that a reader who only hits pays for neither.
-    pub(crate) account: Option<Arc<Account>>,
+    pub(crate) quota: Option<Arc<ReaderQuota>>,
     pub(crate) hold: Option<Hold>,
 }
 
@@ -68,14 +68,14 @@ impl Window {
 
     /// Doubles the window, since the reader has caught up with it.
     pub(crate) fn grow(&mut self) {
-        if let Some(account) = &self.account {
-            self.bytes = self.bytes.saturating_mul(2).min(account.share().max(self.bytes));
+        if let Some(quota) = &self.quota {
+            self.bytes = self.bytes.saturating_mul(2).min(quota.share().max(self.bytes));
         }
     }
 
-    /// The sizes for a reader that may be `limit` bytes ahead, unless its account says less.
+    /// The sizes for a reader that may be `limit` bytes ahead, unless its quota says less.
     pub(crate) fn sizes(&self, limit: u64, block_size: u64, can_seek: bool) -> Sizes {
-        let share = self.account.as_ref().map_or(limit, |account| account.share().min(limit));
+        let share = self.quota.as_ref().map_or(limit, |quota| quota.share().min(limit));
         if !can_seek {
             // Half of the share, so that a lack of tickets does not cut the one request into many.
             let blocks = (share / 2 / block_size).clamp(1, MAX_BLOCKS);
@@ -83,7 +83,7 @@ impl Window {
         }
         let bytes = self.bytes.min(share);
         let window = bytes.div_ceil(block_size).min(MAX_BLOCKS);
-        let is_near = self.account.as_ref().is_some_and(|account| account.is_origin_near());
+        let is_near = self.quota.as_ref().is_some_and(|quota| quota.is_origin_near());
         let requests = if is_near { NEAR_REQUESTS } else { REQUESTS };
         let request = (bytes / requests).clamp(MIN_REQUEST, MAX_REQUEST) / block_size;
         Sizes { window, request: request.min(window / 2).max(1) }

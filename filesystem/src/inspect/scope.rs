@@ -80,8 +80,8 @@ impl Shared {
         let object = match self.versions.shown(url).and_then(|_| self.known_object(&url.into())) {
             Some(object) => Ok(object),
             None => match self.select(url)? {
-                Selection::Served { url, .. } => self.resolve(&url),
-                Selection::Known(_) => self.resolve(url),
+                Selection::Served { url, .. } => self.locate(&url),
+                Selection::Known(_) => self.locate(url),
             },
         };
         let object = object.map_err(|error| Refusal::Invalid(error.to_string()))?;

@@ -79,7 +79,7 @@ impl Warmer {
     /// Has the files that earlier processes left on disk shown, for the roots where that has not been done.
     pub(super) fn show_stored_files(&self) {
         let (Some(shared), Ok(runtime)) = (self.fs.upgrade(), Handle::try_current()) else { return };
-        for root in self.roots.take_new().iter().filter_map(|root| shared.resolve(root).ok()) {
+        for root in self.roots.take_new().iter().filter_map(|root| shared.locate(root).ok()) {
             let versions = Arc::clone(&shared.versions);
             runtime.spawn(async move { versions.show_stored(&root).await });
         }

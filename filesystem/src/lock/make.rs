@@ -34,7 +34,7 @@ impl FileSystem {
 
     /// `lock` without the file at `url`. A lock that is kept among its own files cannot name its own version.
     pub fn leave_out(&self, lock: Lock, url: &str) -> Result<Lock> {
-        let object = self.with_lock(&lock).resolve_file(url)?;
+        let object = self.with_lock(&lock).locate_file(url)?;
         if !matches!(object.ask_lock(), Some(Answer::File(_))) {
             return Ok(lock);
         }
@@ -47,7 +47,7 @@ impl FileSystem {
         if is_http(&location.scheme) && argument.contains(['?', '#']) {
             return Err(Error::new(ErrorKind::Invalid, "a lock cannot hold a query, which may be a secret"));
         }
-        let object = self.resolve(argument)?;
+        let object = self.locate(argument)?;
         let kind = match self.stat_object(&object, None).await {
             Ok((metadata, _)) if metadata.is_dir => SourceKind::Folder,
             Ok(_) => SourceKind::File,

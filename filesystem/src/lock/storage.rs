@@ -28,7 +28,7 @@ impl FileSystem {
     pub async fn read_lock(&self, url: &str) -> Result<Lock> {
         named(url, async {
             // Past the cache, since its text is needed once, and a stale one would be another dataset.
-            let object = self.without_lock().resolve_file(url)?;
+            let object = self.without_lock().locate_file(url)?;
             let version =
                 Some(Arc::new(object.head().await?)).filter(|it| !it.is_dir).ok_or_else(is_a_directory)?;
             let (mut body, mut codec) =

@@ -43,7 +43,7 @@ impl FileSystem {
 
     /// Whether this handle's lock, and not the origin, says what `url` is.
     pub fn is_locked(&self, url: &str) -> bool {
-        self.view.is_some() && self.resolve(url).is_ok_and(|object| object.is_locked())
+        self.view.is_some() && self.locate(url).is_ok_and(|object| object.is_locked())
     }
 
     /// A handle on the same cache that reads by no lock.

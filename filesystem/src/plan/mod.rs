@@ -157,7 +157,7 @@ impl Plan {
     fn push(&self, fs: &FileSystem, items: &[(impl AsRef<str>, Range<u64>)]) {
         let usable = items.iter().filter(|(url, _)| url.as_ref().len() <= MAX_URL_BYTES);
         let items: Vec<_> = usable
-            .filter_map(|(url, range)| Some((fs.resolve_file(url.as_ref()).ok()?, range.clone())))
+            .filter_map(|(url, range)| Some((fs.locate_file(url.as_ref()).ok()?, range.clone())))
             .collect();
 
         // Under this lock, so that positions mean the same here and in the cache.

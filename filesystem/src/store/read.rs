@@ -16,7 +16,7 @@ use super::Description;
 use super::error::{generic, restore};
 use super::source::Source;
 use crate::origin::Object;
-use crate::readers::{Admission, Ask, Offer, REFUSAL_MESSAGE, Reader};
+use crate::readers::{Ask, Clearance, Offer, REFUSAL_MESSAGE, Reader};
 use crate::stale::or_stale;
 use crate::versions::Purpose;
 use crate::{ByteStream, Error, ErrorKind, File, FileSystem, Metadata};
@@ -146,9 +146,9 @@ impl<'a> Read<'a> {
                 Ok(bytes) => {
                     let offer = Offer { version: &version, asked, is_checked: is_checked(&version) };
                     match ask.map(|(ask, is_partial)| self.reader.admit(ask, is_partial, &offer)) {
-                        None | Some(Admission::Send) => return Ok(bytes),
-                        Some(Admission::Reopen) => changed("the object keeps changing"),
-                        Some(Admission::Refuse) => return Err(restore(changed(REFUSAL_MESSAGE))),
+                        None | Some(Clearance::Send) => return Ok(bytes),
+                        Some(Clearance::Reopen) => changed("the object keeps changing"),
+                        Some(Clearance::Refuse) => return Err(restore(changed(REFUSAL_MESSAGE))),
                     }
                 }
                 Err(error) => error,

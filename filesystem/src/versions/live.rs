@@ -22,9 +22,15 @@ pub(crate) struct LiveOrigin {
     versions: Arc<Versions>,
     /// How long after the TTL a version is still used if its origin is down.
     stale_if_error: Duration,
-    /// The requests under way, by URL, each with its start.
-    requests: Flights<Arc<str>, Stamp, Arc<Metadata>>,
+    /// The requests under way, by URL.
+    requests: Flights<Arc<str>, Request, Arc<Metadata>>,
     metrics: Metrics,
+}
+
+#[derive(Clone, Copy)]
+struct Request {
+    began: Stamp,
+    is_get: bool,
 }
 
 /// How to learn a version that cannot be taken from the table.
@@ -53,8 +59,8 @@ impl Resolver for LiveOrigin {
             // Its row only shows that no file hides it. Whether it has contents is up to theirs.
             age = age.max(versions.age_of_contents(object)?);
         }
-        if let Some(plan) = &bucket.renewal {
-            plan.note_hit();
+        if let Some(renewer) = &bucket.renewal {
+            renewer.note_hit();
         }
         // A reader who has yet to fetch the file would have needed no check of its own.
         let needs_get =
@@ -163,17 +169,19 @@ impl LiveOrigin {
             None => file.is_some() || purpose == Purpose::Stat,
         });
         if let Some(first) = lookup.first_read.as_ref().filter(|_| !is_download_useless) {
-            if object.origin.may_share() && cache.is_sharing().await {
-                if file.is_none_or(|file| file.status.evidence == Evidence::Listing) {
-                    return Decision::ProveAccess;
-                }
-            } else if !(object.origin.may_persist()
-                && cache.may_hold(object.namespace(), object.public_key()).await)
-            {
+            let others_may_have_it = object.origin.may_share() && cache.is_sharing().await;
+            if others_may_have_it && file.is_none_or(|file| file.status.evidence == Evidence::Listing) {
+                return Decision::ProveAccess;
+            }
+            let a_tier_may_have_it = others_may_have_it
+                || object.origin.may_persist()
+                    && cache.may_hold(object.namespace(), object.public_key()).await;
+            if !a_tier_may_have_it {
                 let length = (first.end != u64::MAX).then(|| first.end.saturating_sub(first.start));
                 return Decision::Download(cache.first_fetch(first.start, length));
             }
         }
+        // No bytes are wanted, or a tier may have them. So only the version is asked for.
         let listing_suffices = match file {
             Some(file) => {
                 file.version.strong_etag().is_some() && file.status.evidence >= evidence_for(purpose)
@@ -188,11 +196,12 @@ impl LiveOrigin {
     async fn ask_once(&self, lookup: &Lookup<'_>, decision: Decision) -> Result<Resolved> {
         let (versions, object) = (&self.versions, lookup.object);
         let oldest = versions.timeline.now().oldest_within(versions.ttl_of(object));
+        let is_get = matches!(decision, Decision::Download(_) | Decision::ProveAccess);
         // An answer must be young enough for this caller too, and must not hide a write that has ended.
-        let may_share = |&began: &Stamp| {
-            began >= oldest && !versions.table(object).has_news_since(object.public_key(), began)
-        };
-        let ask = async |asked| {
+        let is_recent =
+            |began| began >= oldest && !versions.table(object).has_news_since(object.public_key(), began);
+        let begin = || Request { began: versions.timeline.tick(), is_get };
+        let ask = async |Request { began: asked, .. }| {
             if let Some(resolved) = self.resolve_now(lookup).filter(|resolved| !resolved.version.is_dir) {
                 return Ok(resolved.version);
             }
@@ -205,7 +214,16 @@ impl LiveOrigin {
             self.metrics.checked(Method::Request, self.record(lookup, previous, &outcome, asked));
             outcome
         };
-        let outcome = self.requests.share(&object.url, may_share, || versions.timeline.tick(), ask).await;
+        let may_join = |theirs: &Request| is_recent(theirs.began);
+        let (mut outcome, answered) = self.requests.share(&object.url, may_join, begin, ask).await;
+        // An archived object refuses another caller's GET, but would have answered this one's HEAD.
+        if answered.is_get
+            && !is_get
+            && outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Denied)
+        {
+            let may_join = |theirs: &Request| may_join(theirs) && !theirs.is_get;
+            (outcome, _) = self.requests.share(&object.url, may_join, begin, ask).await;
+        }
         if is_missing(&outcome)
             && lookup.purpose == Purpose::Stat
             && matches!(decision, Decision::Download(_))

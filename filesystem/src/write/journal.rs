@@ -73,7 +73,7 @@ impl FileSystem {
                 continue;
             };
             let is_here = |object: &Object| url.starts_with("file:") || object.namespace() == namespace;
-            let is_aborted = match self.shared.resolve(&url).ok().filter(is_here) {
+            let is_aborted = match self.shared.locate(&url).ok().filter(is_here) {
                 Some(object) => {
                     object.abort_upload(&id).await.err().is_none_or(|it| it.kind() == ErrorKind::NotFound)
                 }

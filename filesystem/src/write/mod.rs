@@ -47,12 +47,12 @@ struct Target {
 
 impl FileSystem {
     fn target(&self, url: &str) -> Result<Target> {
-        Ok(Target { object: self.resolve(url)?, shared: Arc::clone(&self.shared) })
+        Ok(Target { object: self.locate(url)?, shared: Arc::clone(&self.shared) })
     }
 
     /// Anything but the root of a bucket.
     fn keyed_target(&self, url: &str) -> Result<Target> {
-        Ok(Target { object: self.resolve_file(url)?, shared: Arc::clone(&self.shared) })
+        Ok(Target { object: self.locate_file(url)?, shared: Arc::clone(&self.shared) })
     }
 }
 

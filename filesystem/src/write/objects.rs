@@ -59,7 +59,7 @@ impl FileSystem {
             if options.condition != Condition::Always {
                 return Err(invalid("an upload takes its condition when it is completed"));
             }
-            let object = self.resolve_file(url)?;
+            let object = self.locate_file(url)?;
             object.refuse_if_locked()?;
             object.begin_upload(&options).await
         })
@@ -147,7 +147,7 @@ impl FileSystem {
     /// Azure has no abort, and expires unused blocks by itself. Its upload ids last only as long as this process.
     pub async fn abort_upload(&self, url: &str, id: &str) -> Result<()> {
         self.shared.cached_writes.forget_upload(id);
-        named(url, async { self.resolve_file(url)?.abort_upload(id).await }).await
+        named(url, async { self.locate_file(url)?.abort_upload(id).await }).await
     }
 }
 

@@ -11,14 +11,14 @@ impl FileSystem {
     /// Whether `url` is on an S3 server.
     #[doc(hidden)]
     pub fn is_on_s3(&self, url: &str) -> bool {
-        self.resolve(url).is_ok_and(|object| s3_server(&object).is_some())
+        self.locate(url).is_ok_and(|object| s3_server(&object).is_some())
     }
 
     /// Whether both URLs are on one S3 server and have the same credentials there, and the server's current version
     /// of `a` is the one that this handle reads.
     #[doc(hidden)]
     pub fn share_s3_server(&self, a: &str, b: &str) -> bool {
-        let (Ok(a), Ok(b)) = (self.resolve(a), self.resolve(b)) else { return false };
+        let (Ok(a), Ok(b)) = (self.locate(a), self.locate(b)) else { return false };
         !a.is_locked()
             && s3_server(&a).is_some()
             && s3_server(&a) == s3_server(&b)
@@ -40,7 +40,7 @@ impl FileSystem {
     #[doc(hidden)]
     pub async fn relay_to_s3(&self, url: &str, request: &S3Request) -> Result<S3Reply> {
         named(url, async {
-            let object = self.resolve(url)?;
+            let object = self.locate(url)?;
             if !matches!(request.method, "GET" | "HEAD") {
                 object.refuse_if_locked()?;
             }
@@ -52,7 +52,7 @@ impl FileSystem {
     /// The same, for a question about the bucket that `url` is in.
     #[doc(hidden)]
     pub async fn relay_to_s3_bucket(&self, url: &str, request: &S3Request) -> Result<S3Reply> {
-        named(url, async { self.resolve(url)?.relay("", request).await }).await
+        named(url, async { self.locate(url)?.relay("", request).await }).await
     }
 
     /// Holds a body of `length` bytes for one request, so that the checksums in its trailer can go ahead of it.

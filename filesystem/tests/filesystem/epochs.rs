@@ -99,7 +99,7 @@ async fn the_first_epoch_after_warming_takes_a_listing_for_a_thousand_files() {
 
     let fs = data.on_disk(folder.path());
     for url in &data.urls {
-        let file = fs.open_object(url, Some(0..u64::MAX)).await.unwrap();
+        let file = fs.open_with_attributes(url, Some(0..u64::MAX)).await.unwrap();
         let expected = if url == special { &attributes } else { &Attributes::default() };
         assert_eq!(file.metadata().attributes.as_deref(), Some(expected));
         assert_eq!(contents(&file).await.unwrap(), b"x");
@@ -114,14 +114,14 @@ async fn processes_that_share_a_folder_keep_each_others_signatures() {
     let (data, folder) = (Dataset::new(1200, 2), tempfile::tempdir().unwrap());
     let processes = [data.on_disk(folder.path()), data.on_disk(folder.path())];
     for url in &data.urls {
-        processes[usize::from(url.contains("/0000/"))].open_object(url, None).await.unwrap();
+        processes[usize::from(url.contains("/0000/"))].open_with_attributes(url, None).await.unwrap();
     }
     for fs in processes {
         fs.flush_disk().await;
     }
     let fs = data.on_disk(folder.path());
     for url in &data.urls {
-        fs.open_object(url, None).await.unwrap();
+        fs.open_with_attributes(url, None).await.unwrap();
     }
     // The first page of each has the same name, so one of the two may be lost.
     assert!(requests(&fs)[1] <= 32 + 256, "{:?}", requests(&fs));

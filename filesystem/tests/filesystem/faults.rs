@@ -155,6 +155,18 @@ async fn a_refusal_is_neither_retried_nor_remembered() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_head_does_not_fail_with_the_refusal_of_a_read_under_way() {
+    let (fs, origin) = start(Duration::MAX, Habits::default());
+    origin.store.insert("a", "hello");
+    // The pause before the second attempt keeps the read under way.
+    origin.inject([Fault::RetryAfter(Duration::from_secs(1)), Fault::Fail(ErrorKind::Denied)]);
+    let (read, opened) = tokio::join!(biased; cat(&fs, URL), fs.open_for(URL, None));
+    assert_eq!(read.unwrap_err().kind(), ErrorKind::Denied);
+    assert_eq!(opened.unwrap().metadata().size, 5);
+    assert_eq!(origin.requests()[2..], ["HEAD a"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_reply_of_the_wrong_range_or_length_is_refused() {
     for fault in [Fault::Overlong, Fault::WrongRange] {
         let (fs, origin) = start(Duration::MAX, Habits::default());

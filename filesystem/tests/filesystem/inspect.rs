@@ -86,7 +86,7 @@ async fn the_map_shows_both_tiers_until_the_file_is_evicted() {
     origin.store.insert("a", noise(3 * BLOCK + 10, 1));
     let open = async |range| {
         let fs = over(&origin, builder().cache_dir(dir.path()));
-        fs.open_object("t://b/a", None).await.unwrap().read(range).await.unwrap();
+        fs.open_with_attributes("t://b/a", None).await.unwrap().read(range).await.unwrap();
         fs.flush_disk().await;
         fs
     };

@@ -55,7 +55,7 @@ impl Dataset {
         let count = |operation| metric(&self.fs, "weir_origin_requests_total", operation);
         let (heads, listings, began) = (count("\"head\""), count("\"list\""), Instant::now());
         let open = async |key| {
-            let file = self.fs.open_object(&format!("t://b/{key}"), None).await.unwrap();
+            let file = self.fs.open_with_attributes(&format!("t://b/{key}"), None).await.unwrap();
             assert!(file.metadata().attributes.is_some());
             if !work.is_zero() {
                 sleep(work).await;

@@ -78,7 +78,7 @@ async fn work_ahead_of_readers_is_no_wait_until_one_catches_up() {
 async fn a_wait_shows_while_it_lasts_and_ends_with_its_reader() {
     let (fs, origin) = start(Duration::MAX, Habits::default());
     origin.store.insert("a", "hello");
-    let file = fs.open_object(URL, None).await.unwrap();
+    let file = fs.open_with_attributes(URL, None).await.unwrap();
     origin.inject([Fault::Stall; 8]);
     let reader = tokio::spawn(async move { file.read(0..5).await });
     sleep(Duration::from_millis(40)).await;
@@ -107,7 +107,7 @@ async fn a_small_budget_is_waited_for_and_none_is_read_past() {
         let (_, origin) = start(Duration::MAX, Habits::default());
         origin.store.insert("a", noise(2 * BLOCK, 1));
         let fs = builder().cache_memory(memory).scheme("t", move |_| Ok(origin.clone())).build().unwrap();
-        let file = fs.open_object(URL, None).await.unwrap();
+        let file = fs.open_with_attributes(URL, None).await.unwrap();
         join_all([BLOCK, 0].map(async |at| file.read(at..at + BLOCK).await.unwrap())).await;
         assert_eq!(milliseconds(&fs, "read_wait", "origin"), 30);
         assert_eq!(milliseconds(&fs, "read_wait", "memory") >= 10, waits_for_room);

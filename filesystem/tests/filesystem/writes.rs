@@ -115,7 +115,7 @@ async fn an_answer_that_lands_after_a_write_does_not_hide_it() {
 #[tokio::test(start_paused = true)]
 async fn an_answer_that_lands_after_a_failed_read_does_not_bring_its_version_back() {
     let (fs, origin) = start();
-    let old = fs.open_object(URL, None).await.unwrap();
+    let old = fs.open_with_attributes(URL, None).await.unwrap();
     fs.registry().sources()[0].1.command(&Command::Evict { url: URL.to_owned() }).unwrap();
     origin.delays_a_head.store(true, Ordering::Relaxed);
     let read = async {

@@ -6,11 +6,10 @@ use std::time::{Duration, SystemTime};
 use futures::{StreamExt, TryStreamExt};
 use http::header::*;
 use http::{Method, StatusCode};
-use tensorweir_filesystem::readers::{Admission, Ask, Offer, REFUSAL_MESSAGE, Reader};
+use tensorweir_filesystem::readers::{Ask, Clearance, Offer, REFUSAL_MESSAGE, Reader};
 use tensorweir_filesystem::{Error, ErrorKind, File, FileSystem, Metadata, display_url};
 use tensorweir_listener::Peer;
 use tokio::time::Instant;
-use tracing::Instrument;
 
 use super::conditions::{Conditions, Verdict, range_applies};
 use super::error::Fault;
@@ -36,9 +35,8 @@ pub(super) async fn handle(endpoint: &Endpoint, fs: &FileSystem, call: &Call) ->
     }
     let (range, conditions) = (requested_range(call)?, Conditions::of_read(call));
     let read = Read { call, range, reader: reader(endpoint, call, &url), conditions };
-    let span = tracing::debug_span!("endpoint", method = %call.head.method, url = %display_url(&url), ?range);
     for _ in 0..ATTEMPTS {
-        let mut reply = match read.attempt(fs, &url).instrument(span.clone()).await {
+        let mut reply = match read.attempt(fs, &url).await {
             // No other version would do.
             Err(error) if error.kind() == ErrorKind::Changed && fs.is_locked(&url) => {
                 return Err(precondition_failed(&error.to_string()));
@@ -88,19 +86,19 @@ impl Read<'_> {
             return self.answer(&Box::pin(fs.open_by_id(url, id)).await?).await;
         }
         let wants_body = self.call.head.method == Method::GET;
-        let first_read = self.range.map_or(Some(0..u64::MAX), ByteRange::unbounded).filter(|_| wants_body);
+        let first_read = self.range.map_or(Some(0..u64::MAX), ByteRange::without_size).filter(|_| wants_body);
         let asked = Instant::now();
-        let mut file = fs.open_object(url, first_read.clone()).await?;
+        let mut file = fs.open_with_attributes(url, first_read.clone()).await?;
         // The client may know a newer version than we do.
         if self.conditions.judge(file.metadata()) == Verdict::Failed {
             Box::pin(fs.revalidate(url)).await?;
-            file = Box::pin(fs.open_object(url, first_read)).await?;
+            file = Box::pin(fs.open_with_attributes(url, first_read)).await?;
         } else if let Some(reader) = &self.reader
             && reader.needs_check(self.ask(file.size()), self.is_partial(file.size()))
             && !file.was_checked_since(asked)
         {
             Box::pin(fs.try_revalidate(url)).await?;
-            file = Box::pin(fs.open_object(url, first_read)).await?;
+            file = Box::pin(fs.open_with_attributes(url, first_read)).await?;
         }
         let reply = self.answer(&file).await?;
 
@@ -108,9 +106,9 @@ impl Read<'_> {
         let Some(reader) = &self.reader else { return Ok(reply) };
         let offer = Offer { version: file.metadata(), asked, is_checked: file.was_checked_since(asked) };
         match reader.admit(self.ask(file.size()), self.is_partial(file.size()), &offer) {
-            Admission::Send => Ok(reply),
-            Admission::Reopen => Err(Error::new(ErrorKind::Changed, "the object has changed")),
-            Admission::Refuse => Ok(Err(precondition_failed(REFUSAL_MESSAGE))),
+            Clearance::Send => Ok(reply),
+            Clearance::Reopen => Err(Error::new(ErrorKind::Changed, "the object has changed")),
+            Clearance::Refuse => Ok(Err(precondition_failed(REFUSAL_MESSAGE))),
         }
     }
 

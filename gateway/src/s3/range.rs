@@ -26,7 +26,7 @@ impl ByteRange {
     }
 
     /// The bytes that it asks for, if their start does not depend on the size.
-    pub(crate) fn unbounded(self) -> Option<Range<u64>> {
+    pub(crate) fn without_size(self) -> Option<Range<u64>> {
         match self {
             Self::Span { first, last } => Some(first..last.saturating_add(1)),
             Self::Suffix(_) => None,

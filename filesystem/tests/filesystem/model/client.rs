@@ -93,7 +93,7 @@ impl Client {
         let offset = world.pick(0..=4 * world.settings.block_size);
         let open = match world.pick(0..=5) {
             0 => self.fs.open_at(&url, offset).boxed(),
-            1 => self.fs.open_object(&url, world.one_in(2).then_some(offset..offset + 100)).boxed(),
+            1 => self.fs.open_with_attributes(&url, world.one_in(2).then_some(offset..offset + 100)).boxed(),
             _ => self.fs.open(&url).boxed(),
         };
         let (opened, version) = self.look_up(file, Lookup::Open, open, File::metadata).await?;
@@ -177,7 +177,7 @@ impl Client {
         let open = |file| async move {
             let url = url_of(file);
             client
-                .look_up(file, Lookup::Open, client.fs.open_object(&url, None), File::metadata)
+                .look_up(file, Lookup::Open, client.fs.open_with_attributes(&url, None), File::metadata)
                 .await
                 .is_ok()
         };
