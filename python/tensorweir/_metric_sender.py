@@ -65,7 +65,12 @@ class Series:
             number, counts, self.has_news = self._number, self._counts, False
             if kind != "gauge":
                 self._number, self._counts = 0.0, [0] * len(counts)
-        update: dict[str, object] = {"type": kind, "name": name, "help": help, "labels": self._labels | job_labels}
+        update: dict[str, object] = {
+            "type": kind,
+            "name": name,
+            "help": help,
+            "labels": self._labels | job_labels,
+        }
         if kind == "gauge":
             return update | {"value": number if math.isfinite(number) else None}
         # JSON has no infinity, which a sum of huge numbers can reach.
@@ -115,7 +120,9 @@ class MetricSender:
             return False
         job = _identity.declaration(_identity.current_name())
         labels = {"job_name": _fit(str(job["name"])), "rank": "" if job["rank"] is None else str(job["rank"])}
-        updates = [series.take(labels) for series in list(self.series.values()) if everything or series.has_news]
+        updates = [
+            series.take(labels) for series in list(self.series.values()) if everything or series.has_news
+        ]
         for batch in _batches(updates):
             self._sequence += 1
             self._unanswered.append({"sender": self._id, "sequence": self._sequence, "series": batch})

@@ -41,7 +41,9 @@ class _Metric:
         for label in labels:
             if not _LABEL.fullmatch(label) or label in _RESERVED_LABELS or labels.count(label) > 1:
                 raise ValueError(f"{label!r} is no name for a label, is reserved, or is given twice")
-        if len(labels) > _MAX_LABELS or any(len(text.encode()) > _MAX_TEXT_BYTES for text in (name, help, *labels)):
+        if len(labels) > _MAX_LABELS or any(
+            len(text.encode()) > _MAX_TEXT_BYTES for text in (name, help, *labels)
+        ):
             raise ValueError(f"a metric may have {_MAX_LABELS} labels, and texts of {_MAX_TEXT_BYTES} bytes")
         self._definition = Definition(kind, name, help, labels, limits)
 
@@ -79,10 +81,14 @@ class Gauge(_Metric):
 
 
 class Sampler(_Metric):
-    """A distribution, exported as a histogram. `buckets` are upper limits, by default seconds from 0.001 to 65."""
+    """A histogram. `buckets` are upper limits, by default seconds from 0.001 to 65."""
 
     def __init__(
-        self, name: str, help: str = "", labels: Sequence[str] = (), buckets: Iterable[float] = _DEFAULT_BUCKETS
+        self,
+        name: str,
+        help: str = "",
+        labels: Sequence[str] = (),
+        buckets: Iterable[float] = _DEFAULT_BUCKETS,
     ) -> None:
         # Every histogram ends with a bucket up to infinity, which other libraries have their users list.
         limits = tuple(float(limit) for limit in buckets if limit != math.inf)

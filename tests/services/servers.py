@@ -168,6 +168,7 @@ def run_prometheus(
         f"--config.file={config}",
         f"--storage.tsdb.path={folder / 'prometheus'}",
         f"--web.listen-address={address}",
+        "--enable-feature=exemplar-storage",
     ]
     if protobuf:
         # Prometheus 2 asks for protobuf only when it wants native histograms.

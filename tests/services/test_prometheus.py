@@ -7,6 +7,8 @@ import subprocess
 from urllib.request import Request
 
 import pytest
+from prometheus_client import parser as text_parser
+from prometheus_client.openmetrics import parser as openmetrics_parser
 
 from processes import eventually, fetch, find, free_address, serve
 from product import BINARY
@@ -43,7 +45,7 @@ def written(task, number):
     yield "example_delay", {"quantile": 1}, number
 
 
-@pytest.mark.parametrize("protobuf", [False, True], ids=["text", "protobuf"])
+@pytest.mark.parametrize("protobuf", [False, True], ids=["openmetrics", "protobuf"])
 def test_queries_return_what_was_written_to_every_kind(every_kind, tmp_path, protobuf):
     with run_prometheus(tmp_path, every_kind, protobuf=protobuf) as prometheus:
         assert eventually(lambda: prometheus.query("up"), "a scrape") == [1]
@@ -59,6 +61,41 @@ def test_queries_return_what_was_written_to_every_kind(every_kind, tmp_path, pro
         key({"__name__": name, "task": task} | target | labels): value
         for number, task in enumerate(AWKWARD, 1)
         for name, labels, value in written(task, number)
+    }
+
+
+def test_both_text_formats_hold_the_same_series(every_kind):
+    def read(accept, parser):
+        text = fetch(Request(f"http://{every_kind}/metrics", headers={"Accept": accept})).decode()
+        samples = (
+            sample for family in parser.text_string_to_metric_families(text) for sample in family.samples
+        )
+        return [sample[:3] for sample in samples if not sample.name.startswith("process_")]
+
+    assert read("application/openmetrics-text", openmetrics_parser) == read("text/plain", text_parser) != []
+
+
+@pytest.mark.parametrize("protobuf", [False, True], ids=["openmetrics", "protobuf"])
+def test_prometheus_stores_exemplars_and_native_buckets(every_kind, tmp_path, protobuf):
+    with run_prometheus(tmp_path, every_kind, protobuf=protobuf) as prometheus:
+        assert eventually(lambda: prometheus.query("up"), "a scrape") == [1]
+        if protobuf:
+            # The example's samples are 0, 0.1 and so on to 9.9, and its one classic limit is 2.
+            ((_, histogram),) = (
+                s["histogram"] for s in prometheus.api("query", query="native_seconds")["result"]
+            )
+            for _, low, high, count in histogram["buckets"]:
+                assert int(count) == sum(float(low) < tenths / 10 <= float(high) for tenths in range(100))
+            assert (histogram["count"], float(histogram["sum"])) == ("100", pytest.approx(495))
+            assert prometheus.query("histogram_quantile(0.9, native_seconds)") == [
+                pytest.approx(8.9, rel=0.02)
+            ]
+        found = prometheus.api("query_exemplars", query='{__name__=~"native_seconds.*"}')
+    exemplars = {e["value"]: e["labels"] for series in found for e in series["exemplars"]}
+    # Of a native histogram, Prometheus 2.42 keeps only the first bucket's.
+    expected = {"2": 20} if protobuf else {"2": 20, "9.9": 99}
+    assert exemplars == {
+        value: {"trace_id": f"{0xABC:032x}", "span_id": f"{span:016x}"} for value, span in expected.items()
     }
 
 
