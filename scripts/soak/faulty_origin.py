@@ -9,27 +9,30 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from soak.ledger import BUCKET, KEYS, Ledger, content, etag_of
+from soak.bucket import Bucket
+from soak.files import BUCKET, content, etag_of
+from soak.ledger import ABSENT, Ledger
 
 FAULTS = ["500", "503 SlowDown", "reset", "truncated body", "stall"]
 FAULTY_SHARE = 0.03
+WRITE_REFUSED = "500 or 503 before a write"
+UPLOAD_COMPLETED = "multipart uploads completed"
 # The longest outlasts weir's patience with a silent origin.
 STALL_SECONDS = [0.2] * 30 + [2.0] * 9 + [40.0]
+# With `--corrupt`.
+FLIPPED_SHARE = 0.05
+DROPPED_SHARE = 0.2
 
 
 class FaultyOrigin(ThreadingHTTPServer):
     request_queue_size = 512
 
-    def __init__(self, ledger: Ledger, corrupted_share: float) -> None:
+    def __init__(self, ledger: Ledger, is_corrupt: bool) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.ledger = ledger
-        self.corrupted_share = corrupted_share
-        self.versions = dict.fromkeys(KEYS, 0)
-
-    def overwrite(self, key: str) -> None:
-        self.versions[key] += 1
-        self.ledger.count("overwrites")
+        self.flipped_share = FLIPPED_SHARE if is_corrupt else 0
+        self.bucket = Bucket(ledger, DROPPED_SHARE if is_corrupt else 0)
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -45,11 +48,15 @@ class _Handler(BaseHTTPRequestHandler):
     def key(self) -> str:
         return unquote(urlsplit(self.path).path).removeprefix(f"/{BUCKET}").removeprefix("/")
 
+    @property
+    def query(self) -> dict[str, str]:
+        return dict(parse_qsl(urlsplit(self.path).query, keep_blank_values=True))
+
     def do_GET(self) -> None:
         if not self.key:
-            return self._list(dict(parse_qsl(urlsplit(self.path).query)))
-        if (version := self.server.versions.get(self.key)) is None:
-            return self._reply(404, {}, b"<Error><Code>NoSuchKey</Code></Error>")
+            return self._reply(200, {}, self.server.bucket.listing(self.query).encode())
+        if (version := self.server.ledger.at_origin[self.key]) == ABSENT:
+            return self._reply(404, {}, _error("NoSuchKey"))
         etag, body = etag_of(version), content(self.key, version)
         headers = {"ETag": etag, "Last-Modified": self.date_time_string(1_700_000_000 + version)}
         if self.headers.get("If-Match", etag) != etag:
@@ -62,7 +69,7 @@ class _Handler(BaseHTTPRequestHandler):
                 return self._reply(416, {"Content-Range": f"bytes */{len(body)}"}, b"")
             headers["Content-Range"] = f"bytes {first}-{last}/{len(body)}"
             body = body[first : last + 1]
-        if random.random() < self.server.corrupted_share:
+        if random.random() < self.server.flipped_share:
             body = memoryview(bytearray(body))
             body[random.randrange(len(body))] ^= 1
         return self._reply(206 if wanted else 200, headers, body)
@@ -70,38 +77,58 @@ class _Handler(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
     def do_PUT(self) -> None:
-        size = int(self.headers["Content-Length"])
+        size = int(self.headers.get("Content-Length", 0))
         if len(body := self.rfile.read(size)) < size:
             raise ConnectionResetError
-        version = int(self.headers["x-amz-meta-version"])
-        self.server.ledger.check_bytes(f"PUT {self.key} at the origin", body, content(self.key, version))
-        # A put that stalled and was given up must not undo a later one.
-        self.server.versions[self.key] = max(version, self.server.versions.get(self.key, 0))
-        self._reply(200, {"ETag": etag_of(version)}, b"")
+        # The faults of `_reply` come after the change. These come before it, so that a node which took a
+        # failure for a success would lose the write.
+        if random.random() < FAULTY_SHARE:
+            self.server.ledger.count("origin", WRITE_REFUSED)
+            status, code = random.choice([(500, "InternalError"), (503, "SlowDown")])
+            return self._reply(status, {}, _error(code))
+        if "uploads" in self.query:
+            upload_id = self.server.bucket.begin_upload()
+            return self._reply(200, {}, _result("InitiateMultipartUploadResult", "UploadId", upload_id))
+        if "uploadId" in self.query:
+            return self._continue_upload(self.query["uploadId"], body)
+        if (version := self._put(body)) is None:
+            return self._reply(412, {}, _error("PreconditionFailed"))
+        return self._reply(200, {"ETag": etag_of(version)}, b"")
 
-    def _list(self, query: dict[str, str]) -> None:
-        prefix, limit = query.get("prefix", ""), int(query.get("max-keys", 1000))
-        after = query.get("continuation-token") or query.get("start-after", "")
-        versions = self.server.versions.copy()
-        keys = sorted(key for key in versions if key.startswith(prefix) and key > after)
-        page = "".join(
-            f"<Contents><Key>{key}</Key><Size>{len(content(key, versions[key]))}</Size>"
-            f"<ETag>{etag_of(versions[key])}</ETag>"
-            "<LastModified>2024-01-01T00:00:00Z</LastModified></Contents>"
-            for key in keys[:limit]
-        )
-        if len(keys) > limit:
-            page += "<IsTruncated>true</IsTruncated>"
-            page += f"<NextContinuationToken>{keys[limit - 1]}</NextContinuationToken>"
-        self._reply(200, {}, f"<ListBucketResult>{page}</ListBucketResult>".encode())
+    do_POST = do_PUT
+
+    def do_DELETE(self) -> None:
+        """Only uploads are ever deleted."""
+        self.server.bucket.uploads.pop(self.query["uploadId"], None)
+        self._reply(204, {}, b"")
+
+    def _continue_upload(self, upload_id: str, body: bytes) -> None:
+        if (parts := self.server.bucket.uploads.get(upload_id)) is None:
+            return self._reply(404, {}, _error("NoSuchUpload"))
+        if self.command == "PUT":
+            parts[int(self.query["partNumber"])] = body
+            return self._reply(200, {"ETag": '"part"'}, b"")
+        numbers = re.findall(rb"<PartNumber>(\d+)<", body)
+        if (version := self._put(b"".join(parts[int(number)] for number in numbers))) is None:
+            return self._reply(412, {}, _error("PreconditionFailed"))
+        self.server.bucket.uploads.pop(upload_id, None)
+        self.server.ledger.count("origin", UPLOAD_COMPLETED)
+        return self._reply(200, {}, _result("CompleteMultipartUploadResult", "ETag", etag_of(version)))
+
+    def _put(self, body: bytes) -> int | None:
+        if_absent = self.headers.get("If-None-Match") == "*"
+        return self.server.bucket.put(self.key, body, self.headers.get("If-Match"), if_absent)
 
     def _reply(self, status: int, headers: dict[str, str], body: bytes | memoryview) -> None:
         fault = random.choice(FAULTS) if random.random() < FAULTY_SHARE else None
-        self.server.ledger.count(f"origin: {fault or 'no fault'}")
+        # S3 does not act on a request that it throttles, and the node relies on that.
+        if fault == "503 SlowDown" and self.command in ("PUT", "POST"):
+            fault = "500"
+        self.server.ledger.count("origin", fault or "no fault")
         if fault == "500":
-            status, headers, body = 500, {}, b"<Error><Code>InternalError</Code></Error>"
+            status, headers, body = 500, {}, _error("InternalError")
         elif fault == "503 SlowDown":
-            status, headers, body = 503, {}, b"<Error><Code>SlowDown</Code></Error>"
+            status, headers, body = 503, {}, _error("SlowDown")
         elif fault == "reset" and random.random() < 0.5:
             self._reset()
         self.send_response(status)
@@ -129,3 +156,11 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, format: str, *args: object) -> None:
         pass
+
+
+def _result(root: str, field: str, text: str) -> bytes:
+    return f"<{root}><{field}>{text}</{field}></{root}>".encode()
+
+
+def _error(code: str) -> bytes:
+    return _result("Error", "Code", code)

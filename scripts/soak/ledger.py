@@ -1,49 +1,73 @@
-"""What each version of each file holds, and the count of what happened to them."""
+"""What the run's processes share: the version of each file, and the record of what has happened."""
 
-import random
-import threading
-import zlib
+import multiprocessing
 from collections import Counter
+from typing import NamedTuple
 
-BUCKET = "data"
-# The origin overwrites these by itself. Clients write under `written/`.
-KEYS = [f"{kind}/{index:04}" for kind, count in [("large", 40), ("small", 1000)] for index in range(count)]
-_LARGEST = {"large": 6 << 20, "small": 64 << 10, "written": 2 << 20}
-_NOISE = memoryview(random.Random(0).randbytes(32 << 20))
+from soak.files import KEYS, WRITTEN
 
+# Not fork, since the origin's threads are running by the time that the doors start.
+PROCESSES = multiprocessing.get_context("spawn")
+ABSENT = -1
+# The checks that `--corrupt` must trip.
+WRONG_BYTES = "wrong bytes"
+LOST_WRITE = "lost write"
 
-def content(key: str, version: int) -> memoryview:
-    """A stretch of noise, so that bytes of another file, version or offset do not pass for these."""
-    size = 1 + zlib.crc32(f"{version} {key}".encode()) % _LARGEST[key.partition("/")[0]]
-    start = zlib.crc32(f"{key} {version}".encode()) % (len(_NOISE) - size)
-    return _NOISE[start : start + size]
-
-
-def etag_of(version: int) -> str:
-    return f'"v{version}"'
+_INDEX = {key: index for index, key in enumerate(KEYS + WRITTEN)}
 
 
-def version_of(etag: str) -> int:
-    return int(etag.strip('"').removeprefix("v"))
+class Versions:
+    """A version for each key, in shared memory. Clients see the origin's without passing its faults."""
+
+    def __init__(self) -> None:
+        self._numbers = PROCESSES.RawArray("q", [0] * len(KEYS) + [ABSENT] * len(WRITTEN))
+
+    def __getitem__(self, key: str) -> int:
+        return int(self._numbers[_INDEX[key]]) if key in _INDEX else ABSENT
+
+    def __setitem__(self, key: str, version: int) -> None:
+        self._numbers[_INDEX[key]] = version
+
+    def snapshot(self) -> list[int]:
+        return list(self._numbers[:])
+
+    def changed_since(self, snapshot: list[int]) -> list[str]:
+        return [key for key, index in _INDEX.items() if self._numbers[index] != snapshot[index]]
+
+
+class Failure(NamedTuple):
+    who: str
+    kind: str
+    detail: str
+
+    def __str__(self) -> str:
+        return ": ".join(self)
 
 
 class Ledger:
+    """Any process may add to it. Only the one that runs `collect` has `counts` and `failures`."""
+
     def __init__(self) -> None:
-        self.failures: list[str] = []
-        self._counts: Counter[str] = Counter()
-        self._lock = threading.Lock()
+        self.at_origin = Versions()
+        self.begun = Versions()
+        self.counts: Counter[tuple[str, str]] = Counter()
+        self.failures: list[Failure] = []
+        self._entries = PROCESSES.SimpleQueue()
 
-    def count(self, event: str, amount: int = 1) -> None:
-        with self._lock:
-            self._counts[event] += amount
+    def count(self, who: str, event: str, amount: int = 1) -> None:
+        self._entries.put((who, event, amount))
 
-    def counts(self) -> Counter[str]:
-        with self._lock:
-            return self._counts.copy()
+    def fail(self, who: str, kind: str, detail: str) -> None:
+        self._entries.put(Failure(who, kind, detail))
 
-    def check_bytes(self, what: str, got: bytes, expected: memoryview) -> None:
-        self.count("bytes checked", len(got))
-        if got != bytes(expected):
-            at = next((i for i, (a, b) in enumerate(zip(got, expected, strict=False)) if a != b), None)
-            fault = f"{len(got)} bytes, not {len(expected)}" if at is None else f"a wrong byte at {at}"
-            self.failures.append(f"{what}: {fault}")
+    def collect(self) -> None:
+        """Returns after `finish`."""
+        while (entry := self._entries.get()) is not None:
+            if isinstance(entry, Failure):
+                self.failures.append(entry)
+            else:
+                who, event, amount = entry
+                self.counts[who, event] += amount
+
+    def finish(self) -> None:
+        self._entries.put(None)
