@@ -24,6 +24,10 @@ COMMANDS_RUN_ELSEWHERE = {
     "pip install ./python": "scripts/check-install",
     "cargo run --release -- demo": "scripts/check-install",
     "cargo test --workspace": "scripts/check",
+    # These are checks themselves.
+    "scripts/check": "scripts/check",
+    "scripts/fuzz 60 locks graphs": "scripts/fuzz",
+    "scripts/soak-node 30": "scripts/soak-node",
 }
 
 _BUILDS_OR_INSTALLS = re.compile(r"(\w+=\S+ +)*(pip|cargo|docker|scripts/\S+|target/\S+)( |$)")
