@@ -62,12 +62,37 @@ impl Drop for CancelOnDrop {
     }
 }
 
+/// Takes a request's job out of the queue when the request ends. Its tensors no longer count towards the memory of
+/// all requests then, and its place would turn live ones away for as long as the runners are busy.
+struct Ticket<'a> {
+    batcher: &'a Batcher,
+    share: Arc<OnceLock<Arc<CancelOnDrop>>>,
+}
+
+impl Drop for Ticket<'_> {
+    fn drop(&mut self) {
+        // With a share in a run it has left the queue, so the usual request takes no lock here.
+        if self.share.get().is_some() {
+            return;
+        }
+        let mut queue = self.batcher.queue.lock();
+        let place = queue.jobs.iter().position(|job| job.share.as_ptr() == Arc::as_ptr(&self.share));
+        if let Some(job) = place.and_then(|place| queue.jobs.remove(place)) {
+            queue.rows -= job.rows;
+            self.batcher.cells.queued.add(-1);
+            // Others need not wait while the tensors are freed.
+            drop(queue);
+        }
+    }
+}
+
 impl Batcher {
     /// Dropping the future withdraws the request.
     pub(crate) async fn run(self: &Arc<Self>, work: Work) -> Result<Vec<Tensor>> {
         let ((reply, result), share) = (oneshot::channel(), Arc::new(OnceLock::new()));
         let rows = self.rows_of(&work).map_or(self.max_rows, |rows| rows.min(self.max_rows));
         self.enqueue(Job { work, rows, reply, share: Arc::downgrade(&share) })?;
+        let _ticket = Ticket { batcher: self, share };
         result.await.unwrap_or_else(|_| Err(Failure::new(Code::Internal, "the run of the model crashed")))
     }
 
@@ -131,7 +156,7 @@ impl Batcher {
     fn answer(&self, mut jobs: Vec<Job>) {
         let token = CancelToken::new();
         let cancel = Arc::new(CancelOnDrop(token.clone()));
-        // A request that has ended while it waited is left out.
+        // A request that has ended since its job was taken is left out.
         jobs.retain(|job| job.share.upgrade().is_some_and(|share| share.set(Arc::clone(&cancel)).is_ok()));
         drop(cancel);
         let options = RunOptions::default().cancellation(token);

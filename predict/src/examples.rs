@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use tensorweir_runtime_core::{DType, Tensor};
 
-use crate::call::Call;
+use crate::call::{Call, convert, size_of_tensors};
 use crate::error::{Failure, Result};
 use crate::signature::Servable;
 
@@ -15,11 +15,12 @@ pub(crate) fn with_context(examples: Vec<Bytes>, context: &[u8], limit: usize) -
     if context.is_empty() {
         return Ok(examples);
     }
-    if context.len().saturating_mul(examples.len()) > limit {
+    let added = context.len().saturating_mul(examples.len());
+    if added > limit {
         return Err(Failure::too_large(limit));
     }
     // Protocol buffers merge messages that are joined.
-    Ok(examples.iter().map(|example| [context, example].concat().into()).collect())
+    Ok(convert(added, || examples.iter().map(|example| [context, example].concat().into()).collect()))
 }
 
 /// The classes of each example.
@@ -82,6 +83,7 @@ async fn run<'a>(
     if examples.is_empty() {
         return Err(Failure::invalid("the request has no examples"));
     }
-    call.hold(examples.iter().map(Bytes::len).sum())?;
-    call.run(servable, vec![(0, Tensor::vector(examples))], &outputs).await
+    let inputs = vec![(0, Tensor::vector(examples))];
+    call.hold(size_of_tensors(&inputs))?;
+    call.run(servable, inputs, &outputs).await
 }

@@ -6,8 +6,10 @@ use prost::Message;
 use tensorweir_runtime_core::model::Port;
 use tensorweir_runtime_core::{DType, PartialShape};
 
+use crate::call::size_of_tensors;
+use crate::grpc::lists::Lists;
 use crate::grpc::messages::PredictRequest;
-use crate::grpc::methods::read_inputs;
+use crate::grpc::methods::{measure_inputs, read_inputs};
 use crate::rest::examples;
 use crate::rest::predict::{read, split, write};
 
@@ -30,11 +32,12 @@ static PORTS: LazyLock<[Port; 5]> = LazyLock::new(|| {
 /// Nothing may panic or outgrow the limit, and tensors that are written must read back the same.
 pub fn requests(bytes: &[u8]) {
     let _ = examples::read(bytes, LIMIT);
-    if let Some(inputs) = PredictRequest::decode(bytes)
-        .ok()
-        .and_then(|request| read_inputs(request.inputs, &*PORTS, LIMIT).ok())
-    {
-        assert!(inputs.iter().map(|(_, value)| value.nbytes()).sum::<usize>() <= LIMIT);
+    let lists = PredictRequest::size_of_lists(bytes);
+    if let Ok(request) = PredictRequest::decode(bytes) {
+        assert!(lists.is_ok_and(|size| size >= size_of_val(request.output_filter.as_slice())));
+        if let Ok(size) = measure_inputs(&request.inputs, LIMIT) {
+            assert!(size_of_tensors(&read_inputs(request.inputs, &*PORTS).unwrap_or_default()) <= size);
+        }
     }
     let Ok((_, form)) = split(bytes) else { return };
     for ports in [&PORTS[..], &PORTS[1..2]] {
@@ -81,7 +84,7 @@ mod tests {
             read(split(sample).unwrap().1, ports, LIMIT).unwrap();
         }
         examples::read(SAMPLES[3], LIMIT).unwrap();
-        let inputs = read_inputs(PredictRequest::decode(SAMPLES[4]).unwrap().inputs, &*PORTS, LIMIT).unwrap();
+        let inputs = read_inputs(PredictRequest::decode(SAMPLES[4]).unwrap().inputs, &*PORTS).unwrap();
         assert_eq!(inputs[0].1.as_slice::<f32>().unwrap(), [1.0; 3]);
     }
 }

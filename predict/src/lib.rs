@@ -21,6 +21,7 @@ mod call;
 mod catalog;
 mod error;
 mod examples;
+mod fingerprint;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;

@@ -70,7 +70,7 @@ impl Metrics {
                 "weir_predict_request_duration_seconds",
                 "Time from a request's head to its result.",
                 labels,
-                Buckets::exponential(1e-4, 2.0, 20)?,
+                Buckets::exponential(1e-4, 2.0, 20)?.with_native(),
             )?,
             batch_size: Sampler::new(
                 registry,

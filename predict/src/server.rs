@@ -10,7 +10,7 @@ use tensorweir_filesystem::blocking::IoRuntime;
 use tensorweir_listener::{Access, Limits, Listener, TlsConfig};
 use tensorweir_monitoring::inspect::Registration;
 use tensorweir_runtime_core::{Context, Error, ErrorKind, Result};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinHandle;
 
 use crate::call::Shared;
@@ -126,7 +126,8 @@ impl ServerBuilder {
         let metrics = Metrics::new(registry)
             .map_err(|error| Error::new(ErrorKind::AlreadyExists, error.to_string()))?;
         let (metrics, settings) = (Arc::new(metrics), Arc::new(self.settings));
-        let runtime = IoRuntime::new("weir-predict", thread::available_parallelism().map_or(1, usize::from))?;
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let runtime = IoRuntime::new("weir-predict", cores)?;
         let stop = watch::Sender::new(());
         for name in catalog.models.keys() {
             let mut watcher = Watcher {
@@ -135,7 +136,7 @@ impl ServerBuilder {
                 catalog: Arc::clone(&catalog),
                 metrics: Arc::clone(&metrics),
                 settings: Arc::clone(&settings),
-                incomplete: BTreeMap::new(),
+                histories: BTreeMap::new(),
             };
             watcher.poll().map_err(|error| error.context(format_args!("model `{name}`")))?;
             runtime.handle().spawn(keep_polling(watcher));
@@ -143,8 +144,13 @@ impl ServerBuilder {
         let registration = registry.register_source("predict");
         registration.publish(Arc::<Catalog>::downgrade(&catalog));
 
-        let shared =
-            Arc::new(Shared { catalog, settings, unrouted: metrics.cells([""; 3]), held_bytes: 0.into() });
+        let shared = Arc::new(Shared {
+            catalog,
+            settings,
+            unrouted: metrics.cells([""; 3]),
+            held_bytes: 0.into(),
+            inflaters: Semaphore::new(cores),
+        });
         let stopped = || {
             let mut stop = stop.subscribe();
             async move { _ = stop.changed().await }

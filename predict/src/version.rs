@@ -41,12 +41,7 @@ impl Version {
 
     /// Fails unless it can take over from `serving`: what clients use there, or by default, must run here too.
     pub(crate) fn check_replaces(&self, serving: Option<&Self>) -> Result<()> {
-        let is_in_use = |name: &str| {
-            name == DEFAULT_SIGNATURE
-                || serving
-                    .and_then(|serving| serving.signature(name).ok())
-                    .is_some_and(|old| old.blocked.is_none())
-        };
+        let is_in_use = |name: &str| name == DEFAULT_SIGNATURE || serving.is_some_and(|old| old.runs(name));
         let is_useless = self.signatures.iter().all(|servable| servable.blocked.is_some());
         for servable in &self.signatures {
             let name = &servable.signature().name;
@@ -54,7 +49,33 @@ impl Version {
                 return Err(error.context(format_args!("signature `{name}`")));
             }
         }
-        if is_useless { Err(Error::new(ErrorKind::Invalid, "it has no signatures")) } else { Ok(()) }
+        if is_useless {
+            return Err(Error::new(ErrorKind::Invalid, "it has no signatures"));
+        }
+        let Some(serving) = serving else { return Ok(()) };
+        let is_lost = |name: &str| serving.runs(name) && !self.runs(name);
+        let mut names = serving.signatures.iter().map(|servable| &servable.signature().name);
+        let lost = match names.find(|name| is_lost(name)) {
+            Some(name) => format!("the signature `{name}`"),
+            None if is_lost("") => "a default signature".to_owned(),
+            None => return Ok(()),
+        };
+        let old = serving.number;
+        let message = format!(
+            "it lacks {lost}, which version {old} has; if that is meant, delete the folder of version {old}"
+        );
+        Err(Error::new(ErrorKind::FailedPrecondition, message))
+    }
+
+    /// Whether a request that names this signature can be answered.
+    fn runs(&self, name: &str) -> bool {
+        self.signature(name).is_ok_and(|servable| servable.blocked.is_none())
+    }
+
+    /// Whether a signature is blocked by something that other assets could mend. None mends an unsupported op.
+    pub(crate) fn may_lack_assets(&self) -> bool {
+        let mut errors = self.signatures.iter().filter_map(|servable| servable.blocked.as_ref());
+        errors.any(|error| error.kind() != ErrorKind::Unsupported)
     }
 
     /// An empty name stands for `serving_default`, or for the only signature.

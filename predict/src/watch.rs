@@ -8,14 +8,12 @@ use tensorweir_runtime_core::{Context, Error, ErrorKind, Result};
 
 use crate::Settings;
 use crate::catalog::{Catalog, State};
+use crate::fingerprint::Fingerprint;
 use crate::metrics::Metrics;
 use crate::version::Version;
 
 /// Each broken version costs a listing at every look, so the search for a whole one ends somewhere.
 const MAX_BROKEN: usize = 16;
-
-/// The size and ETag of each of a version's files, by URL.
-type Fingerprint = Vec<(String, u64, Option<String>)>;
 
 pub(crate) struct Watcher {
     pub(crate) name: String,
@@ -23,9 +21,45 @@ pub(crate) struct Watcher {
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) settings: Arc<Settings>,
-    /// The files of each version that did not load whole. An upload may be under way, so it is tried again when
-    /// they change. A version that did load is never read again: files that are being overwritten could mix.
-    pub(crate) incomplete: BTreeMap<i64, Fingerprint>,
+    /// For each version that is served, broken or about to be loaded.
+    pub(crate) histories: BTreeMap<i64, History>,
+}
+
+/// What earlier looks saw of one version.
+#[derive(Default)]
+pub(crate) struct History {
+    /// Its files at the previous look.
+    seen: Option<Fingerprint>,
+    /// The last try that would end the same way if it were repeated.
+    tried: Option<Attempt>,
+    /// An asset grew after it was loaded. If that was the start of an overwrite, the other files must be taken up
+    /// too, or the new vocabulary would stay with the old weights.
+    has_grown: bool,
+}
+
+/// What decides whether a version loads.
+#[derive(PartialEq)]
+struct Attempt {
+    files: Fingerprint,
+    /// The version whose signatures it must have.
+    replaces: Option<i64>,
+}
+
+impl History {
+    /// Whether `files` are a reason to read a version again although it is served. Overwriting it is none, since
+    /// old and new files could mix. But half a vocabulary loads as well as a whole one, so assets are followed.
+    fn calls_for_reload(&mut self, serving: &Version, files: &Fingerprint) -> bool {
+        let Some(Attempt { files: read, .. }) = &self.tried else { return false };
+        let (before, now) = (read.assets(), files.assets());
+        self.has_grown |= now.has_grown_from(&before);
+        (self.has_grown && files != read) || (serving.may_lack_assets() && now != before)
+    }
+
+    /// Whether no change could call for a reload, which saves a listing at every look.
+    fn is_final(&self, serving: &Version) -> bool {
+        let has_assets = self.tried.as_ref().is_some_and(|tried| !tried.files.assets().is_empty());
+        !(has_assets || self.has_grown || serving.may_lack_assets())
+    }
 }
 
 impl Watcher {
@@ -40,7 +74,6 @@ impl Watcher {
         };
         entry.state.write().clone_from(&new);
         self.report(&old, &new);
-        self.incomplete.retain(|number, _| new.versions.contains_key(number));
         let reason =
             new.versions.values().rev().find_map(|version| version.as_ref().err()).or(new.error.as_ref());
         match (new.newest(), reason) {
@@ -74,68 +107,99 @@ impl Watcher {
     }
 
     fn load_newest(&mut self, found: BTreeMap<i64, String>, old: &State) -> State {
-        let (mut new, mut served) = (State::default(), 0);
-        for (number, url) in found.into_iter().rev() {
-            if served == self.settings.versions.max(1) || new.versions.len() - served == MAX_BROKEN {
+        let (mut new, mut served, mut histories) = (State::default(), 0, BTreeMap::new());
+        for (&number, url) in found.iter().rev() {
+            if served == self.settings.versions.max(1) || histories.len() - served == MAX_BROKEN {
                 break;
             }
-            let version = self.load(number, &url, old);
-            served += usize::from(version.is_ok());
-            new.versions.insert(number, version);
+            // A newer version sets no bar, or a rollback could fail. Nor does one whose folder has been deleted,
+            // which is how a signature is removed on purpose.
+            let replaces =
+                found.range(..=number).rev().find_map(|(older, _)| old.versions.get(older)?.as_deref().ok());
+            let history =
+                histories.entry(number).or_insert(self.histories.remove(&number).unwrap_or_default());
+            if let Some(version) = self.load(number, url, history, old, replaces) {
+                served += usize::from(version.is_ok());
+                new.versions.insert(number, version);
+            }
         }
         if served == 0 {
             // What is in memory goes on serving, even if its files have been deleted.
             new.versions.extend(old.versions.clone().into_iter().filter(|(_, version)| version.is_ok()));
         }
+        self.histories.retain(|number, _| new.versions.contains_key(number));
+        self.histories.append(&mut histories);
         new
     }
 
-    fn load(&mut self, number: i64, url: &str, old: &State) -> Result<Arc<Version>> {
+    /// `None` for a new version whose files have yet to come to rest.
+    fn load(
+        &self,
+        number: i64,
+        url: &str,
+        history: &mut History,
+        old: &State,
+        replaces: Option<&Version>,
+    ) -> Option<Result<Arc<Version>>> {
         let known = old.versions.get(&number);
-        if let Some(Ok(version)) = known.filter(|_| !self.incomplete.contains_key(&number)) {
-            return Ok(Arc::clone(version));
+        let serving = known.and_then(|version| version.as_ref().ok());
+        if serving.is_some_and(|serving| history.is_final(serving)) {
+            return known.cloned();
         }
-        let files = self.fingerprint(url);
-        if let Some(known) = known.filter(|_| self.incomplete.get(&number) == Some(&files)) {
-            // A store that failed may work now, with the same files.
-            let is_transient = |error: &Error| {
-                matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Denied | ErrorKind::Changed)
-            };
-            if !known.as_ref().is_err_and(is_transient) {
-                return known.clone();
-            }
-        }
-        let loaded = self.read(number, url, &files, old);
-        match &loaded {
-            Ok(version) if version.signatures.iter().all(|one| one.blocked.is_none()) => {
-                self.incomplete.remove(&number)
-            }
-            _ => self.incomplete.insert(number, files),
+        let files = Fingerprint::take(&self.context, url);
+        // Files that differ from the previous look's are being copied. The first look has none to compare with.
+        let is_at_rest =
+            history.seen.replace(files.clone()).as_ref() == Some(&files) || old.versions.is_empty();
+        let attempt = Attempt { files, replaces: replaces.map(|version| version.number) };
+        let is_due = match serving {
+            Some(serving) => history.calls_for_reload(serving, &attempt.files),
+            None => known.is_none() || history.tried.as_ref() != Some(&attempt),
         };
-        match known {
-            Some(Ok(serving)) if loaded.is_err() => Ok(Arc::clone(serving)),
-            _ => loaded,
+        if !(is_at_rest && is_due) {
+            return known.cloned();
         }
+        let loaded = self.read(number, url, &attempt.files, replaces);
+        // A store that failed may work at the next look, with the same files.
+        let is_transient = loaded.as_ref().is_err_and(|error| {
+            matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Denied | ErrorKind::Changed)
+        });
+        if !is_transient {
+            history.tried = Some(attempt);
+        }
+        match (serving, &loaded) {
+            (None, _) => {}
+            (Some(_), Ok(_)) => tracing::info!("model `{}` has read version {number} again", self.name),
+            (Some(_), Err(error)) => {
+                if !is_transient {
+                    tracing::warn!("model `{}` keeps version {number} as it was: {error}", self.name);
+                }
+                return known.cloned();
+            }
+        }
+        Some(loaded)
     }
 
-    fn read(&self, number: i64, url: &str, files: &Fingerprint, old: &State) -> Result<Arc<Version>> {
+    fn read(
+        &self,
+        number: i64,
+        url: &str,
+        files: &Fingerprint,
+        replaces: Option<&Version>,
+    ) -> Result<Arc<Version>> {
         // The cache may remember what an earlier try saw, such as that a file was missing.
-        for (file, ..) in files {
+        for file in files.urls() {
             self.context.filesystem()?.revalidate(file)?;
         }
         let version = Version::load(&self.context, (&self.name, number), url, &self.settings, &self.metrics)?;
-        let checked = version.check_replaces(old.newest().map(Arc::as_ref));
-        if checked.is_err() && !matches!(old.versions.get(&number), Some(Ok(_))) {
+        let checked = match Fingerprint::take(&self.context, url) == *files {
+            true => version.check_replaces(replaces),
+            false => Err(Error::new(ErrorKind::Changed, "its files changed while they were being read")),
+        };
+        // A version that is read again shares its series with the one that goes on serving.
+        if checked.is_err() && replaces.is_none_or(|serving| serving.number != number) {
             version.retire();
         }
         checked.map(|()| Arc::new(version))
-    }
-
-    /// Empty where the files cannot be listed. Loading then says what is wrong, if anything is.
-    fn fingerprint(&self, url: &str) -> Fingerprint {
-        let files = self.context.filesystem().and_then(|fs| fs.list_recursive(url)).unwrap_or_default();
-        let files = files.into_iter().filter(|file| !file.metadata.is_dir);
-        files.map(|File { url, metadata, .. }| (url, metadata.size, metadata.etag)).collect()
     }
 
     /// Brings the metrics and the log up to date with a swap.

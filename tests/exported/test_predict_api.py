@@ -56,6 +56,7 @@ def models(tmp_path_factory):
         total=(lambda x: {"y": tf.reduce_sum(x)}, floats(None)),
         classify=(classify, examples),
         regress=(lambda inputs: {"outputs": 2 * feature_x(inputs)}, examples),
+        tiled=(lambda x: {"y": tf.tile(x, [100_000])}, floats(None)),
         endless=(endless, floats(None)),
     )
     return folder
@@ -221,6 +222,61 @@ def test_the_stock_client_gets_grpcs_codes(server):
         with pytest.raises(grpc.RpcError) as caught:
             server.stub.Predict(request)
         assert (caught.value.code(), words in caught.value.details()) == (code, True), caught.value
+
+
+def test_a_small_request_cannot_stand_for_much_memory(server):
+    def refusal(method, request):
+        error = method.future(request, compression=grpc.Compression.Gzip).exception()
+        assert "--max-request-size" in error.details()
+        return error.code().name
+
+    repeated = predict_request("half", "length", text=[b"a" * 1000])
+    repeated.inputs["text"].tensor_shape.dim[0].size = 100
+    surplus = predict_request("half", "length", text=[b""])
+    surplus.inputs["text"].string_val.extend([b""] * 5000)
+    empty = predict_request("half", x=tf.zeros([100_000, 0]))
+    for request in [repeated, surplus, empty]:
+        assert refusal(server.stub.Predict, request) == "INVALID_ARGUMENT"
+
+    stub, many = server.stub, [{}] * 5000
+    filtered = predict_request("half", x=[1.0])
+    filtered.output_filter.extend(["y"] * 5000)
+    for method, request in [
+        (stub.Predict, filtered),
+        (stub.Predict, predict_request("half", "length", text=[b"a" * 100_000])),
+        (stub.Predict, predict_request("half", "tiled", x=[1.0] * 3)),
+        (stub.MultiInference, inference_pb2.MultiInferenceRequest(tasks=many)),
+        (
+            stub.MultiInference,
+            inference_pb2.MultiInferenceRequest(input={"example_list": {"examples": many}}),
+        ),
+        (
+            stub.Regress,
+            regression_pb2.RegressionRequest(input={"example_list_with_context": {"examples": many}}),
+        ),
+        (stub.GetModelMetadata, get_model_metadata_pb2.GetModelMetadataRequest(metadata_field=[""] * 5000)),
+    ]:
+        assert refusal(method, request) == "RESOURCE_EXHAUSTED"
+    assert server.call("half:predict", {"signature_name": "tiled", "inputs": [1, 2, 3]})[0] == 413
+    assert len(stub.Predict(predict_request("half", "tiled", x=[1.0])).outputs["y"].float_val) == 100_000
+
+
+def test_a_request_that_ends_leaves_the_queue(models, tmp_path):
+    def taken_and_queued():
+        counts = server.signatures()["endless"]
+        return counts["runs"], counts["queued"]
+
+    stuck = predict_request("half", "endless", x=[1.0])
+    with predict(Weir(tmp_path, {}), models, "--request-timeout=10m") as server:
+        # More than there are runners.
+        calls = [server.stub.Predict.future(stuck) for _ in range(os.cpu_count() + 2)]
+        eventually(lambda: sum(taken_and_queued()) == len(calls), "busy runners")
+        last = server.stub.Predict.future(stuck)
+        eventually(lambda: sum(taken_and_queued()) == len(calls) + 1, "one more that waits")
+        last.cancel()
+        eventually(lambda: sum(taken_and_queued()) == len(calls), "its place in the queue")
+        for call in calls:
+            call.cancel()
 
 
 def test_a_run_ends_at_its_deadline_and_a_full_queue_refuses(models, tmp_path):

@@ -89,6 +89,20 @@ def test_rows_must_stay_apart_at_every_width(tmp_path):
         assert [name for name, one in server.signatures().items() if one["is_batched"]] == ["scaled"]
 
 
+def test_a_slice_must_not_move_with_the_size_of_the_batch(tmp_path):
+    calls = {
+        "fixed": lambda x: tf.slice(x, [0, 1], [rows(x), 1]),
+        "begin": lambda x: tf.slice(x, [0, rows(x)], [-1, 1]),
+        "index": lambda x: x[:, rows(x)],
+    }
+    # Wide enough that the slices fit at the largest batch too.
+    signatures = {
+        name: (lambda x, call=call: {"y": call(x)}, floats(None, 1100)) for name, call in calls.items()
+    }
+    with predict(Weir(tmp_path, {}), save(tmp_path / "m", {}, **signatures)) as server:
+        assert [name for name, one in server.signatures().items() if one["is_batched"]] == ["fixed"]
+
+
 @pytest.mark.parametrize("name", [*APART, "centred", "reversed"])
 def test_requests_at_once_get_what_each_would_alone(server, name):
     rng = np.random.default_rng(1)

@@ -1,5 +1,6 @@
 """Versions come and go in a bucket while clients keep asking."""
 
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -107,14 +108,18 @@ def test_it_does_not_start_with_nothing_to_serve(weir, bucket):
         assert (done.returncode, words in done.stderr) == (1, True), done.stderr
 
 
-def test_a_version_waits_for_its_vocabulary(weir, bucket, tmp_path):
-    (tmp_path / "words.txt").write_text("a\nb\n")
+def vocabulary_model(folder):
+    (folder / "words.txt").write_text("a\nb\n")
     lines = tf.lookup.TextFileIndex
     words = tf.lookup.TextFileInitializer(
-        str(tmp_path / "words.txt"), tf.string, lines.WHOLE_LINE, tf.int64, lines.LINE_NUMBER
+        str(folder / "words.txt"), tf.string, lines.WHOLE_LINE, tf.int64, lines.LINE_NUMBER
     )
     table, text = tf.lookup.StaticHashTable(words, -1), tf.TensorSpec([None], tf.string, "x")
-    model = save(tmp_path / "words", {"table": table}, serving_default=(lambda x: {"y": table[x]}, text))
+    return save(folder / "words", {"table": table}, serving_default=(lambda x: {"y": table[x]}, text))
+
+
+def test_a_version_waits_for_its_vocabulary(weir, bucket, tmp_path):
+    model = vocabulary_model(tmp_path)
     files = {
         f"m/2/{path.relative_to(model)}": path.read_bytes() for path in model.rglob("*") if path.is_file()
     }
@@ -125,3 +130,73 @@ def test_a_version_waits_for_its_vocabulary(weir, bucket, tmp_path):
         upload(bucket, vocabulary)
         eventually(lambda: server.states("m").keys() == {2}, "the whole version")
         assert server.ok("m:predict", {"instances": ["b", "c"]}) == {"predictions": [1, -1]}
+
+
+def test_a_vocabulary_that_was_half_copied_is_read_again(weir, tmp_path):
+    def ids():
+        return server.ok("words:predict", {"instances": ["a", "b"]})["predictions"]
+
+    model = vocabulary_model(tmp_path)
+    (model / "assets/words.txt").write_text("a\n")
+    with predict(weir, model, "--poll-interval=50ms") as server:
+        assert ids() == [0, -1]
+        with (model / "assets/words.txt").open("a") as words:
+            words.write("b\n")
+        eventually(lambda: ids() == [0, 1], "the whole vocabulary")
+
+
+def times(factor):
+    return lambda x: {"y": x * factor}, floats(None)
+
+
+UNSUPPORTED = (lambda x: {"y": tf.raw_ops.PyFunc(input=[x], token="t", Tout=[tf.float32])[0]}, floats(None))
+
+
+def publish(folder, number, **signatures):
+    """The version appears all at once."""
+    folder.mkdir(exist_ok=True)
+    save(folder.parent / "staged", **signatures).rename(folder / str(number))
+
+
+def result(server, signature="", path="m"):
+    return server.ok(f"{path}:predict", {"signature_name": signature, "instances": [1]})["predictions"][0]
+
+
+def test_a_signature_goes_only_with_the_folder_of_the_old_version(weir, tmp_path):
+    def refusal(number):
+        state = eventually(lambda: server.states("m").get(number), "a refused version")
+        return state["status"]["error_message"]
+
+    folder = tmp_path / "m"
+    publish(folder, 1, a=times(1))
+    with predict(weir, folder, "--poll-interval=50ms") as server:
+        publish(folder, 2, a=times(2), b=times(2))
+        assert "lacks a default signature" in refusal(2)
+        publish(folder, 3, serving_default=times(3))
+        assert "lacks the signature `a`" in refusal(3)
+        assert "delete the folder of version 1" in refusal(3)
+        assert (result(server), result(server, "a")) == (1, 1)
+        shutil.rmtree(folder / "1")
+        eventually(lambda: result(server) == 3, "the version without the signature")
+
+
+def test_a_rollback_may_lose_a_signature(weir, tmp_path):
+    folder = tmp_path / "m"
+    publish(folder, 1, serving_default=times(1), extra=UNSUPPORTED)
+    publish(folder, 2, serving_default=times(2), extra=times(2), more=times(2))
+    with predict(weir, folder, "--poll-interval=50ms") as server:
+        assert result(server) == 2
+        shutil.rmtree(folder / "2")
+        eventually(lambda: result(server) == 1, "the first version")
+
+
+def test_an_unsupported_signature_does_not_let_a_version_be_overwritten(weir, tmp_path):
+    folder = tmp_path / "m"
+    publish(folder, 1, serving_default=times(1), extra=UNSUPPORTED)
+    with predict(weir, folder, "--poll-interval=50ms", "--keep-versions=2") as server:
+        other = save(tmp_path / "other", serving_default=times(100), extra=UNSUPPORTED)
+        shutil.copytree(other, folder / "1", dirs_exist_ok=True)
+        # The looks that find the next version have seen the new files of the first too.
+        publish(folder, 2, serving_default=times(2))
+        eventually(lambda: result(server) == 2, "the second version")
+        assert result(server, path="m/versions/1") == 1

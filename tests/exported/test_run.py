@@ -59,6 +59,22 @@ def test_features_fill_sparse_and_ragged_inputs(weir, tmp_path):
     ]
 
 
+def test_only_a_model_that_parses_is_given_whole_records(weir, tmp_path):
+    def parse(text):
+        word = tf.io.parse_example(text, {"word": tf.io.FixedLenFeature([], tf.string)})["word"]
+        return {"y": tf.strings.length(word)}
+
+    text = tf.TensorSpec([None], tf.string, "text")
+    model = save(
+        tmp_path / "m", parse=(parse, text), plain=(lambda text: {"y": tf.strings.length(text)}, text)
+    )
+    records = write_records(tmp_path / "r", [{"word": [b"a"]}, {"word": [b"abc"], "text": [b"ab"]}])
+    run = ["run", model, "--records", records, "--signature"]
+    assert lines(weir.output(*run, "parse")) == [{"y": 1}, {"y": 3}]
+    assert "choose one with --feature text=NAME" in weir.failure(*run, "plain")
+    assert lines(weir.output(*run, "plain", "--feature", "text=word")) == [{"y": 1}, {"y": 3}]
+
+
 def test_scores_go_to_a_bucket_with_their_ids_past_damage(weir, bucket, tmp_path):
     model = save(tmp_path / "m", serving_default=(lambda x: {"y": 2 * x}, floats(None)))
     rows = [{"x": [index], "id": [b"r%d" % index], "tags": [index, 7]} for index in range(3)]

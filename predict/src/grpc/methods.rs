@@ -1,6 +1,7 @@
 //! What each gRPC method does.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 
 use bytes::Bytes;
 use prost::Message;
@@ -9,7 +10,7 @@ use tensorweir_runtime_core::model::Port;
 use tonic::Code;
 
 use super::messages::*;
-use crate::call::{Call, convert};
+use crate::call::{Call, convert, size_of_tensors};
 use crate::catalog::Wanted;
 use crate::error::{Failure, Result};
 use crate::examples;
@@ -25,29 +26,38 @@ const MAX_TASKS: usize = 64;
 pub(super) async fn predict(call: &mut Call, request: PredictRequest) -> Result<PredictResponse> {
     let (servable, model_spec) = route(call, request.model_spec)?;
     let sent = request.inputs.values().map(Vec::len).sum();
-    let inputs = convert(sent, || read_inputs(request.inputs, &servable.signature().inputs, call.limit()))?;
+    let size = convert(sent, || measure_inputs(&request.inputs, call.limit()))?;
+    call.hold(size)?;
+    let inputs = convert(size.max(sent), || read_inputs(request.inputs, &servable.signature().inputs))?;
     let outputs = call.run(&servable, inputs, &request.output_filter).await?;
     // Clients read `float_val` and its like, so the values are never packed into `tensor_content`.
     let write = |(name, value): &(&str, Tensor)| Ok(((*name).to_owned(), value.to_listed_proto()?.into()));
-    let bytes = outputs.iter().map(|(_, value)| value.nbytes()).sum();
-    let outputs = convert(bytes, || outputs.iter().map(write).collect::<Result<_>>())?;
+    let outputs = convert(size_of_tensors(&outputs), || outputs.iter().map(write).collect::<Result<_>>())?;
     Ok(PredictResponse { outputs, model_spec })
 }
 
-/// The tensors may take `limit` bytes together. A few bytes can describe a huge one, whose last value repeats.
-pub(crate) fn read_inputs(
-    inputs: BTreeMap<String, Vec<u8>>,
-    ports: &[Port],
-    mut limit: usize,
-) -> Result<Vec<(usize, Tensor)>> {
+/// The bytes that the tensors will take, at most `limit`. A few bytes can describe a huge one, whose last value repeats.
+pub(crate) fn measure_inputs(inputs: &BTreeMap<String, Vec<u8>>, limit: usize) -> Result<usize> {
+    inputs.iter().try_fold(0_usize, |sum, (name, proto)| {
+        let size = Tensor::size_of_proto(proto).map_err(|error| unfit(name, error))?;
+        match sum.saturating_add(size) {
+            sum if sum <= limit => Ok(sum),
+            _ => Err(unfit(name, Failure::too_large(limit).message)),
+        }
+    })
+}
+
+/// Makes the tensors, which must have been measured.
+pub(crate) fn read_inputs(inputs: BTreeMap<String, Vec<u8>>, ports: &[Port]) -> Result<Vec<(usize, Tensor)>> {
     let read = |(name, proto): (String, Vec<u8>)| {
         let port = position("input", ports, &name)?;
-        let value = Tensor::from_proto_within(proto.into(), limit as u64);
-        let value = value.map_err(|error| Failure::invalid(format!("input `{name}`: {error}")))?;
-        limit = limit.saturating_sub(value.nbytes());
-        Ok((port, value))
+        Ok((port, Tensor::from_proto(proto.into()).map_err(|error| unfit(&name, error))?))
     };
     inputs.into_iter().map(read).collect()
+}
+
+fn unfit(input: &str, reason: impl Display) -> Failure {
+    Failure::invalid(format!("input `{input:.200}`: {reason}"))
 }
 
 pub(super) async fn classify(call: &mut Call, request: ExamplesRequest) -> Result<ClassificationResponse> {

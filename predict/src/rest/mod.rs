@@ -6,11 +6,9 @@ pub(crate) mod examples;
 pub(crate) mod predict;
 
 use std::convert::Infallible;
-use std::io::Read;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use flate2::read::MultiGzDecoder;
 use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
@@ -18,7 +16,7 @@ use hyper::{Method, Request, Response, StatusCode};
 use percent_encoding::percent_decode_str;
 use tensorweir_listener::Guard;
 
-use crate::call::{Call, Shared, admit, convert};
+use crate::call::{Call, Shared, admit};
 use crate::catalog::Wanted;
 use crate::error::{Failure, Result};
 
@@ -64,7 +62,7 @@ async fn dispatch(shared: &Arc<Shared>, guard: &Guard, request: Request<Incoming
             let work = async move |call: &mut Call| {
                 let mut body = call.read(body).await?;
                 if is_zipped {
-                    body = unzip(call, &body)?;
+                    body = call.inflate(&body).await?;
                 }
                 match action {
                     "predict" => predict::answer(call, wanted, &body).await,
@@ -90,20 +88,6 @@ fn route(path: &str) -> Option<(Wanted<'_>, &str)> {
         _ => return None,
     };
     Some((wanted, action))
-}
-
-fn unzip(call: &mut Call, body: &[u8]) -> Result<Bytes> {
-    let (limit, mut plain) = (call.limit(), Vec::new());
-    // A small body may hold a large text.
-    convert(usize::MAX, || {
-        MultiGzDecoder::new(body).take((limit as u64).saturating_add(1)).read_to_end(&mut plain)
-    })
-    .map_err(|error| Failure::invalid(format!("the body is not gzip: {error}")))?;
-    if plain.len() > limit {
-        return Err(Failure::too_large(limit));
-    }
-    call.hold(plain.len())?;
-    Ok(plain.into())
 }
 
 /// The text of each of the members `names` that a body has. The signature may be named after the values whose types

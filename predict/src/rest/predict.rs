@@ -5,7 +5,7 @@ use tensorweir_runtime_core::model::Port;
 use tensorweir_runtime_core::{DType, Tensor};
 
 use super::members;
-use crate::call::{Call, convert};
+use crate::call::{Call, convert, size_of_tensors};
 use crate::catalog::Wanted;
 use crate::error::{Failure, Result};
 use crate::json::{TensorReader, each_item, each_member, parser, write_part, write_text};
@@ -22,8 +22,9 @@ pub(super) async fn answer(call: &mut Call, wanted: Wanted<'_>, body: &[u8]) -> 
     let (signature, form) = convert(body.len(), || split(body))?;
     let servable = call.route(wanted, &signature)?;
     let inputs = convert(body.len(), || read(form, &servable.signature().inputs, call.limit()))?;
+    call.hold(size_of_tensors(&inputs))?;
     let outputs = call.run(&servable, inputs, &[]).await?;
-    convert(outputs.iter().map(|(_, value)| value.nbytes()).sum(), || write(form, &outputs))
+    convert(size_of_tensors(&outputs), || write(form, &outputs))
 }
 
 /// The name of the signature, and the inputs.

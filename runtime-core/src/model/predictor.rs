@@ -159,6 +159,12 @@ impl Predictor {
         Ok(self.lacking(&self.resolve_outputs(outputs)?.1, &Vec::from_iter(defaulted)))
     }
 
+    /// The ops that compute `outputs` from the signature's inputs, with those in the functions that they call.
+    pub fn ops_for(&self, outputs: &[&str]) -> Result<BTreeSet<&str>> {
+        let nodes = needed(&self.graph, &self.resolve_outputs(outputs)?.1, &self.inputs.tensors);
+        Ok(session::with_called(&self.graph, &nodes).into_iter().map(|node| node.op()).collect())
+    }
+
     fn lacking(&self, fetched: &[Output], fed: &[Output]) -> Vec<&Port> {
         let missing = uncomputable(&self.graph, fetched, fed);
         let ports = self.signature.inputs.iter().zip(&self.inputs.tensors);

@@ -5,8 +5,9 @@ use std::convert::identity;
 use bytes::Bytes;
 use half::{bf16, f16};
 use prost::Message;
+use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 
-use super::{TensorShape, decode_dtype, encode_dtype};
+use super::{TensorShape, decode_dtype, encode_dtype, undecodable};
 use crate::error::{corrupt, invalid};
 use crate::tensor::{allocate, dispatch};
 use crate::{Complex, DType, Element, Error, ErrorKind, Result, Shape, Tensor};
@@ -125,6 +126,74 @@ impl TensorProto {
     }
 }
 
+/// A [`TensorProto`] without its elements.
+#[derive(Clone, PartialEq, prost::Message)]
+struct Head {
+    #[prost(int32, tag = "1")]
+    dtype: i32,
+    #[prost(message, required, tag = "2")]
+    tensor_shape: TensorShape,
+}
+
+/// What the fields of a serialized [`TensorProto`] hold, counted without allocating.
+#[derive(Default)]
+struct Census {
+    axes: usize,
+    /// The length of `tensor_content`.
+    content: usize,
+    /// The size of the listed integers, each as the narrowest type of its list. Floats do not grow when decoded.
+    integer_bytes: usize,
+    strings: usize,
+    string_bytes: usize,
+    last_string: usize,
+}
+
+impl Census {
+    /// Few enough to decode. The lower limit on a rank is checked after that.
+    const MAX_AXES: usize = 1024;
+
+    fn take(message: &[u8]) -> Result<Self> {
+        let mut census = Self::default();
+        each_field(message, |tag, value| {
+            // One varint or many packed ones, each of which ends in a byte without the high bit.
+            let varints = || value.iter().filter(|&&byte| byte < 0x80).count();
+            match tag {
+                2 => each_field(value, |tag, _| {
+                    census.axes += usize::from(tag == 2);
+                    Ok(())
+                })?,
+                4 => census.content = value.len(),
+                7 | 11 => census.integer_bytes += varints(),
+                13 => census.integer_bytes += 2 * varints(),
+                16 => census.integer_bytes += 4 * varints(),
+                10 | 17 => census.integer_bytes += 8 * varints(),
+                8 => {
+                    census.strings += 1;
+                    census.string_bytes += value.len();
+                    census.last_string = value.len();
+                }
+                _ => {}
+            }
+            Ok(())
+        })?;
+        Ok(census)
+    }
+}
+
+/// Calls `visit` with the tag and the value of each field.
+fn each_field(mut message: &[u8], mut visit: impl FnMut(u32, &[u8]) -> Result<()>) -> Result<()> {
+    while !message.is_empty() {
+        let ((tag, wire_type), start) = (decode_key(&mut message).map_err(undecodable)?, message);
+        skip_field(wire_type, tag, &mut message, DecodeContext::default()).map_err(undecodable)?;
+        let mut value = &start[..start.len() - message.len()];
+        if wire_type == WireType::LengthDelimited {
+            decode_varint(&mut value).map_err(undecodable)?;
+        }
+        visit(tag, value)?;
+    }
+    Ok(())
+}
+
 impl Tensor {
     /// The tensor as a serialized `TensorProto`. A resource or a variant is [`ErrorKind::Unsupported`].
     pub fn to_proto(&self) -> Result<Bytes> {
@@ -143,16 +212,40 @@ impl Tensor {
         super::decode_shared::<TensorProto>(bytes)?.to_tensor()
     }
 
-    /// As [`from_proto`](Self::from_proto), but refuses a tensor whose [`nbytes`](Self::nbytes) would be over
-    /// `max_bytes` before making it. A short message can claim any shape, since its last value repeats.
+    /// As [`from_proto`](Self::from_proto), but refuses a message whose [size](Self::size_of_proto) is over
+    /// `max_bytes` before decoding it.
     pub fn from_proto_within(bytes: Bytes, max_bytes: u64) -> Result<Self> {
-        let proto = super::decode_shared::<TensorProto>(bytes)?;
-        let (dtype, shape) = proto.dtype_and_shape()?;
-        let needed = shape.elements()? as u128 * dispatch!(any dtype, T => size_of::<T>()) as u128;
-        if needed > max_bytes.into() {
-            return Err(invalid!("{dtype} {shape} needs {needed} bytes, over the limit of {max_bytes}"));
+        match Self::size_of_proto(&bytes)? {
+            needed if needed as u64 <= max_bytes => Self::from_proto(bytes),
+            needed => Err(invalid!("the tensor needs {needed} bytes, over the limit of {max_bytes}")),
         }
-        proto.to_tensor()
+    }
+
+    /// How many bytes a serialized `TensorProto` stands for, found without decoding its elements. A short message
+    /// can claim any shape, since its last value repeats.
+    ///
+    /// This is [`nbytes`](Self::nbytes) plus the length of each string, repeated or not. An empty axis counts as 1,
+    /// since a sum along it has an element for each place on the other axes. Listed values count even if the shape
+    /// has no room for them, since they are decoded all the same.
+    pub fn size_of_proto(bytes: &[u8]) -> Result<usize> {
+        let census = Census::take(bytes)?;
+        if census.axes > Census::MAX_AXES {
+            return Err(corrupt!("a shape has {} axes, which is too many", census.axes));
+        }
+        let head = super::decode::<Head>(bytes)?;
+        let (dtype, shape) = (decode_dtype(head.dtype)?, head.tensor_shape.to_shape()?);
+        let element = dispatch!(any dtype, T => size_of::<T>());
+        let shaped = shape.dims().iter().map(|&dim| dim.max(1)).fold(element, usize::saturating_mul);
+        let listed = census.strings.saturating_mul(size_of::<Bytes>()).saturating_add(census.integer_bytes);
+        let text = match dtype {
+            DType::String if census.content > 0 => census.content,
+            DType::String => {
+                let repeats = shape.elements()?.saturating_sub(census.strings);
+                repeats.saturating_mul(census.last_string).saturating_add(census.string_bytes)
+            }
+            _ => 0,
+        };
+        Ok(shaped.max(listed).saturating_add(text))
     }
 }
 
@@ -184,4 +277,28 @@ fn unpack_strings(shape: Shape, mut content: &[u8]) -> Result<Tensor> {
     let values = lengths.into_iter().map(|length| content.split_off(..length).map(Bytes::copy_from_slice));
     let values = values.collect::<Option<Vec<_>>>().filter(|_| content.is_empty()).ok_or_else(misfit)?;
     Tensor::new(shape, values)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn size(dtype: DType, dims: &[usize], values: TensorProto) -> Result<usize> {
+        let (dtype, tensor_shape) = (encode_dtype(dtype)?, (&Shape::from(dims)).into());
+        Tensor::size_of_proto(&TensorProto { dtype, tensor_shape, ..values }.encode_to_vec())
+    }
+
+    #[test]
+    fn a_proto_is_measured_by_all_that_it_stands_for() {
+        let (empty, handle) = (TensorProto::default, size_of::<Bytes>());
+        let strings = |string_val| TensorProto { string_val, ..empty() };
+        assert_eq!(
+            size(DType::String, &[10], strings(vec![vec![0; 3], vec![0; 100]])),
+            Ok(10 * handle + 903)
+        );
+        assert_eq!(size(DType::F32, &[1000, 0], empty()), Ok(4000));
+        assert_eq!(size(DType::String, &[1], strings(vec![Vec::new(); 500])), Ok(500 * handle));
+        assert_eq!(size(DType::U8, &[1], TensorProto { int64_val: vec![300; 500], ..empty() }), Ok(4000));
+        assert!(size(DType::F32, &[1; 2000], empty()).unwrap_err().to_string().contains("too many"));
+    }
 }

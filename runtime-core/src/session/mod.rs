@@ -84,6 +84,7 @@ use self::request::Request;
 pub use self::rows::MAX_BATCH_ROWS;
 use self::run::Run;
 pub use self::support::unsupported_ops;
+pub(crate) use self::support::with_called;
 use crate::error::invalid;
 use crate::graph::{Graph, Node};
 use crate::optimize::{self, Pass};

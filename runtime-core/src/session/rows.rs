@@ -153,15 +153,17 @@ fn keeps_rows(node: &Node, inputs: &[Kind], specs: &[Spec]) -> Option<bool> {
         "ParseExample" | "ParseExampleV2" => only_first_varies,
         "StridedSlice" => {
             let strides = specs.get(3)?.value.as_ref().filter(|strides| strides.dtype() == DType::I32)?;
-            !is_shared(0) && is_shared(3) && strides.as_slice::<i32>().ok()?.iter().all(|&stride| stride > 0)
+            // Shapes do not show a begin that follows the size of the batch, nor an end that is cut to its axis.
+            only_first_varies && strides.as_slice::<i32>().ok()?.iter().all(|&stride| stride > 0)
         }
         "Einsum" => {
             let (operands, result) = node.attrs.string("equation").ok()?.split_once("->")?;
             let leads = |labels: &str| labels.chars().next() == result.chars().next();
             operands.split(',').enumerate().all(|(input, labels)| is_shared(input) || leads(labels))
         }
-        // A constant that is cut to the size of the batch would tell each row its position.
-        "Slice" => !is_shared(0),
+        // A constant that is cut to the size of the batch would tell each row its position. A begin that follows
+        // the size of the batch picks other values, in a result of the same shape.
+        "Slice" => !is_shared(0) && is_shared(1),
         _ => is_in(ROW_WISE, node),
     })
 }

@@ -9,10 +9,17 @@ use crate::op::{AttrValue, OpDef, OpRegistry};
 ///
 /// An entry is the name of a missing op, or a use that an op refuses, such as `Cast (DstT = qint8)`.
 pub fn unsupported_ops(graph: &Graph, nodes: &[NodeId], ops: &OpRegistry) -> BTreeSet<String> {
+    let refusal =
+        |node: &Node| ops.get(&node.op).map_or_else(|_| Some(node.op.clone()), |op| refused_use(node, op));
+    with_called(graph, nodes).into_iter().filter_map(refusal).collect()
+}
+
+/// These nodes, and whatever the functions that they call would run.
+pub(crate) fn with_called<'a>(graph: &'a Graph, nodes: &[NodeId]) -> Vec<&'a Node> {
     let mut pending: Vec<&Node> = nodes.iter().filter_map(|id| graph.nodes.get(id.0)).collect();
-    let (mut missing, mut entered) = (BTreeSet::new(), BTreeSet::new());
+    let (mut found, mut entered) = (Vec::new(), BTreeSet::new());
     while let Some(node) = pending.pop() {
-        missing.extend(ops.get(&node.op).map_or_else(|_| Some(node.op.clone()), |op| refused_use(node, op)));
+        found.push(node);
         let called = node.attrs.iter().flat_map(|(_, value)| match value {
             AttrValue::Func(name) => std::slice::from_ref(name),
             AttrValue::Funcs(names) => names,
@@ -26,7 +33,7 @@ pub fn unsupported_ops(graph: &Graph, nodes: &[NodeId], ops: &OpRegistry) -> BTr
             }
         }
     }
-    missing
+    found
 }
 
 /// The op's name and the attribute values of `node` that it refuses, if there are any.

@@ -24,6 +24,17 @@ use crate::signals::stop_requested;
 
 const DEFAULT_BATCH: usize = 64;
 
+/// The ops that take serialized records.
+const PARSERS: [&str; 7] = [
+    "DecodeProtoV2",
+    "ParseExample",
+    "ParseExampleV2",
+    "ParseSequenceExample",
+    "ParseSequenceExampleV2",
+    "ParseSingleExample",
+    "ParseSingleSequenceExample",
+];
+
 #[derive(Debug, clap::Args)]
 pub(super) struct ScoreOptions {
     /// Score these TFRecord files or globs, and print a JSON line for each record
@@ -135,7 +146,10 @@ fn score(
 
     let files = fs.block_on(fs.inner().expand_each(&options.records))?.into_iter().map(|file| file.url);
     let on_damage = if options.skip_damaged { OnDamage::Skip } else { OnDamage::Fail };
-    let mut scorer = Scorer { options, job, columns, fixed_size, takes_payloads: None, unparsed: 0 };
+    // A model that takes text would score a serialized record as readily, and the results would mean nothing.
+    let has_parser = job.predictor.ops_for(job.outputs)?.iter().any(|op| PARSERS.contains(op));
+    let takes_payloads = if has_parser && options.feature.is_empty() { None } else { Some(false) };
+    let mut scorer = Scorer { options, job, columns, fixed_size, takes_payloads, unparsed: 0 };
     let mut steps = 0;
     for batch in Dataset::from_items(files).records_with(on_damage).batch(size).prefetch(2).iter(job.context)
     {
@@ -159,7 +173,7 @@ struct Scorer<'a> {
     columns: Vec<Column<'a>>,
     /// The size of a batch, if the model takes only one.
     fixed_size: Option<usize>,
-    /// Whether the model parses records itself. The first record decides.
+    /// Whether the model is given whole records. If it could parse them, the first record decides.
     takes_payloads: Option<bool>,
     /// Records that were skipped although their checksums were right.
     unparsed: u64,
@@ -200,9 +214,7 @@ impl<'a> Scorer<'a> {
         'a: 'b,
     {
         let Self { options, columns, .. } = self;
-        let takes_payloads = *self
-            .takes_payloads
-            .get_or_insert_with(|| options.feature.is_empty() && parses(columns, payload));
+        let takes_payloads = *self.takes_payloads.get_or_insert_with(|| wants_payloads(columns, payload));
         if takes_payloads && options.keep.is_empty() {
             return Ok(Some(Record { rows: vec![Tensor::scalar(payload.clone())], kept: Vec::new() }));
         }
@@ -248,8 +260,8 @@ impl<'a> Scorer<'a> {
     }
 }
 
-/// Whether the model parses records itself: its one input takes strings, and is named like no feature.
-fn parses(columns: &[Column<'_>], payload: &[u8]) -> bool {
+/// Whether a model that parses wants whole records: its one input takes strings, and is named like no feature.
+fn wants_payloads(columns: &[Column<'_>], payload: &[u8]) -> bool {
     let [column] = columns else { return false };
     let has_feature =
         |example: Example<'_>| example.features().iter().any(|(name, _)| *name == column.feature);
