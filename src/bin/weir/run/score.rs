@@ -24,8 +24,11 @@ use crate::signals::stop_requested;
 
 const DEFAULT_BATCH: usize = 64;
 
-/// The ops that take serialized records.
-const PARSERS: [&str; 7] = [
+/// The ops that take whole records: serialized messages, or image files.
+const PARSERS: [&str; 10] = [
+    "DecodeImage",
+    "DecodeJpeg",
+    "DecodePng",
     "DecodeProtoV2",
     "ParseExample",
     "ParseExampleV2",
