@@ -13,9 +13,6 @@ FENCE = re.compile(
     r"^ *(?P<fence>`{3,}|~{3,}) *(?P<language>[^\n]*)\n(?P<code>.*?)^ *(?P=fence)", re.S | re.M
 )
 
-# Pages that a test of their own runs.
-PAGES_RUN_ELSEWHERE = {"docs/monitoring.md": "tests/services/test_monitoring_page.py"}
-
 # Blocks in these languages are compiled and run by these tests.
 LANGUAGES_RUN_ELSEWHERE = {"rust": "tests/docs/src/lib.rs"}
 
@@ -74,8 +71,6 @@ def blocks(page: str) -> list[Block]:
 
 def runnable(page: str) -> list[Block]:
     """The blocks that `manual_runner` runs, in the page's order."""
-    if page in PAGES_RUN_ELSEWHERE:
-        return []
     ours = [block for block in blocks(page) if block.language in ("sh", "python", "toml")]
     return [block for block in ours if block.quick_code().strip()]
 

@@ -2,7 +2,7 @@
 
 A page gets namespaces of its own, with only loopback, and real MinIO and Valkey servers. So its buckets and
 ports stay as they are written, it cannot meet the developer's nodes, and its processes and mounts end with
-it. Only `/mnt` and `redis://HOST` are changed.
+it. Only `/mnt` and the placeholders for other hosts are changed.
 """
 
 import json
@@ -136,6 +136,12 @@ def _run_in_namespaces(blocks: Sequence[Block], buckets: Path, folder: Path) -> 
             code = block.quick_code().replace("/mnt/", f"{folder}/mnt/")
             if "redis://HOST" in code:
                 code = code.replace("redis://HOST", servers.enter_context(run_valkey(folder)).url)
+            if "http://PUSHGATEWAY" in code or "http://COLLECTOR" in code:
+                # Here, because PyTorch's environment, which also runs pages, lacks what this imports.
+                from collectors import run_http_collector, run_pushgateway
+
+                code = code.replace("PUSHGATEWAY", servers.enter_context(run_pushgateway(folder)))
+                code = code.replace("http://COLLECTOR", servers.enter_context(run_http_collector()).url)
             stores = set(re.findall(r"\b(gs|az|abfss|hf)://", code))
             assert not stores, f"{block} names a store that no server stands in for: {stores}"
             done = subprocess.run(

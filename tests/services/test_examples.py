@@ -4,7 +4,7 @@ import pytest
 
 import manual
 import manual_runner
-from manual import COMMANDS_RUN_ELSEWHERE, LANGUAGES_RUN_ELSEWHERE, PAGES, PAGES_RUN_ELSEWHERE, Block
+from manual import COMMANDS_RUN_ELSEWHERE, LANGUAGES_RUN_ELSEWHERE, PAGES, Block
 from product import ROOT
 
 
@@ -35,7 +35,7 @@ def test_a_wrong_example_fails(language, code, reason, buckets, tmp_path):
 def test_every_block_has_something_that_runs_it():
     forgotten = [
         f"{block} ({block.language or 'no language'})"
-        for page in sorted(set(PAGES) - set(PAGES_RUN_ELSEWHERE))
+        for page in PAGES
         for block in manual.blocks(page)
         if block.language not in ("sh", "python", "toml", "text", *LANGUAGES_RUN_ELSEWHERE)
     ]
@@ -43,12 +43,11 @@ def test_every_block_has_something_that_runs_it():
 
 
 def test_the_commands_that_are_left_out_are_exactly_those_listed():
-    pages = set(PAGES) - set(PAGES_RUN_ELSEWHERE)
-    left_out = {line for page in pages for block in manual.blocks(page) for line in block.slow_commands()}
+    left_out = {line for page in PAGES for block in manual.blocks(page) for line in block.slow_commands()}
     assert left_out == set(COMMANDS_RUN_ELSEWHERE)
 
 
 def test_what_runs_the_rest_exists():
-    runners = PAGES_RUN_ELSEWHERE | LANGUAGES_RUN_ELSEWHERE | COMMANDS_RUN_ELSEWHERE
-    paths = {*runners.values(), *PAGES_RUN_ELSEWHERE, "tests/torch/test_manual.py"}
+    runners = LANGUAGES_RUN_ELSEWHERE | COMMANDS_RUN_ELSEWHERE
+    paths = {*runners.values(), "tests/torch/test_manual.py"}
     assert not [path for path in paths if not (ROOT / path).is_file()]
