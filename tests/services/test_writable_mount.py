@@ -88,6 +88,29 @@ def test_only_the_last_close_and_fsync_publish(mounted, bucket, mnt):
         assert bucket.get("a") == b"from the child"
 
 
+def test_a_close_waits_for_the_origin_though_a_child_closes_at_the_same_moment(mounted, bucket, mnt):
+    writer = """
+import os, sys, time
+for number, _ in enumerate(sys.stdin):
+    file = os.open(sys.argv[1], os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+    os.write(file, b"%d" % number * 500_000)
+    moment = time.monotonic() + 0.01
+    child = os.fork()
+    while time.monotonic() < moment + (number * 5e-6 if child else 0):
+        pass
+    os.close(file)
+    child or os._exit(0)
+    print(flush=True)
+    os.waitpid(child, 0)
+"""
+    command, pipe = [sys.executable, "-c", writer, mnt / "a"], subprocess.PIPE
+    with mounted(), subprocess.Popen(command, stdin=pipe, stdout=pipe, bufsize=0) as process:
+        for number in range(40):
+            process.stdin.write(b"\n")
+            assert process.stdout.readline()
+            assert bucket.get("a")[:4] == (b"%d" % number * 4)[:4]
+
+
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
 def test_a_killed_writer_leaves_the_old_object(mounted, bucket, mnt, how, chromium):
     bucket.put("a", b"old")

@@ -103,6 +103,8 @@ pub trait Backend: fmt::Debug + Send + Sync + 'static {
 pub struct Failure {
     pub(crate) error: Error,
     pub(crate) throttled: bool,
+    /// The store itself turned the request away, so it has had no effect.
+    pub(crate) is_turned_away: bool,
     /// How long the store asked to be left alone.
     pub(crate) retry_after: Option<Duration>,
     /// No reply came, as from an address at which there is no store.
@@ -114,7 +116,7 @@ pub struct Failure {
 impl Failure {
     /// The store asked for fewer requests, so retries wait longer.
     pub fn throttled(error: Error) -> Self {
-        Self { throttled: true, ..error.into() }
+        Self { throttled: true, is_turned_away: true, ..error.into() }
     }
 
     /// The store could not be reached. If it never has been, its address is probably wrong, and retries end soon.
@@ -136,7 +138,14 @@ impl Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { error, throttled: false, retry_after: None, is_unreachable: false, is_unexplained: false }
+        Self {
+            error,
+            throttled: false,
+            is_turned_away: false,
+            retry_after: None,
+            is_unreachable: false,
+            is_unexplained: false,
+        }
     }
 }
 

@@ -188,7 +188,7 @@ impl Object {
                         "the write may have succeeded, since its reply was lost and its repeat refused";
                     return Err(Error::new(ErrorKind::Unavailable, format!("{doubt}: {}", failure.error)));
                 }
-                _ => in_doubt |= repeat == Repeat::Ambiguous && !failure.throttled,
+                _ => in_doubt |= repeat == Repeat::Ambiguous && !failure.is_turned_away,
             }
             // The window opens at the first failure, as one long request would use it up.
             retry.get_or_insert_with(Retry::new).after(failure, &self.origin).await?;

@@ -206,13 +206,18 @@ async fn a_deletion_on_azure_is_retried_or_says_why_not() {
 
 #[tokio::test]
 async fn blocks_that_are_gone_after_a_lost_reply_may_have_been_joined() {
-    let fs = azure(&scripted(vec![Vec::new(), refusal(400, "InvalidBlockList")]));
-    let id = fs.begin_upload("az://c/a", Default::default()).await.unwrap();
-    let error = fs.complete_upload("az://c/a", &id, &[(1, "1".into())], Condition::Always).await.unwrap_err();
-    assert!(
-        error.kind() == ErrorKind::Unavailable && error.to_string().contains("may have succeeded"),
-        "{error}"
-    );
+    let from_a_proxy = reply(503, "", b"upstream reset");
+    for (first, is_in_doubt) in
+        [(Vec::new(), true), (from_a_proxy, true), (refusal(503, "ServerBusy"), false)]
+    {
+        let fs = azure(&scripted(vec![first, refusal(400, "InvalidBlockList")]));
+        let id = fs.begin_upload("az://c/a", Default::default()).await.unwrap();
+        let error =
+            fs.complete_upload("az://c/a", &id, &[(1, "1".into())], Condition::Always).await.unwrap_err();
+        let says_so =
+            error.kind() == ErrorKind::Unavailable && error.to_string().contains("may have succeeded");
+        assert_eq!(says_so, is_in_doubt, "{error}");
+    }
 }
 
 #[tokio::test]

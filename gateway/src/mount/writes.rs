@@ -156,8 +156,10 @@ impl Tree {
         size: u64,
     ) -> Result<(), Errno> {
         if let Some(handle) = handle.and_then(|handle| self.writers.get(handle).ok()) {
+            let outcome = self.resize(number, &handle.draft, size).await;
+            // Afterwards, or a close that is publishing the old size would take the note back.
             handle.note_change(caller);
-            return self.resize(number, &handle.draft, size).await;
+            return outcome;
         }
         // By its path, which is as if the caller opened it, cut it and closed it.
         let draft = self.join_draft(caller, number).await?;
@@ -191,9 +193,13 @@ impl Tree {
         match close {
             Close::Early => Ok(()),
             Close::Last => {
-                // Before the wait, so that a write which comes during it is not forgotten.
+                let _turn = self.folder_move.read().await;
+                let mut state = handle.draft.state.lock().await;
+                self.publish_state(handle.number, &mut state).await?;
+                // Only now, so that a second close at the same moment waits for the origin too. And under the
+                // lock, so that no write can come in between and be forgotten.
                 handle.usage.lock().has_changes = false;
-                self.publish(handle.number, &handle.draft).await
+                Ok(())
             }
             Close::Killed => {
                 let mut state = handle.draft.state.lock().await;

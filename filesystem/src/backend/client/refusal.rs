@@ -13,8 +13,14 @@ const MAX_BODY: usize = 64 << 10;
 /// How far a signature's time may be from the clock of S3 or Azure.
 const MAX_SKEW: Duration = Duration::from_secs(15 * 60);
 /// These mean "slow down" whatever their status.
-const THROTTLING: [&str; 5] =
-    ["SlowDown", "Throttling", "ThrottlingException", "RequestLimitExceeded", "RequestThrottled"];
+const THROTTLING: [&str; 6] = [
+    "ServerBusy",
+    "SlowDown",
+    "Throttling",
+    "ThrottlingException",
+    "RequestLimitExceeded",
+    "RequestThrottled",
+];
 /// These say that no object can have the name.
 const BAD_NAMES: [&str; 7] = [
     "KeyTooLongError",
@@ -96,9 +102,11 @@ impl Refusal {
         let (status, code) = (self.status, self.code.as_str());
         // Another write of the key is under way, and may yet fail. An upload does not survive that.
         let is_conflict = matches!(code, "ConditionalRequestConflict" | "OperationAborted");
-        let throttled = matches!(status, 429 | 503)
+        let is_turned_away = status == 429
             || THROTTLING.contains(&code.trim_start_matches("KMS."))
             || (is_conflict && !self.completes);
+        // A 503 without a code for throttling may be a proxy's, which has lost the store's reply.
+        let throttled = is_turned_away || status == 503;
         let is_skewed = code == "RequestTimeTooSkewed"
             || (self.is_skewed && matches!((status, code), (403, "" | "AuthenticationFailed")));
         let elsewhere =
@@ -137,7 +145,7 @@ impl Refusal {
         let is_unexplained =
             matches!(kind, ErrorKind::Invalid | ErrorKind::FailedPrecondition) && !BAD_NAMES.contains(&code);
         let error = Error::new(kind, format!("{what} ({detail})"));
-        Failure { throttled, retry_after: self.retry_after, is_unexplained, ..error.into() }
+        Failure { throttled, is_turned_away, retry_after: self.retry_after, is_unexplained, ..error.into() }
     }
 }
 
