@@ -2,7 +2,7 @@
 //!
 //! A process sends what has been added since its last report, so the workers of one rank add up to one series.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -20,10 +20,14 @@ const MAX_NUMBERS: usize = 50_000;
 const MAX_LABELS: usize = 16;
 /// For a name, a help text or a label.
 const MAX_TEXT_BYTES: usize = 256;
-/// The names of our own metrics, which a job must not be able to imitate.
-const RESERVED_PREFIXES: [&str; 2] = ["weir_", "process_"];
+/// The first words of our own metrics' names, which a job must not be able to imitate.
+const RESERVED_WORDS: [&str; 2] = ["weir", "process"];
 /// A process repeats its series every minute, so one that is silent for this long has ended.
-const EXPIRY: Duration = Duration::from_secs(15 * 60);
+const SILENCE: Duration = Duration::from_secs(2 * 60);
+/// How long an ended process's series stay, unless their room is needed. Totals stay long, since a job's workers
+/// come and go, and the next ones add to them.
+const GAUGE_LIFE: Duration = Duration::from_secs(15 * 60);
+const TOTAL_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
 const MAX_SENDERS: usize = 65_536;
 
 /// One request's worth of changes.
@@ -56,6 +60,9 @@ enum Change {
     /// `null` stands for a value that is not finite, which JSON cannot spell.
     Gauge {
         value: Option<f64>,
+        /// The process has not set it since its last report, and another may have.
+        #[serde(default)]
+        is_repeat: bool,
     },
     /// There is one more count than limits.
     Sampler {
@@ -82,8 +89,17 @@ type Key = (String, Vec<String>, Vec<Box<str>>);
 struct State {
     series: BTreeMap<Key, Series>,
     numbers: usize,
+    /// Which metric has each name of a scrape, such as `x_count` for a sampler `x`.
+    owners: HashMap<String, Owner>,
     /// The latest report of each sender.
     senders: HashMap<u64, (u64, Instant)>,
+}
+
+#[derive(Debug, Clone)]
+struct Owner {
+    name: String,
+    kind: Type,
+    heard: Instant,
 }
 
 #[derive(Debug)]
@@ -113,8 +129,9 @@ impl State {
             return Ok(());
         }
         // Expiry is otherwise left to scrapes, so that a report costs no more than its own length.
-        if self.senders.len() >= MAX_SENDERS {
-            self.expire(now);
+        let added: usize = report.series.iter().map(Update::size).sum();
+        if self.senders.len() >= MAX_SENDERS || self.numbers + added > MAX_NUMBERS {
+            self.expire(now, |_| SILENCE);
         }
         if self.senders.len() < MAX_SENDERS || self.senders.contains_key(&report.sender) {
             self.senders.insert(report.sender, (report.sequence, now));
@@ -122,8 +139,12 @@ impl State {
         report.series.into_iter().map(|update| self.update(update, now)).fold(Ok(()), Result::and)
     }
 
-    fn update(&mut self, update: Update, now: Instant) -> Result<()> {
+    fn update(&mut self, mut update: Update, now: Instant) -> Result<()> {
+        // To Prometheus, an empty label is no label.
+        update.labels.retain(|_, value| !value.is_empty());
         let (descriptor, mut value) = update.check()?;
+        self.make_way_for(&descriptor, now)?;
+        let is_repeat = matches!(update.change, Change::Gauge { is_repeat: true, .. });
         let labels = update.labels.into_values().map(Into::into).collect();
         let key = (descriptor.name.clone(), descriptor.labels.clone(), labels);
         let old = self.series.get(&key);
@@ -134,9 +155,10 @@ impl State {
                 &format!("jobs may have {MAX_NUMBERS} series and buckets in all"),
             ));
         }
-        // A series whose type or buckets have changed, as after an edit of the script, starts again.
-        match (old.filter(|old| old.descriptor.kind == descriptor.kind).map(|old| &old.value), &mut value) {
+        // A series whose buckets have changed, as after an edit of the script, starts again.
+        match (old.map(|old| &old.value), &mut value) {
             (Some(Value::Number(old)), Value::Number(new)) if descriptor.kind == Type::Counter => *new += old,
+            (Some(Value::Number(old)), Value::Number(new)) if is_repeat => *new = *old,
             (Some(Value::Histogram(old)), Value::Histogram(new)) if old.limits() == new.limits() => {
                 new.counts.iter_mut().zip(&old.counts).for_each(|(new, old)| *new += old);
                 new.sum += old.sum;
@@ -144,18 +166,45 @@ impl State {
             _ => {}
         }
         self.numbers = numbers;
+        let owner = Owner { name: descriptor.name.clone(), kind: descriptor.kind, heard: now };
+        self.owners.extend(descriptor.exported_names().into_iter().map(|name| (name, owner.clone())));
         self.series.insert(key, Series { descriptor, value, heard: now });
         Ok(())
     }
 
-    fn expire(&mut self, now: Instant) {
-        self.senders.retain(|_, (_, heard)| now - *heard < EXPIRY);
-        self.series.retain(|_, series| now - series.heard < EXPIRY);
+    /// Removes any other metric that has one of this one's names, or fails if that is still in use.
+    fn make_way_for(&mut self, metric: &Descriptor, now: Instant) -> Result<()> {
+        for name in metric.exported_names() {
+            let is_other = |owner: &&Owner| owner.name != metric.name || owner.kind != metric.kind;
+            let Some(other) = self.owners.get(&name).filter(is_other).cloned() else { continue };
+            if now - other.heard < SILENCE {
+                let reason =
+                    format!("in the last two minutes, a metric of another type has had the name {name}");
+                return Err(refusal(&metric.given, &reason));
+            }
+            self.expire(now, |series| if series.name == other.name { Duration::ZERO } else { Duration::MAX });
+        }
+        Ok(())
+    }
+
+    /// Removes the series that have been silent for their `life`.
+    fn expire(&mut self, now: Instant, life: impl Fn(&Descriptor) -> Duration) {
+        self.senders.retain(|_, (_, heard)| now - *heard < GAUGE_LIFE);
+        self.series.retain(|_, series| now - series.heard < life(&series.descriptor));
         self.numbers = self.series.values().map(|series| size(&series.value)).sum();
+        let live: HashSet<_> = self.series.keys().map(|(name, ..)| name).collect();
+        self.owners.retain(|_, owner| live.contains(&owner.name));
     }
 }
 
 impl Update {
+    fn size(&self) -> usize {
+        match &self.change {
+            Change::Sampler { counts, .. } => counts.len(),
+            _ => 1,
+        }
+    }
+
     fn check(&self) -> Result<(Descriptor, Value)> {
         let refuse = |reason: &str| Err(refusal(&self.name, reason));
         let mut texts = self.labels.keys().chain(self.labels.values()).chain([&self.name, &self.help]);
@@ -165,7 +214,7 @@ impl Update {
         let (kind, value) = match &self.change {
             Change::Counter { increase } if *increase < 0.0 => return refuse("a counter only rises"),
             Change::Counter { increase } => (Type::Counter, Value::Number(*increase)),
-            Change::Gauge { value } => (Type::Gauge, Value::Number(value.unwrap_or(f64::NAN))),
+            Change::Gauge { value, .. } => (Type::Gauge, Value::Number(value.unwrap_or(f64::NAN))),
             Change::Sampler { limits, counts, sum } => {
                 let mut histogram = Histogram::empty(Buckets::explicit(limits.iter().copied())?);
                 if counts.len() != histogram.counts.len() {
@@ -178,7 +227,7 @@ impl Update {
         };
         let labels: Vec<&str> = self.labels.keys().map(String::as_str).collect();
         let descriptor = Descriptor::new(kind, &self.name, &self.help, &labels)?;
-        if RESERVED_PREFIXES.iter().any(|prefix| descriptor.name.starts_with(prefix)) {
+        if descriptor.name.split('_').next().is_some_and(|word| RESERVED_WORDS.contains(&word)) {
             return refuse("names that start with weir_ or process_ are reserved");
         }
         Ok((descriptor, value))
@@ -202,10 +251,13 @@ impl Collector for Store {
         Vec::new()
     }
 
-    /// One family for each series. The registry merges those of one name, and keeps the type of the first.
+    /// One family for each series. The registry merges those of one name.
     fn collect(&self) -> Vec<MetricFamily> {
         let mut state = self.0.lock();
-        state.expire(Instant::now());
+        state.expire(
+            Instant::now(),
+            |series| if series.kind == Type::Gauge { GAUGE_LIFE } else { TOTAL_LIFE },
+        );
         let one = |((.., labels), series): (&Key, _)| families::family(&Labelled(labels, series));
         state.series.iter().filter_map(one).collect()
     }
@@ -245,15 +297,38 @@ mod tests {
     #[test]
     fn the_series_of_ended_jobs_make_room_for_new_ones() {
         let (mut state, start) = (State::default(), Instant::now());
-        let gauges =
-            |ids: std::ops::Range<usize>| ids.map(|id| (format!("g{id}"), Change::Gauge { value: None }));
+        let gauges = |ids: std::ops::Range<usize>| {
+            ids.map(|id| (format!("g{id}"), Change::Gauge { value: None, is_repeat: false }))
+        };
         state.apply(report(1, 1, gauges(0..MAX_NUMBERS)), start).unwrap();
         let last_and_new = MAX_NUMBERS - 1..MAX_NUMBERS + 1;
-        let error = state.apply(report(2, 1, gauges(last_and_new.clone())), start + EXPIRY / 2).unwrap_err();
+        let error = state.apply(report(2, 1, gauges(last_and_new.clone())), start + SILENCE / 2).unwrap_err();
         assert!(error.to_string().contains("50000 series"), "{error}");
 
-        state.expire(start + EXPIRY);
-        assert_eq!((state.series.len(), state.senders.len()), (1, 1));
-        state.apply(report(2, 2, gauges(last_and_new)), start + EXPIRY).unwrap();
+        state.apply(report(2, 2, gauges(last_and_new)), start + SILENCE).unwrap();
+        assert_eq!(state.series.len(), 2);
+    }
+
+    #[test]
+    fn a_name_is_refused_to_another_type_until_its_metric_falls_silent() {
+        let (mut state, start) = (State::default(), Instant::now());
+        let sampler = Change::Sampler { limits: vec![1.0], counts: vec![1, 0], sum: 1.0 };
+        state.apply(report(1, 1, [("x".into(), sampler)]), start).unwrap();
+        let gauge = |name: &str| [(name.into(), Change::Gauge { value: None, is_repeat: false })];
+        assert!(state.apply(report(2, 1, gauge("x")), start).is_err());
+        assert!(state.apply(report(2, 2, gauge("x_count")), start).is_err());
+        state.apply(report(2, 3, gauge("x_count")), start + SILENCE).unwrap();
+        assert!(state.series.keys().map(|(name, ..)| name).eq(["x_count"]));
+    }
+
+    #[test]
+    fn a_repeat_does_not_take_a_gauge_back() {
+        let registry = Registry::new();
+        let reported = registry.component::<Reported>().unwrap();
+        for (sequence, value, is_repeat) in [(1, 1.0, true), (2, 2.0, false), (3, 1.0, true)] {
+            let change = Change::Gauge { value: Some(value), is_repeat };
+            reported.apply(report(1, sequence, [("g".into(), change)])).unwrap();
+        }
+        assert!(registry.encode_text().ends_with("g 2\n"));
     }
 }

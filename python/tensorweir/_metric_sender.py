@@ -8,6 +8,7 @@ import math
 import multiprocessing.util
 import os
 import secrets
+import signal
 import threading
 import time
 from collections import deque
@@ -19,7 +20,7 @@ from . import _identity
 from ._sender import LOG, Target
 
 INTERVAL_SECONDS = 1.0
-# The node forgets a series that it has not heard of for 15 minutes, and a node that restarts knows none.
+# The node takes a silent series to have ended, and a node that restarts knows none.
 REPEAT_SECONDS = 60.0
 EXIT_SECONDS = 2.0
 MAX_SERIES = 10_000
@@ -62,7 +63,7 @@ class Series:
     def take(self, job_labels: dict[str, str]) -> dict[str, object]:
         kind, name, help, _, limits = self._definition
         with self._lock:
-            number, counts, self.has_news = self._number, self._counts, False
+            number, counts, is_repeat, self.has_news = self._number, self._counts, not self.has_news, False
             if kind != "gauge":
                 self._number, self._counts = 0.0, [0] * len(counts)
         update: dict[str, object] = {
@@ -72,7 +73,7 @@ class Series:
             "labels": self._labels | job_labels,
         }
         if kind == "gauge":
-            return update | {"value": number if math.isfinite(number) else None}
+            return update | {"value": number if math.isfinite(number) else None, "is_repeat": is_repeat}
         # JSON has no infinity, which a sum of huge numbers can reach.
         number = number if math.isfinite(number) else 0.0
         if kind == "counter":
@@ -89,6 +90,7 @@ class MetricSender:
         # A report is sent again as it is until it is answered. The node knows a repeat by its number.
         self._unanswered: deque[dict[str, object]] = deque()
         self._has_warned = False
+        self._deadline: float | None = None
         self._is_ending = threading.Event()
         self._thread = threading.Thread(target=self._run, name="tensorweir-metrics", daemon=True)
 
@@ -96,15 +98,26 @@ class MetricSender:
         # A process of `multiprocessing` ends without running `atexit`.
         multiprocessing.util.Finalize(None, self._finish, exitpriority=0)
         atexit.register(self._finish)
+        # Leaving a `with Pool()` block ends its workers by SIGTERM, which runs neither.
+        is_in_pool = "PoolWorker" in multiprocessing.current_process().name
+        if is_in_pool and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            with suppress(ValueError):  # Only the main thread may.
+                signal.signal(signal.SIGTERM, self._finish_and_die)
         # Out of threads, or the interpreter is ending.
         with suppress(RuntimeError):
             self._thread.start()
 
+    def _finish_and_die(self, number: int, _frame: object) -> None:
+        self._finish()
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
     def _finish(self) -> None:
         # In a forked child the thread is not alive, so the parent's counts are not sent twice.
-        if self._thread.is_alive() and not self._is_ending.is_set():
+        if self._thread.is_alive():
+            self._deadline = self._deadline or time.monotonic() + EXIT_SECONDS
             self._is_ending.set()
-            self._thread.join(EXIT_SECONDS)
+            self._thread.join(max(0.0, self._deadline - time.monotonic()))
 
     def _run(self) -> None:
         repeated = time.monotonic()

@@ -68,6 +68,17 @@ def test_a_pushgateway_keeps_each_group(weir, bucket, tmp_path):
         ]
 
 
+def test_a_label_that_also_names_the_group_is_kept(weir, bucket, tmp_path):
+    with run_pushgateway(tmp_path) as gateway:
+        weir.output("cat", bucket.put("a", b"a"), "--metrics-push", f"{gateway}/metrics/job/j/outcome/done")
+        assert scrape(gateway, "weir_origin_requests_total", operation="get", exported_outcome="ok") == [1]
+
+
+def test_a_wrong_url_is_not_repeated(weir, bucket):
+    done = weir.run("ls", bucket.url(), "--metrics-push", "me:ses/ame@127.0.0.1:port")
+    assert (done.returncode, b"--metrics-push" in done.stderr, b"ame" in done.stderr) == (2, True, False)
+
+
 def test_a_push_that_fails_fails_the_command_and_shows_no_password(weir, bucket):
     line = weir.failure(
         "cat", bucket.put("empty", b""), "--metrics-push", f"http://me:sesame@{free_address()}"

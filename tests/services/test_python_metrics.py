@@ -68,6 +68,16 @@ def test_workers_add_to_their_rank_and_ranks_stay_apart(node, tmp_path, method):
         ]
 
 
+def test_a_pool_that_is_left_keeps_its_counts(node, tmp_path):
+    code = """
+        for _ in range(5):
+            with multiprocessing.get_context("fork").Pool(3) as pool:
+                pool.map(tensorweir.Counter("c").increment, [1] * 200)
+    """
+    finish(start_job(tmp_path, node, code))
+    assert scrape(node, "c_total") == [1000]
+
+
 def test_gauges_and_samplers_arrive_and_a_changed_script_starts_afresh(node, tmp_path):
     code = """
         gauge, sampler = tensorweir.Gauge("g", labels="k"), tensorweir.Sampler("s", buckets={})

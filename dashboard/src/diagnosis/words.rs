@@ -9,7 +9,7 @@ pub(super) fn number(value: f64) -> String {
 }
 
 pub(super) fn size(bytes: f64) -> String {
-    ByteSize(bytes as u64).display().iec().to_string()
+    ByteSize(bytes as u64).display().iec().to_string().replace(".0 ", " ")
 }
 
 /// A round size of at least `bytes`: its value, and how it is typed after a flag.

@@ -15,8 +15,19 @@ use crate::cells::native::ZERO_THRESHOLD;
 impl Registry {
     /// Everything as length-delimited `io.prometheus.client.MetricFamily` messages.
     pub fn encode_protobuf(&self) -> Vec<u8> {
-        let families = self.snapshot().into_iter().map(family);
-        families.flat_map(|family| family.encode_length_delimited_to_vec()).collect()
+        self.encode_for_push(&[])
+    }
+
+    /// The same for a Pushgateway, which overwrites the labels that name the group. A series that has one of
+    /// those keeps it as `exported_NAME`, as it would in a scrape.
+    pub fn encode_for_push(&self, group_labels: &[&str]) -> Vec<u8> {
+        let mut metrics = self.snapshot();
+        let labels =
+            metrics.iter_mut().flat_map(|metric| &mut metric.series).flat_map(|series| &mut series.labels);
+        for (name, _) in labels.filter(|(name, _)| group_labels.contains(&name.as_str())) {
+            name.insert_str(0, "exported_");
+        }
+        metrics.into_iter().flat_map(|metric| family(metric).encode_length_delimited_to_vec()).collect()
     }
 }
 

@@ -13,7 +13,6 @@ use std::time::Duration;
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{ArgMatches, Args, Command, FromArgMatches};
-use reqwest::Url;
 use tensorweir::monitoring::Periodic;
 use tensorweir_node::{digest, real_path};
 
@@ -43,8 +42,8 @@ struct ExportOptions {
     metrics_file: Option<PathBuf>,
 
     /// Push the metrics to this Pushgateway: every 15 s, and at exit
-    #[arg(long, value_name = "URL", value_parser = push::parse, help_heading = "Metrics")]
-    metrics_push: Option<Url>,
+    #[arg(long, value_name = "URL", help_heading = "Metrics")]
+    metrics_push: Option<String>,
 }
 
 /// Gives the flags to each command that does work.

@@ -8,15 +8,20 @@ use std::{io, process, thread};
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
+use tensorweir::monitoring::jobs::End;
 use tokio::sync::watch;
 
 use crate::exit::{complain, write_records};
+use crate::report;
 
 const SIGHUP: i32 = 1;
 
 /// A signal that comes again within this time is the same request: `timeout` sends one to its child, and then
 /// one to the whole group.
 const ECHO: Duration = Duration::from_millis(500);
+
+/// How long a second signal waits for the last export of metrics.
+const LAST_EXPORT: Duration = Duration::from_secs(1);
 
 /// Becomes true at the first signal. `None` until the thread is started.
 static STOP: Mutex<Option<watch::Sender<bool>>> = Mutex::new(None);
@@ -71,14 +76,24 @@ async fn react(mut signals: BoxStream<'static, i32>, stop: watch::Sender<bool>) 
         if number != SIGHUP && asked.elapsed() > ECHO {
             complain("stopped at once; unfinished uploads or staging folders may remain");
             quit(number);
+            // A receiver of metrics may not answer. The report is a local file, and is waited for.
+            tokio::time::sleep(LAST_EXPORT).await;
+            report::write(End::Interrupted).unwrap_or_else(complain);
+            process::exit(128 + number);
         }
     }
 }
 
-/// Exits with the code that a shell gives a process that the signal killed.
-fn quit(number: i32) -> ! {
-    write_records(tensorweir::monitoring::jobs::End::Interrupted);
-    process::exit(128 + number)
+/// Exits with the code that a shell gives a process that the signal killed. It does so on another thread, so
+/// that this one can see a second signal while the last metrics are sent.
+fn quit(number: i32) {
+    let exit = move || {
+        write_records(End::Interrupted);
+        process::exit(128 + number)
+    };
+    if thread::Builder::new().name("weir-exit".into()).spawn(exit).is_err() {
+        exit();
+    }
 }
 
 /// The number of each signal that arrives.

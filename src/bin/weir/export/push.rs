@@ -10,31 +10,38 @@ use reqwest::{Client, Url, redirect};
 use tensorweir::monitoring::Registry;
 use tensorweir::monitoring::prometheus::PROTOBUF_FORMAT;
 
+use crate::exit::Usage;
 use crate::node;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_REASON_BYTES: usize = 200;
 
-pub(super) fn parse(text: &str) -> Result<Url, String> {
+/// Not a parser of clap's, whose error would repeat the value with its password.
+fn parse(text: &str) -> Result<Url, Usage> {
     let scheme = if text.contains("://") { "" } else { "http://" };
     let url = Url::parse(&[scheme, text.trim()].concat()).ok();
     url.filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or_else(|| "expected a URL such as http://pushgateway:9091".into())
+        .ok_or_else(|| Usage("--metrics-push: expected a URL such as http://pushgateway:9091".into()))
 }
 
 /// A function that replaces the metrics of this process's group. A user and password in `url` are sent as
 /// basic authentication.
-pub(super) fn pusher(url: &Url, command: &str) -> anyhow::Result<impl FnMut() -> io::Result<()> + use<>> {
-    let url = group_url(url.clone(), command, &rustix::system::uname().nodename().to_string_lossy());
+pub(super) fn pusher(url: &str, command: &str) -> anyhow::Result<impl FnMut() -> io::Result<()> + use<>> {
+    let url = group_url(parse(url)?, command, &rustix::system::uname().nodename().to_string_lossy());
     // Each push has a runtime of its own, which a connection cannot outlive.
     let client = Client::builder().timeout(TIMEOUT).pool_max_idle_per_host(0);
     let client = client.redirect(redirect::Policy::none()).build()?;
     Ok(move || {
         let request = client.put(url.clone()).header(CONTENT_TYPE, PROTOBUF_FORMAT);
         let push = async {
-            let reply = request.body(Registry::global().encode_protobuf()).send().await;
-            let status = reply.map_err(reqwest::Error::without_url)?.status();
-            anyhow::ensure!(status.is_success(), "it answered {status}");
-            Ok(())
+            let body = Registry::global().encode_for_push(&group_labels(&url));
+            let mut reply = request.body(body).send().await.map_err(reqwest::Error::without_url)?;
+            if reply.status().is_success() {
+                return Ok(());
+            }
+            let reason = reply.chunk().await.ok().flatten().unwrap_or_default();
+            let reason = String::from_utf8_lossy(&reason[..reason.len().min(MAX_REASON_BYTES)]);
+            anyhow::bail!("it answered {}: {:?}", reply.status(), reason.trim())
         };
         node::block_on(push).map_err(|error| {
             let gateway = url.origin().ascii_serialization();
@@ -51,4 +58,10 @@ fn group_url(mut url: Url, command: &str, host: &str) -> Url {
         path.pop_if_empty().extend(["metrics", "job", &format!("weir-{command}"), "instance", host]);
     }
     url
+}
+
+/// The path ends in pairs of a label and its value.
+fn group_labels(url: &Url) -> Vec<&str> {
+    let group = url.path().find("/metrics/job").map_or("", |at| &url.path()[at + "/metrics/".len()..]);
+    group.split('/').step_by(2).map(|label| label.trim_end_matches("@base64")).collect()
 }

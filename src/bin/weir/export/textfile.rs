@@ -44,17 +44,15 @@ pub(super) fn write(path: &Path) -> io::Result<()> {
         TextEncoder.encode(&families, &mut text).map_err(io::Error::other)?;
         let file = temporary(path)?;
         std::fs::write(&file, text)?;
+        // The collector runs as another user, so the umask must have no say.
+        file.as_file().set_permissions(Permissions::from_mode(0o644))?;
         io::Result::Ok(file.persist(path).map(drop)?)
     };
     replace()
         .map_err(|error| io::Error::other(format!("cannot write the metrics to {}: {error}", path.display())))
 }
 
-/// The collector runs as another user, and reads only names that end in `.prom`.
+/// The collector reads only names that end in `.prom`, and so never one that is half written.
 fn temporary(path: &Path) -> io::Result<NamedTempFile> {
-    let folder = path.parent().unwrap_or(path);
-    tempfile::Builder::new()
-        .prefix(".weir-metrics-")
-        .permissions(Permissions::from_mode(0o644))
-        .tempfile_in(folder)
+    tempfile::Builder::new().prefix(".weir-metrics-").tempfile_in(path.parent().unwrap_or(path))
 }
