@@ -12,7 +12,7 @@ import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -101,16 +101,10 @@ class MetricSender:
         # Leaving a `with Pool()` block ends its workers by SIGTERM, which runs neither.
         is_in_pool = "PoolWorker" in multiprocessing.current_process().name
         if is_in_pool and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-            with suppress(ValueError):  # Only the main thread may.
-                signal.signal(signal.SIGTERM, self._finish_and_die)
+            _run_at_sigterm(self._finish)
         # Out of threads, or the interpreter is ending.
         with suppress(RuntimeError):
             self._thread.start()
-
-    def _finish_and_die(self, number: int, _frame: object) -> None:
-        self._finish()
-        signal.signal(number, signal.SIG_DFL)
-        signal.raise_signal(number)
 
     def _finish(self) -> None:
         # In a forked child the thread is not alive, so the parent's counts are not sent twice.
@@ -160,6 +154,34 @@ class MetricSender:
         if not self._has_warned:
             self._has_warned = True
             LOG.warning("tensorweir cannot export metrics: %s", reason)
+
+
+def _run_at_sigterm(finish: Callable[[], None]) -> None:
+    """Has SIGTERM call `finish` before it ends the process."""
+    # Only that thread may set a handler.
+    if threading.current_thread() is not threading.main_thread():
+        return
+
+    # A handler runs on the main thread, which may hold a lock that `finish` needs, or be waiting for one and
+    # never get to the handler. So another thread, which is told of each signal, does the work.
+    def watch() -> None:
+        while signals := os.read(reader, 64):
+            if signal.SIGTERM in signals and signal.getsignal(signal.SIGTERM) is set_deadline:
+                finish()
+                os._exit(128 + signal.SIGTERM)
+
+    # If the main thread keeps that one from running, the kernel ends the process.
+    def set_deadline(*_: object) -> None:
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(math.ceil(EXIT_SECONDS) + 1)
+
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    # Without a thread, SIGTERM keeps its default.
+    with suppress(RuntimeError):
+        threading.Thread(target=watch, name="tensorweir-sigterm", daemon=True).start()
+        signal.set_wakeup_fd(writer)
+        signal.signal(signal.SIGTERM, set_deadline)
 
 
 def _batches(updates: list[dict[str, object]]) -> Iterator[list[dict[str, object]]]:

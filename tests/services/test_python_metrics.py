@@ -70,12 +70,31 @@ def test_workers_add_to_their_rank_and_ranks_stay_apart(node, tmp_path, method):
 
 def test_a_pool_that_is_left_keeps_its_counts(node, tmp_path):
     code = """
-        for _ in range(5):
+        for _ in range(20):
             with multiprocessing.get_context("fork").Pool(3) as pool:
                 pool.map(tensorweir.Counter("c").increment, [1] * 200)
     """
     finish(start_job(tmp_path, node, code))
-    assert scrape(node, "c_total") == [1000]
+    assert scrape(node, "c_total") == [4000]
+
+
+def test_a_pool_still_ends_a_worker_that_never_lets_go_of_the_interpreter(node, tmp_path):
+    code = """
+        import re
+
+        def work():
+            tensorweir.Counter("c").increment()
+            has_begun.set()
+            re.fullmatch("(a*)*b", "a" * 100)
+
+        context = multiprocessing.get_context("fork")
+        has_begun = context.Event()
+        with context.Pool(1) as pool:
+            result = pool.apply_async(work)
+            has_begun.wait()
+            result.wait(0.1)
+    """
+    assert finish(start_job(tmp_path, node, code)) == ""
 
 
 def test_gauges_and_samplers_arrive_and_a_changed_script_starts_afresh(node, tmp_path):
